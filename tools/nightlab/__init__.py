@@ -1,0 +1,3 @@
+"""A git-native lab in which coding agents do research overnight."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,95 @@
+"""The one interface behind which every agent sits."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+Status = Literal[
+    "ok",
+    "out_of_room",  # turns, context or the session's own budget: a fresh session carries on
+    "usage_limit",  # no failure: wait until `resets_at`
+    "overloaded",  # back off, then try again
+    "unusable",  # a bad key, no credit, an unknown model, hooks that did not run: retrying is no use
+    "failed",
+]
+
+
+@dataclass(frozen=True)
+class Request:
+    """One session, as the agent needs to know it."""
+
+    session_id: str
+    project: Path
+    home: Path
+    """A fresh folder that the session may write, and that the lab deletes afterwards."""
+    env: Mapping[str, str]
+    """The session's environment. `lab` is on its PATH."""
+    prompt: str
+    briefing: str
+    model: str | None = None
+    permission_mode: str = "dontAsk"
+    max_turns: int | None = None
+    max_cost_usd: float | None = None
+    command: str | None = None
+    """loop.conf's `agent_command`."""
+    isolated: bool = False
+    """Whether the owner's home, and so any interactive sign-in, is out of sight."""
+
+
+@dataclass(frozen=True)
+class Invocation:
+    argv: Sequence[str]
+    stdin: str
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Added to the request's."""
+    reads: Sequence[Path] = ()
+    """What the program needs to see, beyond the project and the installations on its PATH."""
+
+
+@dataclass(frozen=True)
+class Tokens:
+    input: int = 0
+    output: int = 0
+    cache_write: int = 0
+    cache_read: int = 0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a session went, read from structured output. None means that the agent cannot say."""
+
+    status: Status
+    detail: str = ""
+    resets_at: float | None = None
+    cost_usd: float | None = None
+    tokens: Mapping[str, Tokens] = field(default_factory=dict)
+    """By served model, subagents included."""
+    subagent_tokens: Tokens = field(default_factory=Tokens)
+    turns: int | None = None
+    subagent_turns: int | None = None
+
+
+class Conversation(Protocol):
+    """One session: how to start it, and what its output has shown so far."""
+
+    invocation: Invocation
+    served: list[str]
+    """The models that have answered, subagents' too, in the order first seen."""
+
+    def read(self, line: str) -> str | None:
+        """Take one line of standard output. Returns a reason if the session must end now."""
+
+    def finish(self, exit_code: int | None) -> Outcome:
+        """Called once the program has ended. The code is None if the lab ended it."""
+
+
+class Agent(Protocol):
+    name: str
+    has_hooks: bool
+    """Whether it calls `lab hook`, and so gets its briefing there and not with the prompt."""
+
+    def check(self, request: Request) -> str:
+        """Say in a few words how it will sign in and be billed, or raise LabError. Asks no model."""
+
+    def start(self, request: Request) -> Conversation: ...

@@ -1,0 +1,106 @@
+"""What the judge is given, and what it answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from nightlab.contract.phases import Verdict
+
+Scores = Mapping[str, float]
+Observation = Mapping[str, Scores | None]
+"""One unit's scores by arm. None is an arm that failed; an absent arm has not run."""
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A gate or a guard. With no control, it is on the metric itself."""
+
+    metric: str
+    direction: Literal[">=", "<="]
+    value: float
+    of: Literal["difference", "ratio", "each"] = "difference"
+
+
+@dataclass(frozen=True)
+class Claim:
+    """That one arm clears its gate and guards, against the control if there is one."""
+
+    hypothesis: str
+    experiment: str
+    arm: str
+    control: str | None
+    gate: Condition
+    guards: tuple[Condition, ...] = ()
+    worst: float | None = None
+    test: Literal["interval", "point"] = "interval"
+    range: tuple[float, float] | None = None
+    """The lowest and highest value that the gate's metric can take, if declared."""
+    scale: Literal["continuous", "binary", "pass^k"] = "continuous"
+
+
+@dataclass(frozen=True)
+class Design:
+    """One stage of a confirmation, fixed at the seal."""
+
+    units: int
+    level: float
+    """One-sided, and this claim's own share."""
+    looks: tuple[int, ...] = ()
+    """The unit counts, below `units`, at which the stage may stop early."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A difference, a ratio or a mean, with its interval where one can be had."""
+
+    value: float
+    low: float | None
+    high: float | None
+    method: str
+    arm_mean: float
+    control_mean: float | None
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """One condition against the evidence."""
+
+    condition: Condition
+    verdict: Verdict
+    reason: str
+    estimate: Estimate | None
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """One stage of one claim."""
+
+    verdict: Verdict
+    reason: str
+    gate: Ruling
+    guards: tuple[Ruling, ...]
+    units: int
+    failed_units: int
+    level: float
+    """The one-sided level of the intervals, at the look that decided."""
+    final: bool
+    """False while the stage needs more units. The verdict is then INCONCLUSIVE."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """One thing that could undermine a finding. Missing evidence is unchecked, never passed."""
+
+    name: str
+    status: Literal["passed", "failed", "unchecked", "not applicable"]
+    detail: str
+
+
+@dataclass(frozen=True)
+class Sizing:
+    """`power` is that of both stages together, and None where nothing is known of the noise."""
+
+    units: int
+    power: float | None
+    effect: float | None
+    sd: float | None

@@ -1,0 +1,1 @@
+"""The only writer of the project's record: events, state, ledger and their commits."""

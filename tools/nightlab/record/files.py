@@ -1,0 +1,81 @@
+"""Reading files that others wrote, and writing files that must survive a crash."""
+
+import hashlib
+import os
+import stat
+from pathlib import Path
+from typing import BinaryIO
+
+from nightlab.contract.errors import LabError
+
+MAX_TEXT_BYTES = 4 * 2**20
+
+
+def sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def decode(content: bytes, name: object) -> str:
+    """A user's file as text with Unix line endings."""
+    if len(content) > MAX_TEXT_BYTES:
+        raise LabError(f"is larger than the limit of {MAX_TEXT_BYTES // 2**20} MB.", str(name))
+    try:
+        return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise LabError("is not UTF-8 text. Save it as UTF-8.", str(name), line) from None
+
+
+def read_text(path: Path, name: str | None = None) -> str:
+    """The text of a file that the owner wrote. `name` is what errors call it."""
+    try:
+        with path.open("rb") as file:
+            return decode(file.read(MAX_TEXT_BYTES + 1), name or path)
+    except OSError as error:
+        raise LabError(f"cannot be read: {error.strerror}.", name or path) from None
+
+
+def open_untrusted(root: Path, relative: str | Path) -> BinaryIO:
+    """Open a file under a folder that a session or a trial could write.
+
+    The lab can read more than they can, so it follows none of their links, and it does not wait
+    on their pipes. A missing file raises FileNotFoundError.
+    """
+    path = root.resolve() / relative
+    if path.resolve() != path:
+        raise LabError("is a link, which the lab does not follow. Write a plain file.", relative)
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise LabError("is not a plain file.", relative)
+    return os.fdopen(descriptor, "rb")
+
+
+def read_untrusted(root: Path, relative: str) -> str:
+    """The text of a session's file, or nothing if there is no such file."""
+    try:
+        with open_untrusted(root, relative) as file:
+            return decode(file.read(MAX_TEXT_BYTES + 1), relative)
+    except FileNotFoundError:
+        return ""
+
+
+def replace(path: Path, content: bytes, *, durable: bool = True) -> None:
+    """Write a file whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.partial")
+    draft.unlink(missing_ok=True)
+    try:
+        with draft.open("xb") as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
