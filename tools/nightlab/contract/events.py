@@ -1,0 +1,64 @@
+"""The closed set of event types, and the limits on the feed."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+FORMAT = "1.5"
+
+MSG_MAX_CHARS = 140
+EVENT_MAX_BYTES = 4096
+METRIC_MIN_INTERVAL_SEC = 60
+TS_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
+
+Role = Literal["lab", "owner", "orchestrator", "phase"]
+
+
+class Event(TypedDict):
+    format: str
+    ts: str
+    type: str
+    phase: str
+    run: int
+    revision: int
+    msg: str
+    data: dict[str, Any]
+    by: Role
+    """Whose command wrote it."""
+    files: NotRequired[dict[str, str]]
+    """The SHA-256 of each file written with it."""
+    seq: int
+    prev: str | None
+    more: NotRequired[bool]
+    """On every event of a command but the last."""
+
+
+FEED_CLASSES = {
+    "news": "Milestones: for a home page and RSS, and for the timeline.",
+    "activity": "The project's timeline only.",
+    "none": "Chart data. Never a feed item.",
+}
+
+_NEWS = ("project.created", "protocol.revised", "run.done", "project.concluded")
+_ACTIVITY = (
+    "session.start", "session.end", "phase.exit", "phase.enter", "prediction", "trial.launch",
+    "trial.done", "trial.verdict", "kill", "gate.requested", "gate.resolved", "gate.overridden",
+    "error", "surprise", "note",
+    # Since 1.5
+    "project.adopted", "status.set", "phase.held", "plan.set", "data.split", "code.changed",
+    "code.approved", "audit.found", "job.requested", "job.done", "run.sealed", "units.drawn",
+    "run.abandoned", "findings.revised", "decision.proposed", "document.written",
+)  # fmt: skip
+EVENT_TYPES = {
+    **dict.fromkeys(_NEWS, "news"),
+    **dict.fromkeys(_ACTIVITY, "activity"),
+    "metric": "none",
+}
+
+# All that `lab log` writes, for any role. Every other type is the lab's own account of what it did.
+LOGGABLE = ("prediction", "surprise", "note", "error", "metric")
+
+# The rare events that matter beyond their own run. state.json holds the offset of each.
+MILESTONES = frozenset({
+    *_NEWS, "project.adopted", "plan.set", "data.split", "code.changed", "code.approved",
+    "audit.found", "gate.overridden", "gate.resolved", "run.sealed", "units.drawn",
+    "run.abandoned", "findings.revised", "decision.proposed", "document.written",
+})  # fmt: skip

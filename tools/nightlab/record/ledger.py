@@ -1,0 +1,60 @@
+"""LEDGER.md: one row for every trial there has ever been."""
+
+from collections.abc import Iterable
+
+from nightlab.contract import layout
+from nightlab.contract.events import Event
+
+COLUMNS = ("run", "exp", "trial", "status", "verdict", "path", "note")
+EMPTY = f"""\
+# Ledger
+
+One row for every trial, failed and killed ones included. The lab writes it from events.jsonl.
+A verdict here is an opinion on one trial. Computed verdicts are in each run's summary.md.
+
+| {" | ".join(COLUMNS)} |
+|{"---|" * len(COLUMNS)}
+"""
+
+
+def _cell(value: object) -> str:
+    text = " ".join(str(value or "").split())
+    return text.replace("|", "/").replace("<", "&lt;").replace("](", "]\\(")
+
+
+def _changes(event: Event) -> dict[str, object]:
+    data = event["data"]
+    note = {"note": data["note"]} if data.get("note") else {}
+    if event["type"] == "trial.launch":
+        path = f"`{layout.trial(event['run'], data['trial'])}`"
+        return {"run": event["run"], "exp": data["exp"], "status": "running", "path": path, **note}
+    if event["type"] == "trial.done":
+        return {
+            "status": "killed" if data["killed"] else "done",
+            "verdict": data["verdict"],
+            **note,
+        }
+    return {"verdict": data["verdict"], **note}
+
+
+def updated(ledger: str, events: Iterable[Event]) -> str:
+    """The ledger with these events in it. Events that it already holds change nothing."""
+    trial_events = [event for event in events if event["type"].startswith("trial.")]
+    if not trial_events:
+        return ledger
+    lines = ledger.splitlines()
+    column = COLUMNS.index("trial") + 1
+    rows = {
+        cells[column].strip(): number
+        for number, line in enumerate(lines)
+        if len(cells := line.split("|")) == len(COLUMNS) + 2
+    }
+    for event in trial_events:
+        trial = event["data"]["trial"]
+        if trial not in rows:
+            rows[trial] = len(lines)
+            lines.append("|" * (len(COLUMNS) + 1))
+        old = dict(zip(COLUMNS, lines[rows[trial]].split("|")[1:-1], strict=True))
+        new = {name: _cell(value) for name, value in {"trial": trial, **_changes(event)}.items()}
+        lines[rows[trial]] = f"| {' | '.join(new.get(c, old[c].strip()) for c in COLUMNS)} |"
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,84 @@
+"""Keeping secrets out of a record in which everything is public."""
+
+import io
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from nightlab.contract import layout
+from nightlab.record import files
+
+MARKER = "[REDACTED]"
+SHORTEST_SECRET = 6
+
+# A key starts a word, so "task-specific" stays whole. An escaped line break also starts one.
+_SHAPES = (
+    r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))(?:"
+    r"(?:sk-|hf_|gh[pousr]_|github_pat_|xox[abprs]-)[A-Za-z0-9_\-]{8,}"
+    r"|(?i:bearer)\s+[A-Za-z0-9_\-.~+/=]{8,}"
+    r"|AKIA[A-Z0-9]{12,})"
+)
+_SECRET_NAME = re.compile(r"(API_KEY|ACCESS_KEY|TOKEN|SECRET|PASSWORD)$|^LAB_NOTIFY$")
+
+
+def dotenv(root: Path) -> dict[str, str]:
+    """The variables in the project's `.env`."""
+    if not (root / layout.DOTENV).is_file():
+        return {}
+    from dotenv import dotenv_values
+
+    text = files.read_text(root / layout.DOTENV, layout.DOTENV)
+    values = dotenv_values(stream=io.StringIO(text), interpolate=False)
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _listed_names(root: Path) -> set[str]:
+    path = root / layout.REDACT
+    lines = files.read_text(path, layout.REDACT).splitlines() if path.exists() else []
+    return {line.partition("#")[0].strip() for line in lines}
+
+
+class Redactor:
+    def __init__(self, names_by_value: Mapping[str, str]) -> None:
+        self._names = {v: name for v, name in names_by_value.items() if len(v) >= SHORTEST_SECRET}
+        literals = [re.escape(value) for value in sorted(self._names, key=len, reverse=True)]
+        self._pattern = re.compile("|".join([*literals, _SHAPES]))
+
+    @classmethod
+    def for_project(cls, root: Path) -> "Redactor":
+        listed = _listed_names(root)
+        exported = [(n, v) for n, v in os.environ.items() if n in listed or _SECRET_NAME.search(n)]
+        # A model's name is provenance, and the record must be able to show it.
+        filed = [(n, v) for n, v in dotenv(root).items() if n in listed or "MODEL" not in n]
+        return cls({value.strip(): name for name, value in exported + filed})
+
+    def text(self, text: str) -> str:
+        return self._pattern.sub(MARKER, text)
+
+    def value(self, value: Any) -> Any:
+        """Any JSON value, with its keys and strings redacted at every depth."""
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, Mapping):
+            return {self.text(key): self.value(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.value(item) for item in value]
+        return value
+
+    def find(self, text: str) -> tuple[int, str] | None:
+        """The line and the description of a secret in text that must stay as it is, such as code.
+
+        Names like `hf_hub_download` have a key's shape too, so here a key must also look random.
+        """
+        for match in self._pattern.finditer(text):
+            found = match.group()
+            if found in self._names:
+                what = f"the value of {self._names[found]}"
+            elif len(found) >= 20 and re.search(r"\d.*[A-Z]|[A-Z].*\d|[0-9a-f]{16}", found[1:]):
+                what = "what looks like a key"
+            else:
+                continue
+            return text.count("\n", 0, match.start()) + 1, what
+        return None

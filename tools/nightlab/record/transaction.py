@@ -1,0 +1,92 @@
+"""One command's events and files, gathered in memory so that a refusal changes nothing."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from nightlab.contract.clock import timestamp
+from nightlab.contract.errors import LabError
+from nightlab.contract.events import EVENT_MAX_BYTES, FORMAT, MSG_MAX_CHARS, Event, Role
+from nightlab.record import files, strict_json
+from nightlab.record import state as states
+from nightlab.record.redact import Redactor
+
+_MORE = b',"more":true}'
+
+
+def shorten(text: str, limit: int = MSG_MAX_CHARS) -> str:
+    """Text on one line, cut to `limit` characters. Redact it first."""
+    line = " ".join(text.split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+class Transaction:
+    def __init__(self, before: states.State, by: Role, redactor: Redactor) -> None:
+        self.state = copy.deepcopy(before)
+        self.by = by
+        self.events: list[tuple[int, Event]] = []
+        """Each with the offset at which it will start."""
+        self.lines: list[bytes] = []
+        self.files: dict[str, bytes] = {}
+        self.also_commit: list[str] = []
+        self._redactor = redactor
+        self._unclaimed: dict[str, str] = {}
+
+    def write(self, path: str, text: str) -> None:
+        """Add a file of prose or logs, redacted. The next event holds its digest."""
+        self.write_bytes(path, self._redactor.text(text).encode(errors="replace"))
+
+    def write_json(self, path: str, document: object) -> None:
+        self.write_bytes(path, strict_json.pretty(self._redactor.value(document)).encode())
+
+    def write_verbatim(self, path: str, text: str, name: str | None = None) -> None:
+        """Add a file whose meaning redaction would change. One that holds a secret is refused."""
+        if found := self._redactor.find(text):
+            line, what = found
+            message = f"holds {what}, and all that the lab commits is public. Take it out."
+            raise LabError(message, name or path, line)
+        self.write_bytes(path, text.encode())
+
+    def write_bytes(self, path: str, content: bytes) -> None:
+        self.files[path] = content
+        self._unclaimed[path] = files.sha256(content)
+
+    def emit(self, event_type: str, msg: str, data: Mapping[str, Any] | None = None) -> Event:
+        self._continue_command()
+        state, data = self.state, data or {}
+        # An event that changes the phase, run or revision already bears the new one.
+        entering = event_type == "phase.enter"
+        revising = event_type in ("project.created", "protocol.revised")
+        event = Event(
+            format=FORMAT,
+            ts=timestamp(),
+            type=event_type,
+            phase=data["to"] if entering else state["phase"],
+            run=state["run"] + (entering and data["to"] == "init"),
+            revision=data["revision"] if revising else state["revision"],
+            msg=shorten(self._redactor.text(msg)),
+            data=self._redactor.value(data),
+            by=self.by,
+            seq=state["seq"] + 1,
+            prev=state["head"],
+        )
+        if self._unclaimed:
+            event["files"], self._unclaimed = self._unclaimed, {}
+        line = strict_json.line(event)
+        if (size := len(line) + len(_MORE)) > EVENT_MAX_BYTES:
+            raise LabError(
+                f"This {event_type} event takes {size} bytes, and the limit is {EVENT_MAX_BYTES}. "
+                "Put the detail in a file, and log a summary."
+            )
+        self.events.append((state["offset"], event))
+        self.lines.append(line)
+        states.apply(state, event, line)
+        return event
+
+    def _continue_command(self) -> None:
+        """Mark the last event as not the last: a reader ignores a command that lacks its end."""
+        if self.lines:
+            self.events[-1][1]["more"] = True
+            self.lines[-1] = self.lines[-1][:-1] + _MORE
+            self.state["head"] = files.sha256(self.lines[-1])
+            self.state["offset"] += len(_MORE) - 1
