@@ -10,7 +10,7 @@ Status = Literal[
     "out_of_room",  # turns, context or the session's own budget: a fresh session carries on
     "usage_limit",  # no failure: wait until `resets_at`
     "overloaded",  # back off, then try again
-    "unusable",  # a bad key, no credit, an unknown model, hooks that did not run: retrying is no use
+    "unusable",  # a bad key, no credit, an unknown model, hooks that did not run: no use retrying
     "failed",
 ]
 
@@ -54,6 +54,14 @@ class Tokens:
     cache_write: int = 0
     cache_read: int = 0
 
+    def __add__(self, other: "Tokens") -> "Tokens":
+        return Tokens(
+            self.input + other.input,
+            self.output + other.output,
+            self.cache_write + other.cache_write,
+            self.cache_read + other.cache_read,
+        )
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -90,6 +98,6 @@ class Agent(Protocol):
     """Whether it calls `lab hook`, and so gets its briefing there and not with the prompt."""
 
     def check(self, request: Request) -> str:
-        """Say in a few words how it will sign in and be billed, or raise LabError. Asks no model."""
+        """Say briefly how it will sign in and be billed, or raise LabError. Asks no model."""
 
     def start(self, request: Request) -> Conversation: ...

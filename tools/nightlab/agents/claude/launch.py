@@ -1,0 +1,97 @@
+"""Claude Code's command line: it needs no trust dialog, and takes the project's settings alone."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from uuid import uuid4
+
+from nightlab.agents.base import Invocation, Request
+from nightlab.agents.claude import sign_in
+from nightlab.agents.claude.stream import ClaudeConversation
+from nightlab.agents.claude.transcripts import Transcripts
+from nightlab.agents.program import briefed_prompt, installation, locate
+from nightlab.contract import layout
+from nightlab.contract.errors import LabError, suggest
+
+PERMISSION_MODES = ("dontAsk", "auto", "bypassPermissions")
+# The tools left out schedule later work, or run commands under names that no hook guards.
+TOOLS = "Agent,Bash,Edit,Glob,Grep,NotebookEdit,Read,WebFetch,WebSearch,Write"
+# From 10,000 characters on, the model is shown only the first lines of a hook's output.
+MAX_HOOK_CHARACTERS = 9_500
+ENV = {
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",  # a channel between sessions that the record misses
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # a session ends when it says that it has
+    "DISABLE_AUTOUPDATER": "1",
+}
+
+
+class ClaudeAgent:
+    name = "claude"
+    has_hooks = True
+
+    def check(self, request: Request) -> str:
+        claude = _locate(request)
+        _check_mode(request)
+        if not (request.project / layout.SETTINGS).is_file():
+            remedy = f"Restore it with `git checkout -- {layout.SETTINGS}`."
+            raise LabError(f"is missing, and it holds the lab's hooks. {remedy}", layout.SETTINGS)
+        return sign_in.describe(claude, request)
+
+    def start(self, request: Request) -> ClaudeConversation:
+        claude = _locate(request)
+        session = str(uuid4())
+        if request.isolated or sign_in.variable(request.env):
+            config = request.home / ".claude"
+            env = ENV | {"CLAUDE_CONFIG_DIR": str(config)}
+            transcripts = Transcripts(request.home, config, session)
+        else:
+            env, config = ENV, _owners_config(request)
+            transcripts = Transcripts(config, config, session)
+        argv = [str(claude), *_options(request, session)]
+        reads = [installation(claude), *sign_in.files(request.env)]
+        invocation = Invocation(argv, _opening(request), env, reads)
+        return ClaudeConversation(invocation, request.permission_mode, transcripts)
+
+
+def _locate(request: Request) -> Path:
+    return locate("claude", request, install="npm install -g @anthropic-ai/claude-code")
+
+
+def _check_mode(request: Request) -> None:
+    mode = request.permission_mode
+    if mode not in PERMISSION_MODES:
+        hint = suggest(mode, PERMISSION_MODES)
+        raise LabError(f"`permission_mode={mode}` cannot run unattended. {hint}", layout.CONF)
+    if mode == "bypassPermissions" and os.geteuid() == 0 and request.env.get("IS_SANDBOX") != "1":
+        remedy = "Set `permission_mode=dontAsk`, or run the lab as another user."
+        raise LabError(f"Claude Code refuses `bypassPermissions` to root. {remedy}", layout.CONF)
+
+
+def _owners_config(request: Request) -> Path:
+    home = Path(request.env.get("HOME") or Path.home())
+    return Path(request.env.get("CLAUDE_CONFIG_DIR") or home / ".claude")
+
+
+def _opening(request: Request) -> str:
+    fits_the_hook = len(request.briefing) <= MAX_HOOK_CHARACTERS
+    return request.prompt if fits_the_hook else briefed_prompt(request)
+
+
+def _options(request: Request, session: str) -> Iterator[str]:
+    instructions = request.project / "CLAUDE.md"
+    values = {
+        "output-format": "stream-json",
+        "session-id": session,
+        "permission-mode": request.permission_mode,
+        # An untrusted folder's own allow rules are ignored; the same file given here is obeyed.
+        "settings": request.project / layout.SETTINGS,
+        "tools": TOOLS,
+        "model": request.model,
+        "max-turns": request.max_turns,
+        "max-budget-usd": request.max_cost_usd,
+        "append-system-prompt-file": instructions if instructions.is_file() else None,
+    }
+    yield from ("--print", "--verbose", "--include-hook-events", "--forward-subagent-text")
+    # Other settings could switch the hooks off. This drops CLAUDE.md too, which is put back above.
+    yield from ("--setting-sources=", "--strict-mcp-config")
+    yield from (f"--{name}={value}" for name, value in values.items() if value)

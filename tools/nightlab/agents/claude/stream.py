@@ -1,0 +1,129 @@
+"""Following Claude Code's events. Its prose is quoted to the owner, and decides nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from nightlab.agents.base import Invocation, Outcome, Status, Tokens
+from nightlab.agents.claude import sign_in
+from nightlab.agents.claude.transcripts import SYNTHETIC, Transcripts
+from nightlab.agents.program import ending, event
+from nightlab.contract import layout
+
+OUT_OF_ROOM = {
+    "max_turns": "The session used all its turns.",
+    "budget_exhausted": "The session spent its budget.",
+    "prompt_too_long": "The session filled the model's context.",
+}
+API_ERRORS: dict[str | None, tuple[Status, str]] = {
+    "authentication_failed": ("unusable", f"Claude Code's sign-in was refused. {sign_in.REMEDY}"),
+    "billing_error": ("unusable", "The account has no credit. Add some, or sign in another way."),
+    "model_not_found": ("unusable", f"The model is not available. Name another in {layout.CONF}."),
+    "max_output_tokens": ("out_of_room", "The model's replies ran past its output limit."),
+    "rate_limit": ("overloaded", "The API is limiting the rate of requests."),
+    "overloaded": ("overloaded", "The API is overloaded."),
+    "server_error": ("overloaded", "The API is overloaded or out of reach."),
+}
+NO_HOOKS = (
+    f"The SessionStart hook did not run. Claude Code ignores all of {layout.SETTINGS} "
+    "if one entry is invalid: mend the file, or restore it from git."
+)
+USE_DONT_ASK = f"Set `permission_mode=dontAsk` in {layout.CONF}."
+# The client would retry for three minutes. One retry stays, since it renews an expired sign-in.
+MAX_REFUSALS = 2
+
+
+@dataclass
+class ClaudeConversation:
+    invocation: Invocation
+    permission_mode: str
+    transcripts: Transcripts
+    served: list[str] = field(default_factory=list)
+    _hooks_ran: bool = False
+    _started: bool = False
+    _refusals: int = 0
+    _unusable: str | None = None
+    _api_error: str | None = None
+    _limit: Mapping[str, Any] = field(default_factory=dict)
+    _result: Mapping[Any, Any] = field(default_factory=dict)
+
+    def read(self, line: str) -> str | None:
+        match event(line):
+            case {"type": "system", **notice}:
+                self._unusable = self._unusable or self._objection(notice)
+            case {"type": "assistant", "message": {"model": str(model)}, **reply}:
+                self._note_reply(model, reply)
+            case {"type": "rate_limit_event", "rate_limit_info": dict(limit)}:
+                self._limit = limit
+            case {"type": "result", **result}:
+                self._result = result
+        return self._unusable
+
+    def finish(self, exit_code: int | None) -> Outcome:
+        status, detail = self._judge(exit_code)
+        spend = self.transcripts.spend()
+        tokens, delegated = spend.tokens(), spend.by_subagents()
+        self.served += [model for model in tokens if model not in self.served]
+        return Outcome(
+            status,
+            detail,
+            resets_at=self._limit.get("resetsAt") if status == "usage_limit" else None,
+            cost_usd=self._result.get("total_cost_usd", spend.cost_usd) if spend.priced else None,
+            tokens=tokens,
+            subagent_tokens=sum(delegated, Tokens()),
+            turns=len(spend.replies) - len(delegated) if tokens else None,
+            subagent_turns=len(delegated) if tokens else None,
+        )
+
+    def _objection(self, notice: object) -> str | None:
+        match notice:
+            case {"hook_event": "SessionStart", "outcome": outcome, **hook} if not self._started:
+                self._hooks_ran = outcome == "success"
+                if not self._hooks_ran:
+                    return f"The SessionStart hook failed: {_quote(hook.get('stderr') or outcome)}"
+            case {"permissionMode": mode} if mode != self.permission_mode:
+                change = f"Claude Code changed permission mode `{self.permission_mode}` to `{mode}`"
+                return f"{change}. {USE_DONT_ASK}"
+            case {"tag": "auto_mode_no_server_check"}:
+                return f"This endpoint does not offer the checks that `auto` needs. {USE_DONT_ASK}"
+            case {"subtype": "init"}:
+                self._started = True
+                return None if self._hooks_ran else NO_HOOKS
+            case {"subtype": "api_retry", "error": "authentication_failed" as error}:
+                self._refusals += 1
+                return API_ERRORS[error][1] if self._refusals >= MAX_REFUSALS else None
+        return None
+
+    def _note_reply(self, model: str, reply: Mapping[Any, Any]) -> None:
+        if not reply.get("parent_tool_use_id"):
+            self._api_error = reply.get("error")
+        if model != SYNTHETIC:
+            self._refusals = 0
+            self.served += [] if model in self.served else [model]
+
+    def _judge(self, exit_code: int | None) -> tuple[Status, str]:
+        if self._unusable:
+            return "unusable", self._unusable
+        if self._result:
+            return self._judge_result(exit_code)
+        if not self._started and exit_code is not None and 0 <= exit_code < 128:
+            cause = ending("Claude Code", exit_code)
+            return "unusable", f"{cause} It started no session: see the log, or `claude update`."
+        return "failed", ending("Claude Code", exit_code)
+
+    def _judge_result(self, exit_code: int | None) -> tuple[Status, str]:
+        # `subtype` says "success" for most failures, and an interrupt exits with 0.
+        reason = self._result.get("terminal_reason")
+        if reason == "completed" and not self._result.get("is_error") and not exit_code:
+            return "ok", ""
+        if reason in OUT_OF_ROOM:
+            return "out_of_room", OUT_OF_ROOM[reason]
+        if self._api_error == "rate_limit" and self._limit.get("status") == "rejected":
+            return "usage_limit", "The subscription has reached its usage limit."
+        status, cause = API_ERRORS.get(self._api_error, ("failed", f"It ended as `{reason}`."))
+        said = self._result.get("result")
+        return status, f"{cause} Claude Code said: {_quote(said)}" if said else cause
+
+
+def _quote(text: object) -> str:
+    return " ".join(str(text).split())
