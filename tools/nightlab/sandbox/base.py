@@ -57,11 +57,16 @@ class Launch:
     limits: Limits = field(default_factory=Limits)
     grace_seconds: float = 0
     """How long the command has between SIGTERM and SIGKILL, when the lab ends it."""
+    project: str = ""
+    """A label by which `Sandbox.sweep` finds what a killed lab left behind."""
 
 
 @dataclass(frozen=True)
 class Exit:
-    """How a command ended. `broken` is the sandbox's failure, and never the command's."""
+    """How a command ended. `broken` is the sandbox's failure, and never the command's.
+
+    Only `exited` has a code. It is a shell's: 127 if not found, and 128 plus a fatal signal.
+    """
 
     how: Literal["exited", "timeout", "memory", "stopped", "broken"]
     code: int | None
@@ -92,3 +97,6 @@ class Sandbox(Protocol):
         Both callbacks are called on the calling thread. `should_stop` is asked several times a
         second, and a reason from it ends the command as `stopped`, with that reason as detail.
         """
+
+    def sweep(self, project: str) -> None:
+        """Remove what earlier launches with this label left behind. Call it before the first."""

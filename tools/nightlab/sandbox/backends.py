@@ -1,0 +1,71 @@
+"""Picks a back end, by really running something in it. Each is imported only when it is tried."""
+
+import os
+from pathlib import Path
+
+from nightlab.contract.errors import LabError, suggest
+from nightlab.sandbox.base import Launch, Limits, Sandbox
+
+NAMES = ("auto", "process", "bubblewrap", "docker")
+PROBE_SECONDS = 30
+
+INSTALL_BUBBLEWRAP = (
+    "It needs Linux, and `sudo apt install bubblewrap` or your system's equivalent. "
+    "Elsewhere, use Docker: set `trial.image` in PROTOCOL.md."
+)
+ALLOW_NAMESPACES = (
+    "It needs user namespaces, which most containers forbid. On Ubuntu 24.04, AppArmor does "
+    "too, until you run: sudo apt install apparmor-profiles && "
+    "sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
+    "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"
+)
+NAME_AN_IMAGE = "No image is named. Set `trial.image` in PROTOCOL.md."
+
+
+def choose(name: str, *, image: str | None = None) -> Sandbox:
+    """The back end of that name. `auto` is the first that works: docker, bubblewrap, process."""
+    if name == "auto":
+        isolating = ("docker", "bubblewrap") if image else ("bubblewrap",)
+        return _load(next((n for n in isolating if not why_not(n, image)), "process"), image)
+    if reason := why_not(name, image):
+        raise LabError(f"sandbox={name} does not work here. {reason}")
+    return _load(name, image)
+
+
+def why_not(name: str, image: str | None = None) -> str | None:
+    """Why that back end cannot be used here, and what mends it. None if it can."""
+    if name not in NAMES:
+        raise LabError(f"`{name}` is not a sandbox. {suggest(name, NAMES)}")
+    if name in ("auto", "process"):
+        return None
+    if name == "docker" and not image:
+        return NAME_AN_IMAGE
+    failure = _probe(_load(name, image))
+    if failure is None or name == "docker":
+        return failure
+    remedy = INSTALL_BUBBLEWRAP if failure.endswith("is not installed") else ALLOW_NAMESPACES
+    return f"{failure}. {remedy}"
+
+
+def _probe(sandbox: Sandbox) -> str | None:
+    argv, limits = ("/bin/sh", "-c", ":"), Limits(seconds=PROBE_SECONDS)
+    launch = Launch(argv, Path("/"), {"PATH": os.defpath}, limits=limits)
+    ending = sandbox.run(launch, lambda stream, chunk: None, lambda usage: None)
+    if ending.code == 0:
+        return None
+    return ending.detail or f"An empty command exited with {ending.code}"
+
+
+def _load(name: str, image: str | None) -> Sandbox:
+    if name == "docker":
+        from nightlab.sandbox.container import Docker
+
+        assert image
+        return Docker(image)
+    if name == "bubblewrap":
+        from nightlab.sandbox.bubblewrap import Bubblewrap
+
+        return Bubblewrap()
+    from nightlab.sandbox.process import Process
+
+    return Process()
