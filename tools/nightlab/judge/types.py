@@ -20,6 +20,11 @@ class Condition:
     value: float
     of: Literal["difference", "ratio", "each"] = "difference"
 
+    @property
+    def sign(self) -> int:
+        """1 where higher is better, and -1 where lower is."""
+        return 1 if self.direction == ">=" else -1
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -104,3 +109,5 @@ class Sizing:
     power: float | None
     effect: float | None
     sd: float | None
+    aim: Literal["GO", "NO-GO"] = "GO"
+    """NO-GO where the effect misses the gate. `power` is then the chance of showing that."""
