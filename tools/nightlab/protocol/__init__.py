@@ -1,0 +1,1 @@
+"""Everything that users write: PROTOCOL.md, the plan, loop.conf and the data."""

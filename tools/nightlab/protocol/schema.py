@@ -1,113 +1,266 @@
 """The keys of PROTOCOL.md's frontmatter, and of the experiments in it and in a plan."""
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic_core import PydanticCustomError
+
+from nightlab.contract.errors import suggest
+from nightlab.protocol.values import (
+    Amount,
+    Direction,
+    EditPath,
+    Limit,
+    Line,
+    Metric,
+    Number,
+    OneOrMore,
+    Pattern,
+    ProjectId,
+    Seconds,
+    Size,
+    Text,
+    Variable,
+    Whole,
+    Word,
+    duration_words,
+    number_words,
+)
 
 CONTROL = "control"
+BUILTIN_SCORERS = ("accuracy", "mae", "rmse", "roc_auc")
+MAX_ARMS = 32
 
 
 class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    """Refuses unknown keys. An optional key that is left empty counts as left out."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return {} if given is None else given
+        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
+        for key in given:
+            if key not in fields:
+                context = {"key": key, "hint": suggest(str(key)[:100], fields)}
+                raise PydanticCustomError("unknown_key", "is not a known key. {hint}", context)
+        return {k: v for k, v in given.items() if v is not None or fields[k].is_required()}
 
 
 class Budgets(Strict):
     """0 means that none is set."""
 
-    max_wall_clock_per_trial: float = 0  # seconds; written as "10m" or "3h"
-    max_wall_clock: float = 0  # seconds of sessions and trials, over the whole project
-    total_gpu_hours: float = 0
-    money_usd: float = 0
-    money_usd_per_hour: float = 0
-    money_usd_per_day: float = 0
-    money_usd_per_week: float = 0
-    tokens: int = 0
+    max_wall_clock_per_trial: Seconds = Field(0, description="The longest that a trial may run.")
+    max_wall_clock: Seconds = Field(0, description="Sessions and trials, over the whole project.")
+    total_gpu_hours: Amount = Field(0, description="GPU hours, over the whole project.")
+    money_usd: Amount = Field(0, description="Sessions and trials, over the whole project.")
+    money_usd_per_hour: Amount = Field(0, description="Spending in any one hour.")
+    money_usd_per_day: Amount = Field(0, description="Spending in any one day.")
+    money_usd_per_week: Amount = Field(0, description="Spending in any one week.")
+    tokens: Whole = Field(0, ge=0, description="Agents' tokens, over the whole project.")
 
 
 class Grants(Strict):
     """What trials may reach. By default, none of it."""
 
-    read: tuple[str, ...] = ()
-    write: tuple[str, ...] = ()
-    env: tuple[str, ...] = ()
-    network: bool = False
-    gpus: int = 0
-    memory: int | None = None  # bytes; written as "8G"
-    processes: int = 4096
-    parallel: int = 1
-    image: str | None = None
+    read: Annotated[tuple[Text, ...], OneOrMore] = Field((), description="Paths to read.")
+    write: Annotated[tuple[Text, ...], OneOrMore] = Field((), description="Paths to write.")
+    env: Annotated[tuple[Variable, ...], OneOrMore] = Field((), description="Variables to pass.")
+    network: bool = Field(False, description="Whether a trial can reach the network.")
+    gpus: Whole = Field(0, ge=0, le=1024, description="GPUs for each trial.")
+    memory: Size | None = Field(None, description="Bytes of memory for each trial.")
+    processes: Whole = Field(4096, ge=1, le=2**22, description="Processes and threads in a trial.")
+    parallel: Whole = Field(1, ge=1, le=1024, description="Trials that run at once.")
+    image: Line | None = Field(None, description="The image, where the sandbox is Docker.")
 
 
 class Data(Strict):
-    path: str
-    target: str
-    group: str | None = None
-    order: str | None = None
-    reserve: float = 0.4
-    per_seal: float = 0.5
+    """A table outside the project, part of which the lab keeps back for confirmation."""
+
+    path: Text = Field(description="A CSV, JSON Lines or .npz file.")
+    target: Text = Field(description="The column that holds the answer.")
+    group: Text | None = Field(None, description="Rows that share this column stay together.")
+    order: Text | None = Field(None, description="A time column. The latest rows are reserved.")
+    reserve: Number = Field(0.4, gt=0, lt=1, description="The share of rows kept back.")
+    per_seal: Number = Field(0.5, gt=0, le=1, description="A seal's share of the unused reserve.")
+
+    @field_validator("group", "order")
+    @classmethod
+    def _not_the_target(cls, column: str, info: ValidationInfo) -> str:
+        if column == info.data.get("target"):
+            raise ValueError("must be another column than the target.")
+        return column
 
 
 class Gate(Strict):
-    direction: Literal[">=", "<="]
-    value: float
+    """What an arm must clear. With one arm it is on the metric itself."""
+
+    direction: Direction
+    value: Number
     of: Literal["difference", "ratio"] = "difference"
-    unit: str | None = None
-    statement: str | None = None
+    unit: Line | None = Field(None, description="For display only.")
+    statement: Text | None = Field(None, description="For display only.")
+
+    @model_validator(mode="after")
+    def _positive_ratio(self) -> Self:
+        _check_ratio(self.of, self.value)
+        return self
+
+    def words(self, *, control: bool = True) -> str:
+        """Such as "difference >= 0.01". With no control, ">= 0.9"."""
+        subject = f"{self.of} " if control else ""
+        unit = f" {self.unit}" if self.unit else ""
+        return f"{subject}{self.direction} {number_words(self.value)}{unit}"
 
 
 class Guard(Strict):
-    metric: str
-    direction: Literal[">=", "<="]
-    value: float
+    """A condition on another metric that must hold as well as the gate."""
+
+    metric: Metric
+    direction: Direction
+    value: Number
     of: Literal["difference", "ratio", "each"] = "difference"
+
+    @model_validator(mode="after")
+    def _positive_ratio(self) -> Self:
+        _check_ratio(self.of, self.value)
+        return self
+
+    def words(self, *, control: bool = True) -> str:
+        """Such as "latency_ms ratio <= 1.1" or "latency_ms <= 100 in every trial"."""
+        limit = f"{self.direction} {number_words(self.value)}"
+        if self.of == "each":
+            return f"{self.metric} {limit} in every trial"
+        return f"{self.metric} {self.of} {limit}" if control else f"{self.metric} {limit}"
+
+
+def _check_ratio(of: str, value: float) -> None:
+    if of == "ratio" and value <= 0:
+        raise ValueError("is a ratio, so its value must be above 0: 10% lower is 0.9.")
 
 
 class KillRule(Strict):
     """Ends a trial early. It has either a metric with its limit, a pattern, or a silence."""
 
-    metric: str | None = None
-    direction: Literal[">=", "<="] | None = None
-    value: float | None = None
-    pattern: str | None = None
-    silent: float | None = None  # seconds; written as "10m"
+    metric: Metric | None = None
+    direction: Direction | None = None
+    value: Number | None = None
+    pattern: Pattern | None = Field(None, description="A regular expression, sought in the output.")
+    silent: Limit | None = Field(None, description="Seconds with no output.")
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.model_fields_set not in ({"metric", "direction", "value"}, {"pattern"}, {"silent"}):
+            raise ValueError(
+                "must have either `metric`, `direction` and `value`, or `pattern`, or `silent`."
+            )
+        return self
+
+    def words(self) -> str:
+        """The condition on which the trial is ended, such as "loss >= 100"."""
+        if self.silent is not None:
+            return f"no output for {duration_words(self.silent)}"
+        if self.value is not None:
+            return f"{self.metric} {self.direction} {number_words(self.value)}"
+        return f"output matches /{self.pattern}/"
 
 
 class Experiment(Strict):
-    """The keys that every type of experiment has. Each type's own spec extends it."""
+    """The keys that every type of experiment has. Each type's own spec extends it.
 
-    id: str
-    hypothesis: str
-    type: str = "compare"
-    metric: str
+    Rules that span keys are field validators, so that they also run on a partial entry.
+    """
+
+    id: Word
+    hypothesis: Word
+    type: Word = "compare"
+    metric: Metric
     gate: Gate
-    guards: tuple[Guard, ...] = ()
-    arms: dict[str, str]
-    scorer: str | None = None
-    units: int | None = None
-    expect: float | None = None
-    worst: float | None = None
-    range: tuple[float, float] | None = None
+    guards: Annotated[tuple[Guard, ...], OneOrMore] = Field((), max_length=32)
+    arms: dict[Word, Text] = Field(description="Each arm's shell command, by name.")
+    scorer: Text | None = Field(None, description="The command that scores a trial's output.")
+    units: Whole | None = Field(None, ge=1, le=100_000, description="Units in each stage.")
+    expect: Number | None = Field(None, description="The effect to size the run for.")
+    worst: Number | None = Field(None, description="What a failed unit counts as having scored.")
+    range: tuple[Number, Number] | None = Field(
+        None, description="The metric's lowest and highest."
+    )
     scale: Literal["continuous", "binary"] = "continuous"
     test: Literal["interval", "point"] = "interval"
-    looks: bool = True
-    time_limit: float | None = None  # seconds; written as "10m"
-    kill: tuple[KillRule, ...] = ()
-    placebo: str | None = None  # the name of an arm that should not clear the gate
-    control_floor: float | None = None  # the control's mean must be no worse than this
-    bound: float | None = None  # a score better than this is too good to be true
+    looks: bool = Field(True, description="Whether a stage may stop early at planned looks.")
+    time_limit: Limit | None = Field(None, description="Seconds that one trial may run.")
+    kill: Annotated[tuple[KillRule, ...], OneOrMore] = Field((), max_length=32)
+    placebo: Word | None = Field(None, description="An arm that should not clear the gate.")
+    control_floor: Number | None = Field(None, description="The worst mean the control may have.")
+    bound: Number | None = Field(None, description="A better score is too good to be true.")
+
+    @field_validator("arms")
+    @classmethod
+    def _arms_fit(cls, arms: dict[str, str], info: ValidationInfo) -> dict[str, str]:
+        if not 1 <= len(arms) <= MAX_ARMS:
+            raise ValueError(f"must hold 1 to {MAX_ARMS} arms, each as `name: command`.")
+        if len(arms) > 1 and CONTROL not in arms:
+            raise ValueError(f"has several arms, so one of them must be named `{CONTROL}`.")
+        conditions = (info.data.get("gate"), *info.data.get("guards", ()))
+        if len(arms) == 1 and any(each and each.of == "ratio" for each in conditions):
+            raise ValueError(f"has one arm, but `of: ratio` needs a `{CONTROL}` and another arm.")
+        return arms
+
+    @field_validator("range")
+    @classmethod
+    def _range_fits(cls, ends: tuple[float, float], info: ValidationInfo) -> tuple[float, float]:
+        low, high = ends
+        if low >= high:
+            raise ValueError("must be [lowest, highest], in that order.")
+        if (worst := info.data.get("worst")) is not None and not low <= worst <= high:
+            raise ValueError("must include `worst`.")
+        return ends
+
+    @field_validator("placebo")
+    @classmethod
+    def _placebo_is_an_arm(cls, placebo: str, info: ValidationInfo) -> str:
+        arms = info.data.get("arms")
+        if placebo == CONTROL or (arms and (placebo not in arms or len(arms) < 3)):
+            raise ValueError(f"must name an arm of its own, beside `{CONTROL}` and a treatment.")
+        return placebo
+
+    @field_validator("control_floor")
+    @classmethod
+    def _floor_has_a_control(cls, floor: float, info: ValidationInfo) -> float:
+        if (arms := info.data.get("arms")) and CONTROL not in arms:
+            raise ValueError(f"needs an arm named `{CONTROL}`.")
+        return floor
+
+
+SpecFor = Callable[[str], type[Experiment]]
+"""Gives a type of experiment's own keys. It raises LabError for an unknown type."""
 
 
 class Frontmatter(Strict):
-    id: str
-    title: str
+    id: ProjectId
+    title: Line
     kind: Literal["research", "artifact", "writing"]
-    revision: int
+    revision: Whole = Field(ge=1, le=999)
     status: Literal["active", "concluded"]
     autonomy: Literal["gated", "auto"]
     budgets: Budgets
-    created: str
-    updated: str
-    edit: tuple[str, ...] = ("code",)
-    trial: Grants = Grants()
+    created: Line
+    updated: Line
+    edit: Annotated[tuple[EditPath, ...], OneOrMore] = Field(
+        ("code",), description="What agents may change."
+    )
+    trial: Grants = Field(default_factory=Grants)
     data: Data | None = None
-    accept: tuple[Literal["self-reported", "audited"], ...] = ()
+    accept: Annotated[tuple[Literal["self-reported", "audited"], ...], OneOrMore] = Field(
+        (), description="Weaknesses that the owner waives."
+    )

@@ -1,0 +1,216 @@
+"""loop.conf and .env: how the loop runs. Quick commands read these, so imports stay light."""
+
+import io
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from nightlab.contract import layout
+from nightlab.contract.errors import LabError, suggest
+from nightlab.contract.phases import PHASES
+from nightlab.record import files
+
+AGENTS = ("claude", "codex", "command", "builtin")
+IGNORED_KEYS = ("supervise", "supervise_interval_sec", "wakeup_max_sec")
+_MODEL_KEYS = (*PHASES, "orchestrator")
+
+
+@dataclass(frozen=True)
+class Conf:
+    agent: str = "claude"
+    agent_command: str | None = None
+    permission_mode: str = "dontAsk"
+    isolation: str = "auto"
+    sandbox: str = "auto"
+    max_iterations: int = 50
+    max_turns: int | None = None
+    max_failures: int = 3
+    max_no_progress: int = 2
+    backoff_sec: float = 30
+    watch_poll_sec: float = 60
+    session_timeout_sec: float = 7200
+    session_silence_sec: float = 1200
+    session_reserve_usd: float = 2.0
+    min_free_disk_mb: int = 500
+    min_free_memory_mb: int = 200
+    push: bool = False
+    skeptic: str | None = None
+    skeptic_url: str | None = None
+    public_url: str | None = None
+    supervise: str | None = None
+    supervise_interval_sec: float = 1800
+    wakeup_max_sec: float = 3300
+    models: dict[str, str] = field(default_factory=dict)
+    agents: dict[str, str] = field(default_factory=dict)
+    """The phases that have an agent of their own."""
+    values: dict[str, str] = field(default_factory=dict)
+    """Every key that the file sets, as written."""
+    warnings: list[str] = field(default_factory=list)
+
+    def model(self, phase: str) -> str | None:
+        """The model asked for in a phase, or for `orchestrator`."""
+        return self.models.get(phase)
+
+    def agent_for(self, phase: str) -> str:
+        return self.agents.get(phase, self.agent)
+
+
+def _choice(*choices: str) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        for choice in choices:
+            if choice.lower() == text.lower():
+                return choice
+        raise ValueError(f"must be one of {', '.join(choices)}.")
+
+    return read
+
+
+def _whole(least: int) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if not re.fullmatch(r"\d{1,15}", text) or int(text) < least:
+            raise ValueError(f"must be a whole number, {least} or more, with no unit.")
+        return int(text)
+
+    return read
+
+
+def _amount(text: str) -> float:
+    if not re.fullmatch(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text) or math.isinf(float(text)):
+        raise ValueError("must be a plain number such as 30 or 0.5, with no unit or comma.")
+    return float(text)
+
+
+def _positive(text: str) -> float:
+    if not (amount := _amount(text)):
+        raise ValueError("must be above 0.")
+    return amount
+
+
+def _switch(text: str) -> bool:
+    if text.lower() not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise ValueError("must be true or false.")
+    return text.lower() in ("true", "yes", "on", "1")
+
+
+def _model(text: str) -> str:
+    if not re.fullmatch(r"\w[^\s;,#\"'\0]{0,300}", text):
+        raise ValueError("must be one model's name or alias, such as opus.")
+    return text
+
+
+def _url(text: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/]\S*", text):
+        raise ValueError("must be an address that starts with http:// or https://.")
+    return text
+
+
+_READERS: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys((*_MODEL_KEYS, "skeptic", "supervise"), _model),
+    **dict.fromkeys(("agent", *(f"agent.{phase}" for phase in PHASES)), _choice(*AGENTS)),
+    **dict.fromkeys(("max_iterations", "max_failures", "max_no_progress"), _whole(1)),
+    **dict.fromkeys(("min_free_disk_mb", "min_free_memory_mb"), _whole(0)),
+    **dict.fromkeys(("backoff_sec", "session_reserve_usd"), _amount),
+    **dict.fromkeys(("supervise_interval_sec", "wakeup_max_sec"), _amount),
+    **dict.fromkeys(("watch_poll_sec", "session_timeout_sec", "session_silence_sec"), _positive),
+    **dict.fromkeys(("skeptic_url", "public_url"), _url),
+    "agent_command": str,
+    "permission_mode": _choice("dontAsk", "auto", "bypassPermissions"),
+    "isolation": _choice("auto", "enforced", "audited"),
+    "sandbox": _choice("auto", "process", "bubblewrap", "docker"),
+    "max_turns": lambda text: _whole(0)(text) or None,
+    "push": _switch,
+}
+
+
+def load(root: Path) -> Conf:
+    written = {key: (text, line) for key, text, line in _settings(root)}
+    written = {key: setting for key, setting in written.items() if setting[0]}
+    read = {key: _read(key, text, line) for key, (text, line) in written.items()}
+    conf = Conf(
+        models={key: read.pop(key) for key in _MODEL_KEYS if key in read},
+        agents={phase: read.pop(f"agent.{phase}") for phase in PHASES if f"agent.{phase}" in read},
+        values={key: text for key, (text, _) in written.items()},
+        **read,
+    )
+    for phase in PHASES:
+        _check_phase(conf, phase, root)
+    conf.warnings.extend(_warnings(conf, {key: line for key, (_, line) in written.items()}))
+    return conf
+
+
+def _settings(root: Path) -> Iterator[tuple[str, str, int]]:
+    lines = files.read_text(root / layout.CONF, layout.CONF).split("\n")
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if not line or line.startswith("#"):
+            continue
+        key, equals, text = line.partition("=")
+        key = key.strip().lower()
+        if not equals or not re.fullmatch(r"[\w.-]{1,100}", key):
+            raise LabError(
+                "is not a `key=value` line. Start a comment with #.", layout.CONF, number
+            )
+        if key not in _READERS:
+            message = f"`{key}` is not a known key. {suggest(key, _READERS)}"
+            raise LabError(message, layout.CONF, number)
+        yield key, _bare(text, is_command=key == "agent_command"), number
+
+
+def _bare(text: str, *, is_command: bool) -> str:
+    """A value without its quotes and comment. In a command, those are the shell's to read."""
+    if is_command:
+        return text.strip()
+    text = re.split(r"\s#", text, maxsplit=1)[0].strip()
+    return text[1:-1].strip() if re.fullmatch(r"""(["']).*\1""", text) else text
+
+
+def _read(key: str, text: str, line: int) -> Any:
+    try:
+        return _READERS[key](text)
+    except ValueError as error:
+        raise LabError(f"`{key}` {error}", layout.CONF, line) from None
+
+
+def _check_phase(conf: Conf, phase: str, root: Path) -> None:
+    agent = conf.agent_for(phase)
+    if agent == "claude" and not conf.model(phase):
+        message = f"names no model for the {phase} phase. Add a line such as `{phase}=sonnet`."
+        raise LabError(message, layout.CONF)
+    if agent == "command" and not conf.agent_command:
+        message = f"gives the {phase} phase to the `command` agent. Add `agent_command=PROGRAM`."
+        raise LabError(message, layout.CONF)
+    if agent != "builtin" and not (root / layout.prompt(phase)).is_file():
+        message = f"is missing, and the {agent} agent needs it. `lab new .` puts it back."
+        raise LabError(message, layout.prompt(phase))
+
+
+def _warnings(conf: Conf, lines: dict[str, int]) -> Iterator[str]:
+    for key in IGNORED_KEYS:
+        if key in lines:
+            yield f"{layout.CONF}:{lines[key]}: `{key}` is ignored: no model watches a trial."
+    for phase in PHASES:
+        model = conf.model(phase) or ""
+        if conf.agent_for(phase) == "codex" and re.match("opus|sonnet|haiku|claude", model):
+            yield (
+                f"{layout.CONF}:{lines[phase]}: codex runs the {phase} phase, but `{model}` is a "
+                "Claude model. Name one of codex's, or delete the line for its default."
+            )
+
+
+def read_dotenv(root: Path) -> dict[str, str]:
+    """The variables in the project's .env, if it has one. No message quotes the file."""
+    if not (root / layout.DOTENV).is_file():
+        return {}
+    from dotenv import dotenv_values
+    from dotenv.parser import parse_stream
+
+    text = files.read_text(root / layout.DOTENV, layout.DOTENV)
+    for binding in parse_stream(io.StringIO(text)):
+        written = binding.original.string
+        if binding.error or "\0" in written or (binding.key and binding.value is None):
+            # A binding starts at the blank lines before it.
+            line = binding.original.line + written.count("\n", 0, -len(written.lstrip()))
+            raise LabError("is not a NAME=value line. Check its = and quotes.", layout.DOTENV, line)
+    return {key: value or "" for key, value in dotenv_values(stream=io.StringIO(text)).items()}

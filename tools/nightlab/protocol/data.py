@@ -1,0 +1,208 @@
+"""The owner's data as rows with an identity, and the files that trials and scorers are given."""
+
+import hashlib
+import json
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from string import Template
+
+from nightlab.contract import layout
+from nightlab.contract.errors import LabError
+from nightlab.protocol import tables
+from nightlab.protocol.schema import Data
+from nightlab.record import files, strict_json
+from nightlab.record.strict_json import Json
+
+# A row's own label is not content, and it often gives away the file's order, and so the target.
+_LABELS = ("id", "Id", "ID", "Unnamed: 0")
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,300})(?P<fraction>(\.\d+)?([eE][-+]?\d+)?)", re.ASCII)
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    id: str
+    """Unique and opaque: it tells nothing of the row's place or its target."""
+    fingerprint: str
+    """Of the content, without the target and any id column. Duplicates share one."""
+    values: Json
+    cluster: str
+    """Shared by rows that must stay together: one group, or one fingerprint."""
+
+
+@dataclass(frozen=True)
+class Table:
+    sha256: str
+    rows: list[Row]
+
+
+def locate(data: Data, root: Path, environ: Mapping[str, str]) -> Path:
+    """The data file. A relative path starts at the project's root."""
+    written = Template(re.sub(r"^~(?=/|$)", "${HOME}", data.path))
+    if unset := [name for name in written.get_identifiers() if not environ.get(name)]:
+        message = f"`data.path` uses ${unset[0]}, which is not set. Export it, or set it in .env."
+        raise LabError(message, layout.PROTOCOL)
+    expanded = re.sub(
+        r"^~(?=/)", lambda _: environ.get("HOME", "~"), written.safe_substitute(environ)
+    )
+    try:
+        path = (root / expanded).resolve()
+        found = path.is_file()
+    except (OSError, RuntimeError):
+        found = False
+    if not found:
+        message = f"`data.path` is {data.path}, but there is no such file. Correct the path."
+        raise LabError(message, layout.PROTOCOL)
+    if path.is_relative_to(root.resolve()):
+        raise LabError(
+            f"`data.path` is {data.path}, inside the project, where agents could read the "
+            "reserved rows. Move the file out of it.",
+            layout.PROTOCOL,
+        )
+    return path
+
+
+def load(data: Data, path: Path) -> Table:
+    read = tables.reader_for(path.suffix, data)
+    try:
+        if path.stat().st_size > tables.MAX_BYTES:
+            limit = tables.MAX_BYTES // 2**20
+            raise LabError(f"is larger than the limit of {limit} MB. Use a sample.", data.path)
+        content = path.read_bytes()
+    except OSError as error:
+        raise LabError(f"cannot be read: {error.strerror}.", data.path) from None
+    records = read(content, data)
+    _check_columns(records, data)
+    _check_cells(records, data)
+    return Table(files.sha256(content), _rows(list(records.values()), data))
+
+
+def _check_columns(records: tables.Records, data: Data) -> None:
+    if not records:
+        raise LabError("has no rows.", data.path)
+    names = {name for record in records.values() for name in record}
+    for key in ("target", "group", "order"):
+        if getattr(data, key) not in (None, *names):
+            raise tables.no_such_column(key, data, sorted(names))
+    if data.target in _LABELS or not names - {data.target, *_LABELS}:
+        raise LabError(
+            "needs a target and another column that are not called `id`. Trials never see a "
+            "column of that name, so rename it if they need it.",
+            data.path,
+        )
+
+
+def _check_cells(records: tables.Records, data: Data) -> None:
+    for line, record in records.items():
+        for column in filter(None, (data.target, data.group, data.order)):
+            if record.get(column) in (None, ""):
+                message = f"has no value in the column `{column}`. Fill it in, or delete the row."
+                raise LabError(message, data.path, line)
+        if data.order and moment(record[data.order]) is None:
+            raise LabError(
+                f"needs a number or a year-first date, such as 2026-01-31 or 2026-01-31T09:30, "
+                f"in the column `{data.order}`.",
+                data.path,
+                line,
+            )
+
+
+def moment(value: object) -> float | None:
+    """A cell of the `order` column as a number to sort by. A time with no zone is in UTC."""
+    if isinstance(value, int | float):
+        return value
+    text = re.sub(r"^(\d{4})[/.](\d\d)[/.]", r"\1-\2-", str(value).strip())
+    try:
+        time = datetime.fromisoformat(f"{text}-01" if re.fullmatch(r"\d{4}-\d\d", text) else text)
+    except ValueError:
+        return None
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+
+
+def _rows(records: list[Json], data: Data) -> list[Row]:
+    fingerprints = [_fingerprint(record, data.target) for record in records]
+    answers = [_digest(_canonical(record[data.target])) for record in records]
+    groups = [_digest(_canonical(record[data.group])) for record in records] if data.group else []
+    clusters = _clusters(fingerprints, groups)
+    ids = _ids(list(zip(fingerprints, answers, strict=True)))
+    return [
+        Row(id, fingerprint, record, clusters[fingerprint])
+        for id, fingerprint, record in zip(ids, fingerprints, records, strict=True)
+    ]
+
+
+def _fingerprint(record: Json, target: str) -> str:
+    content = _without(record, target)
+    return _digest({k: _canonical(v) for k, v in content.items() if v not in (None, "")})
+
+
+def _canonical(value: object) -> object:
+    """One spelling for a value, so that saving the file anew does not make its rows new."""
+    if isinstance(value, str):
+        text = unicodedata.normalize("NFC", value.strip())
+        if not (number := _PLAIN_NUMBER.fullmatch(text)):
+            return text
+        value = float(text) if number["fraction"] else int(text)
+    if isinstance(value, list):
+        return [_canonical(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _ids(contents: list[tuple[str, str]]) -> list[str]:
+    """Ids keyed by every row and answer, so that nobody without the file can work one out."""
+    key = _digest(sorted(contents))
+    seen: Counter[tuple[str, str]] = Counter()
+    ids = []
+    for content in contents:
+        seen[content] += 1
+        ids.append(files.sha256(f"{key}{content}{seen[content]}".encode())[:16])
+    return ids
+
+
+def _clusters(fingerprints: list[str], groups: list[str]) -> dict[str, str]:
+    """Each fingerprint's cluster, named after its least fingerprint. A union-find."""
+    parent = {fingerprint: fingerprint for fingerprint in fingerprints}
+
+    def root(node: str) -> str:
+        while parent[node] != node:
+            parent[node] = parent[parent[node]]
+            node = parent[node]
+        return node
+
+    first: dict[str, str] = {}
+    for fingerprint, group in zip(fingerprints, groups, strict=False):
+        low, high = sorted((root(fingerprint), root(first.setdefault(group, fingerprint))))
+        parent[high] = low
+    return {fingerprint: root(fingerprint) for fingerprint in parent}
+
+
+def _without(values: Json, target: str | None) -> Json:
+    return {key: value for key, value in values.items() if key != target and key not in _LABELS}
+
+
+def _lines(objects: Iterable[Json]) -> bytes:
+    # Readers that use str.splitlines() would break a row at these three characters.
+    content = b"".join(strict_json.line(each) + b"\n" for each in objects)
+    for separator in "\x85\u2028\u2029":
+        content = content.replace(separator.encode(), b"\\u%04x" % ord(separator))
+    return content
+
+
+def training_lines(rows: Iterable[Row]) -> bytes:
+    return _lines({"id": row.id, **_without(row.values, None)} for row in rows)
+
+
+def case_lines(rows: Iterable[Row], target: str) -> bytes:
+    return _lines({"id": row.id, **_without(row.values, target)} for row in rows)
+
+
+def answer_lines(rows: Iterable[Row], target: str) -> bytes:
+    return _lines({"id": row.id, "answer": row.values[target]} for row in rows)

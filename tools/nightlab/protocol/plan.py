@@ -1,0 +1,262 @@
+"""The plan: a session's draft, completed and bound by what the protocol spells out."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import Field
+
+from nightlab.contract import layout
+from nightlab.contract.errors import LabError, suggest
+from nightlab.protocol.document import MAX_EXPERIMENTS, Protocol, check_hypothesis, new_id
+from nightlab.protocol.schema import BUILTIN_SCORERS, CONTROL, Experiment, SpecFor, Strict
+from nightlab.protocol.validation import (
+    Place,
+    check_scorer,
+    check_time_limit,
+    spec_of,
+    validate,
+    validate_part,
+)
+from nightlab.protocol.values import Limit, Text, Word, duration_words
+from nightlab.record import strict_json
+from nightlab.record.strict_json import Json
+
+_STAGES = 2
+_DISPLAY_ONLY = ("unit", "statement")
+
+
+@dataclass(frozen=True)
+class Plan:
+    experiments: tuple[Experiment, ...]
+    slugs: dict[str, str]
+
+    def get(self, id: str) -> Experiment:
+        for experiment in self.experiments:
+            if experiment.id == id:
+                return experiment
+        raise LabError(f"The plan has no experiment `{id}`. {suggest(id, self.slugs)}")
+
+    def slug(self, id: str) -> str:
+        return self.slugs[self.get(id).id]
+
+    def spec(self, id: str, run: int) -> str:
+        """Where an experiment's written spec belongs."""
+        return f"{layout.specs(run)}/{id}_{self.slug(id)}.md"
+
+    def to_json(self, run: int, revision: int, generated_at: str) -> Json:
+        entries = [self._entry(experiment, run) for experiment in self.experiments]
+        return {
+            "run": run,
+            "revision": revision,
+            "generated_at": generated_at,
+            "experiments": entries,
+        }
+
+    def _entry(self, experiment: Experiment, run: int) -> Json:
+        limit, units, arms = experiment.time_limit, experiment.units, experiment.arms
+        return {
+            **experiment.model_dump(mode="json", by_alias=True, exclude_none=True),
+            "slug": self.slug(experiment.id),
+            "spec": self.spec(experiment.id, run),
+            "primary_metric": experiment.metric,
+            "baselines": [CONTROL] if len(arms) > 1 else [],
+            "kill_criteria": [rule.words() for rule in experiment.kill],
+            "budget": {
+                "max_wall_clock": limit and duration_words(limit),
+                "trials": units and units * len(arms) * _STAGES,
+            },
+        }
+
+
+class _Draft(Strict):
+    experiments: tuple[Json, ...] = Field(max_length=MAX_EXPERIMENTS)
+    run: Any = None
+    revision: Any = None
+    generated_at: Any = None
+
+
+class _Budget(Strict):
+    max_wall_clock: Limit | None = None
+    trials: Any = None
+
+
+class _Summary(Strict):
+    """Format 1.3's keys. Those typed Any restate others, and are written afresh each time."""
+
+    slug: Word | None = None
+    spec: Text | None = None
+    budget: _Budget = Field(default_factory=_Budget)
+    primary_metric: Any = None
+    baselines: Any = None
+    kill_criteria: Any = None
+
+
+@dataclass(frozen=True)
+class _Entry:
+    keys: Json
+    place: Place
+    slug: str | None = None
+    time_limit: float | None = None
+    """As 1.3's `budget.max_wall_clock` gives it."""
+
+
+def compile_plan(
+    protocol: Protocol, draft: Json | None, spec_for: SpecFor, name: str = layout.PLAN
+) -> Plan:
+    """The draft's experiments and the protocol's own. With no draft, the protocol's alone."""
+    drafted = {} if draft is None else _entries(draft, name)
+    entries = {id: _Entry({}, protocol.place_of(id)) for id in protocol.spelled} | drafted
+    if clash := next((id for id in drafted if _differs_in_case(id, protocol)), None):
+        raise drafted[clash].place.at("id").error("differs only in case from the protocol's id.")
+    experiments = [
+        _fitted(_bound(entry, protocol.spelled.get(id, {}), spec_for), protocol, entry.place)
+        for id, entry in entries.items()
+    ]
+    tested = {experiment.hypothesis for experiment in experiments}
+    if untested := [label for label in protocol.hypotheses if label not in tested]:
+        raise LabError(
+            f"has no experiment for {', '.join(untested)}. Propose one in a draft of the plan, "
+            "or raise a `question` gate if the protocol does not say enough.",
+            protocol.name if draft is None else name,
+        )
+    return _plan(experiments, entries)
+
+
+def read_plan(document: Json, spec_for: SpecFor) -> Plan:
+    """Read back what `Plan.to_json` wrote."""
+    entries = _entries(document, layout.PLAN)
+    return _plan([_bound(entry, {}, spec_for) for entry in entries.values()], entries)
+
+
+def _plan(experiments: list[Experiment], entries: dict[str, _Entry]) -> Plan:
+    slugs = {each.id: entries[each.id].slug or _slug(each.metric) for each in experiments}
+    return Plan(tuple(experiments), slugs)
+
+
+def _slug(words: str) -> str:
+    return "-".join(re.findall("[a-z0-9]+", words.lower()))[:40] or "experiment"
+
+
+def _differs_in_case(id: str, protocol: Protocol) -> bool:
+    return id not in protocol.spelled and id.lower() in map(str.lower, protocol.spelled)
+
+
+def _entries(document: Json, name: str) -> dict[str, _Entry]:
+    written: dict[str, Json] = {}
+    entries = {}
+    for index, entry in enumerate(validate(_Draft, document, Place(name)).experiments):
+        place = Place(name).at("experiments", index)
+        id = new_id(entry, written, place)
+        written[id] = entry
+        old = {key: value for key, value in entry.items() if key in _Summary.model_fields}
+        keys = {key: value for key, value in entry.items() if key not in old and value is not None}
+        summary = validate(_Summary, old, place)
+        spec_slug = _slug_in_spec(summary.spec, id, place)
+        entries[id] = _Entry(keys, place, summary.slug or spec_slug, summary.budget.max_wall_clock)
+    return entries
+
+
+def _slug_in_spec(spec: str | None, id: str, place: Place) -> str | None:
+    if spec is None:
+        return None
+    if not (match := re.fullmatch(r"runs/r\d{3,}/specs/(\w[^/]*)", spec)):
+        raise place.at("spec").error("must be a file in runs/rNNN/specs/. It can be left out.")
+    named = re.fullmatch(rf"{re.escape(id)}_([a-zA-Z0-9][\w-]{{0,39}})\.md", match[1], re.ASCII)
+    return named[1] if named else None
+
+
+def _bound(entry: _Entry, spelled: Json, spec_for: SpecFor) -> Experiment:
+    """The drafted entry, completed from the spelled one, with which it may not disagree."""
+    keys, place = dict(entry.keys), entry.place
+    if entry.time_limit:
+        keys.setdefault("time_limit", entry.time_limit)
+    if "type" in spelled and keys.get("type", spelled["type"]) != spelled["type"]:
+        raise _conflict("type", spelled, place)
+    spec = spec_of(spelled | keys, spec_for, place)
+    # The protocol's keys go first, so that a conflict is not reported as some fault that it causes.
+    validate_part(spec, keys | spelled, place)
+    drafted = validate(spec, spelled | keys, place)
+    bound = validate(spec, keys | spelled, place)
+    if entry.time_limit and entry.time_limit != drafted.time_limit:
+        raise place.at("budget").error("has another limit than `time_limit`. Leave `budget` out.")
+    ours, theirs = _substance(bound), _substance(drafted)
+    if key := next((key for key in spelled if ours[key] != theirs[key]), None):
+        raise _conflict(key, spelled, place)
+    labels = {key: getattr(bound.gate, key) or getattr(drafted.gate, key) for key in _DISPLAY_ONLY}
+    return bound.model_copy(update={"gate": bound.gate.model_copy(update=labels)})
+
+
+def _substance(experiment: Experiment) -> Json:
+    return experiment.model_dump(by_alias=True, exclude={"gate": set(_DISPLAY_ONLY)})
+
+
+def _conflict(key: str, spelled: Json, place: Place) -> LabError:
+    value = strict_json.line(spelled[key]).decode()
+    return place.at(key).error(
+        f"differs from the protocol's, which binds: {value}. Leave it out of the draft."
+    )
+
+
+def _fitted(experiment: Experiment, protocol: Protocol, place: Place) -> Experiment:
+    """The experiment, checked against the rest of the protocol."""
+    front, scorer, metric = protocol.front, experiment.scorer, experiment.metric
+    check_hypothesis(protocol, experiment.hypothesis, place)
+    check_scorer(scorer, metric, front, place)
+    check_time_limit(experiment.time_limit, front, place)
+    if front.data and scorer is None and metric not in BUILTIN_SCORERS:
+        raise place.at("scorer").error(
+            f"is missing. With `data`, `{metric}` needs a command that scores the predictions. "
+            f"These metrics need none: {', '.join(BUILTIN_SCORERS)}."
+        )
+    # Naming a built-in scorer and leaving it out mean the same, so they give equal plans.
+    return (
+        experiment.model_copy(update={"scorer": None}) if scorer in BUILTIN_SCORERS else experiment
+    )
+
+
+def plan_schema() -> Json:
+    """The JSON Schema of plan.json. It is open, since each type of experiment adds keys."""
+    text, number, count = {"type": "string"}, {"type": "number"}, {"type": "integer", "minimum": 1}
+    direction = {"enum": [">=", "<="]}
+    limit: Json = {"direction": direction, "value": number}
+    gate = _object(limit, of={"enum": ["difference", "ratio"]}, unit=text, statement=text)
+    guard = _object({"metric": text, **limit}, of={"enum": ["difference", "ratio", "each"]})
+    budget = {
+        "max_wall_clock": {"type": ["string", "null"]},
+        "trials": {"type": ["integer", "null"]},
+    }
+    experiment = _object(
+        {
+            **dict.fromkeys(("id", "hypothesis", "primary_metric"), text),
+            **dict.fromkeys(("baselines", "kill_criteria"), _array(text)),
+            "gate": gate,
+            "budget": _object(budget),
+        },
+        **dict.fromkeys(("slug", "spec", "type", "metric", "scorer", "placebo"), text),
+        **dict.fromkeys(("expect", "worst", "time_limit", "control_floor", "bound"), number),
+        guards=_array(guard),
+        arms={"type": "object", "additionalProperties": text},
+        units=count,
+        range={**_array(number), "minItems": 2, "maxItems": 2},
+        scale={"enum": ["continuous", "binary"]},
+        test={"enum": ["interval", "point"]},
+        looks={"type": "boolean"},
+        kill=_array(_object({}, metric=text, **limit, pattern=text, silent=number)),
+    )
+    experiments = {**_array(experiment), "minItems": 1}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": layout.PLAN,
+        **_object(
+            {"run": count, "revision": count, "generated_at": text, "experiments": experiments}
+        ),
+    }
+
+
+def _object(required: Json, /, **optional: Json) -> Json:
+    return {"type": "object", "required": list(required), "properties": required | optional}
+
+
+def _array(items: Json) -> Json:
+    return {"type": "array", "items": items}

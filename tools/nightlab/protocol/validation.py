@@ -1,0 +1,127 @@
+"""Checking what was written against the schema, with one message that says what to mend."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from nightlab.contract.errors import LabError
+from nightlab.protocol.schema import BUILTIN_SCORERS, Experiment, Frontmatter, SpecFor
+from nightlab.protocol.values import duration_words
+from nightlab.record.strict_json import Json
+
+Keys = tuple[str | int, ...]
+Model = TypeVar("Model", bound=BaseModel)
+
+_NUMBER = "must be a plain number, such as 0.02 or 1e-3, with no unit, % or comma."
+_WHOLE = "must be a whole number."
+_MAPPING = "must be a mapping of `key: value` pairs."
+_SWITCH = "must be true or false."
+_RULES = {
+    "missing": "is missing. Add it.",
+    "value_error": "{error}",
+    "literal_error": "must be {expected}.",
+    "string_type": "must be text. If it holds a colon or braces, or is true or false, quote it.",
+    "string_too_short": "must not be empty.",
+    "float_type": _NUMBER,
+    "float_parsing": _NUMBER,
+    "finite_number": "must be a finite number.",
+    "int_type": _WHOLE,
+    "int_parsing": _WHOLE,
+    "int_from_float": _WHOLE,
+    "bool_type": _SWITCH,
+    "bool_parsing": _SWITCH,
+    "dict_type": _MAPPING,
+    "model_type": _MAPPING,
+    "tuple_type": "must be a list.",
+    "greater_than": "must be above {gt}.",
+    "greater_than_equal": "must be at least {ge}.",
+    "less_than": "must be below {lt}.",
+    "less_than_equal": "must be at most {le}.",
+    "unknown_key": "is not a known key. {hint}",
+}
+
+
+@dataclass(frozen=True)
+class Place:
+    """A value's place in a file, and the lines of that file's keys where they are known."""
+
+    file: str
+    lines: Mapping[Keys, int] = field(default_factory=dict)
+    keys: Keys = ()
+
+    def at(self, *keys: str | int) -> "Place":
+        return replace(self, keys=(*self.keys, *keys))
+
+    @property
+    def line(self) -> int | None:
+        """This key's line, or else that of the nearest key above it."""
+        above = (self.keys[:depth] for depth in range(len(self.keys), -1, -1))
+        return next((self.lines[keys] for keys in above if keys in self.lines), None)
+
+    def error(self, rule: str) -> LabError:
+        path = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in self.keys)
+        subject = f"`{path.removeprefix('.')[:200]}` " if path else ""
+        return LabError(subject + rule, self.file, self.line)
+
+
+def validate(model: type[Model], given: object, place: Place) -> Model:
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        raise _explained(error.errors()[0], place) from None
+
+
+def validate_part(model: type[BaseModel], given: Json, place: Place) -> None:
+    """Check the keys that are given, and mind none that are not."""
+    try:
+        model.model_validate(given)
+    except ValidationError as error:
+        for fault in error.errors():
+            if fault["type"] != "missing" or len(fault["loc"]) > 1:
+                raise _explained(fault, place) from None
+
+
+def _explained(fault: ErrorDetails, place: Place) -> LabError:
+    kind, context = fault["type"], fault.get("ctx", {})
+    keys = [key for key in fault["loc"] if key != "[key]"]
+    if kind == "unknown_key":
+        keys.append(context["key"])
+    if kind == "string_type" and fault["input"] is None:
+        kind = "string_too_short"
+    rule = _RULES[kind].format(**context) if kind in _RULES else f"is not valid: {fault['msg']}."
+    if keys[-2:] == ["gate", "of"] and fault["input"] == "each":
+        rule += " `each` is for guards."
+    return place.at(*keys).error(rule)
+
+
+def spec_of(entry: Json, spec_for: SpecFor, place: Place) -> type[Experiment]:
+    """The keys that an entry's type of experiment has."""
+    try:
+        return spec_for(str(entry.get("type") or Experiment.model_fields["type"].default))
+    except LabError as error:
+        raise place.at("type").error(f"is refused: {error}") from None
+
+
+def check_scorer(scorer: str | None, metric: str | None, front: Frontmatter, place: Place) -> None:
+    """A built-in scorer needs answers to score against, and gives only its own metric."""
+    if scorer not in BUILTIN_SCORERS:
+        return
+    if front.data is None:
+        raise place.at("scorer").error(
+            f"is the built-in `{scorer}`, which needs `data` in the protocol. "
+            "Without `data`, leave `scorer` out and let the trial print its metric."
+        )
+    if metric not in (None, scorer):
+        raise place.at("metric").error(f"must be `{scorer}`, which is what that scorer gives.")
+
+
+def check_time_limit(limit: float | None, front: Frontmatter, place: Place) -> None:
+    allowed = front.budgets.max_wall_clock_per_trial
+    if limit and allowed and limit > allowed:
+        raise place.at("time_limit").error(
+            f"is {duration_words(limit)}, but `budgets.max_wall_clock_per_trial` allows "
+            f"{duration_words(allowed)}. Lower it."
+        )
