@@ -8,6 +8,12 @@ from pathlib import Path
 from support.loopback import unavailable
 
 MADE_UP_KEY = "made-up-key"
+CODEX_WITHOUT_RETRIES = """
+[model_providers.lab]
+name = "lab"
+request_max_retries = 0
+stream_max_retries = 0
+"""
 
 
 def claude_folder():
@@ -37,7 +43,9 @@ def claude_env(url, home):
 
 
 def codex_env(url, home):
-    """A whole environment."""
+    """A whole environment. Retries are off only where `home` is the session's own."""
+    (home / ".codex").mkdir(exist_ok=True)
+    (home / ".codex/config.toml").write_text(CODEX_WITHOUT_RETRIES)
     endpoint = {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": MADE_UP_KEY}
     return _cleared(home, codex_folders()) | endpoint
 

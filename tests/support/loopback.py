@@ -121,6 +121,9 @@ class JsonServer(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_error(426)  # makes a client that asks for a WebSocket turn to plain HTTP
+
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         try:

@@ -14,6 +14,8 @@ Status = Literal[
     "failed",
 ]
 
+UNKNOWN_MODEL = "unknown"
+
 
 @dataclass(frozen=True)
 class Request:
@@ -72,7 +74,7 @@ class Outcome:
     resets_at: float | None = None
     cost_usd: float | None = None
     tokens: Mapping[str, Tokens] = field(default_factory=dict)
-    """By served model, subagents included."""
+    """By served model, subagents included. Under UNKNOWN_MODEL if the agent cannot name it."""
     subagent_tokens: Tokens = field(default_factory=Tokens)
     turns: int | None = None
     subagent_turns: int | None = None

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from nightlab.agents.base import Request
+from nightlab.agents.base import Request, Status
 from nightlab.contract.errors import LabError
 from nightlab.record.files import open_untrusted
 
@@ -20,12 +20,6 @@ def locate(name: str, request: Request, install: str) -> Path:
     if not found:
         raise LabError(f"`{name}` is not on the PATH. Install it with `{install}`.")
     return Path(found).absolute()
-
-
-def installation(program: Path) -> Path:
-    """What must be visible for a program to run. An npm package needs the packages beside it."""
-    target = program.resolve()
-    return next((up for up in reversed(target.parents) if up.name == "node_modules"), target)
 
 
 def probe(argv: Sequence[str], env: Mapping[str, str]) -> subprocess.CompletedProcess[str]:
@@ -72,3 +66,16 @@ def ending(subject: str, exit_code: int | None) -> str:
     if exit_code is None:
         return f"{subject} was ended by the lab."
     return f"{subject} exited with code {exit_code}."
+
+
+def never_started(program: str, exit_code: int | None) -> tuple[Status, str]:
+    """One that gave up by itself, over a flag or a settings file, will do so again."""
+    cause = ending(program, exit_code)
+    if exit_code is None or not 0 <= exit_code < 128:
+        return "failed", cause
+    return "unusable", f"{cause} It started no session: read the session's log, or update it."
+
+
+def quote(text: object) -> str:
+    """A program's own words, on one line."""
+    return " ".join(str(text).split())

@@ -9,7 +9,7 @@ from nightlab.agents.base import Invocation, Request
 from nightlab.agents.claude import sign_in
 from nightlab.agents.claude.stream import ClaudeConversation
 from nightlab.agents.claude.transcripts import Transcripts
-from nightlab.agents.program import briefed_prompt, installation, locate
+from nightlab.agents.program import briefed_prompt, locate
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError, suggest
 
@@ -21,6 +21,7 @@ MAX_HOOK_CHARACTERS = 9_500
 ENV = {
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",  # a channel between sessions that the record misses
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # a session ends when it says that it has
+    "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1",  # deny rules would follow a `cd`
     "DISABLE_AUTOUPDATER": "1",
 }
 
@@ -38,7 +39,6 @@ class ClaudeAgent:
         return sign_in.describe(claude, request)
 
     def start(self, request: Request) -> ClaudeConversation:
-        claude = _locate(request)
         session = str(uuid4())
         if request.isolated or sign_in.variable(request.env):
             config = request.home / ".claude"
@@ -47,9 +47,8 @@ class ClaudeAgent:
         else:
             env, config = ENV, _owners_config(request)
             transcripts = Transcripts(config, config, session)
-        argv = [str(claude), *_options(request, session)]
-        reads = [installation(claude), *sign_in.files(request.env)]
-        invocation = Invocation(argv, _opening(request), env, reads)
+        argv = [str(_locate(request)), *_options(request, session)]
+        invocation = Invocation(argv, _opening(request), env, sign_in.files(request.env))
         return ClaudeConversation(invocation, request.permission_mode, transcripts)
 
 

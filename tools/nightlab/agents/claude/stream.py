@@ -7,7 +7,7 @@ from typing import Any
 from nightlab.agents.base import Invocation, Outcome, Status, Tokens
 from nightlab.agents.claude import sign_in
 from nightlab.agents.claude.transcripts import SYNTHETIC, Transcripts
-from nightlab.agents.program import ending, event
+from nightlab.agents.program import ending, event, never_started, quote
 from nightlab.contract import layout
 
 OUT_OF_ROOM = {
@@ -80,7 +80,7 @@ class ClaudeConversation:
             case {"hook_event": "SessionStart", "outcome": outcome, **hook} if not self._started:
                 self._hooks_ran = outcome == "success"
                 if not self._hooks_ran:
-                    return f"The SessionStart hook failed: {_quote(hook.get('stderr') or outcome)}"
+                    return f"The SessionStart hook failed: {quote(hook.get('stderr') or outcome)}"
             case {"permissionMode": mode} if mode != self.permission_mode:
                 change = f"Claude Code changed permission mode `{self.permission_mode}` to `{mode}`"
                 return f"{change}. {USE_DONT_ASK}"
@@ -106,9 +106,8 @@ class ClaudeConversation:
             return "unusable", self._unusable
         if self._result:
             return self._judge_result(exit_code)
-        if not self._started and exit_code is not None and 0 <= exit_code < 128:
-            cause = ending("Claude Code", exit_code)
-            return "unusable", f"{cause} It started no session: see the log, or `claude update`."
+        if not self._started:
+            return never_started("Claude Code", exit_code)
         return "failed", ending("Claude Code", exit_code)
 
     def _judge_result(self, exit_code: int | None) -> tuple[Status, str]:
@@ -122,8 +121,4 @@ class ClaudeConversation:
             return "usage_limit", "The subscription has reached its usage limit."
         status, cause = API_ERRORS.get(self._api_error, ("failed", f"It ended as `{reason}`."))
         said = self._result.get("result")
-        return status, f"{cause} Claude Code said: {_quote(said)}" if said else cause
-
-
-def _quote(text: object) -> str:
-    return " ".join(str(text).split())
+        return status, f"{cause} Claude Code said: {quote(said)}" if said else cause
