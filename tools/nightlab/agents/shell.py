@@ -13,6 +13,7 @@ _HEREDOC = re.compile(
 _QUOTED = r"""'(?P<single>[^']*+)'|"(?P<double>(?:\\.|[^"\\])*+)"|\\(?P<escaped>.)"""
 _TOKEN = re.compile(
     rf"""\#[^\n]*+ | \\\n
+    | \[\[\s[^\n]*?\s\]\] | \(\([^\n]*?\)\)  # in a test or a sum, `>` compares
     | (?P<output>\d*+>[>|&]?|&>>?) | (?P<input>\d*+<++&?)
     | (?P<end>\|\||\|&?|&&?|[;\n()`])
     | (?P<word>(?:{_QUOTED}|[^\s;&|<>()`'"\\])++)""",
