@@ -11,7 +11,7 @@ from nightlab.judge.types import Claim, Design
 def chance(claim: Claim, design: Design, effect: float, sd: float, *, side: int) -> float:
     """That the gate's interval lies wholly above the gate (side 1), or below it (side -1).
 
-    It counts the last look alone. Early looks move the chance by less than a point.
+    It counts the last look alone. Early looks move the chance by about a point.
     """
     units, level = looks.schedule(design)[-1]
     mean, gate = (methods.to_working_scale(claim, value) for value in (effect, claim.gate.value))
@@ -31,7 +31,7 @@ def chance(claim: Claim, design: Design, effect: float, sd: float, *, side: int)
             wins = min(discordant, _clamp((discordant + gap) / 2))
             return stats.power_mcnemar(wins, discordant - wins, units, level)
         case _ if sd:
-            return stats.power_guarded_t(gap / sd, units, level)
+            return stats.power_guarded_t(gap / sd, units, level, wary=True)
         case _:
             return float(_bet_wins(claim, [mean] * units, gate, level, side))
 

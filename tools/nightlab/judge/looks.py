@@ -4,18 +4,26 @@ import math
 from collections.abc import Sequence
 from functools import cache
 from statistics import NormalDist
+from typing import NamedTuple
 
 from nightlab import stats
 from nightlab.judge import methods
 from nightlab.judge.failures import with_stand_ins
 from nightlab.judge.types import Claim, Design, Observation
-from nightlab.stats.means import GuardedInterval
 
+# Tuned on scripts/bench_error_rates.py. A change alters verdicts recomputed from old runs.
 _SHARES = (0.6, 0.8)
 _EARLIEST = 10
-_MOST_SKEW = 0.3
+_MOST_SKEW = 0.5
+_OVERWHELMING_T = 10
 _FUTILE_CHANCE = 0.02
 _NORMAL = NormalDist()
+
+
+class _Shape(NamedTuple):
+    t: float
+    """Standard errors from the gate to the estimate."""
+    skewness: float
 
 
 def plan(claim: Claim, units: int, level: float) -> tuple[int, ...]:
@@ -40,32 +48,36 @@ def schedule(design: Design) -> tuple[tuple[int, float], ...]:
     return tuple(zip(counts, boundary.levels, strict=True))
 
 
-def tail_warns(claim: Claim, units: Sequence[Observation], towards: int) -> bool:
-    """Whether the gate's values have a long tail towards gains (1) or towards losses (-1).
+def tail_warns(claim: Claim, units: Sequence[Observation]) -> bool:
+    """Whether the gate's values have a long tail towards the gate.
 
     A few units hide most of such a tail, so a verdict that it could overturn waits for more.
     """
-    moments = _moments(claim, units)
-    return moments is not None and towards * claim.gate.sign * moments.skewness > _MOST_SKEW
+    shape = _shape(claim, units)
+    if shape is None or abs(shape.t) > _OVERWHELMING_T:
+        return False
+    return shape.skewness * shape.t < 0 and abs(shape.skewness) > _MOST_SKEW
 
 
 def is_futile(claim: Claim, design: Design, units: Sequence[Observation]) -> bool:
     """Whether GO and NO-GO are both out of reach, by their predictive chance on a flat prior."""
-    moments = _moments(claim, units)
-    gate = methods.to_working_scale(claim, claim.gate.value)
-    if moments is None or gate is None:
+    shape = _shape(claim, units)
+    if shape is None:
         return False
-    z, share = abs(moments.estimate - gate) / moments.standard_error, len(units) / design.units
-    needed = -_NORMAL.inv_cdf(schedule(design)[-1][1])
-    return _NORMAL.cdf((z - needed * math.sqrt(share)) / math.sqrt(1 - share)) < _FUTILE_CHANCE
+    share, needed = len(units) / design.units, -_NORMAL.inv_cdf(schedule(design)[-1][1])
+    shortfall = needed * math.sqrt(share) - abs(shape.t)
+    return _NORMAL.cdf(-shortfall / math.sqrt(1 - share)) < _FUTILE_CHANCE
 
 
-def _moments(claim: Claim, units: Sequence[Observation]) -> GuardedInterval | None:
+def _shape(claim: Claim, units: Sequence[Observation]) -> _Shape | None:
     """None where the gate is not judged by t. The other methods hold whatever the shape."""
     sample = with_stand_ins(claim, claim.gate, units)
-    if methods.planned_method(claim, claim.gate) != "guarded t" or not sample.has_spread():
+    gate = methods.to_working_scale(claim, claim.gate.value)
+    by_t = methods.planned_method(claim, claim.gate) == "guarded t" and sample.has_spread()
+    if gate is None or not by_t:
         return None
-    return stats.guarded_t(sample.values())
+    found = stats.guarded_t(sample.values())
+    return _Shape((found.estimate - gate) / found.standard_error, found.skewness)
 
 
 def _meets_floors(claim: Claim, design: Design) -> bool:

@@ -30,8 +30,8 @@ def floor(claim: Claim, condition: Condition, level: float) -> int:
     fewest = max(_FEWEST_UNITS, math.ceil(-math.log2(level)))
     method = planned_method(claim, condition)
     if method == "Clopper-Pearson" and 0 < condition.value < 1:
-        rate = condition.value if condition.sign > 0 else 1 - condition.value
-        return max(fewest, math.ceil(math.log(level) / math.log(rate)))
+        log_rate = math.log(condition.value) if condition.sign > 0 else math.log1p(-condition.value)
+        return max(fewest, math.ceil(math.log(level) / log_rate))
     if method == "guarded t" and _is_rate(claim, condition):
         return max(fewest, _FEWEST_TASKS)  # most differences are exactly 0
     return fewest
@@ -39,9 +39,8 @@ def floor(claim: Claim, condition: Condition, level: float) -> int:
 
 def value_range(claim: Claim, condition: Condition) -> Ends | None:
     """What one unit's value cannot leave, if the metric's range is known."""
-    declared = claim.range if condition.metric == claim.gate.metric else None
-    known = declared or ((0.0, 1.0) if _is_rate(claim, condition) else None)
-    if known is None or known[0] >= known[1]:
+    known = _metric_range(claim, condition)
+    if known is None or not 0 < known[1] - known[0] < _LARGEST_SCORE:
         return None
     if not is_paired(claim, condition):
         return known
@@ -88,12 +87,12 @@ def _interval(
     elif method == "exact McNemar":
         found = stats.mcnemar_interval(values.count(1), values.count(-1), len(values), confidence)
     elif sample.has_spread():
-        found = stats.guarded_t(values, level)
+        found = stats.guarded_t(values, level, wary=True)
     elif condition != claim.gate and len(values) >= floor(claim, condition, level):
         # A guard often watches what a change should leave alone, and it can declare no range.
         return "sign test", (fmean(values), fmean(values))
-    elif bounds := value_range(claim, condition):
-        if not bounds[0] <= min(values) <= max(values) <= bounds[1]:
+    elif (bounds := value_range(claim, condition)) and (known := _metric_range(claim, condition)):
+        if min(sample.scores) < known[0] or max(sample.scores) > known[1]:
             raise Unjudgeable(f"`{condition.metric}` left its declared `range`.")
         method, found = "betting bound", stats.betting_bound(values, *bounds, level)
     else:
@@ -110,6 +109,11 @@ def require_usable(claim: Claim, condition: Condition, sample: Sample) -> None:
         raise Unjudgeable(f"A ratio needs `{condition.metric}` above 0, and some scores are not.")
     if _is_binary(claim, condition) and set(sample.scores) - {0, 1}:
         raise Unjudgeable(f"`{condition.metric}` is declared binary, but is not always 0 or 1.")
+
+
+def _metric_range(claim: Claim, condition: Condition) -> Ends | None:
+    declared = claim.range if condition.metric == claim.gate.metric else None
+    return declared or ((0.0, 1.0) if _is_rate(claim, condition) else None)
 
 
 def _is_rate(claim: Claim, condition: Condition) -> bool:

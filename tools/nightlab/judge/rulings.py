@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import mean
 
 from nightlab.contract.phases import Verdict
 from nightlab.judge import methods
@@ -66,8 +67,7 @@ def _rule_on_each(
     if not seen:
         raise Unjudgeable(f"No trial gave a score for the {name}.")
     worst = min(seen, key=lambda value: guard.sign * value)
-    mean = sum(value / len(seen) for value in seen)
-    estimate = Estimate(worst, None, None, "worst trial", mean, None)
+    estimate = Estimate(worst, None, None, "worst trial", mean(seen), None)
     if broken := sum(not _clears(guard, value) for value in scores_of(intact, claim.arm, guard)):
         reason = f"The {name} was broken in {broken} of {len(units)} trials."
         return Ruling(guard, "NO-GO", reason, estimate)

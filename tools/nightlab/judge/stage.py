@@ -43,9 +43,7 @@ def _stop_early(
 def _is_decided(claim: Claim, seen: Assessment, units: Sequence[Observation]) -> bool:
     if any(guard.verdict == "NO-GO" for guard in seen.guards):
         return True
-    if seen.verdict == "INCONCLUSIVE":
-        return False
-    return not looks.tail_warns(claim, units, towards=-1 if seen.verdict == "GO" else 1)
+    return seen.verdict != "INCONCLUSIVE" and not looks.tail_warns(claim, units)
 
 
 def _is_spoilt(claim: Claim, seen: Assessment) -> bool:

@@ -56,8 +56,13 @@ def welch_t(treatment: Numbers, control: Numbers, confidence: float = 0.95) -> T
     return _t_test(float(arms[0].mean() - arms[1].mean()), 0, math.sqrt(variance), df, confidence)
 
 
-def guarded_t(differences: Numbers, alpha_one_sided: float = 0.025) -> GuardedInterval:
-    """The t interval, widened on the side of the long tail and never narrowed."""
+def guarded_t(
+    differences: Numbers, alpha_one_sided: float = 0.025, wary: bool = False
+) -> GuardedInterval:
+    """The t interval, widened on the side of the long tail and never narrowed.
+
+    `wary` widens it further where the skewness is marked, since small samples understate it.
+    """
     sample = as_sample("differences", differences, 2)
     require_level(alpha_one_sided)
     require(sample.min() < sample.max(), "The differences have no spread, so t is not defined.")
@@ -67,14 +72,18 @@ def guarded_t(differences: Numbers, alpha_one_sided: float = 0.025) -> GuardedIn
     m2, m3 = (float(((scaled - centre) ** order).mean()) for order in (2, 3))
     mean, error, skewness = unit * centre, unit * math.sqrt(m2 / (n - 1)), m3 / m2**1.5
     q = -float(stdtrit(n - 1, alpha_one_sided))
-    widening = skewness * skew_weight(q, n)
+    widening = skew_widening(skewness, q, n, wary)
     low, high = mean - error * (q + max(0, -widening)), mean + error * (q + max(0, widening))
     return GuardedInterval(mean, low, high, error, skewness)
 
 
-def skew_weight(quantile: float, n: int) -> float:
-    """How many standard errors a skewness of 1 moves a t quantile, by Cornish and Fisher."""
-    return (2 * quantile**2 + 1) / (6 * math.sqrt(n))
+def skew_widening(skewness: float, quantile: float, n: int, wary: bool) -> float:
+    """How many standard errors the skewness moves a t quantile, by Cornish and Fisher."""
+    size = abs(skewness)
+    if wary:
+        # Tuned by simulation. Normal samples often reach 0.75; past 4, the tail is in full view.
+        size = max(size, min(size + 4 * (size - 0.75), 4))
+    return math.copysign(size, skewness) * (2 * quantile**2 + 1) / (6 * math.sqrt(n))
 
 
 def betting_bound(

@@ -15,11 +15,11 @@ from nightlab.stats._inputs import (
     require_level,
     require_probabilities,
 )
-from nightlab.stats.means import skew_weight
+from nightlab.stats.means import skew_widening
 from nightlab.stats.proportions import binomial_chance
 
 _LARGEST_SAMPLE = 10**9
-_NORMAL_QUANTILES = ndtri((np.arange(40) + 0.5) / 40)
+_NORMAL_QUANTILES = ndtri((np.arange(100) + 0.5) / 100)
 
 TDesign = Literal["paired", "unpaired"]
 
@@ -34,7 +34,9 @@ def power_t(design: TDesign, effect_sd: float, n: int, alpha_one_sided: float = 
     return _mean_chance_beyond(critical, df, effect_sd * math.sqrt(n / arms))
 
 
-def power_guarded_t(effect_sd: float, n: int, alpha_one_sided: float = 0.025) -> float:
+def power_guarded_t(
+    effect_sd: float, n: int, alpha_one_sided: float = 0.025, wary: bool = False
+) -> float:
     """The power of `guarded_t` on `n` normal differences.
 
     Their sample skewness is independent of t, and is taken to be normal itself.
@@ -42,7 +44,7 @@ def power_guarded_t(effect_sd: float, n: int, alpha_one_sided: float = 0.025) ->
     _require_t_inputs(effect_sd, n, alpha_one_sided)
     q = -float(stdtrit(n - 1, alpha_one_sided))
     skews = _NORMAL_QUANTILES * math.sqrt(6 * (n - 2) / ((n + 1) * (n + 3)))
-    critical = q + np.maximum(0, skews) * skew_weight(q, n)
+    critical = q + np.array([max(0, skew_widening(skew, q, n, wary)) for skew in skews])
     return _mean_chance_beyond(critical, n - 1, effect_sd * math.sqrt(n))
 
 
@@ -64,10 +66,11 @@ def power_mcnemar(
     require(discordant <= 1, "`treatment_only` and `control_only` must add up to 1 at most.")
     require_counts(n=n)
     won = treatment_only / discordant if discordant else 0.5
-    return math.fsum(
+    total = math.fsum(
         binomial_chance(pairs, n, discordant) * power_binomial(0.5, won, pairs, alpha_one_sided)
         for pairs in range(n + 1)
     )
+    return min(total, 1.0)
 
 
 def power_two_proportions_normal(
