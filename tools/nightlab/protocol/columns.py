@@ -18,6 +18,8 @@ def _style(point: str, separators: str) -> re.Pattern[str]:
 
 _SPACES = " \xa0\u202f'’"
 _STYLES = {".": _style(".", "," + _SPACES), ",": _style(",", "." + _SPACES)}
+_NUMBER_OR_CODE = re.compile(rf"[-+−]?[0-9.,{_SPACES}]+(?:[eE][-+]?[0-9]+)?")
+_SPREADSHEET_FORM = re.compile(r"#[A-Z/0]+[!?]|\([\d.,]+\)|[\d.,]+-")
 
 
 def typed(
@@ -29,6 +31,7 @@ def typed(
     result: dict[str, list[Any]] = {}
     for column, cells in table.items():
         if not marks[column]:
+            _refuse_strays(dict(zip(lines, cells, strict=True)), column, name)
             result[column] = cells
             continue
         mark = _mark(cells, marks[column], certain, delimiter)
@@ -46,6 +49,20 @@ def typed(
             if isinstance(number, float) and math.isinf(number):
                 raise LabError(f"has an infinite number in the column `{column}`.", name, line)
     return result
+
+
+def _refuse_strays(cells: dict[int, str], column: str, name: str) -> None:
+    """A few odd cells would turn a whole column of numbers into text, and nobody would notice."""
+    present = [line for line, cell in cells.items() if cell.lower() not in _MISSING]
+    strays = [line for line in present if not _NUMBER_OR_CODE.fullmatch(cells[line])]
+    from_spreadsheet = all(_SPREADSHEET_FORM.fullmatch(cells[line]) for line in strays)
+    if 0 < len(strays) < len(present) and (from_spreadsheet or len(strays) <= len(present) / 50):
+        raise LabError(
+            f"has a cell that is no plain number in the column `{column}`, whose other cells are. "
+            "Correct or empty it. If the column is meant as text, use JSON Lines.",
+            name,
+            strays[0],
+        )
 
 
 def _possible_marks(cells: list[str]) -> set[str]:

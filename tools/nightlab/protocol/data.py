@@ -136,8 +136,8 @@ def _rows(records: list[Json], data: Data) -> list[Row]:
 
 
 def _fingerprint(record: Json, target: str) -> str:
-    content = _without(record, target)
-    return _digest({k: _canonical(v) for k, v in content.items() if v not in (None, "")})
+    content = sorted(_without(record, target).items(), key=lambda cell: cell[0].casefold())
+    return _digest([(k.casefold(), _canonical(v)) for k, v in content if v not in (None, "")])
 
 
 def _canonical(value: object) -> object:

@@ -26,6 +26,7 @@ from nightlab.record import files
 from nightlab.record.strict_json import Json
 
 MAX_CHARACTERS = 2**18
+MAX_CRITERION = 5000
 MAX_EXPERIMENTS = 100
 
 
@@ -169,6 +170,11 @@ def _check_hypotheses(protocol: Protocol) -> None:
             check_hypothesis(protocol, str(entry["hypothesis"]), protocol.place_of(name))
     gated = {entry.get("hypothesis") for entry in protocol.spelled.values() if "gate" in entry}
     for label, hypothesis in protocol.hypotheses.items():
+        if len(hypothesis.criterion) > MAX_CRITERION:
+            message = (
+                f"{label}'s criterion is longer than {MAX_CRITERION:,} characters. Shorten it."
+            )
+            raise LabError(message, protocol.name, hypothesis.line)
         if label not in gated and not thresholds.read(hypothesis.criterion):
             raise LabError(
                 f"{label} has no number to clear in Success criteria. Write one in digits, as in "

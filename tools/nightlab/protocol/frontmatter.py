@@ -16,6 +16,7 @@ from nightlab.record.strict_json import MAX_DEPTH, Json
 MAX_CHARACTERS = 2**16
 MAX_VALUES = 10_000
 
+_TOO_MUCH = f"has more than {MAX_DEPTH} levels or {MAX_VALUES:,} values in its frontmatter."
 _TAG = "tag:yaml.org,2002:"
 _JSON_TAGS = {_TAG + name for name in ("null", "bool", "int", "float", "str", "seq", "map")}
 _BRACES = 'Quote a command that holds braces, as in "python train.py --seed {seed}".'
@@ -37,6 +38,8 @@ def read(lines: list[str], name: str) -> tuple[Json, Place, int]:
     text = "\n" * (start + 1) + "\n".join(lines[start + 1 : end]) + "\n"
     if len(text) > MAX_CHARACTERS:
         raise LabError(f"has more than {MAX_CHARACTERS // 1024} KB of frontmatter.", name)
+    if re.search(rf"(?:[\[{{]\s*){{{MAX_DEPTH}}}", text):  # the YAML scanner takes seconds on these
+        raise LabError(_TOO_MUCH, name)
     key_lines: dict[Keys, int] = {(): start + 1}
     place = Place(name, key_lines)
     values = _load(text, place, key_lines)
@@ -74,8 +77,7 @@ def _load(text: str, place: Place, key_lines: dict[Keys, int]) -> Any:
 def _survey(node: Node, place: Place, key_lines: dict[Keys, int]) -> None:
     """Note each key's line, and refuse what JSON could not hold. Aliases count in full."""
     if len(place.keys) > MAX_DEPTH or len(key_lines) > MAX_VALUES:
-        message = f"has more than {MAX_DEPTH} levels or {MAX_VALUES} values in its frontmatter."
-        raise LabError(message, place.file, place.line)
+        raise LabError(_TOO_MUCH, place.file, place.line)
     if node.tag in (_TAG + "timestamp", _TAG + "value"):
         node.tag = _TAG + "str"
     if node.tag not in _JSON_TAGS:

@@ -12,12 +12,12 @@ Reading = tuple[int, float]
 """A gate's direction, as 1 for >= and -1 for <=, and its value."""
 
 _HIGHER_IS_BETTER = re.compile(
-    r"\b(acc|accuracy|auc|auroc|f1|precision|recall|reward|throughput|speed|speedup|per|bleu"
+    r"\b(acc|accuracy|auc|auroc|f1|precision|recall|reward|throughput|speed|speedup|score|bleu"
     r"|rouge|pass|solved|success|r2)\b"
 )
 _LOWER_IS_BETTER = re.compile(
     r"\b(loss|err|errors?|mae|mse|rmse|mape|bpb|nll|ppl|perplexity|wer|latency|time|runtime"
-    r"|duration|ms|s|sec|seconds|cost|usd|memory|regret)\b"
+    r"|duration|ms|s|sec|seconds|cost|usd|memory|regret|brier|fid)\b"
 )
 _SECONDS = {"ms": 0.001, "s": 1.0, "sec": 1.0, "seconds": 1.0, "min": 60.0, "minutes": 60.0}
 
@@ -39,6 +39,8 @@ def bears_out(criterion: str, gate: Gate, metric: str, *, control: bool) -> bool
 
 def _better(metric: str) -> set[int]:
     """The way in which a metric improves: both ways, unless its name tells."""
+    if re.search(r"\bper (s|sec|second)$", metric):
+        return {1}
     higher, lower = _HIGHER_IS_BETTER.search(metric), _LOWER_IS_BETTER.search(metric)
     if bool(higher) == bool(lower):
         return {1, -1}
@@ -75,7 +77,8 @@ def _changes(threshold: Threshold, metric: str) -> set[tuple[int, int]]:
     if threshold.margin:
         return {(-sign, sign) for sign in worse}
     capped = threshold.bound == "most"
-    unsaid = worse if capped else better
+    # Where neither the words nor the metric's name give a direction, "at least 2" is literal.
+    unsaid = worse if capped else {max(better)}
     if re.search(r"difference|minus|delta|Δ|δ|\s[-−]\s", threshold.clause):
         unsaid = unsaid | {1}
     moves = {"up": {1}, "down": {-1}, "better": better, "worse": worse, None: unsaid}

@@ -113,7 +113,7 @@ def _header(text: io.StringIO, data: Data) -> tuple[str, int, list[str]]:
         if sum(map(bool, cells)) > 1
     ]
     for line, _, delimiter, cells in sorted(tops):
-        if data.target in cells:
+        if data.target.casefold() in map(str.casefold, cells):
             return delimiter, line, cells
     if not tops:
         raise LabError("needs a header row with the target and another column.", data.path)
@@ -135,7 +135,10 @@ def _named_columns(
     header: list[str], rows: list[list[str]], line: int, data: Data
 ) -> dict[str, list[str]]:
     table: dict[str, list[str]] = {}
-    for index, name in enumerate(header):
+    named = (data.target, data.group, data.order)
+    respelled = {name.casefold(): name for name in named if name and name not in header}
+    for index, written in enumerate(header):
+        name = respelled.get(written.casefold(), written)
         cells = [row[index] for row in rows]
         if name in table:
             raise LabError(f"has two columns named `{name}`. Rename one.", data.path, line)

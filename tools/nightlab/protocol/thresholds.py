@@ -59,7 +59,7 @@ _MOVE = re.compile(
     r"|(?P<up>higher|more|greater|larger|longer|above|increas\w+|rais\w+|ris(?:e|es|ing)|grows?"
     r"|exceeds?|lifts?|boosts?|adds?|up|overhead)"
     r"|(?P<down>lower\w*|less|fewer|smaller|shorter|below|under|decreas\w+|reduc\w+|drop(?:s|ping)?"
-    r"|falls?|cuts?|shrinks?|declines?|saves?|down))\b"
+    r"|falls?|cuts?|shrinks?|declines?|saves?|down))\b(?! (?:bound|end|limit|confidence))"
 )
 _COMPARED_WITH = re.compile(r"\b(?:than|the|on|over|against|with|vs|versus|to|when|for)\b")
 

@@ -120,7 +120,9 @@ _WORD = _shaped(
     r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", "one word of up to 40 ASCII letters, digits, - and _"
 )
 _PROJECT = _shaped(r"\w[\w.-]{0,79}", "one word of up to 80 letters, digits, dots, - and _")
-_METRIC = _shaped(r"\w[\w.@^+-]{0,63}", "one word of up to 64 letters, digits and _ . @ ^ + -")
+_METRIC = _shaped(
+    r"\w[\w.@^+-]{0,63}(?<!\.)", "one word of up to 64 letters, digits and _ . @ ^ + -"
+)
 _VARIABLE = _shaped(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name alone. Its value goes in .env")
 Word = Annotated[Text, AfterValidator(_WORD)]
 ProjectId = Annotated[Text, AfterValidator(_PROJECT)]

@@ -1,0 +1,105 @@
+import dataclasses
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from nightlab.contract import layout
+from nightlab.contract.errors import LabError
+from nightlab.contract.phases import PHASES
+from nightlab.protocol import conf
+
+REPOSITORY = Path(__file__).parents[2]
+SHIPPED = (REPOSITORY / layout.CONF).read_text()
+
+
+@pytest.fixture
+def load(tmp_path):
+    (tmp_path / ".claude/prompts").mkdir(parents=True)
+    for phase in PHASES:
+        (tmp_path / layout.prompt(phase)).touch()
+
+    def load(text):
+        (tmp_path / layout.CONF).write_bytes(text.encode())
+        return conf.load(tmp_path)
+
+    return load
+
+
+def test_the_shipped_file_shows_the_real_defaults(load):
+    shipped = load(SHIPPED)
+    assert (shipped.model("init"), shipped.agent_for("init")) == ("opus", "claude")
+    assert (shipped.max_turns, shipped.warnings) == (150, [])
+    uncommented = load(re.sub(r"(?m)^# (?=\w+=)", "", SHIPPED))
+    assert len(uncommented.values) > len(shipped.values)
+    assert dataclasses.replace(uncommented, values=shipped.values) == shipped
+
+
+def test_appended_lines_win(load):
+    read = load(
+        SHIPPED + "agent=builtin\nagent.build=codex\nbuild=\nmax_turns=0\nbackoff_sec=0.5\n"
+    )
+    assert [read.agent_for(phase) for phase in ("init", "build")] == ["builtin", "codex"]
+    assert (read.model("build"), read.max_turns, read.backoff_sec) == (None, None, 0.5)
+    assert read.values["backoff_sec"] == "0.5"
+
+
+def test_lines_as_people_type_them(load):
+    command = """sh -c 'echo "a=b" # c'"""
+    read = load(f'\ufeff Agent = "Command" # why\r\n\r\nPUSH=Yes\r\nagent_command={command} \r\n')
+    assert (read.agent, read.push, read.agent_command) == ("command", True, command)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("max_turn=3", "loop.conf:2: `max_turn` is not a known key. Did you mean `max_turns`?"),
+        ("push: true", "loop.conf:2: is not a `key=value` line"),
+        ("push=maybe", "loop.conf:2: `push` must be true or false"),
+        ("backoff_sec=30s", "plain number"),
+        ("watch_poll_sec=0", "above 0"),
+        ("max_iterations=1.5", "whole number"),
+        ("init=--help", "one model's name"),
+        ("public_url=lab.example", "starts with http"),
+        ("sandbox=podman", "one of auto, process"),
+        ("agent.pilot=claude", "no model for the pilot phase"),
+        ("agent.pilot=command", "Add `agent_command="),
+    ],
+)
+def test_a_faulty_line_is_named(load, line, message):
+    with pytest.raises(LabError, match=re.escape(message)):
+        load(f"agent=builtin\n{line}\n")
+
+
+def test_only_the_builtin_agent_needs_no_prompt(load, tmp_path):
+    (tmp_path / layout.prompt("pilot")).unlink()
+    assert load("agent=codex\nagent.pilot=builtin").model("init") is None
+    with pytest.raises(LabError, match=r"pilot\.md: is missing"):
+        load("agent=codex")
+
+
+def test_warnings(load):
+    check_in, wrong_family = load("agent=codex\nsupervise=haiku\ninit=opus").warnings
+    assert check_in == ".claude/loop.conf:2: `supervise` is ignored: no model watches a trial."
+    assert "`opus` is a Claude model" in wrong_family
+
+
+def test_dotenv(tmp_path):
+    assert conf.read_dotenv(tmp_path) == {}
+    (tmp_path / ".env").write_bytes("\ufeffexport A = 'é #1' # note\r\n\r\nB=\r\n".encode())
+    assert conf.read_dotenv(tmp_path) == {"A": "é #1", "B": ""}
+
+
+@pytest.mark.parametrize("line", ["KEY: hunter2", "hunter2", 'KEY="hunter2'])
+def test_a_faulty_dotenv_line_is_named_and_not_quoted(tmp_path, line):
+    (tmp_path / ".env").write_text(f"A=1\n\n{line}\n")
+    with pytest.raises(LabError, match=r"^\.env:3: ") as caught:
+        conf.read_dotenv(tmp_path)
+    assert "hunter2" not in str(caught.value)
+
+
+def test_it_imports_only_the_standard_library():
+    code = "import nightlab.protocol.conf"
+    subprocess.run([sys.executable, "-S", "-c", code], cwd=REPOSITORY / "tools", check=True)

@@ -1,0 +1,93 @@
+import pytest
+
+from nightlab.protocol.criteria import unheld
+from nightlab.protocol.plan import compile_plan
+from nightlab.protocol.readings import bears_out
+from nightlab.protocol.schema import Gate
+from support.protocol_texts import CRITERION, EXPERIMENT, line_of, parse, spec_for, text
+
+# A criterion, its metric, and the gate that it means: a difference, a ratio or a level.
+MEANINGS = [
+    ("at least 2 points higher than the control", "accuracy", "difference >= 0.02"),
+    ("Accuracy improves by ≥ 2%.", "accuracy", "difference >= 0.02"),
+    ("treatment − control >= 0.02 over 5 seeds (p < 0.05)", "accuracy", "difference >= 0.02"),
+    ("GO if the gain is +2pp; NO-GO if it is below 2pp", "accuracy", "difference >= 0.02"),
+    ("Refuted if the gain is less than 2 points.", "accuracy", "difference >= 0.02"),
+    ("beats the baseline by a margin of 0,02", "f1", "difference >= 0.02"),
+    ("The smaller model with no dropout is at least 2 points better", "f1", "difference >= 0.02"),
+    ("top-1 rises by 2 percentage points or more", "top1", "difference >= 0.02"),
+    ("the 95% interval's lower bound exceeds +0.02", "accuracy", "difference >= 0.02"),
+    ("The lower bound of the difference is above 0.02", "accuracy", "difference >= 0.02"),
+    ("accuracy gains 2 points, and latency grows by at most 1%", "accuracy", "difference >= 0.02"),
+    ("a gap of at least 0.02", "mystery", "difference >= 0.02"),
+    ("improves by 50", "tokens_per_s", "difference >= 50"),
+    ("more than 1,000 steps longer", "steps", "difference >= 1000"),
+    ("val_bpb is at least 5e-3 lower", "val_bpb", "difference <= -0.005"),
+    ("MAE improves by at least 0.5", "mae", "difference <= -0.5"),
+    ("the difference is ≤ −0.05", "loss", "difference <= -0.05"),
+    ("accuracy drops by at least 5 points", "accuracy", "difference <= -0.05"),
+    ("at least 100 ms faster", "latency_s", "difference <= -0.1"),
+    ("10% lower", "error", "difference <= -0.1"),
+    ("no more than 1 point lower", "accuracy", "difference >= -0.01"),
+    ("does not drop by more than 1 point", "accuracy", "difference >= -0.01"),
+    ("within 1 point of the larger model", "accuracy", "difference >= -0.01"),
+    ("no worse than the control by more than 0.01", "accuracy", "difference >= -0.01"),
+    ("non-inferior, with a margin of 1 point", "accuracy", "difference >= -0.01"),
+    ("an accuracy loss of at most 1%", "accuracy", "difference >= -0.01"),
+    ("difference ≥ -0.01", "accuracy", "difference >= -0.01"),
+    ("at most 0.1 worse", "rmse", "difference <= 0.1"),
+    ("at least 1.2x faster", "throughput", "ratio >= 1.2"),
+    ("a speedup of 1.2× and no less accurate", "time_ms", "ratio <= 0.833"),
+    ("the ratio is at least 1.2", "speed", "ratio >= 1.2"),
+    ("10% lower", "loss", "ratio <= 0.9"),
+    ("cuts the error by at least 10 percent", "error", "ratio <= 0.9"),
+    ("a 10% reduction", "cost_usd", "ratio <= 0.9"),
+    ("at most 90% of the control's", "latency", "ratio <= 0.9"),
+    ("at most 0.9x the control's", "latency", "ratio <= 0.9"),
+    ("no more than 5% slower", "latency", "ratio <= 1.05"),
+    ("at most 1.5x slower", "latency", "ratio <= 1.5"),
+    ("reaches 90%", "accuracy", "level >= 0.9"),
+    ("must not fall below 0.9", "quality", "level >= 0.9"),
+    ("stays under 100 ms", "latency_ms", "level <= 100"),
+    ("$0.05 or less", "price", "level <= 0.05"),
+]
+
+
+def holds(criterion, metric, of, direction, value):
+    gate = Gate(direction=direction, value=value, of="ratio" if of == "ratio" else "difference")
+    return bears_out(criterion, gate, metric, control=of != "level")
+
+
+@pytest.mark.parametrize(("criterion", "metric", "meaning"), MEANINGS)
+def test_a_criterion_bears_out_its_gate_and_none_near_it(criterion, metric, meaning):
+    of, direction, value = meaning.split()
+    value = float(value)
+    mirrored, flipped = 1 / value if of == "ratio" else -value, {">=": "<=", "<=": ">="}[direction]
+    assert holds(criterion, metric, of, direction, value)
+    for other in [
+        (flipped, value),
+        (direction, mirrored),
+        (flipped, mirrored),
+        (direction, value / 2),
+    ]:
+        assert not holds(criterion, metric, of, *other), other
+
+
+def test_a_guards_number_is_not_the_gates():
+    criterion = "accuracy gains 2 points, and recall drops by at most 1 point"
+    assert not holds(criterion, "accuracy", "difference", ">=", -0.01)
+    assert holds(criterion, "recall", "difference", ">=", -0.01)
+
+
+def test_an_unheld_gate_is_reported_with_the_criterion_and_its_line():
+    protocol = parse(text())
+    easy = parse(text(EXPERIMENT.replace("0.02", "-0.02")))
+    (message,) = unheld(protocol, compile_plan(easy, None, spec_for).experiments)
+    assert f"PROTOCOL.md:{line_of(text(), CRITERION)}" in message
+    assert CRITERION in message
+    assert unheld(protocol, compile_plan(parse(text(EXPERIMENT)), None, spec_for).experiments) == []
+
+
+def test_a_spelled_gate_is_not_held_against_the_prose():
+    easy = parse(text(EXPERIMENT.replace("0.02", "-0.02")))
+    assert unheld(easy, compile_plan(easy, None, spec_for).experiments) == []
