@@ -2,11 +2,12 @@
 
 import os
 import select
-import tempfile
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, cast
 
 import docker
 import psutil
@@ -30,21 +31,26 @@ from nightlab.sandbox.supervisor import (
 )
 
 LABEL = "nightlab.project"
-STDIN = "/run/nightlab-stdin"
-# The container's first process. A line on the attached input asks for SIGTERM. The engine closes
-# that input when the lab goes, and then everything is killed, over and over in case the command
-# has yet to start. The shell's own "Killed" is kept out of the command's output.
+STDIN, DONE = Path("/run/nightlab-stdin"), Path("/run/nightlab-done")
+# The container's first process, which takes orders on the attached input. The engine closes that
+# when the lab goes, which counts as KILL. It kills over and over, in case the command has yet to
+# start. The shell's own "Killed" is kept out of the command's output. At the end it waits to be
+# let go, because the engine drops output that is unread two seconds after a container ends.
 GUARD = f"""
 exec 3<&0 4>&2 2>/dev/null
 (
   trap '' TERM
-  while read _ <&3; do kill -TERM -1; done
+  while read order <&3 && [ "$order" = TERM ]; do kill -TERM -1; done
   while :; do kill -KILL -1; done
 ) >/dev/null 4>&- &
 (exec "$@" <{STDIN} 2>&4 3<&- 4>&-)
-exit $?
+code=$?
+kill -KILL -1
+echo >{DONE} && read _ <&3
+exit $code
 """
 GUARD_PROCESSES = 2
+QUIET_SECONDS = 0.02
 THREADS_PER_PROCESS = 64
 """The kernel's limit counts threads too, so it is only the backstop against a fork bomb."""
 
@@ -71,27 +77,44 @@ class Docker:
     @contextmanager
     def _start(self, launch: Launch) -> Iterator[Running]:
         with ExitStack() as cleanup:
-            # A mount outlives its source's name, so the file is needed only until the start.
-            with _engine_errors(), tempfile.NamedTemporaryFile(prefix="nightlab-") as stdin:
-                stdin.write(launch.stdin)
-                stdin.flush()
+            with _engine_errors():
+                folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="nightlab-")))
+                (folder / STDIN.name).write_bytes(launch.stdin)
+                (folder / DONE.name).touch()
                 client = cleanup.enter_context(closing(_connect()))
-                container = _create(client, launch.image or self._image, launch, stdin.name)
+                container = _create(client, launch.image or self._image, launch, folder)
                 cleanup.callback(_remove, container)
-                streams = dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
-                socket = cleanup.enter_context(closing(container.attach_socket(params=streams)))
+                attached = _Attached(container, launch.limits, folder / DONE.name)
+                cleanup.callback(attached.close)
                 container.start()
-            yield _Attached(container, socket, launch.limits)
+            yield attached
 
 
 class _Attached:
-    def __init__(self, container: Container, socket: Any, limits: Limits) -> None:
-        self._container, self._socket, self._limits = container, socket, limits
+    """Once a container ends, the engine answers nothing about it until its output has been read.
+
+    So the thread that reads never waits for the engine: another asks for readings, and signals
+    go through the guard.
+    """
+
+    def __init__(self, container: Container, limits: Limits, done: Path) -> None:
+        self._container, self._limits, self._done = container, limits, done
+        self._background = ThreadPoolExecutor(1)
+        self._asked: Future[Reading] | None = None
+        self._reading = Reading()
+        streams = dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
+        self._socket = cast(Any, container.attach_socket(params=streams))
         self._poll = select.poll()
-        self._poll.register(socket, select.POLLIN)
+        self._poll.register(self._socket, select.POLLIN)
+
+    def close(self) -> None:
+        self._socket._response.close()  # the socket's own `close` leaves the connection open
+        self._background.shutdown()
 
     def read(self, timeout: float) -> list[tuple[Stream, bytes]] | None:
-        if not self._poll.poll(timeout * 1000):
+        if not self._poll.poll(min(timeout, QUIET_SECONDS) * 1000):
+            if self._is_done():
+                self._tell_guard(b"\n")
             return []
         with _engine_errors():
             number, size = next_frame_header(self._socket)
@@ -102,23 +125,35 @@ class _Attached:
         return [(stream, frame[at : at + CHUNK_BYTES]) for at in range(0, size, CHUNK_BYTES)]
 
     def measure(self, limits: Limits) -> Reading:
-        """Memory is left to the kernel."""
+        """The last answer, which is a poll old. Memory is left to the kernel."""
+        if self._asked is None or self._asked.done():
+            self._reading = self._asked.result() if self._asked else self._reading
+            self._asked = self._background.submit(self._ask_for_reading)
+        return self._reading
+
+    def _ask_for_reading(self) -> Reading:
         # The engine refuses both questions about a container that has just ended.
         with _engine_errors(), suppress(APIError, KeyError, ValueError):
             stats: Any = self._container.stats(stream=False, one_shot=True)
             count = stats["pids_stats"].get("current", 0) - GUARD_PROCESSES
-            if limits.processes is not None and count > limits.processes:  # threads, perhaps
+            if self._limits.processes is not None and count > self._limits.processes:
                 count = len(self._container.top()["Processes"] or ()) - GUARD_PROCESSES
             return Reading(stats["cpu_stats"]["cpu_usage"]["total_usage"] / 1e9, 0, count)
         return Reading()
 
     def terminate(self) -> None:
-        with suppress(OSError):  # it has just ended
-            os.write(self._socket.fileno(), b"\n")
+        self._tell_guard(b"TERM\n")
 
     def kill(self) -> None:
-        with _engine_errors(), suppress(APIError):  # it has just ended
-            self._container.kill()
+        self._tell_guard(b"KILL\n")
+
+    def _is_done(self) -> bool:
+        with _engine_errors():
+            return self._done.stat().st_size > 0
+
+    def _tell_guard(self, line: bytes) -> None:
+        with suppress(OSError):  # it has just ended
+            os.write(self._socket.fileno(), line)
 
     def result(self) -> Exit:
         with _engine_errors():
@@ -127,8 +162,9 @@ class _Attached:
         state = self._container.attrs["State"]
         if state["OOMKilled"]:  # even with exit 0, when the victim was a child
             return out_of_memory(self._limits)
-        if state["Error"]:
-            raise SandboxFailure(f"Docker says: {state['Error']}")
+        if not self._is_done():
+            cause = state["Error"] or f"status {state['ExitCode']}"
+            raise SandboxFailure(f"The container ended before its command did: {cause}")
         return Exit("exited", state["ExitCode"], 0)
 
 
@@ -158,7 +194,7 @@ def _remove(container: Container) -> None:
         container.remove(force=True, v=True)
 
 
-def _create(client: docker.DockerClient, image: str, launch: Launch, stdin: str) -> Container:
+def _create(client: docker.DockerClient, image: str, launch: Launch, folder: Path) -> Container:
     try:
         return client.containers.create(
             image,
@@ -175,7 +211,7 @@ def _create(client: docker.DockerClient, image: str, launch: Launch, stdin: str)
             cap_drop=["ALL"],
             security_opt=["no-new-privileges"],
             **_environment(launch),
-            **_file_system(launch, stdin),
+            **_file_system(launch, folder),
             **_limits(launch.limits),
         )
     except ImageNotFound:
@@ -195,9 +231,10 @@ def _environment(launch: Launch) -> dict[str, Any]:
     return {"environment": env, "device_requests": [request]}
 
 
-def _file_system(launch: Launch, stdin: str) -> dict[str, Any]:
+def _file_system(launch: Launch, folder: Path) -> dict[str, Any]:
     tmpfs = {"scratch": "rw,exec,mode=1777", "hidden folder": "ro,mode=755"}
-    layers = [*stack(launch), Layer("read", Path(STDIN), Path(stdin))]
+    guards = [Layer("read", STDIN, folder / STDIN.name), Layer("write", DONE, folder / DONE.name)]
+    layers = [*stack(launch), *guards]
     return {
         "tmpfs": {str(layer.target): tmpfs[layer.kind] for layer in layers if layer.kind in tmpfs},
         "mounts": [_bind(layer) for layer in layers if layer.kind not in tmpfs],
