@@ -30,7 +30,8 @@ sandbox.run(launch, lambda stream, chunk: os.write(1, chunk), lambda usage: None
 
 
 @pytest.fixture
-def driver(sh):
+def driver(sh, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))  # for what a killed lab leaves there
     project = uuid.uuid4().hex
 
     def start(script, *delay):
