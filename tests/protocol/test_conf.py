@@ -10,6 +10,7 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.phases import PHASES
 from nightlab.protocol import conf
+from nightlab.record.dotenv import read_dotenv
 
 REPOSITORY = Path(__file__).parents[2]
 SHIPPED = (REPOSITORY / layout.CONF).read_text()
@@ -87,16 +88,16 @@ def test_warnings(load):
 
 
 def test_dotenv(tmp_path):
-    assert conf.read_dotenv(tmp_path) == {}
+    assert read_dotenv(tmp_path) == {}
     (tmp_path / ".env").write_bytes("\ufeffexport A = 'é #1' # note\r\n\r\nB=\r\n".encode())
-    assert conf.read_dotenv(tmp_path) == {"A": "é #1", "B": ""}
+    assert read_dotenv(tmp_path) == {"A": "é #1", "B": ""}
 
 
 @pytest.mark.parametrize("line", ["KEY: hunter2", "hunter2", 'KEY="hunter2'])
 def test_a_faulty_dotenv_line_is_named_and_not_quoted(tmp_path, line):
     (tmp_path / ".env").write_text(f"A=1\n\n{line}\n")
     with pytest.raises(LabError, match=r"^\.env:3: ") as caught:
-        conf.read_dotenv(tmp_path)
+        read_dotenv(tmp_path)
     assert "hunter2" not in str(caught.value)
 
 

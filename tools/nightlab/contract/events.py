@@ -46,6 +46,7 @@ _ACTIVITY = (
     "project.adopted", "status.set", "phase.held", "plan.set", "data.split", "code.changed",
     "code.approved", "audit.found", "job.requested", "job.done", "run.sealed", "units.drawn",
     "run.abandoned", "findings.revised", "decision.proposed", "document.written",
+    "review.done",
 )  # fmt: skip
 EVENT_TYPES = {
     **dict.fromkeys(_NEWS, "news"),
@@ -61,4 +62,5 @@ MILESTONES = frozenset({
     *_NEWS, "project.adopted", "plan.set", "data.split", "code.changed", "code.approved",
     "audit.found", "gate.overridden", "gate.resolved", "run.sealed", "units.drawn",
     "run.abandoned", "findings.revised", "decision.proposed", "document.written",
+    "review.done",
 })  # fmt: skip

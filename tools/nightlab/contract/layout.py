@@ -1,5 +1,7 @@
 """Where things live in a project. Every path here is relative to its root."""
 
+from collections.abc import Iterable
+
 STATE = "state.json"
 EVENTS = "events.jsonl"
 PROTOCOL = "PROTOCOL.md"
@@ -22,7 +24,11 @@ DOTENV = ".env"
 # Git-ignored. The project carries on when either is deleted.
 SCRATCH = ".lab"
 DRAFTS = "drafts"
-OPEN_ROWS = "drafts/open-rows.jsonl"
+OPEN_ROWS = f"{DRAFTS}/open-rows.jsonl"
+EXPLORATORY_OUTPUTS = f"{SCRATCH}/out/exploratory"
+SEALED_OUTPUTS = f"{SCRATCH}/out/sealed"
+WATCHES = f"{SCRATCH}/watch"
+WORK = f"{SCRATCH}/work"
 
 # What the lab alone writes, at the top of the project.
 RECORD = (STATE, EVENTS, PLAN, LEDGER, REPORT, CLAIMS, MANIFEST, REVISIONS, RUNS)
@@ -59,6 +65,6 @@ def trial(run_number: int, trial_id: str) -> str:
     return f"{run(run_number)}/trials/{trial_id}"
 
 
-def within(path: str, folders: "tuple[str, ...] | list[str]") -> bool:
+def within(path: str, folders: Iterable[str]) -> bool:
     """Whether `path` is one of `folders` or lies under one."""
     return any(path == folder or path.startswith(f"{folder}/") for folder in folders)

@@ -1,6 +1,5 @@
-"""loop.conf and .env: how the loop runs. Quick commands read these, so imports stay light."""
+"""loop.conf: how the loop runs. Quick commands read it, so imports stay light."""
 
-import io
 import math
 import re
 from collections.abc import Callable, Iterator
@@ -197,20 +196,3 @@ def _warnings(conf: Conf, lines: dict[str, int]) -> Iterator[str]:
                 f"{layout.CONF}:{lines[phase]}: codex runs the {phase} phase, but `{model}` is a "
                 "Claude model. Name one of codex's, or delete the line for its default."
             )
-
-
-def read_dotenv(root: Path) -> dict[str, str]:
-    """The variables in the project's .env, if it has one. No message quotes the file."""
-    if not (root / layout.DOTENV).is_file():
-        return {}
-    from dotenv import dotenv_values
-    from dotenv.parser import parse_stream
-
-    text = files.read_text(root / layout.DOTENV, layout.DOTENV)
-    for binding in parse_stream(io.StringIO(text)):
-        written = binding.original.string
-        if binding.error or "\0" in written or (binding.key and binding.value is None):
-            # A binding starts at the blank lines before it.
-            line = binding.original.line + written.count("\n", 0, -len(written.lstrip()))
-            raise LabError("is not a NAME=value line. Check its = and quotes.", layout.DOTENV, line)
-    return {key: value or "" for key, value in dotenv_values(stream=io.StringIO(text)).items()}

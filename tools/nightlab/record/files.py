@@ -1,5 +1,6 @@
 """Reading files that others wrote, and writing files that must survive a crash."""
 
+import errno
 import hashlib
 import os
 import stat
@@ -40,20 +41,38 @@ def read_text(path: Path, name: str | None = None) -> str:
         raise LabError(f"cannot be read: {error.strerror}.", name or path) from None
 
 
-def open_untrusted(root: Path, relative: str | Path) -> BinaryIO:
-    """Open a file under a folder that a session or a trial could write.
+def _open_plain(root: Path, relative: str | Path, flags: int) -> int:
+    """The lab can reach more than a session or a trial, so it follows none of their links.
 
-    The lab can read more than they can, so it follows none of their links, and it does not wait
-    on their pipes. A missing file raises FileNotFoundError.
+    Each step opens a name in the folder opened before, so a link swapped in meanwhile fails too.
     """
-    path = root.resolve() / relative
-    if path.resolve() != path:
-        raise LabError("is a link, which the lab does not follow. Write a plain file.", relative)
-    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+    *folders, name = Path(relative).parts
+    descriptor = os.open(root, os.O_RDONLY)
+    try:
+        for part, how in [*((folder, os.O_RDONLY) for folder in folders), (name, flags)]:
+            inner = os.open(part, how | os.O_NOFOLLOW | os.O_NONBLOCK, 0o644, dir_fd=descriptor)
+            os.close(descriptor)
+            descriptor = inner
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            raise OSError(errno.EISDIR, "")
+    except OSError as error:
         os.close(descriptor)
-        raise LabError("is not a plain file.", relative)
-    return os.fdopen(descriptor, "rb")
+        if error.errno in (errno.ELOOP, errno.EISDIR, errno.ENOTDIR, errno.ENXIO):
+            message = "is a link or no plain file, and the lab follows no link. Write a plain file."
+            raise LabError(message, relative) from None
+        raise
+    return descriptor
+
+
+def open_untrusted(root: Path, relative: str | Path) -> BinaryIO:
+    """Open a file that a session or a trial could write. A missing one raises FileNotFoundError."""
+    return os.fdopen(_open_plain(root, relative, os.O_RDONLY), "rb")
+
+
+def append_untrusted(root: Path, relative: str, content: bytes) -> None:
+    flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
+    with os.fdopen(_open_plain(root, relative, flags), "ab") as file:
+        file.write(content)
 
 
 def read_untrusted(root: Path, relative: str) -> str:

@@ -45,7 +45,8 @@ def check_feed(root: Path) -> dict[str, tuple[str, int]]:
     git = Git(root)
     committed = states.decode(git.read("HEAD", layout.STATE) or b"") if git.exists else None
     ends = {end["seq"]: end["head"] for end in (stored, committed) if end}
-    state, digests, number = states.blank(), {}, 0
+    digests: dict[str, tuple[str, int]] = {}
+    state, number = states.blank(), 0
     for number, line in enumerate(source.lines(), 1):
         event = feed.parse(line)
         if (fault := _broken_link(event, state, source)) or event is None:
@@ -80,6 +81,8 @@ def file_problems(view: View, digests: dict[str, tuple[str, int]]) -> Iterator[s
     """Evidence that was edited, removed or added, in the order in which it was recorded."""
     root = view.root
     for path, (digest, seq) in digests.items():
+        if path == layout.PROTOCOL:
+            continue  # the owner's to edit: its frozen revisions are the evidence
         if (root / path).is_symlink() or not (root / path).is_file():
             yield f"{path}: was removed. Event {seq} wrote it."
         elif files.sha256_of(root / path) != digest:

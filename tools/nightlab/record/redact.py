@@ -1,6 +1,5 @@
 """Keeping secrets out of a record in which everything is public."""
 
-import io
 import os
 import re
 from collections.abc import Mapping
@@ -9,6 +8,7 @@ from typing import Any
 
 from nightlab.contract import layout
 from nightlab.record import files
+from nightlab.record.dotenv import read_dotenv
 
 MARKER = "[REDACTED]"
 SHORTEST_SECRET = 6
@@ -21,17 +21,6 @@ _SHAPES = (
     r"|AKIA[A-Z0-9]{12,})"
 )
 _SECRET_NAME = re.compile(r"(API_KEY|ACCESS_KEY|TOKEN|SECRET|PASSWORD)$|^LAB_NOTIFY$")
-
-
-def dotenv(root: Path) -> dict[str, str]:
-    """The variables in the project's `.env`."""
-    if not (root / layout.DOTENV).is_file():
-        return {}
-    from dotenv import dotenv_values
-
-    text = files.read_text(root / layout.DOTENV, layout.DOTENV)
-    values = dotenv_values(stream=io.StringIO(text), interpolate=False)
-    return {name: value for name, value in values.items() if value is not None}
 
 
 def _listed_names(root: Path) -> set[str]:
@@ -51,7 +40,7 @@ class Redactor:
         listed = _listed_names(root)
         exported = [(n, v) for n, v in os.environ.items() if n in listed or _SECRET_NAME.search(n)]
         # A model's name is provenance, and the record must be able to show it.
-        filed = [(n, v) for n, v in dotenv(root).items() if n in listed or "MODEL" not in n]
+        filed = [(n, v) for n, v in read_dotenv(root).items() if n in listed or "MODEL" not in n]
         return cls({value.strip(): name for name, value in exported + filed})
 
     def text(self, text: str) -> str:

@@ -29,6 +29,8 @@ class Memory(TypedDict):
     approvals: list[str]
     """Digests that the owner has approved, and that nothing has used yet."""
     jobs: list[Json]
+    running: list[str]
+    """The open trials that the lab itself runs."""
     laps: int
     failed_in_a_row: int
     spend: dict[str, float]
@@ -56,7 +58,7 @@ class State(TypedDict):
 def blank() -> State:
     memory = Memory(
         run_offset=0, milestones={}, agents=[], session=None, turn="session", held=[], gate=None,
-        approvals=[], jobs=[], laps=0, failed_in_a_row=0, spend=dict.fromkeys(SPEND_KEYS, 0),
+        approvals=[], jobs=[], running=[], laps=0, failed_in_a_row=0, spend=dict.fromkeys(SPEND_KEYS, 0),
         last_metric={},
     )  # fmt: skip
     return State(
@@ -114,11 +116,13 @@ def _created(state: State, event: Event) -> None:
     data = event["data"]
     state["project"], state["kind"] = data["project"], data["kind"]
     state["revision"] = data["revision"]
+    # `lab init --force` starts the first run again.
+    state.update({"phase": "init", "status": "running", "awaiting": None})
+    state["lab"].update({"gate": None, "jobs": [], "turn": "session", "held": []})
 
 
 def _revised(state: State, event: Event) -> None:
     state["revision"] = event["data"]["revision"]
-    _use_approval(state, event)
 
 
 def _entered(state: State, event: Event) -> None:
@@ -167,11 +171,14 @@ def _session_ended(state: State, event: Event) -> None:
 
 def _launched(state: State, event: Event) -> None:
     state["active_trials"].append(event["data"]["trial"])
+    if "purpose" in event["data"]:
+        state["lab"]["running"].append(event["data"]["trial"])
 
 
 def _trial_done(state: State, event: Event) -> None:
     memory, data = state["lab"], event["data"]
     state["active_trials"].remove(data["trial"])
+    memory["running"] = [trial for trial in memory["running"] if trial != data["trial"]]
     _spend(state, data)
     if data.get("status") == "failed":
         memory["failed_in_a_row"] += 1
@@ -203,7 +210,7 @@ def _gate_resolved(state: State, event: Event) -> None:
     memory, data = state["lab"], event["data"]
     approved = data["decision"] == "approved" and data.get("digest") is not None
     state["status"], state["awaiting"] = "running", None
-    memory.update({"gate": None, "turn": "session"})
+    memory.update({"gate": None, "turn": "session", "held": []})
     if approved:
         memory["approvals"].append(data["digest"])
     if approved and data["gate_type"] in ("revision_approval", "conclude_approval"):

@@ -15,6 +15,7 @@ from nightlab.record import files, ledger
 from nightlab.record import state as states
 from nightlab.record.git import Git, GitError
 from nightlab.record.redact import Redactor
+from nightlab.record.staging import Staging
 from nightlab.record.transaction import Transaction
 from nightlab.record.view import DIVERGED, View
 
@@ -27,6 +28,11 @@ BATCH_SECONDS = 30
 def private_folder(git: Git) -> Path:
     """For what concerns this clone alone, and must outlive `.lab/`. No session sees it."""
     return git.folder / "nightlab"
+
+
+def address_file(git: Git) -> Path:
+    """Where the lock's holder names the socket on which it takes the owner's commands."""
+    return private_folder(git) / "socket"
 
 
 def _warn(message: str) -> None:
@@ -45,8 +51,16 @@ class Record(View):
     def redactor(self) -> Redactor:
         return Redactor.for_project(self.root)
 
+    @cached_property
+    def _staging(self) -> Staging:
+        return Staging(self.root, private_folder(self.git) / "staging")
+
     def repair(self) -> None:
         """Finish or undo whatever a crash left half done."""
+        if self._staging.leftovers():
+            self._staging.install(self.events(self.stored["offset"] if self.stored else 0))
+            for unrecorded in self._staging.leftovers():
+                unrecorded.unlink()
         torn = self.feed.size() > self._state["offset"]
         no_ledger = self.started and not (self.root / layout.LEDGER).exists()
         if not (torn or no_ledger or (self.started and self.stored != self._state)):
@@ -95,16 +109,12 @@ class Record(View):
             raise LabError(DIVERGED, layout.EVENTS)
         if self.feed.size() > self._state["offset"]:
             self._set_tail_aside()
-        # Files first: an event never names a file that is not there.
-        for path, content in transaction.files.items():
-            target = self.root / path
-            if target.parent.resolve() != self.root.resolve() / Path(path).parent:
-                raise LabError("lies behind a link, which the lab does not follow.", path)
-            files.replace(target, content)
+        events = [event for _, event in transaction.events]
+        self._staging.add(transaction.files)
         self.feed.append(b"".join(line + b"\n" for line in transaction.lines))
         self._state = transaction.state
+        self._staging.install(events)
         self._save_state()
-        events = [event for _, event in transaction.events]
         self._tell(events, [layout.EVENTS, layout.STATE, *transaction.files])
 
     def _save_state(self) -> None:

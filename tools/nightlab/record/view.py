@@ -75,14 +75,14 @@ class View:
     def this_run(self, *types: str) -> list[Event]:
         """The current run's events of these types, or of all types."""
         begin, published = self.state["lab"]["run_offset"], self._state["offset"]
-        start, end, events = self._cached_run
-        if start != begin:
-            end, events = begin, []
-        events = events + list(self.feed.events(end, published))
-        self._cached_run = (
-            (begin, max(begin, published), events) if begin <= published else (0, 0, [])
-        )
-        events = events + list(self.events(max(begin, published)))
+        events: list[Event] = []
+        if begin < published:
+            start, end, events = self._cached_run
+            if start != begin:
+                end, events = begin, []
+            events = [*events, *self.feed.events(end, published)]
+            self._cached_run = (begin, published, events)
+        events = [*events, *self.events(max(begin, published))]
         return [event for event in events if not types or event["type"] in types]
 
     def milestones(self, *types: str, run: int | None = None) -> list[Event]:
@@ -91,6 +91,10 @@ class View:
         offsets = sorted(offset for name in types for offset in index.get(name, ()))
         events = (next(self.events(offset)) for offset in offsets)
         return [event for event in events if run is None or event["run"] == run]
+
+    def offset_of(self, milestone: Event) -> int:
+        offsets = self.state["lab"]["milestones"][milestone["type"]]
+        return next(at for at in offsets if next(self.events(at))["seq"] == milestone["seq"])
 
     def latest(self, *types: str, run: int | None = None) -> Event | None:
         return next(reversed(self.milestones(*types, run=run)), None)
@@ -110,8 +114,8 @@ class View:
             raise LabError(message, path)
         return content
 
-    def read_json(self, event: Event) -> Any:
-        return json.loads(self.read(event))
+    def read_json(self, event: Event, path: str | None = None) -> Any:
+        return json.loads(self.read(event, path))
 
 
 def _newer(version: str) -> bool:

@@ -1,0 +1,66 @@
+"""The code that trials run: committed to git, and named by the id of its tree."""
+
+import os
+from collections.abc import Sequence
+
+from nightlab.contract import layout
+from nightlab.record.store import Record
+
+MAX_FILE_BYTES = 10 * 2**20
+
+NOT_CODE = (*layout.RECORD, *layout.NOTEBOOKS, layout.PROTOCOL, ".claude")
+
+
+def tree(record: Record, commit: str = "HEAD") -> str:
+    """The committed project without its record, so the id changes only when the code does."""
+    return record.git.tree_without(commit, NOT_CODE)
+
+
+def _objection(record: Record, path: str) -> str | None:
+    file = record.root / path
+    if path.endswith("/"):
+        return f"{path}: is a git repository, whose files git would leave out. Delete {path}.git."
+    if file.is_symlink() or not file.is_file():
+        return None
+    if file.stat().st_size > MAX_FILE_BYTES:
+        return (
+            f"{path}: is larger than {MAX_FILE_BYTES // 2**20} MB. "
+            "Delete it, or list it in a .gitignore beside it."
+        )
+    if found := record.redactor.find(file.read_bytes().decode(errors="replace")):
+        line, what = found
+        return f"{path}:{line}: holds {what}, and all that the lab commits is public. Take it out."
+    return None
+
+
+def uncommitted(record: Record, within: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The changed files under these paths that may be committed, and why the others may not."""
+    if not within:
+        return [], []
+    staged = [path for path in record.git.staged() if layout.within(path, within)]
+    problems = [
+        f"{path}: is staged, and the lab never commits staged work. Commit it, or unstage it."
+        for path in staged
+    ]
+    fit = []
+    for path in record.git.changed(*within):
+        if objection := _objection(record, path):
+            problems.append(objection)
+        elif path not in staged:
+            fit.append(path)
+    return fit, problems
+
+
+def commit(record: Record, within: Sequence[str], message: str) -> list[str]:
+    """Commit the changes under these paths. Returns why any were left out."""
+    with record.mutex:
+        fit, problems = uncommitted(record, within)
+        if not record.commit(message, fit):
+            problems.append("git refused a commit. If no git is running, delete .git/index.lock.")
+    return problems
+
+
+def differing(record: Record, commit: str, within: Sequence[str]) -> list[str]:
+    """The files under these paths that are not as they were in a commit."""
+    tracked = record.git.paths("diff", "--name-only", "--no-renames", commit, "--", *within)
+    return sorted({*tracked, *record.git.changed(*within)}, key=os.fsencode)

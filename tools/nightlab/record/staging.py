@@ -1,0 +1,39 @@
+"""Files wait here until their events are on disk, so a crash leaves both or neither."""
+
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from nightlab.contract.errors import LabError
+from nightlab.contract.events import Event
+from nightlab.record import files
+
+
+class Staging:
+    def __init__(self, root: Path, folder: Path) -> None:
+        self._root = root.resolve()
+        self._folder = folder
+
+    def _place(self, path: str, digest: str) -> Path:
+        return self._folder / files.sha256(f"{path} {digest}".encode())
+
+    def add(self, contents: Mapping[str, bytes]) -> None:
+        for path, content in contents.items():
+            parent = (self._root / path).parent
+            if parent.resolve() != parent or (self._root / path).is_dir():
+                raise LabError("is a folder, or lies behind a link. Move that away.", path)
+            files.replace(self._place(path, files.sha256(content)), content)
+
+    def install(self, events: Iterable[Event]) -> None:
+        """Move these events' files into the project."""
+        for event in events:
+            for path, digest in event.get("files", {}).items():
+                if (waiting := self._place(path, digest)).exists():
+                    target = self._root / path
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    if target.is_symlink():
+                        target.unlink()
+                    shutil.move(waiting, target)
+
+    def leftovers(self) -> list[Path]:
+        return list(self._folder.glob("*"))
