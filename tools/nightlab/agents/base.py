@@ -12,6 +12,7 @@ Status = Literal[
     "overloaded",  # back off, then try again
     "unusable",  # a bad key, no credit, an unknown model, hooks that did not run: no use retrying
     "failed",
+    "interrupted",  # the lab itself was stopped
 ]
 
 UNKNOWN_MODEL = "unknown"

@@ -1,12 +1,10 @@
 """Any program as the agent. It reports nothing but its exit code."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from nightlab.agents.base import Invocation, Outcome, Request
 from nightlab.agents.program import briefed_prompt, ending
-from nightlab.agents.shell import named_paths
+from nightlab.agents.shell import link_into, named_paths
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 
@@ -44,7 +42,7 @@ class CommandAgent:
         # What the project shows, hides and lets a session write is the sandbox's decision.
         outside = [path for path in named if not path.is_relative_to(request.project)]
         if request.isolated:
-            _link_into(request.home, outside)
+            link_into(request.home, outside)
         argv = ["sh", "-c", command]
         return CommandConversation(Invocation(argv, briefed_prompt(request), reads=outside))
 
@@ -54,16 +52,6 @@ def _command(request: Request) -> str:
         message = "`agent=command` needs a program. Add a line such as `agent_command=./my-agent`."
         raise LabError(message, layout.CONF)
     return request.command
-
-
-def _link_into(home: Path, paths: Iterable[Path]) -> None:
-    """In an isolated session `~` is a fresh folder, where `~/agent.py` must still be found."""
-    for path in paths:
-        if path.is_relative_to(Path.home()):
-            link = home / path.relative_to(Path.home())
-            link.parent.mkdir(parents=True, exist_ok=True)
-            if not link.is_symlink():
-                link.symlink_to(path)
 
 
 AGENT = CommandAgent()

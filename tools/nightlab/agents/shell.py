@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -60,6 +60,17 @@ def named_paths(command: str, cwd: Path) -> list[Path]:
     """The existing files that a command names: absolute, in order, with no link followed."""
     paths = (os.path.abspath(cwd / _expand(name)) for name in _names(command))
     return [Path(path) for path in dict.fromkeys(paths) if os.path.isfile(path)]
+
+
+def link_into(home: Path, paths: Iterable[Path]) -> None:
+    """In a sandbox `~` is a fresh folder, where a granted `~/data` must still be found."""
+    linked: list[Path] = []
+    for path in sorted(paths):
+        if Path.home() in path.parents and not any(map(path.is_relative_to, linked)):
+            link = home / path.relative_to(Path.home())
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(path)
+            linked.append(path)
 
 
 def _expand(name: str) -> str:

@@ -1,0 +1,79 @@
+"""One session of the builtin agent. It has no judgement, so whatever it cannot do goes to a gate."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+
+class Refused(Exception):
+    pass
+
+
+def lab(*arguments: str) -> str:
+    done = subprocess.run(["lab", *arguments], capture_output=True, encoding="utf-8")
+    if done.returncode != 0:
+        raise Refused(done.stderr.strip().removeprefix("lab: "))
+    return done.stdout
+
+
+def pilot() -> str:
+    sized = json.loads(lab("power", "--json"))["experiments"]
+    if unsized := [
+        each["id"] for each in sized if not (each["units_stated"] or each["pilot_units"])
+    ]:
+        lab("run", "pilot", *unsized)
+        return "Asked for a pilot."
+    return "Asked for no pilot, since the number of units is known."
+
+
+def work(phase: str) -> str:
+    """Do a phase's part, and say what that was."""
+    status = json.loads(lab("status", "--json"))
+    answer = status["answer"]
+    if answer and answer["decision"] == "rejected":
+        if phase == "decide":
+            raise Refused("It can propose nothing but the end. Use `lab decide` yourself.")
+        if phase != "conclude":
+            lab("run", "abandon", f"--reason=The owner said no to: {answer['question'][:200]}")
+            return "Abandoned the run, as the owner asked."
+    if status["held"]:
+        raise Refused(" ".join(status["held"]))
+    if not status["planned"] and phase in ("init", "build", "pilot"):
+        lab("plan", "set")
+    if phase == "pilot":
+        return pilot()
+    if phase != "init":
+        lab(*_COMMANDS[phase])
+    return f"Did the {phase} phase."
+
+
+_COMMANDS = {
+    "build": ("run", "smoke"),
+    "execute": ("run", "sealed"),
+    "analyze": ("analyze",),
+    "decide": ("decide", "conclude", "--reason", "Every planned experiment has been judged."),
+    "conclude": ("report",),
+}
+
+
+def main() -> None:
+    phase = os.environ["LAB_PHASE"]
+    try:
+        happened = work(phase)
+    except Refused as refusal:
+        happened = f"The builtin agent cannot go on. {refusal}"
+        lab("gate", "request", "--type", "blocked", f"--question={happened}")
+    sections = {
+        "Just happened": happened,
+        "State of the run": "`lab status` has it.",
+        "Next phase should": "Follow its prompt.",
+        "Open questions / risks": "The builtin agent uses no model, so it has noticed nothing.",
+        "For the human": "Nothing beyond any open gate.",
+    }
+    text = "".join(f"\n## {heading}\n{body}\n" for heading, body in sections.items())
+    Path("HANDOFF.md").write_text(f"# Handoff\n{text}", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""What a session may change, and the view of the machine that holds it to that."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from nightlab.contract import layout
+from nightlab.contract.errors import LabError
+from nightlab.record.dotenv import read_dotenv
+from nightlab.record.store import Record, private_folder
+from nightlab.sandbox.base import Mount
+
+_READABLE_SCRATCH = (layout.EXPLORATORY_OUTPUTS, layout.WATCHES)
+_LAB_ONLY = ("LAB_NOTIFY", "NULLSILVER_INGEST_URL", "NULLSILVER_TOKEN", "LAB_SKEPTIC_KEY")
+
+
+@dataclass(frozen=True)
+class Access:
+    run: int
+    edit: Sequence[str]
+    """The protocol's `edit` paths in build and pilot, and otherwise none."""
+    reads: Sequence[Path]
+    """What trials may read outside the project, which the author of their code needs too."""
+    secrets: Sequence[Path]
+    """Reserved data, and scorers that are kept outside the project."""
+
+    @property
+    def writable(self) -> list[str]:
+        return [*self.edit, layout.specs(self.run), *layout.NOTEBOOKS, layout.DRAFTS]
+
+    def prepare(self, root: Path) -> None:
+        """Make each writable path exist, since only what exists can be mounted."""
+        for name in [*self.writable, *_READABLE_SCRATCH]:
+            path = root / name
+            if path.resolve() != root.resolve() / name:
+                raise LabError(
+                    "is a link, and a session must not write through one. Remove it.", name
+                )
+            if not path.exists() and path.suffix:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.touch()
+            elif not path.exists():
+                path.mkdir(parents=True)
+
+    def mounts(self, record: Record) -> list[Mount]:
+        root = record.root
+        git_folders = {record.git.folder, root / record.git.text("rev-parse", "--git-common-dir")}
+        hidden = [root / layout.SCRATCH, root / layout.DOTENV, private_folder(record.git)]
+        return [
+            *map(Mount.read, [*self.reads, root, *sorted(path.resolve() for path in git_folders)]),
+            *(Mount.write(root / name) for name in self.writable),
+            *map(Mount.hide, [*hidden, *self.secrets]),
+            *(Mount.read(root / name) for name in _READABLE_SCRATCH),
+        ]
+
+
+def environment(root: Path, own: Mapping[str, str]) -> dict[str, str]:
+    """The owner's environment over `.env`, less what is the lab's alone, plus the session's own."""
+    merged = {**read_dotenv(root), **os.environ}
+    kept = {name: value for name, value in merged.items() if name not in _LAB_ONLY}
+    kept.pop("LAB_MODEL", None)
+    return {**kept, **own}

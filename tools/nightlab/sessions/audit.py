@@ -1,0 +1,194 @@
+"""After a session: whatever changed outside its paths is set aside, restored and logged.
+
+Hooks fail open, and a machine may have no sandbox, so this holds whatever the agent was told.
+"""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nightlab.contract import layout
+from nightlab.contract.events import Event
+from nightlab.record import code
+from nightlab.record.git import GitError
+from nightlab.record.store import Record
+
+Signature = tuple[int, int, int, int]
+
+_UNWATCHED = (".git", layout.SCRATCH)
+_CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis")
+_READ_BY_COMMANDS = (layout.EVENTS, layout.STATE, layout.LEDGER)
+
+
+@dataclass
+class Findings:
+    changed: list[str] = field(default_factory=list)
+    """Edited or removed, and put back."""
+    added: list[str] = field(default_factory=list)
+    """New, and taken away."""
+    left: list[str] = field(default_factory=list)
+    """Changed and left so: git holds no copy, or only the owner can have done it."""
+    commit: str | None = None
+    """A commit of the session's own that was taken off the branch."""
+
+    def __bool__(self) -> bool:
+        return bool(self.changed or self.added or self.left or self.commit)
+
+
+def _signature(path: Path) -> Signature | None:
+    try:
+        found = path.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    # A program can set a file's mtime back, but not its ctime.
+    return found.st_mode, found.st_size, found.st_ino, found.st_ctime_ns
+
+
+def _copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.unlink(missing_ok=True)
+    shutil.copy2(source, target, follow_symlinks=False)
+
+
+class Audit:
+    def __init__(
+        self,
+        record: Record,
+        may_write: Callable[[str], bool],
+        *,
+        enforced: bool,
+        backups: Path,
+        evidence: Path,
+    ) -> None:
+        self._record, self._root = record, record.root
+        self._may_write = may_write
+        self._enforced = enforced
+        self._backups, self._evidence = backups, evidence
+        self._found = Findings()
+        self._branch = record.git.branch()
+        self._start = self._head = record.git.head() or ""
+        self._ignored = record.git.ignored()
+        self._known = dict(self._scan(""))
+        unsaved = code.differing(record, self._start, ())
+        self._back_up(path for path in unsaved if path in self._known and self._is_small(path))
+        self._unrestorable = {path for path in unsaved if not os.path.lexists(backups / path)}
+
+    def _is_small(self, path: str) -> bool:
+        return path == layout.EVENTS or self._known[path][1] <= code.MAX_FILE_BYTES
+
+    def _scan(self, folder: str) -> Iterator[tuple[str, Signature]]:
+        with os.scandir(self._root / folder) as entries:
+            for entry in entries:
+                path = folder + entry.name
+                if path in _UNWATCHED or entry.name in _CACHES or self._may_write(path):
+                    continue
+                if not entry.is_dir(follow_symlinks=False):
+                    if signature := _signature(Path(entry.path)):
+                        yield path, signature
+                elif not (self._enforced and path in self._ignored):
+                    yield from self._scan(f"{path}/")
+
+    def _back_up(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            _copy(self._root / path, self._backups / path)
+
+    def accept(self, _events: Sequence[Event], paths: Sequence[str]) -> None:
+        """Take note of what the lab itself has just written."""
+        for path in paths:
+            if path == ".git":
+                self._head = self._record.git.head() or ""
+            elif signature := _signature(self._root / path):
+                self._known[path] = signature
+                self._back_up([path])
+
+    def before_command(self) -> None:
+        """A command must not build on a forged record, nor commit on top of one."""
+        self._check_commits()
+        for path in _READ_BY_COMMANDS:
+            self._check(path, _signature(self._root / path))
+
+    def check_all(self) -> Findings:
+        """Everything found since the last such check."""
+        self._check_commits()
+        present = dict(self._scan(""))
+        self._ignored = [*self._ignored, *self._record.git.ignored()]
+        # Additions first: one may stand where a removed file or folder belongs.
+        for path in sorted({*present, *self._known}, key=lambda p: (p in self._known, p)):
+            if not self._may_write(path):
+                self._check(path, present.get(path))
+        found, self._found = self._found, Findings()
+        return found
+
+    def _original(self, path: str) -> bytes | None:
+        backup = self._backups / path
+        if backup.is_symlink():
+            return os.fsencode(backup.readlink())
+        if backup.exists():
+            return backup.read_bytes()
+        return None if path in self._unrestorable else self._record.git.read(self._start, path)
+
+    def _check(self, path: str, now: Signature | None) -> None:
+        before, file = self._known.get(path), self._root / path
+        if now == before:
+            return
+        original = self._original(path) if before else None
+        if (
+            before
+            and now
+            and now[:2] == before[:2]
+            and file.is_file()
+            and file.read_bytes() == original
+        ):
+            return
+        if not layout.within(path, layout.RECORD) and (
+            self._enforced or (original is None and (before or layout.within(path, self._ignored)))
+        ):
+            self._found.left.append(path)
+            self._known.pop(path) if now is None else self._known.update({path: now})
+            return
+        if now:
+            (self._evidence / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(file, self._evidence / path)
+        if before:
+            self._restore(path)
+        (self._found.changed if before else self._found.added).append(path)
+
+    def _restore(self, path: str) -> None:
+        file = self._root / path
+        if file.is_dir() and not file.is_symlink():
+            shutil.rmtree(file)  # its files have been set aside
+        if os.path.lexists(self._backups / path):
+            _copy(self._backups / path, file)
+        elif (content := self._record.git.read(self._start, path)) is not None:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(content)
+            file.chmod(self._known[path][0] & 0o777)
+        if signature := _signature(file):
+            self._known[path] = signature
+
+    def _check_commits(self) -> None:
+        """Trials run what is committed, so a session's own commit may hold only its own paths."""
+        git = self._record.git
+        if self._enforced:
+            return
+        try:
+            on_branch = git.branch() == self._branch
+        except GitError:
+            on_branch = False
+        head = git.head()
+        if on_branch and head == self._head:
+            return
+        touched = git.paths("diff", "--name-only", "--no-renames", self._head, head) if head else []
+        lost = head is None or git.text("rev-list", "--max-count=1", f"{head}..{self._head}")
+        if on_branch and head and not lost and all(map(self._may_write, touched)):
+            self._head = head
+            return
+        if head:
+            git.run("update-ref", f"refs/nightlab/set-aside/{head[:12]}", head)
+        git.run("update-ref", self._branch, self._head)
+        git.run("symbolic-ref", "HEAD", self._branch)
+        if touched:
+            git.run("reset", "--quiet", self._head, "--", *touched)
+        self._found.commit = head

@@ -1,0 +1,227 @@
+"""Running one agent session in its sandbox, from `session.start` to `session.end`."""
+
+import os
+import time
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from threading import Thread
+
+from nightlab.agents import registry
+from nightlab.agents.base import Conversation, Outcome, Request
+from nightlab.contract import layout
+from nightlab.contract.clock import duration
+from nightlab.protocol.conf import Conf
+from nightlab.record import files
+from nightlab.record.store import Record, private_folder
+from nightlab.record.strict_json import Json
+from nightlab.sandbox.base import Exit, Launch, Limits, Mount, Usage
+from nightlab.sessions import access as accesses
+from nightlab.sessions import aftermath
+from nightlab.sessions.access import Access
+from nightlab.sessions.audit import Audit
+from nightlab.sessions.isolation import Isolation
+from nightlab.sessions.provenance import agent_record
+from nightlab.sessions.transcript import Transcript
+
+
+def request(root: Path, conf: Conf, phase: str, home: Path, isolation: Isolation) -> Request:
+    """What an agent is told of a session in this phase, short of its briefing and its socket."""
+    builtin = conf.agent_for(phase) == "builtin"
+    model = "builtin" if builtin else conf.model(phase)
+    isolated = isolation.sessions.isolates
+    own = {"LAB_ROLE": "phase", "LAB_ROOT": str(root), "LAB_PHASE": phase}
+    own |= {"LAB_MODEL": model} if model else {}
+    own |= {"HOME": str(home), "TMPDIR": "/tmp"} if isolated else {}
+    return Request(
+        session_id=str(uuid.uuid4()),
+        project=root,
+        home=home,
+        env=accesses.environment(root, own),
+        prompt=""
+        if builtin
+        else files.read_text(root / layout.prompt(phase), layout.prompt(phase)),
+        briefing="",
+        model=model,
+        permission_mode=conf.permission_mode,
+        max_turns=conf.max_turns,
+        command=conf.agent_command,
+        isolated=isolated,
+    )
+
+
+class Session:
+    def __init__(
+        self, record: Record, conf: Conf, isolation: Isolation, access: Access, scratch: Path
+    ) -> None:
+        """`scratch` is an empty private folder that lasts as long as the session."""
+        self._record, self._conf, self._isolation = record, conf, isolation
+        self._scratch = scratch
+        self.access = access
+        self.phase, self.run = record.state["phase"], record.state["run"]
+        self.agent = registry.get(conf.agent_for(self.phase))
+        (scratch / "home").mkdir()
+        self.request = request(record.root, conf, self.phase, scratch / "home", isolation)
+        self.id = self.request.session_id
+        self.log = f"{layout.SCRATCH}/sessions/{self.id}.log"
+        self.exit_code: int | None = None
+        self.beside: list[Thread] = []
+        """Long commands that it has started. They are part of it, so it ends only when they have."""
+        self.audit: Audit | None = None
+        self._conversation: Conversation | None = None
+        self._handoff = aftermath.handoff_signature(record.root)
+
+    @property
+    def agent_record(self) -> Json:
+        served = self._conversation.served if self._conversation else []
+        return agent_record(self.request.model, "env", served)
+
+    @property
+    def wrote_handoff(self) -> bool:
+        return aftermath.handoff_signature(self._record.root) != self._handoff
+
+    def may_write(self, path: str) -> bool:
+        state = self._record.state
+        opened = [layout.trial(state["run"], trial) for trial in state["active_trials"]]
+        return layout.within(path, [*self.access.writable, *opened]) and not (
+            layout.within(path, opened) and path.endswith("/config.json")
+        )
+
+    def save_work(self) -> None:
+        """Put the session's work on record now, since a seal or a check is about to rest on it."""
+        assert self.audit
+        findings = self.audit.check_all()
+        with self._record.transaction() as tx:
+            aftermath.record_audit(tx, findings, self.id, self._isolation.level)
+            aftermath.keep_work(self._record, tx, self.access)
+
+    def launch(self, argv: Sequence[str], home: Path, limits: Limits) -> Launch:
+        """A command that sees exactly what this session sees, with `home` as its own to write."""
+        env = {**self.request.env, **({"HOME": str(home)} if self.request.isolated else {})}
+        door = Path(env["LAB_CLIENT"]).parent
+        return Launch(
+            argv=argv,
+            cwd=self._record.root,
+            env=env,
+            mounts=[*self.access.mounts(self._record), Mount.write(home), Mount.read(door)],
+            network=True,
+            limits=limits,
+        )
+
+    def conduct(
+        self,
+        briefing: str,
+        door: Mapping[str, str],
+        should_stop: Callable[[], bool],
+        max_cost_usd: float | None = None,
+    ) -> Outcome:
+        """Run the session and record it. `door` holds the variables that lead `lab` to its socket."""
+        folder = Path(door["LAB_CLIENT"]).parent
+        env = {**self.request.env, **door}
+        env["PATH"] = f"{folder}{os.pathsep}{env.get('PATH', os.defpath)}"
+        self.request = replace(self.request, env=env, briefing=briefing, max_cost_usd=max_cost_usd)
+        self._conversation = conversation = self.agent.start(self.request)
+        self._begin()
+        started = time.monotonic()
+        try:
+            outcome = self._converse(conversation, should_stop)
+            while self.beside:
+                self.beside.pop().join()
+        except BaseException:
+            self._end(Outcome("interrupted"), time.monotonic() - started)
+            raise
+        self._end(outcome, time.monotonic() - started)
+        return outcome
+
+    def _begin(self) -> None:
+        record = self._record
+        with record.mutex:
+            with record.transaction() as tx:
+                who = self.agent_record
+                tx.emit("session.start", f"{self.phase}: {self.agent.name}, {who['requested']}", {
+                    "requested": who["requested"],
+                    "requested_source": who["requested_source"],
+                    "session": self.id,
+                    "agent": self.agent.name,
+                    "isolation": self._isolation.level,
+                    "commit": record.git.head(),
+                    "at": time.time(),
+                })  # fmt: skip
+            self.audit = Audit(
+                record,
+                self.may_write,
+                enforced=self._isolation.level == "enforced",
+                backups=self._scratch / "backups",
+                evidence=private_folder(record.git) / "set-aside" / self.id,
+            )
+            record.listeners.append(self.audit.accept)
+
+    def _converse(self, conversation: Conversation, should_stop: Callable[[], bool]) -> Outcome:
+        invocation, conf = conversation.invocation, self._conf
+        base = self.launch(invocation.argv, self.request.home, Limits(conf.session_timeout_sec))
+        launch = replace(
+            base,
+            env={**base.env, **invocation.env},
+            stdin=invocation.stdin.encode(errors="replace"),
+            mounts=[*map(Mount.read, invocation.reads), *base.mounts],
+        )
+        with Transcript(self._record.root / self.log, self._record.redactor, conversation) as heard:
+
+            def reason_to_stop(_usage: Usage) -> str | None:
+                if should_stop():
+                    return "interrupted"
+                if heard.silence > conf.session_silence_sec:
+                    return f"it was silent for {duration(conf.session_silence_sec)}"
+                return heard.objection
+
+            ended = self._isolation.sessions.run(launch, heard.add, reason_to_stop)
+        outcome = conversation.finish(ended.code if ended.how == "exited" else None)
+        self.exit_code = ended.code
+        return outcome if heard.objection else _as_the_lab_saw_it(outcome, ended)
+
+    def _end(self, outcome: Outcome, seconds: float) -> None:
+        record = self._record
+        assert self.audit
+        with record.mutex, record.transaction() as tx:
+            self.save_work()
+            record.listeners.remove(self.audit.accept)
+            self.audit = None
+            tx.emit("session.end", f"{self.phase}: {outcome.detail or outcome.status}", {
+                **self.agent_record,
+                "phase_ran": self.phase,
+                "run_ran": self.run,
+                "session": self.id,
+                "agent": self.agent.name,
+                "isolation": self._isolation.level,
+                "status": outcome.status,
+                "handoff": self.wrote_handoff,
+                "seconds": round(seconds, 3),
+                **_usage(outcome),
+            })  # fmt: skip
+
+
+def _as_the_lab_saw_it(outcome: Outcome, ended: Exit) -> Outcome:
+    """When the lab ended a session, its reason counts, and the agent's figures still stand."""
+    if ended.how == "exited":
+        return outcome
+    if ended.detail == "interrupted":
+        return replace(outcome, status="interrupted", detail="")
+    if ended.how == "broken":
+        return replace(outcome, status="unusable", detail=f"The sandbox failed: {ended.detail}")
+    reason = f"it ran for {duration(ended.seconds)}" if ended.how == "timeout" else ended.detail
+    return replace(outcome, status="failed", detail=f"The lab ended the session: {reason}.")
+
+
+def _usage(outcome: Outcome) -> Json:
+    tokens = {model: asdict(counts) for model, counts in outcome.tokens.items()}
+    total = sum(sum(counts.values()) for counts in tokens.values())
+    return {
+        "cost_usd": outcome.cost_usd,
+        "unpriced_tokens": 0 if outcome.cost_usd else total,
+        "tokens": tokens,
+        "subagent_tokens": asdict(outcome.subagent_tokens),
+        "turns": outcome.turns,
+        "subagent_turns": outcome.subagent_turns,
+        "resets_at": outcome.resets_at,
+    }
