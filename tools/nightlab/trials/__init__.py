@@ -1,0 +1,1 @@
+"""Running, scoring and recording trials. It knows trial specs, and nothing of experiments."""

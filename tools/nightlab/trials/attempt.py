@@ -1,0 +1,166 @@
+"""One attempt at a trial: run it, watch it, score it. It writes nothing to the record."""
+
+import math
+import shlex
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from nightlab.contract.clock import duration
+from nightlab.contract.errors import LabError
+from nightlab.protocol import data
+from nightlab.record import files, strict_json
+from nightlab.sandbox.base import Exit, Mount, Usage
+from nightlab.trials import scoring
+from nightlab.trials.builtin_scorers import PREDICTIONS
+from nightlab.trials.output import Output
+from nightlab.trials.spec import INFRA_EXIT_CODE, WALL_SECONDS, TrialResult, TrialSpec
+from nightlab.trials.workspace import Workspace
+
+INTERRUPTED = "the lab was stopped while it ran"
+_FULL_DISK_BYTES = 2**20
+
+
+class Attempt:
+    def __init__(
+        self,
+        workspace: Workspace,
+        spec: TrialSpec,
+        trial: str,
+        out: Path,
+        should_stop: Callable[[], bool],
+    ) -> None:
+        self._workspace, self._spec, self._out, self._should_stop = (
+            workspace,
+            spec,
+            out,
+            should_stop,
+        )
+        self._blank = TrialResult(
+            trial, spec.experiment, spec.arm, spec.purpose, spec.unit, spec.seed, spec.version, "ok"
+        )
+        self.output = Output(out, [*spec.metrics, "cost_usd"], spec.kill)
+
+    def run(self, on_progress: Callable[[Usage, Mapping[str, float]], None]) -> TrialResult:
+        self._out.mkdir(parents=True)
+        ended = self._execute(on_progress)
+        result = replace(
+            self._blank,
+            seconds=round(ended.seconds, 4),
+            gpu_hours=round(self._workspace.grants.gpus * ended.seconds / 3600, 6),
+        )
+        try:
+            self.output.finish()
+            result = replace(result, cost_usd=_cost(self.output.values))
+            result = self._judge_ending(result, ended) or self._scored(result)
+        except scoring.NotTheTrialsFault as error:
+            result = replace(result, status="infra", note=str(error))
+        except (LabError, PermissionError) as error:
+            result = replace(result, status="failed", note=str(error))
+        # A trial that had already failed stays failed: a stop must not buy it another try.
+        if ended.detail == INTERRUPTED or (ended.code == 0 and result.note and self._should_stop()):
+            return replace(result, status="infra", note=INTERRUPTED, interrupted=True, killed=True)
+        return result
+
+    def _execute(self, on_progress: Callable[[Usage, Mapping[str, float]], None]) -> Exit:
+        spec, workspace = self._spec, self._workspace
+
+        def reason_to_stop(usage: Usage) -> str | None:
+            if self._should_stop():
+                return INTERRUPTED
+            try:
+                self.output.read_results(at_most=2**20)
+            except (LabError, PermissionError) as error:
+                return str(error)
+            on_progress(usage, self.output.values)
+            return self.output.kill_reason()
+
+        with tempfile.TemporaryDirectory(
+            dir=workspace.folder, ignore_cleanup_errors=True
+        ) as folder:
+            home, rows = Path(folder, "home"), Path(folder, "rows")
+            home.mkdir()
+            rows.mkdir()
+            env = {"LAB_SEED": str(spec.seed), "LAB_ARM": spec.arm, "LAB_OUT": str(self._out)}
+            if inputs := spec.inputs:
+                (rows / "train.jsonl").write_bytes(inputs.train)
+                (rows / "cases.jsonl").write_bytes(data.case_lines(inputs.cases, inputs.target))
+                env |= {"LAB_TRAIN": f"{rows}/train.jsonl", "LAB_CASES": f"{rows}/cases.jsonl"}
+            command = fill_in(spec.command, spec.seed)
+            own = [Mount.read(rows), Mount.write(self._out)]
+            launch = workspace.trial(command, home, env, own, spec.time_limit)
+            return workspace.sandbox.run(launch, self.output.add, reason_to_stop)
+
+    def _judge_ending(self, result: TrialResult, ended: Exit) -> TrialResult | None:
+        """The result of a trial that did not run cleanly to its end."""
+        killed = {
+            "timeout": f"passed its time limit of {duration(self._spec.time_limit or 0)}",
+            "memory": "passed its memory limit (`trial.memory`)",
+            "stopped": ended.detail,
+        }.get(ended.how) or self.output.kill_reason()
+        if killed:
+            return replace(result, status="failed", note=killed, killed=True)
+        if ended.how == "broken":
+            return replace(result, status="infra", note=f"the sandbox failed: {ended.detail}")
+        if ended.code == 0:
+            return None
+        if shutil.disk_usage(self._out).free < _FULL_DISK_BYTES:
+            return replace(result, status="infra", note="the disk is full")
+        infra = ended.code == INFRA_EXIT_CODE
+        return replace(
+            result, status="infra" if infra else "failed", note=f"exit code {ended.code}"
+        )
+
+    def _scored(self, result: TrialResult) -> TrialResult:
+        spec = self._spec
+        log = self._out.parent.parent / "scorers" / f"{result.trial}.log"
+        scored = scoring.score(self._workspace, spec, self._out, log, self._should_stop)
+        independent = {**scored, WALL_SECONDS: result.seconds}
+        available = self.output.values | independent
+        for name in spec.metrics:
+            if name not in available:
+                raise LabError(
+                    f"gave no {name}: print `{name}: 0.5`, or write $LAB_OUT/results.jsonl"
+                )
+            if not math.isfinite(available[name]):
+                raise LabError(f"gave a {name} that is not a finite number")
+        scores = {name: available[name] for name in spec.metrics}
+        predictions = self._out / PREDICTIONS
+        has_predictions = spec.scorer is not None and predictions.is_file()
+        digest = (
+            files.sha256_of(predictions)
+            if has_predictions
+            else files.sha256(strict_json.line(scores))
+        )
+        return replace(
+            result,
+            scores=scores,
+            printed=[name for name in spec.metrics if name not in independent],
+            output=digest[:16],
+            cost_usd=result.cost_usd + _cost(scored),
+        )
+
+
+def fill_in(command: str, seed: int) -> str:
+    """`{out}` becomes the variable, quoted to suit its place, since the path may hold spaces."""
+    filled, *rest = command.replace("{seed}", str(seed)).split("{out}")
+    for part in rest:
+        filled += _out_variable(filled) + part
+    return filled
+
+
+def _out_variable(before: str) -> str:
+    for closing, variable in (("", '"$LAB_OUT"'), ('"', "${LAB_OUT}"), ("'", "'\"$LAB_OUT\"'")):
+        try:
+            shlex.split(before + closing)
+        except ValueError:
+            continue
+        return variable
+    return '"$LAB_OUT"'
+
+
+def _cost(values: Mapping[str, float]) -> float:
+    cost = values.get("cost_usd", 0)
+    return cost if 0 < cost < 1e9 else 0

@@ -1,0 +1,165 @@
+"""A trial on the record: registered before it starts, and closed whatever becomes of it."""
+
+import math
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+
+from nightlab.contract import layout
+from nightlab.contract.clock import duration, epoch, timestamp
+from nightlab.contract.events import METRIC_MIN_INTERVAL_SEC
+from nightlab.record import files, strict_json
+from nightlab.record.store import Record
+from nightlab.record.strict_json import Json
+from nightlab.record.transaction import shorten
+from nightlab.sandbox.base import Usage
+from nightlab.trials import evidence, manual
+from nightlab.trials.attempt import INTERRUPTED, Attempt
+from nightlab.trials.output import strict_rows
+from nightlab.trials.spec import TrialResult, TrialSpec
+from nightlab.trials.workspace import Workspace
+
+_IDENTITY = ("trial", "exp", "arm", "purpose", "unit", "seed", "version")
+
+
+class Runner:
+    def __init__(
+        self,
+        workspace: Workspace,
+        *,
+        commit: str,
+        isolation: str,
+        agent: Json,
+        should_stop: Callable[[], bool],
+    ) -> None:
+        """`agent` is the record of the session that asked for these trials."""
+        self._workspace, self._record, self._should_stop = workspace, workspace.record, should_stop
+        listed = ("python", "executable", *manual.COMMON_PACKAGES)
+        self._conditions = {
+            "sandbox": workspace.sandbox.name,
+            "isolation": isolation,
+            "environment": workspace.environment_digest,
+        }
+        self._config = {
+            "argv": sys.argv[1:],
+            "cwd": ".",
+            "git_commit": commit[:12],
+            "git_dirty": False,
+            "tree": workspace.tree,
+            "packages": {
+                name: workspace.packages[name] for name in listed if name in workspace.packages
+            },
+            "agent": agent,
+            **self._conditions,
+        }
+
+    def run(self, spec: TrialSpec) -> TrialResult:
+        record = self._record
+        config = self._open(spec)
+        trial = config["trial_id"]
+        outputs = f"{layout.SEALED_OUTPUTS if spec.sealed else layout.EXPLORATORY_OUTPUTS}/{trial}"
+        # What a trial prints may quote reserved rows, and those stay out of git.
+        withheld = spec.sealed and spec.inputs is not None
+        attempt = Attempt(self._workspace, spec, trial, record.root / outputs, self._should_stop)
+        result = attempt.run((lambda *_: None) if withheld else self._charter(trial))
+        console = attempt.output.log.text(record.redactor)
+        rows = [] if withheld else strict_rows(attempt.output.rows, record.redactor)
+        if withheld:
+            files.replace(record.root / f"{outputs}.log", console.encode(), durable=False)
+            console = (
+                f"Withheld, since it may quote reserved rows. The owner has it as {outputs}.log, "
+                f"with the SHA-256 {files.sha256(console.encode())}.\n"
+            )
+        return _close(record, config, result, console, rows)
+
+    def _open(self, spec: TrialSpec) -> Json:
+        place = {"arm": spec.arm, "purpose": spec.purpose, "unit": spec.unit, "seed": spec.seed}
+        limits = {"time_limit": spec.time_limit, "memory": self._workspace.grants.memory}
+        particulars = {
+            **self._config,
+            "exp_id": spec.experiment,
+            "spec": spec.spec_file,
+            "command": spec.command,
+            "seed": spec.seed,
+            "config": {**place, **limits, "scorer": spec.scorer and spec.scorer.command},
+        }
+        msg = f"{spec.experiment} {spec.arm}, {spec.purpose} unit {spec.unit + 1}"
+        data = {**place, **limits, **self._conditions, "version": spec.version}
+        data["gpus"] = self._workspace.grants.gpus
+        with self._record.transaction(batched=True) as tx:
+            return evidence.open_trial(tx, evidence.new_id(self._record), msg, particulars, data)
+
+    def _charter(self, trial: str) -> Callable[[Usage, Mapping[str, float]], None]:
+        """Puts a long trial's latest values on the feed, as often as the throttle allows."""
+        due = float(METRIC_MIN_INTERVAL_SEC)
+
+        def chart(usage: Usage, values: Mapping[str, float]) -> None:
+            nonlocal due
+            if usage.seconds < due:
+                return
+            due = usage.seconds + METRIC_MIN_INTERVAL_SEC + 1
+            if finite := {name: value for name, value in values.items() if math.isfinite(value)}:
+                with self._record.transaction(batched=True) as tx:
+                    tx.emit("metric", _words(finite), {**finite, "trial": trial})
+
+        return chart
+
+
+def close_interrupted(record: Record) -> None:
+    """Close the trials that a dead driver left open. They are rerun on the same units."""
+    for trial in record.state["lab"]["running"]:
+        launch, config = evidence.launch_of(record, trial)
+        data = launch["data"]
+        # The time up to the last sign of life was spent, and budgets must count it.
+        last_seen = min(time.time(), epoch(record.state["updated_at"]))
+        seconds = max(0.0, last_seen - epoch(launch["ts"]))
+        result = TrialResult(
+            **{key: data[key] for key in _IDENTITY},
+            status="infra", note=INTERRUPTED, killed=True, interrupted=True,
+            seconds=seconds, gpu_hours=round(data["gpus"] * seconds / 3600, 6),
+        )  # fmt: skip
+        _close(record, config, result, "", [])
+
+
+def _words(scores: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {value:.4g}" for name, value in scores.items())
+
+
+def _close(
+    record: Record, config: Json, result: TrialResult, console: str, rows: list[str]
+) -> TrialResult:
+    result = replace(result, note=shorten(record.redactor.text(result.note), 300))
+    outcome = _words(result.scores) if result.status == "ok" else f"{result.status}: {result.note}"
+    title = f"{result.exp} {result.arm}, {result.purpose} unit {result.unit + 1}"
+    last_row = strict_json.line({"ts": timestamp(), "status": result.status, **result.scores})
+    texts = {
+        "console.log": console,
+        "results.jsonl": "".join(f"{row}\n" for row in (*rows, last_row.decode())),
+        "summary.md": _summary(title, config, result),
+    }
+    data = {key: value for key, value in asdict(result).items() if value or key in _IDENTITY}
+    with record.transaction(batched=True) as tx:
+        kill_reason = result.note if result.killed else None
+        evidence.close_trial(tx, config, texts, f"{title}: {outcome}", data, kill_reason)
+    return result
+
+
+def _summary(title: str, config: Json, result: TrialResult) -> str:
+    status = "completed" if result.status == "ok" else "killed" if result.killed else "crashed"
+    lines = [
+        f"# {title}",
+        "",
+        f"- date: {config['start_time']}",
+        f"- spec: {config['spec']}",
+        f"- status: {status} ({result.status}{': ' if result.note else ''}{result.note})",
+        f"- verdict: n/a ({result.purpose}; verdicts are computed over all units)",
+        f"- seed: {result.seed}",
+        f"- time: {duration(result.seconds)} in {config['sandbox']}, {config['isolation']}",
+    ]
+    if result.scores:
+        lines += ["", "| arm | metric | value |", "|---|---|---|"]
+        lines += [
+            f"| {result.arm} | {name} | {value:.6g} |" for name, value in result.scores.items()
+        ]
+    return "\n".join(lines) + "\n"

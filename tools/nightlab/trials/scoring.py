@@ -1,0 +1,82 @@
+"""From what a trial left behind to its scores. Only finite numbers come out of a scorer."""
+
+import math
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from nightlab.contract.errors import LabError
+from nightlab.protocol import data
+from nightlab.record import files
+from nightlab.sandbox.base import Mount, Stream
+from nightlab.trials.builtin_scorers import SCORERS, read_pairs
+from nightlab.trials.output import Log, json_object, number
+from nightlab.trials.spec import INFRA_EXIT_CODE, Scorer, TrialSpec
+from nightlab.trials.workspace import Workspace
+
+SCORER_SECONDS = 3600
+
+
+class NotTheTrialsFault(LabError):
+    pass
+
+
+def refuse_links(out: Path) -> None:
+    """A scorer can read the answers, so a link among the outputs could hand them in as predictions."""
+    for folder, folders, names in os.walk(out):
+        for path in (Path(folder, name) for name in (*folders, *names)):
+            target = Path(os.path.realpath(path))
+            if not target.is_relative_to(out.resolve()) or not (
+                target.is_file() or target.is_dir()
+            ):
+                raise LabError("$LAB_OUT holds a link that leads out of it, or a special file")
+
+
+def score(
+    workspace: Workspace, spec: TrialSpec, out: Path, log: Path, should_stop: Callable[[], bool]
+) -> dict[str, float]:
+    """The metrics that scorers give. A scorer's own output goes to `log`, for the owner alone."""
+    if spec.scorer is None:
+        return {}
+    refuse_links(out)
+    scores = {}
+    if spec.scorer.command not in SCORERS:
+        scores = _run_scorer(workspace, spec, spec.scorer, out, log, should_stop)
+    elif spec.inputs:
+        pairs = read_pairs(out, spec.inputs)
+        scores = {name: SCORERS[name](pairs) for name in spec.metrics if name in SCORERS}
+    if spec.metrics[0] not in scores:
+        raise LabError(f"the scorer printed no JSON object with a number for {spec.metrics[0]}")
+    return scores
+
+
+def _run_scorer(
+    workspace: Workspace, spec: TrialSpec, scorer: Scorer, out: Path, log: Path,
+    should_stop: Callable[[], bool],
+) -> dict[str, float]:  # fmt: skip
+    streams = {"stdout": Log(), "stderr": Log()}
+
+    def collect(stream: Stream, chunk: bytes) -> None:
+        streams[stream].add(chunk)
+
+    with tempfile.TemporaryDirectory(dir=workspace.folder, ignore_cleanup_errors=True) as folder:
+        env = {"LAB_OUT": str(out), "LAB_SEED": str(spec.seed)}
+        if inputs := spec.inputs:
+            for name, lines in (("ANSWERS", data.answer_lines), ("CASES", data.case_lines)):
+                path = Path(folder, f"{name.lower()}.jsonl")
+                path.write_bytes(lines(inputs.cases, inputs.target))
+                env[f"LAB_{name}"] = str(path)
+        launch = workspace.scorer(scorer, Path(folder), env, [Mount.read(out)], SCORER_SECONDS)
+        ended = workspace.sandbox.run(launch, collect, lambda _: "stop" if should_stop() else None)
+    printed, errors = (stream.text(workspace.record.redactor) for stream in streams.values())
+    if ended.how != "exited" or ended.code != 0:
+        files.replace(log, (printed + errors).encode(), durable=False)
+        # Not even its exit code leaves: that could carry an answer too.
+        message = f"the scorer failed; the owner can read {log.relative_to(workspace.record.root)}"
+        infra = ended.how == "broken" or ended.code == INFRA_EXIT_CODE
+        raise NotTheTrialsFault(message) if infra else LabError(message)
+    candidates = [printed, *reversed(printed.splitlines())]
+    result = next(filter(None, map(json_object, candidates)), {})
+    given = {name: number(result[name]) for name in (*spec.metrics, "cost_usd") if name in result}
+    return {name: math.nan if value is None else value for name, value in given.items()}

@@ -1,0 +1,101 @@
+"""What a trial is asked to do, and what came of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Literal
+
+from nightlab.contract.events import Event
+from nightlab.protocol.data import Row
+from nightlab.protocol.schema import KillRule
+
+Stage = Literal["first", "replication"]
+Purpose = Literal["smoke", "pilot"] | Stage
+STAGES: tuple[Stage, Stage] = ("first", "replication")
+
+INFRA_EXIT_CODE = 75
+INFRA_RERUNS = 3
+WALL_SECONDS = "wall_seconds"
+"""The one metric that the lab measures itself."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A trial's rows. It learns from `train`, and is scored on `cases`."""
+
+    train: bytes
+    cases: Sequence[Row]
+    target: str
+
+
+@dataclass(frozen=True)
+class Scorer:
+    command: str
+    """A shell command, or the name of a built-in scorer."""
+    trusted: bool
+    """Whether the owner wrote or approved this command."""
+
+
+@dataclass(frozen=True)
+class TrialSpec:
+    experiment: str
+    arm: str
+    purpose: Purpose
+    unit: int
+    seed: int
+    command: str
+    metrics: tuple[str, ...]
+    """All that the verdict needs, the gate's first."""
+    version: str = ""
+    """A digest of all that decides the result but the unit: the tree, the command, the scorer."""
+    scorer: Scorer | None = None
+    inputs: Inputs | None = None
+    time_limit: float | None = None
+    kill: tuple[KillRule, ...] = ()
+    spec_file: str = ""
+
+    @property
+    def sealed(self) -> bool:
+        return self.purpose in STAGES
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    """The `data` of a `trial.done` event, for a trial that the lab ran."""
+
+    trial: str
+    exp: str
+    arm: str
+    purpose: Purpose
+    unit: int
+    seed: int
+    version: str
+    status: Literal["ok", "failed", "infra"]
+    note: str = ""
+    """Why it did not end as ok."""
+    killed: bool = False
+    interrupted: bool = False
+    """The lab was stopped under it. That is `infra`, and uses up none of its reruns."""
+    scores: Mapping[str, float] = field(default_factory=dict)
+    printed: Sequence[str] = ()
+    """The scores that came from the trial's own output, and from no scorer."""
+    output: str = ""
+    """A digest of its predictions, or else of its scores."""
+    seconds: float = 0
+    cost_usd: float = 0
+    gpu_hours: float = 0
+
+
+def results(events: Sequence[Event]) -> list[TrialResult]:
+    """The closed trials among these events, leaving out those opened by hand."""
+    names = {entry.name for entry in fields(TrialResult)}
+    closed = (e["data"] for e in events if e["type"] == "trial.done" and "purpose" in e["data"])
+    return [TrialResult(**{key: data[key] for key in names if key in data}) for data in closed]
+
+
+def settled(attempts: Sequence[TrialResult]) -> TrialResult | None:
+    """Of the attempts at one arm of one unit, the one that counts. None if another is due."""
+    counted = [attempt for attempt in attempts if not attempt.interrupted]
+    for number, attempt in enumerate(counted):
+        if attempt.status != "infra" or number == INFRA_RERUNS:
+            return attempt
+    return None

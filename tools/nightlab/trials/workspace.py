@@ -1,0 +1,192 @@
+"""Where a job's trials and scorers run: their views of the machine, and their environment."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from nightlab.agents.shell import link_into, named_paths
+from nightlab.contract import layout
+from nightlab.contract.errors import LabError
+from nightlab.protocol.schema import Frontmatter
+from nightlab.record import files, strict_json
+from nightlab.record.store import Record
+from nightlab.record.strict_json import Json
+from nightlab.sandbox.base import Launch, Limits, Mount, Sandbox
+from nightlab.trials import tree as trees
+from nightlab.trials.output import Log
+from nightlab.trials.spec import Scorer
+
+_INHERITED = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "LD_LIBRARY_PATH")
+_FOR_THE_NETWORK = (
+    "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy",
+    "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE",
+)  # fmt: skip
+_LIST_PACKAGES = (
+    "import importlib.metadata as m, json, platform, sys; print(json.dumps({"
+    "'python': platform.python_version(), 'executable': sys.executable, "
+    "**{str(d.name).lower(): d.version for d in m.distributions()}}))"
+)
+
+
+def granted(paths: Sequence[str], root: Path) -> list[Path]:
+    return [(root / os.path.expandvars(os.path.expanduser(path))).resolve() for path in paths]
+
+
+def scorer_files(command: str, root: Path) -> tuple[list[str], list[Path]]:
+    """The files that a scorer's command names: those in the project, and those outside it.
+
+    A file outside stands for its whole folder, where the answers that it needs may lie.
+    """
+    named = [path.absolute() for path in named_paths(command, root)]
+    inside = [os.path.relpath(path, root) for path in named if path.is_relative_to(root)]
+    too_wide = (root, Path.home(), Path(tempfile.gettempdir()))
+    outside = [
+        path if any(place.is_relative_to(path.parent) for place in too_wide) else path.parent
+        for path in (path.resolve() for path in named if not path.is_relative_to(root))
+        if not (path.parent.name in ("bin", "sbin") and os.access(path, os.X_OK))
+    ]
+    return inside, outside
+
+
+class Workspace:
+    def __init__(
+        self,
+        record: Record,
+        sandbox: Sandbox,
+        front: Frontmatter,
+        tree: str,
+        secrets: Sequence[Path],
+    ) -> None:
+        """`secrets` stay hidden even where a grant would show them."""
+        self.record, self.sandbox, self.grants, self.tree = record, sandbox, front.trial, tree
+        self._edit, self._secrets = front.edit, secrets
+        (record.root / layout.WORK).mkdir(parents=True, exist_ok=True)
+        self.folder = Path(tempfile.mkdtemp(dir=record.root / layout.WORK))
+        self._exports: dict[tuple[str, ...], trees.Export] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _export(self, omit: tuple[str, ...]) -> trees.Export:
+        with self.record.mutex:
+            if omit not in self._exports:
+                folder = self.folder / f"tree-{len(self._exports)}"
+                self._exports[omit] = trees.Export(
+                    self.record, self.tree, folder, edit=self._edit, omit=omit,
+                    isolates=self.sandbox.isolates,
+                )  # fmt: skip
+            return self._exports[omit]
+
+    def _grant_mounts(self, *, writes: bool) -> list[Mount]:
+        root = self.record.root
+        for path in (readable := granted(self.grants.read, root)):
+            if not path.exists():
+                raise LabError(f"`trial.read` names {path}, which does not exist.", layout.PROTOCOL)
+        for path in (writable := granted(self.grants.write, root)):
+            if path.is_relative_to(root):
+                message = (
+                    f"`trial.write` names {path}, inside the project. Trials write to $LAB_OUT."
+                )
+                raise LabError(message, layout.PROTOCOL)
+            if not path.exists():
+                path.mkdir(parents=True)
+        outside = [path for path in readable if not path.is_relative_to(root)]
+        return [*map(Mount.read, outside), *(Mount(path, path, writes) for path in writable)]
+
+    def _launch(
+        self, command: str, home: Path, env: Mapping[str, str], mounts: Sequence[Mount],
+        seconds: float | None, *, with_grants: bool = True,
+    ) -> Launch:  # fmt: skip
+        grants = self.grants
+        network = grants.network and with_grants
+        names = [
+            *_INHERITED,
+            *(_FOR_THE_NETWORK if network else ()),
+            *(grants.env if with_grants else ()),
+        ]
+        inherited = {name: os.environ[name] for name in names if name in os.environ}
+        shared = granted([*grants.read, *grants.write], self.record.root)
+        link_into(home, [*shared, *named_paths(command, self.record.root)])
+        private = {"HOME": str(home), "TMPDIR": "/tmp" if self.sandbox.isolates else str(home)}
+        return Launch(
+            argv=["sh", "-c", command],
+            cwd=self.record.root,
+            env={"PYTHONUNBUFFERED": "1", **inherited, **private, **env},
+            mounts=[*mounts, Mount.write(home)],
+            network=network,
+            gpus=grants.gpus,
+            image=grants.image,
+            limits=Limits(seconds, grants.memory, grants.processes),
+            project=str(self.record.root),
+        )
+
+    def trial(
+        self,
+        command: str,
+        home: Path,
+        env: Mapping[str, str],
+        own: Sequence[Mount],
+        seconds: float | None,
+    ) -> Launch:
+        hidden = map(Mount.hide, self._secrets)
+        mounts = [*self._grant_mounts(writes=True), *self._export(()).mounts, *hidden, *own]
+        return self._launch(command, home, env, mounts, seconds)
+
+    def scorer(
+        self,
+        scorer: Scorer,
+        home: Path,
+        env: Mapping[str, str],
+        own: Sequence[Mount],
+        seconds: float | None,
+    ) -> Launch:
+        """An owner's scorer sees none of the agents' code, so none of it can change a score.
+
+        One that agents can change sees that code, and so has no way out for the answers.
+        """
+        inside, outside = scorer_files(scorer.command, self.record.root)
+        owners = scorer.trusted and not any(layout.within(path, self._edit) for path in inside)
+        mounts = [
+            *self._grant_mounts(writes=False),
+            *self._export(self._edit if owners else ()).mounts,
+            *(map(Mount.read, outside) if owners else map(Mount.hide, self._secrets)),
+            *own,
+        ]
+        return self._launch(scorer.command, home, env, mounts, seconds, with_grants=owners)
+
+    @cached_property
+    def packages(self) -> Json:
+        """The Python that a trial finds on its PATH, and all that is installed in it."""
+        home = Path(tempfile.mkdtemp(dir=self.folder))
+        command = f'"$(command -v python || command -v python3)" -I -c "{_LIST_PACKAGES}"'
+        log = Log()
+        self.sandbox.run(
+            self.trial(command, home, {}, [], 60),
+            lambda stream, chunk: log.add(chunk) if stream == "stdout" else None,
+            lambda _usage: None,
+        )
+        try:
+            return dict(json.loads(log.text(self.record.redactor)))
+        except ValueError:
+            return {"python": "unknown", "executable": "unknown"}
+
+    @cached_property
+    def environment(self) -> Json:
+        """All that a result depends on and the tree does not hold, in a form that travels."""
+        return {
+            "packages": {k: v for k, v in sorted(self.packages.items()) if k != "executable"},
+            "virtualenvs": trees.virtualenvs(self.record),
+            "untracked": trees.untracked_digest(self.record, self._edit),
+        }
+
+    @cached_property
+    def environment_digest(self) -> str:
+        return files.sha256(strict_json.line(self.environment))[:16]
