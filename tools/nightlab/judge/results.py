@@ -1,0 +1,54 @@
+"""A run's results.json: all that was computed, for reports and for other programs."""
+
+from dataclasses import dataclass
+
+from nightlab.contract.phases import Finding, Verdict
+from nightlab.judge.types import Assessment, Check, Claim, Condition, Sizing
+
+
+@dataclass(frozen=True)
+class EarlierGate:
+    """What the same evidence says of a gate that the owner has since replaced."""
+
+    gate: Condition
+    verdict: Verdict
+    reason: str
+
+
+@dataclass(frozen=True)
+class ClaimResult:
+    claim: Claim
+    sizing: Sizing
+    first: Assessment
+    replication: Assessment | None
+    verdict: Verdict
+    reason: str
+    earlier_gates: tuple[EarlierGate, ...] = ()
+
+
+@dataclass(frozen=True)
+class HypothesisResult:
+    id: str
+    statement: str
+    criterion: str
+    verdict: Verdict
+    finding: Finding
+    reason: str
+    scope: str
+    """What the finding may be said of."""
+    claims: tuple[ClaimResult, ...] = ()
+    checks: tuple[Check, ...] = ()
+
+
+@dataclass(frozen=True)
+class Results:
+    run: int
+    revision: int
+    hypotheses: tuple[HypothesisResult, ...]
+    slot: int | None = None
+    """Which of the project's seals this was. None if the run ended before its seal."""
+    level: float | None = None
+    isolation: str | None = None
+    waived: tuple[str, ...] = ()
+    abandoned: str | None = None
+    """Why, if it was."""

@@ -1,0 +1,116 @@
+"""The protocol and the plan that are in force, read from the record and never from a working file."""
+
+import functools
+import json
+import os
+from pathlib import Path
+
+from nightlab.contract.errors import LabError
+from nightlab.contract.events import Event
+from nightlab.experiments.registry import spec_for
+from nightlab.protocol import data, document
+from nightlab.protocol.document import Protocol
+from nightlab.protocol.plan import Plan, read_plan
+from nightlab.protocol.schema import Experiment
+from nightlab.record.view import View
+from nightlab.trials.spec import Scorer
+from nightlab.trials.workspace import scorer_files
+
+REVISIONS = ("project.created", "project.adopted", "protocol.revised")
+
+
+@functools.lru_cache(maxsize=8)
+def _parse_protocol(content: bytes, name: str) -> Protocol:
+    return document.parse(content.decode(), spec_for, name)
+
+
+@functools.lru_cache(maxsize=8)
+def _parse_plan(content: bytes) -> Plan:
+    return read_plan(json.loads(content), spec_for)
+
+
+def protocol_of(record: View, event: Event) -> Protocol:
+    return _parse_protocol(record.read(event), event["data"]["file"])
+
+
+def plan_of(record: View, event: Event) -> Plan:
+    return _parse_plan(record.read(event))
+
+
+def protocol(record: View) -> Protocol:
+    return protocol_of(record, record.milestones(*REVISIONS)[-1])
+
+
+def owners_protocol(record: View) -> Protocol:
+    """The latest revision that the owner wrote or approved. Under `auto`, a later one is an agent's."""
+    revisions = record.milestones(*REVISIONS)
+    return protocol_of(record, [e for e in revisions if e["data"].get("vouched", True)][-1])
+
+
+def plans(record: View) -> list[Event]:
+    """Every `plan.set` that still binds, oldest first. `lab init --force` voids earlier ones."""
+    created = record.milestones("project.created", "project.adopted")[-1]
+    return [event for event in record.milestones("plan.set") if event["seq"] > created["seq"]]
+
+
+def plan_event(record: View) -> Event | None:
+    """This run's plan, unless a revision of the protocol has outdated it."""
+    now = record.state["run"], record.state["revision"]
+    return next((e for e in reversed(plans(record)) if (e["run"], e["revision"]) == now), None)
+
+
+def plan(record: View) -> Plan:
+    if event := plan_event(record):
+        return plan_of(record, event)
+    raise LabError(
+        f"Run {record.state['run']} has no plan for revision {record.state['revision']}. "
+        "Run `lab plan set @drafts/plan.json`, or `lab plan set` if the protocol spells it out."
+    )
+
+
+def settled(record: View, before: int | None = None) -> set[str]:
+    """The hypotheses whose latest finding, before some event, is SUPPORTED or REFUTED."""
+    by_run = {
+        event["data"].get("for_run", event["run"]): event["data"]["findings"]
+        for event in record.milestones("run.done", "findings.revised")
+        if before is None or event["seq"] < before
+    }
+    latest = {name: finding for run in sorted(by_run) for name, finding in by_run[run].items()}
+    return {hypothesis for hypothesis, finding in latest.items() if finding != "UNCERTAIN"}
+
+
+def _spelled(record: View, key: str) -> list[object]:
+    return [entry.get(key) for entry in owners_protocol(record).spelled.values()]
+
+
+def scorer(record: View, experiment: Experiment) -> Scorer | None:
+    if not (command := experiment.scorer):
+        return Scorer(experiment.metric, trusted=True) if protocol(record).front.data else None
+    spelled = {str(each).strip() for each in _spelled(record, "scorer")}
+    return Scorer(command, trusted=command.strip() in spelled)
+
+
+def owner_wrote_arms(record: View, experiment: Experiment) -> bool:
+    return "arms" in owners_protocol(record).spelled.get(experiment.id, {}) and (
+        owners_protocol(record).spelled[experiment.id]["arms"]
+        == protocol(record).spelled.get(experiment.id, {}).get("arms")
+    )
+
+
+def secrets(record: View) -> list[Path]:
+    """What no session or trial may see: the data file, and scorers kept outside the project."""
+    source = protocol(record).front.data
+    commands = [str(command) for command in _spelled(record, "scorer") if command]
+    scorers = [path for command in commands for path in scorer_files(command, record.root)[1]]
+    return [*([data.locate(source, record.root, os.environ).resolve()] if source else []), *scorers]
+
+
+def code_paths(record: View) -> list[str]:
+    """What the lab commits before trials: the `edit` paths, and what the owner's commands name."""
+    arms = [
+        c for entry in _spelled(record, "arms") if isinstance(entry, dict) for c in entry.values()
+    ]
+    commands = [str(command) for command in (*arms, *_spelled(record, "scorer")) if command]
+    named = [path for command in commands for path in scorer_files(command, record.root)[0]]
+    folders = (os.path.dirname(path) or path for path in named)
+    return list(dict.fromkeys([*protocol(record).front.edit, *folders]))

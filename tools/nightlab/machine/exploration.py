@@ -1,0 +1,132 @@
+"""What smoke and pilot trials have shown of the code as it now stands."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from nightlab.contract import layout
+from nightlab.experiments import registry
+from nightlab.judge import design
+from nightlab.judge.types import Observation
+from nightlab.machine import current, gates
+from nightlab.protocol.schema import CONTROL, Experiment
+from nightlab.record import code
+from nightlab.record.store import Record
+from nightlab.trials import spec as trial_specs
+from nightlab.trials import tree as trees
+from nightlab.trials.spec import TrialResult
+
+PILOT_UNITS = 10
+_FEWEST_PILOT_UNITS = 3
+
+
+def by_unit(results: Sequence[TrialResult]) -> dict[int, list[TrialResult]]:
+    """By seed, the attempt that counts for each arm."""
+    attempts = defaultdict(list)
+    for result in results:
+        attempts[result.seed, result.arm].append(result)
+    units = defaultdict(list)
+    for (seed, _), tries in attempts.items():
+        if counted := trial_specs.settled(tries):
+            units[seed].append(counted)
+    return dict(units)
+
+
+class Explored:
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self.plan = current.plan(record)
+        self.tree = code.tree(record)
+        self.results = trial_specs.results(record.this_run("trial.done"))
+
+    @cached_property
+    def _surroundings(self) -> tuple[object, ...]:
+        front, split = current.protocol(self._record).front, self._record.latest("data.split")
+        untracked = trees.untracked_digest(self._record, front.edit)
+        return untracked, front.trial.model_dump(), front.data and split and split["seq"]
+
+    def version(self, experiment: Experiment, arm: str) -> str:
+        """A trial speaks for the code only while this has not changed."""
+        measured = experiment.scorer, experiment.metric, [g.metric for g in experiment.guards]
+        return gates.digest_of(self.tree, experiment.arms[arm], measured, self._surroundings)[:12]
+
+    def current(self, experiment: Experiment, *purposes: str) -> list[TrialResult]:
+        versions = {(arm, self.version(experiment, arm)) for arm in experiment.arms}
+        return [
+            result
+            for result in self.results
+            if result.exp == experiment.id
+            and result.purpose in purposes
+            and (result.arm, result.version) in versions
+        ]
+
+    def unproven(self, experiment: Experiment) -> dict[str, TrialResult | None]:
+        """The arms that have not yet given their metric, each with its latest failure, if any."""
+        tried = [
+            each for each in self.current(experiment, "smoke", "pilot") if not each.interrupted
+        ]
+        proven = {each.arm for each in tried if each.status == "ok"}
+        latest = {each.arm: each for each in tried}
+        return {arm: latest.get(arm) for arm in experiment.arms if arm not in proven}
+
+    def smoke_problems(self) -> Iterator[str]:
+        unproven = {
+            f"{experiment.id} {arm}": failure
+            for experiment in self.plan.experiments
+            for arm, failure in self.unproven(experiment).items()
+        }
+        for name, failure in unproven.items():
+            if failure:
+                log = f"{layout.trial(self._record.state['run'], failure.trial)}/console.log"
+                yield f"{name} failed: {failure.note}. See {log}, mend it, and run `lab run smoke`."
+        if untried := [name for name, failure in unproven.items() if failure is None]:
+            yield f"No metric yet from {', '.join(untried)} on this code. Run `lab run smoke`."
+
+    def pilot_units(self, experiment: Experiment) -> list[list[TrialResult]]:
+        units = by_unit(self.current(experiment, "pilot")).values()
+        return [unit for unit in units if len(unit) == len(experiment.arms)]
+
+    def pilot(self, experiment: Experiment) -> list[Observation]:
+        kind = registry.named(experiment.type)
+        return [kind.observe(experiment, unit) for unit in self.pilot_units(experiment)]
+
+    def pilot_problems(self, experiment: Experiment) -> Iterator[str]:
+        name = experiment.id
+        clean = [u for u in self.pilot_units(experiment) if all(r.status == "ok" for r in u)]
+        yield from self._worst_problems(experiment)
+        if len(clean) < _FEWEST_PILOT_UNITS:
+            if experiment.units is None:
+                yield f"{name} has no pilot on this code to size it by. Run `lab run pilot {name}`."
+            return
+        outputs = [{result.arm: result.output for result in unit} for unit in clean]
+        for claim in registry.named(experiment.type).claims(experiment):
+            if claim.control and all(unit[claim.arm] == unit[CONTROL] for unit in outputs):
+                yield (
+                    f"{name}: {claim.arm} and {CONTROL} gave the same output on every pilot unit, "
+                    "so the arms do not differ. Check that the change is really switched on."
+                )
+            elif (
+                design.noise(claim, self.pilot(experiment)) == 0
+                and claim.test == "interval"
+                and claim.scale == "continuous"
+                and claim.range is None
+            ):
+                yield (
+                    f"{name}: every pilot unit gave {claim.arm} the same result, so the seed does "
+                    "not matter and the units are copies. Draw all randomness from $LAB_SEED. If "
+                    f"{experiment.metric} truly has no spread, give the experiment a `range`."
+                )
+
+    def _worst_problems(self, experiment: Experiment) -> Iterator[str]:
+        if (worst := experiment.worst) is None:
+            return
+        seen = self.current(experiment, "smoke", "pilot")
+        scores = (each.scores.get(experiment.metric) for each in seen)
+        sign = 1 if experiment.gate.direction == ">=" else -1
+        if beaten := [
+            score for score in scores if score is not None and sign * (worst - score) > 0
+        ]:
+            yield (
+                f"{experiment.id}: `worst` is {worst:g}, which beats the {beaten[0]:g} that a trial "
+                "scored, so a failure could help the claim. Set a worse one."
+            )

@@ -1,0 +1,165 @@
+"""Jobs: a session asks for trials and ends, and the lab runs them while no tokens are spent."""
+
+import secrets
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from random import Random
+
+from nightlab.contract import layout
+from nightlab.contract.errors import LabError
+from nightlab.contract.events import Event
+from nightlab.experiments import registry
+from nightlab.experiments.base import Exploration, Unit
+from nightlab.machine import current, provenance, seal
+from nightlab.machine import rows as project_rows
+from nightlab.machine.bench import Bench, Stopped
+from nightlab.machine.confirmation import Confirmation
+from nightlab.machine.exploration import PILOT_UNITS, Explored
+from nightlab.machine.gates import NeedsOwner
+from nightlab.machine.lab import Lab
+from nightlab.protocol.schema import Experiment
+from nightlab.record import code
+from nightlab.record.strict_json import Json
+from nightlab.record.transaction import shorten
+from nightlab.trials.runner import Runner
+from nightlab.trials.spec import Inputs
+
+_PHASES = {"smoke": ("build", "pilot"), "pilot": ("pilot",), "sealed": ("execute",)}
+
+
+def request(
+    lab: Lab,
+    kind: str,
+    experiments: Sequence[str] = (),
+    units: int | None = None,
+    *,
+    review: bool = False,
+) -> Event | None:
+    """Ask for a job. Returns None if the same one is already waiting."""
+    with lab.transaction() as tx:
+        lab.require_phase(f"run {kind} trials", *_PHASES[kind])
+        plan = current.plan(lab.record)
+        asked = {
+            "kind": kind,
+            "experiments": sorted({plan.get(name).id for name in experiments}),
+            "units": units or (PILOT_UNITS if kind == "pilot" else 1),
+            "review": review,
+        }
+        if any(asked.items() <= job.items() for job in lab.memory["jobs"]):
+            return None
+        data = {**asked, "seed": secrets.randbits(48), "agent": provenance.agent(lab)}
+        return tx.emit("job.requested", f"Asked for {kind} trials", data)
+
+
+def commit_code(lab: Lab) -> list[str]:
+    """Commit what trials will run. Returns why any of it could not be."""
+    session = lab.host.session
+    if session is None:
+        return code.commit(lab.record, current.code_paths(lab.record), "Add the code for trials")
+    session.save_work()
+    return code.commit(lab.record, session.access.edit, "Add the session's code")
+
+
+def run_waiting(lab: Lab) -> list[Event]:
+    """Run the waiting jobs until none is left, a gate opens, or the lab is stopped."""
+    lab, done = Lab(lab.host), []
+    while lab.memory["jobs"] and not lab.state["awaiting"]:
+        job = lab.memory["jobs"][0]
+        try:
+            _run_sealed(lab, job) if job["kind"] == "sealed" else _explore(lab, job)
+        except Stopped:
+            lab.record.commit("Add the trials so far")
+            break
+        except LabError as error:
+            with lab.transaction():
+                done.append(finish(lab, job, str(error)))
+                if isinstance(error, NeedsOwner) and not lab.state["awaiting"]:
+                    error.open_gate(lab)
+        else:
+            done.append(finish(lab, job, None))
+    return done
+
+
+def finish(lab: Lab, job: Json, fault: str | None) -> Event:
+    with lab.transaction() as tx:
+        detail = shorten(lab.record.redactor.text(fault or ""), 600)
+        data = {"job": job["job"], "kind": job["kind"], "ok": not fault, "detail": detail}
+        msg = f"The {job['kind']} trials {f'stopped: {detail}' if fault else 'are done'}"
+        return tx.emit("job.done", msg, {**data, "review": job["review"]})
+
+
+@contextmanager
+def _runner(lab: Lab, job: Json, tree: str, commit: str) -> Iterator[Runner]:
+    host = lab.host
+    shutil.rmtree(lab.root / layout.WORK, ignore_errors=True)  # a killed lab leaves its own
+    with seal.workspace(lab, tree) as workspace:
+        workspace.sandbox.sweep(str(lab.root))
+        yield Runner(
+            workspace, commit=commit, isolation=host.isolation.level, agent=job["agent"],
+            should_stop=host.aborting.is_set,
+        )  # fmt: skip
+
+
+def _explore(lab: Lab, job: Json) -> None:
+    if problems := commit_code(lab):
+        raise LabError(" ".join(problems))
+    rows = project_rows.current_rows(lab)
+    explored = Explored(lab.record)
+
+    def inputs(_experiment: Experiment, unit: Unit) -> Inputs | None:
+        return rows.exploratory(unit.seed) if rows else None
+
+    with _runner(lab, job, explored.tree, lab.record.git.head() or "") as runner:
+        bench = Bench(lab, runner, explored.version, inputs)
+        for experiment in explored.plan.experiments:
+            if job["experiments"] and experiment.id not in job["experiments"]:
+                continue
+            kind, random = registry.named(experiment.type), Random(f"{job['seed']} {experiment.id}")
+            if job["kind"] == "pilot":
+                kind.explore(experiment, Exploration(job["units"], random), bench)
+                continue
+            unproven = explored.unproven(experiment)
+            for unit in kind.draw(experiment, "smoke", 1, random):
+                bench.run(experiment, [replace(unit, arms=tuple(unproven))])
+
+
+def _run_sealed(lab: Lab, job: Json) -> None:
+    record = lab.record
+    confirmation = Confirmation.of(record, record.this_run())
+    assert confirmation
+    sealed, draw = confirmation.seal, confirmation.draw
+    _check_unchanged(lab, confirmation)
+    rows = project_rows.current_rows(lab)
+
+    def inputs(experiment: Experiment, unit: Unit) -> Inputs | None:
+        return rows.reserved(draw.block(experiment.id, unit)) if rows else None
+
+    def version(experiment: Experiment, arm: str) -> str:
+        return sealed.experiments[experiment.id].versions[arm]
+
+    # The tree is no commit's own, so a fresh clone must work it out again.
+    with _runner(lab, job, code.tree(record, sealed.commit), sealed.commit) as runner:
+        bench = Bench(lab, runner, version, inputs)
+        for experiment in confirmation.plan.experiments:
+            while units := replace(confirmation, events=record.this_run()).due(experiment):
+                bench.run(experiment, units)
+
+
+def _check_unchanged(lab: Lab, confirmation: Confirmation) -> None:
+    """What the seal holds only by its digest must still be what it was."""
+    sealed, table = confirmation.seal, project_rows.table(lab.record)
+    changed = (
+        "The data file" if sealed.data and table and table.sha256 != sealed.data.sha256 else None
+    )
+    for experiment in confirmation.plan.experiments:
+        digests = sealed.experiments[experiment.id].outside_scorer
+        if digests and digests != seal.outside_scorer(experiment.scorer, lab.root):
+            changed = f"The scorer of {experiment.id}"
+    if changed:
+        raise NeedsOwner(
+            f"{changed} has changed since the seal. Put back the one that was sealed and approve, "
+            "or reject to have the run abandoned.",
+            gate_type="blocked",
+        )

@@ -1,0 +1,25 @@
+"""Which agent stands behind a command."""
+
+import os
+
+from nightlab.machine.lab import Lab
+from nightlab.record.strict_json import Json
+from nightlab.sessions.provenance import agent_record
+
+
+def agent(lab: Lab) -> Json:
+    """The live session's models. With no session, only what the launcher or loop.conf says."""
+    if lab.by == "phase" and lab.host.session:
+        return lab.host.session.agent_record
+    if lab.by == "lab":
+        ended = next((e["data"] for e in reversed(lab.record.this_run("session.end"))), None)
+        return (
+            {key: ended[key] for key in agent_record(None, "none")}
+            if ended
+            else agent_record(None, "none")
+        )
+    if model := os.environ.get("LAB_MODEL"):
+        return agent_record(model, "env")
+    phase = "orchestrator" if lab.by == "orchestrator" else lab.state["phase"]
+    conf = lab.host.conf
+    return agent_record(None if conf.agent_for(phase) == "builtin" else conf.model(phase), "conf")

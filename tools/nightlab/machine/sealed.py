@@ -1,0 +1,67 @@
+"""What a seal fixes (seal.json), and what is drawn once it has (units.json)."""
+
+from pydantic import BaseModel
+
+from nightlab.experiments.base import Unit
+from nightlab.judge.types import Claim, Design, Sizing
+from nightlab.record.strict_json import Json
+from nightlab.trials.spec import Stage
+
+
+class SealedClaim(BaseModel):
+    claim: Claim
+    sizing: Sizing
+    designs: dict[Stage, Design]
+
+
+class SealedExperiment(BaseModel):
+    claims: list[SealedClaim]
+    versions: dict[str, str]
+    """By arm."""
+    unit_cost: dict[str, float]
+    agents_scorer: bool
+    """Whether an agent wrote or could change its scorer."""
+    agents_output: bool
+    """Whether an agent wrote the code or the commands whose output its trials print."""
+    outside_scorer: dict[str, str]
+    """The digest of each file that its scorer names outside the project."""
+
+    @property
+    def units(self) -> int:
+        return self.claims[0].designs["first"].units
+
+
+class SealedData(BaseModel):
+    sha256: str
+    rows: int
+    reused: bool
+
+
+class Seal(BaseModel):
+    run: int
+    revision: int
+    slot: int
+    level: float
+    commit: str
+    tree: str
+    plan: str
+    plan_sha256: str
+    environment: Json
+    environment_digest: str
+    data: SealedData | None
+    sandbox: str
+    isolation: str
+    reserved: dict[str, float]
+    """What both stages and the wrap-up are expected to cost."""
+    experiments: dict[str, SealedExperiment]
+
+
+class Draw(BaseModel):
+    units: dict[str, dict[Stage, list[Unit]]]
+    """By experiment."""
+    blocks: dict[int, list[list[str]]]
+    """The fingerprints of the seal's rows, dealt into as many blocks as some experiment needs."""
+
+    def block(self, experiment: str, unit: Unit) -> list[str]:
+        assert unit.block is not None
+        return self.blocks[sum(map(len, self.units[experiment].values()))][unit.block]

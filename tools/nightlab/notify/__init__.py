@@ -1,0 +1,1 @@
+"""Sending the record out: pushing events, and telling the owner of gates."""

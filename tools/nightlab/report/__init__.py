@@ -1,0 +1,1 @@
+"""Turning the record into text and pages. It only reads."""
