@@ -1,0 +1,85 @@
+"""`lab` while a driver runs: hand the arguments to its socket, and relay what comes back.
+
+Every hook call starts this file, so it imports nothing that costs time, and none of the package.
+A frame is one byte for its kind, four for its length, and then the payload.
+"""
+
+import _socket
+import os
+import sys
+
+ARGUMENTS, OUTPUT, ERRORS, EXIT = b"a", b"o", b"e", b"x"
+READ, CONTENT, UNREADABLE = b"r", b"c", b"u"
+MAX_FILE_BYTES = 4 * 2**20 + 1
+
+
+def send(connection: _socket.socket, kind: bytes, payload: bytes) -> None:
+    connection.sendall(kind + len(payload).to_bytes(4) + payload)
+
+
+def receive(connection: _socket.socket, limit: int = 2**32) -> tuple[bytes, bytes]:
+    header = _exactly(connection, 5)
+    if (length := int.from_bytes(header[1:])) > limit:
+        raise ConnectionError("the message is too long")
+    return header[:1], _exactly(connection, length)
+
+
+def _exactly(connection: _socket.socket, count: int) -> bytes:
+    received = bytearray()
+    while len(received) < count:
+        if not (chunk := connection.recv(min(count - len(received), 2**20))):
+            raise ConnectionError("the other side has gone")
+        received += chunk
+    return bytes(received)
+
+
+def read_file(name: str) -> bytes:
+    """The caller reads its own `@file`, so the driver never opens what the caller could not."""
+    if name == "-":
+        return sys.stdin.buffer.read(MAX_FILE_BYTES)
+    with open(os.path.expanduser(name), "rb") as file:
+        return file.read(MAX_FILE_BYTES)
+
+
+def connect(address: str) -> _socket.socket:
+    connection = _socket.socket(_socket.AF_UNIX)
+    try:
+        connection.connect(address)
+    except OSError:
+        connection.close()
+        raise
+    return connection
+
+
+def converse(connection: _socket.socket, arguments: list[str]) -> int:
+    words = [os.environ.get("LAB_ROLE", ""), os.getcwd(), *arguments]
+    send(connection, ARGUMENTS, b"\0".join(map(os.fsencode, words)))
+    while True:
+        kind, payload = receive(connection)
+        if kind == EXIT:
+            return payload[0]
+        if kind == READ:
+            try:
+                send(connection, CONTENT, read_file(os.fsdecode(payload)))
+            except OSError as error:
+                send(connection, UNREADABLE, str(error.strerror).encode())
+        else:
+            stream = sys.stdout if kind == OUTPUT else sys.stderr
+            stream.buffer.write(payload)
+            stream.flush()
+
+
+def main(arguments: list[str]) -> int:
+    try:
+        return converse(connect(os.environ["LAB_SOCKET"]), arguments)
+    except BrokenPipeError:
+        os._exit(0)  # whoever was reading, such as `head`, has had enough
+    except OSError as error:
+        print(
+            f"lab: The loop that this session belongs to does not answer: {error}.", file=sys.stderr
+        )
+        return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,39 @@
+"""lab analyze, lab approve"""
+
+from dataclasses import asdict
+
+from nightlab.commands.call import Call
+from nightlab.commands.parser import Parser, positive
+from nightlab.contract import layout
+from nightlab.machine import analysis
+from nightlab.report import history, terminal
+
+
+def _analyze_parser(parser: Parser) -> None:
+    parser.does(analyze, "writing", json=True)
+    parser.add_argument("--summary", metavar="@FILE", help="your reading, for the run's summary.md")
+
+
+def _approve_parser(parser: Parser) -> None:
+    parser.does(approve, "writing", json=True)
+    parser.add_argument("--run", type=positive, help="whose sealed code (default: the current run)")
+
+
+def analyze(call: Call) -> None:
+    prose, name = call.text(call.args.summary, "--summary") if call.args.summary else (None, "")
+    results = analysis.analyze(call.lab, prose, name)
+    call.report(asdict(results), terminal.findings(results.hypotheses))
+    summary = f"{layout.run(results.run)}/summary.md"
+    reading = (
+        f"Read {summary}, and add your reading with `lab analyze --summary @drafts/summary.md`."
+    )
+    call.next_step("Write HANDOFF.md, and end the session." if prose else reading)
+
+
+def approve(call: Call) -> None:
+    event = analysis.approve(call.lab, call.args.run)
+    findings = terminal.findings(history.standing(call.lab.record))
+    call.report(event, f"{event['msg']}.\n{findings}".strip())
+
+
+PARSERS = {"analyze": _analyze_parser, "approve": _approve_parser}

@@ -1,0 +1,30 @@
+"""lab decide"""
+
+from nightlab.commands.call import Call
+from nightlab.commands.parser import Parser
+from nightlab.machine import decisions
+
+
+def _parser(parser: Parser) -> None:
+    verb = parser.verbs()
+    revise = verb("revise", "Propose the protocol's next revision, and another run")
+    revise.add_argument("protocol", metavar="@FILE", help="the whole revised PROTOCOL.md")
+    rerun = verb("rerun", "Propose another run of the same protocol")
+    conclude = verb("conclude", "Propose to end the project")
+    for each in (revise, rerun, conclude):
+        each.does(decide, "writing", json=True)
+        each.add_argument("--reason", required=True, help="the result that motivates it")
+
+
+def decide(call: Call) -> None:
+    lab, kind = call.lab, call.args.verb.removeprefix("decide ")
+    text, name = call.file(call.args.protocol) if kind == "revise" else ("", "")
+    proposal = decisions.propose(lab, kind, call.args.reason, text, name)
+    fate = (
+        "A gate is open for the owner." if lab.state["awaiting"] else "The lab will carry it out."
+    )
+    call.report(proposal, f"Proposed to {kind}. {fate}")
+    call.next_step("Write HANDOFF.md, and end the session.")
+
+
+PARSERS = {"decide": _parser}

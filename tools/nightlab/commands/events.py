@@ -1,0 +1,73 @@
+"""lab log, lab events"""
+
+import time
+from itertools import islice
+
+from nightlab.commands.call import Call
+from nightlab.commands.parser import Parser, positive
+from nightlab.contract.clock import epoch
+from nightlab.contract.errors import LabError, suggest
+from nightlab.contract.events import (
+    EVENT_TYPES,
+    FEED_CLASSES,
+    LOGGABLE,
+    METRIC_MIN_INTERVAL_SEC,
+    MSG_MAX_CHARS,
+    Event,
+)
+from nightlab.record import strict_json
+from nightlab.record.strict_json import Json
+
+
+def _log_parser(parser: Parser) -> None:
+    parser.does(log, "writing", json=True)
+    parser.add_argument("type", metavar="TYPE", help=", ".join(LOGGABLE))
+    parser.add_argument("--msg", required=True, help=f"one line, cut at {MSG_MAX_CHARS} characters")
+    parser.add_argument("--data", metavar="JSON", help="an object, or @file")
+    parser.add_argument("--trial", metavar="ID", help="the trial that it concerns")
+
+
+def _events_parser(parser: Parser) -> None:
+    tail = parser.verbs()("tail", "Print the latest events").does(events_tail, "reading", json=True)
+    tail.add_argument("-n", type=positive, default=20, help="how many (default 20)")
+    tail.add_argument("--class", dest="feed_class", choices=FEED_CLASSES, help="only this class")
+
+
+def add_event(call: Call, event_type: str, msg: str, data: Json) -> Event | None:
+    """Returns None for a metric that the throttle drops."""
+    lab = call.lab
+    last = lab.memory["last_metric"].get(str(data.get("trial", "")))
+    if event_type == "metric" and last and time.time() - epoch(last) < METRIC_MIN_INTERVAL_SEC:
+        call.warn(f"Dropped: the feed takes one metric a trial every {METRIC_MIN_INTERVAL_SEC} s.")
+        return None
+    with lab.transaction() as tx:
+        event = tx.emit(event_type, msg, data)
+    if len(" ".join(lab.record.redactor.text(msg).split())) > MSG_MAX_CHARS:
+        call.warn(f"The message was cut to {MSG_MAX_CHARS} characters.")
+    return event
+
+
+def log(call: Call) -> None:
+    args = call.args
+    if args.type not in EVENT_TYPES:
+        raise LabError(f"`{args.type}` is not an event type. {suggest(args.type, LOGGABLE)}")
+    if args.type not in LOGGABLE:
+        raise LabError(f"Only the lab writes `{args.type}`. You can log: {', '.join(LOGGABLE)}.")
+    if not args.msg.strip():
+        raise LabError("--msg is empty. Say in one line what happened.")
+    data = call.json_object(args.data, "--data")
+    if args.trial:
+        data.setdefault("trial", args.trial)
+    if event := add_event(call, args.type, args.msg, data):
+        call.print(strict_json.line(event).decode())
+
+
+def events_tail(call: Call) -> None:
+    wanted = call.args.feed_class
+    events = call.lab.record.newest_first()
+    matching = (event for event in events if wanted in (None, EVENT_TYPES.get(event["type"])))
+    latest = list(islice(matching, call.args.n))[::-1]
+    call.report(latest, "\n".join(strict_json.line(event).decode() for event in latest))
+
+
+PARSERS = {"log": _log_parser, "events": _events_parser}

@@ -1,0 +1,56 @@
+"""lab gate"""
+
+from nightlab.commands.call import Call
+from nightlab.commands.parser import Parser
+from nightlab.contract import layout
+from nightlab.contract.phases import GATE_TYPES
+from nightlab.machine import gates
+from nightlab.machine.lab import Lab
+from nightlab.record import files
+
+
+def _parser(parser: Parser) -> None:
+    verb = parser.verbs()
+    ask = verb("request", "Stop the loop, and ask the owner").does(request, "writing", json=True)
+    ask.add_argument("--type", required=True, help=", ".join(GATE_TYPES))
+    ask.add_argument("--question", required=True, help="what the owner must decide, and why")
+    answer = verb("resolve", "Answer the open gate").does(resolve, "writing", json=True)
+    decision = answer.add_mutually_exclusive_group(required=True)
+    decision.add_argument("--approve", action="store_true", help="say yes")
+    decision.add_argument("--reject", action="store_true", help="say no")
+    answer.add_argument("--note", default="", help="your answer, or advice for the next session")
+
+
+def _as_a_proposal(lab: Lab, gate_type: str, question: str) -> bool:
+    """In decide, the two approvals are format 1.3's way of making a proposal."""
+    from nightlab.machine import decisions
+
+    path = layout.proposal(lab.state["revision"] + 1)
+    if gate_type == "conclude_approval":
+        decisions.propose(lab, "conclude", question, ask=True)
+    elif gate_type == "revision_approval" and (text := files.read_untrusted(lab.root, path)):
+        decisions.propose(lab, "revise", question, text, path, ask=True)
+    else:
+        return False
+    return True
+
+
+def request(call: Call) -> None:
+    lab, args = call.lab, call.args
+    if not (lab.state["phase"] == "decide" and _as_a_proposal(lab, args.type, args.question)):
+        gates.request(lab, args.type, args.question)
+    call.report(lab.state["awaiting"], f"A {args.type} gate is open.")
+    call.next_step(
+        "Write HANDOFF.md, and end the session.", "`lab gate resolve --approve|--reject`"
+    )
+
+
+def resolve(call: Call) -> None:
+    lab = call.lab
+    event = gates.resolve(lab, approve=call.args.approve, note=call.args.note)
+    call.report(event, f"The {event['data']['gate_type']} gate is {event['data']['decision']}.")
+    if not call.forwarded:
+        call.next_step("")
+
+
+PARSERS = {"gate": _parser}

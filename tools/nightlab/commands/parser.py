@@ -1,0 +1,115 @@
+"""The command line's grammar. Only the group that is named gets its module imported."""
+
+import argparse
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
+from typing import Literal, NoReturn
+
+from nightlab import __version__
+from nightlab.commands.call import Call
+from nightlab.contract.errors import suggest
+
+Needs = Literal[
+    "nothing",
+    "reading",  # the published record, which needs no lock
+    "locking",  # the lock, and the files as they are: nothing is repaired
+    "writing",
+    "hosting",  # the lock for long, so it serves others' commands meanwhile
+    "driving",  # the same, and never through another driver
+]
+
+Groups = Mapping[str, tuple[str, str]]
+"""Each command's module and its line in `lab --help`."""
+
+GROUPS: Groups = {
+    name: (f"nightlab.commands.{module}", summary)
+    for name, module, summary in (
+        ("new", "new", "Make a project from the template"),
+        ("init", "init", "Start the record from PROTOCOL.md"),
+        ("check", "check", "Find now what would stop the night, and say what it will cost"),
+        ("stop", "stop", "Stop the running loop"),
+        ("status", "status", "Where the project is, and what it needs"),
+        ("gate", "gate", "Ask the owner, or answer"),
+        ("approve", "analysis", "Vouch for the code behind a self-reported metric"),
+        ("verify", "validate", "Check the record's chain, and recompute every verdict"),
+        ("validate", "validate", "Check every file against the format"),
+        ("findings", "findings", "List every finding, with every attempt"),
+        ("replay", "story", "Tell a run's story in order"),
+        ("digest", "story", "Sum up the last day or week in Markdown"),
+        ("site", "site", "Write the public site as static files"),
+        ("plan", "plan", "Set this run's experiments"),
+        ("run", "run", "Ask for trials, or abandon the run"),
+        ("power", "power", "Show how the next seal would be sized"),
+        ("analyze", "analysis", "Compute this run's verdicts"),
+        ("decide", "decide", "Propose a revision, another run or the end"),
+        ("report", "report", "Write REPORT.md and CLAIMS.md"),
+        ("state", "state", "Read the state, or change phase"),
+        ("protocol", "protocol", "Freeze PROTOCOL.md, or activate its next revision"),
+        ("trial", "trial", "List trials, or work one by hand"),
+        ("watch", "watch", "Run a long command, such as a download, under limits"),
+        ("log", "events", "Add a prediction, note, surprise, error or metric to the feed"),
+        ("events", "events", "Read the feed"),
+        ("model", "usage", "Show which model drives this session"),
+        ("usage", "usage", "Show tokens and cost"),
+        ("conf", "conf", "Show loop.conf"),
+        ("format", "conf", "Show or regenerate FORMAT.json"),
+    )
+}
+
+
+class UsageExit(Exception):
+    """Help or a usage error. argparse would print it and exit, which a driver must not."""
+
+    def __init__(self, code: int, text: str) -> None:
+        self.code, self.text = code, text
+
+
+class Parser(argparse.ArgumentParser):
+    usage_code = 2
+
+    def print_help(self, file: object = None) -> NoReturn:
+        raise UsageExit(0, self.format_help())
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageExit(self.usage_code, f"{self.format_usage()}{self.prog}: {message}\n")
+
+    def does(
+        self, run: Callable[[Call], int | None], needs: Needs, *, json: bool = False
+    ) -> "Parser":
+        self.set_defaults(handler=run, needs=needs, verb=self.prog.removeprefix("lab "), json=False)
+        self.set_defaults(starts=False)  # whether it works in a project that has no record yet
+        self.allow_abbrev = False  # a flag added later must not break a script's abbreviation
+        if json:
+            self.add_argument("--json", action="store_true", help="print JSON")
+        return self
+
+    def verbs(self) -> Callable[[str, str], "Parser"]:
+        """Returns a function that adds one verb to this group."""
+        group = self.add_subparsers(required=True, metavar="VERB")
+        return lambda name, summary: group.add_parser(name, help=summary, description=summary)
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) <= 10**9:
+        raise argparse.ArgumentTypeError(f"`{text}` is not a whole number above 0")
+    return int(text)
+
+
+def parser_for(name: str, groups: Groups) -> Parser:
+    module, summary = groups[name]
+    parser = Parser(prog=f"lab {name}", description=summary)
+    import_module(module).PARSERS[name](parser)
+    return parser
+
+
+def parse(argv: Sequence[str], groups: Groups) -> argparse.Namespace:
+    name = argv[0] if argv else ""
+    if name in groups:
+        return parser_for(name, groups).parse_args(argv[1:])
+    if name == "--version":
+        raise UsageExit(0, f"nightlab {__version__}\n")
+    if name not in ("", "-h", "--help", "help"):
+        raise UsageExit(2, f"lab: `{name}` is not a command. {suggest(name, groups)}\n")
+    lines = "".join(f"  {each:<10}{summary}\n" for each, (_, summary) in groups.items())
+    text = f"usage: lab COMMAND [ARGUMENTS]\n\n{lines}\n`lab COMMAND --help` explains one.\n"
+    raise UsageExit(0 if name else 2, text)

@@ -1,0 +1,57 @@
+"""lab run"""
+
+from nightlab.commands.call import Call
+from nightlab.commands.parser import Parser, positive
+from nightlab.commands.progress import Progress
+from nightlab.contract.errors import LabError
+from nightlab.machine import jobs, phases
+from nightlab.machine.exploration import PILOT_UNITS
+
+
+def _parser(parser: Parser) -> None:
+    verb = parser.verbs()
+    smoke = verb("smoke", "Run each untried arm once")
+    pilot = verb("pilot", "Run cheap trials that check the measurement and size the run")
+    sealed = verb("sealed", "Run the sealed trials, and the replication of any GO")
+    for each in (smoke, pilot, sealed):
+        each.does(run_trials, "hosting", json=True)
+        each.set_defaults(experiments=[], units=None, review=False)
+    for each in (smoke, pilot):
+        each.add_argument("experiments", nargs="*", metavar="EXP", help="default: all")
+        each.add_argument(
+            "--review",
+            action="store_true",
+            help="start a fresh session afterwards, before moving on",
+        )
+    pilot.add_argument("--units", type=positive, help=f"how many (default {PILOT_UNITS})")
+    abandon = verb("abandon", "End the run, recording what is unfinished as INCONCLUSIVE")
+    abandon.does(run_abandon, "writing").add_argument(
+        "--reason", required=True, help="for the report"
+    )
+
+
+def run_trials(call: Call) -> None:
+    lab, args = call.lab, call.args
+    kind = args.verb.removeprefix("run ")
+    jobs.request(lab, kind, args.experiments, args.units, review=args.review)
+    if call.forwarded or call.role == "phase":
+        call.report(
+            {"waiting": True}, f"The lab will run the {kind} trials once no session is alive."
+        )
+        call.next_step("Write HANDOFF.md, and end the session. Do not wait.", "`lab status`")
+        return
+    with Progress(lab.record, call.err):
+        ended = [event["data"] for event in jobs.run_waiting(lab)]
+    call.report(ended, "")
+    if faults := [job["detail"] for job in ended if not job["ok"]]:
+        raise LabError(" ".join(faults))
+    call.next_step("", "`lab state set phase=…` moves on, and so does `./loop.sh`.")
+
+
+def run_abandon(call: Call) -> None:
+    phases.abandon(call.lab, call.args.reason)
+    call.print(f"Run {call.lab.state['run']} is over, and the phase is now decide.")
+    call.next_step("Write HANDOFF.md, and end the session.")
+
+
+PARSERS = {"run": _parser}

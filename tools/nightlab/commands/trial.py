@@ -1,0 +1,167 @@
+"""lab trial"""
+
+import glob
+from pathlib import Path
+
+from nightlab.commands import events
+from nightlab.commands.call import Call, table
+from nightlab.commands.parser import Parser, positive
+from nightlab.contract import layout
+from nightlab.contract.errors import LabError
+from nightlab.contract.phases import VERDICTS
+from nightlab.machine import provenance
+from nightlab.record import files, strict_json
+from nightlab.record.strict_json import Json
+from nightlab.trials import manual
+
+_CONSOLE_LINES = 30
+
+
+def _parser(parser: Parser) -> None:
+    verb = parser.verbs()
+    listing = verb("list", "List a run's trials").does(trial_list, "reading", json=True)
+    listing.add_argument("--exp", help="only this experiment")
+    listing.add_argument("--run", type=positive, help="default: the current run")
+    show = verb("show", "Show one trial").does(trial_show, "reading", json=True)
+
+    new = verb("new", "Open an exploratory trial by hand, and print its folder").does(
+        trial_new, "writing"
+    )
+    new.add_argument("exp", metavar="EXP", help="the experiment's id")
+    new.add_argument("--seed", type=int, help="default: the config's, else derived from the id")
+    new.add_argument("--config", metavar="JSON", help="an object, or @file")
+    new.add_argument("--spec", default="", help="the path of the experiment's spec")
+    new.add_argument("--command", default="", help="what will be run")
+    new.add_argument(
+        "--packages", nargs="*", default=[], help="more packages whose versions to record"
+    )
+
+    log = verb("log", "Add a row to an open trial's results.jsonl").does(trial_log, "writing")
+    log.add_argument("--data", metavar="JSON", required=True, help="an object, or @file")
+    log.add_argument("--metric-msg", help="also put the row on the feed, with this message")
+
+    done = verb("done", "Close a trial opened by hand").does(trial_done, "writing")
+    done.add_argument("--verdict", choices=VERDICTS, help="recorded as an opinion")
+    done.add_argument("--killed", action="store_true", help="it was ended early; needs --reason")
+    done.add_argument("--reason", default="", help="why it was killed")
+    done.add_argument("--summary", metavar="@FILE", help="default: summary.md in its folder")
+
+    verdict = verb("verdict", "Record an opinion on a closed trial").does(trial_verdict, "writing")
+    verdict.add_argument("--verdict", choices=VERDICTS, required=True, help="the opinion")
+    for each in (show, log, done, verdict):
+        each.add_argument("trial", metavar="DIR", help="the trial's folder, or its id")
+    for each in (new, done, verdict):
+        each.add_argument("--note", default="", help="for the ledger")
+
+
+def trial_new(call: Call) -> None:
+    lab, args = call.lab, call.args
+    lab.require_phase("open a trial")
+    own = call.json_object(args.config, "--config")
+    particulars = {
+        "exp_id": args.exp,
+        "spec": args.spec,
+        "command": args.command,
+        "argv": list(call.argv),
+        "cwd": str(call.cwd),
+        "packages": manual.packages([n for names in args.packages for n in names.split(",")]),
+        "agent": provenance.agent(lab),
+        "config": own,
+    }
+    session = lab.host.session if call.role == "phase" else None
+    sandboxed = session is not None and session.request.isolated
+    config = manual.open_trial(
+        lab.record, call.role, particulars, args.seed, args.note, sandboxed=sandboxed
+    )
+    if args.seed is None and own.get("seed") is None:
+        call.warn(f"No seed was given, so {config['seed']} was derived from the trial's id.")
+    call.print(layout.trial(config["run"], config["trial_id"]))
+
+
+def trial_log(call: Call) -> None:
+    record, args = call.lab.record, call.args
+    launch = manual.find(record, args.trial, call.role)
+    row = call.json_object(args.data, "--data")
+    with call.lab.transaction():
+        if args.metric_msg:
+            events.add_event(
+                call, "metric", args.metric_msg, {**row, "trial": launch["data"]["trial"]}
+            )
+        logged = manual.log(record, launch, row)
+    call.print(strict_json.line(logged).decode())
+
+
+def trial_done(call: Call) -> None:
+    record, args = call.lab.record, call.args
+    if args.killed and not args.reason.strip():
+        raise LabError('--killed needs `--reason "…"`: a killed trial must say why.')
+    launch = manual.find(record, args.trial, call.role)
+    manual.close(
+        record,
+        call.role,
+        launch,
+        summary=call.text(args.summary, "--summary")[0] if args.summary else None,
+        verdict=args.verdict,
+        note=args.note,
+        kill_reason=args.reason if args.killed else None,
+    )
+    call.print(f"Closed {launch['data']['trial']}")
+
+
+def trial_verdict(call: Call) -> None:
+    record, args = call.lab.record, call.args
+    launch = manual.find(record, args.trial, call.role)
+    manual.judge(record, call.role, launch, args.verdict, args.note)
+    call.print(f"Recorded {args.verdict} as an opinion on {launch['data']['trial']}")
+
+
+def trial_list(call: Call) -> None:
+    record, args = call.lab.record, call.args
+    run = args.run or record.state["run"]
+    trials: dict[str, Json] = {}
+    for event in record.this_run() if run == record.state["run"] else record.events():
+        data = event["data"]
+        if (
+            event["type"].startswith("trial.")
+            and event["run"] == run
+            and args.exp in (None, data["exp"])
+        ):
+            ending = "killed" if data.get("killed") else "done"
+            status = {"trial.launch": {"status": "running"}, "trial.done": {"status": ending}}
+            trials.setdefault(data["trial"], {}).update(status.get(event["type"], {}) | data)
+    rows = (
+        (
+            t["trial"],
+            t["exp"],
+            t.get("arm", "-"),
+            t.get("purpose", "by hand"),
+            t["status"],
+            _outcome(t),
+        )
+        for t in trials.values()
+    )
+    text = table(("trial", "exp", "arm", "purpose", "status", "result"), rows)
+    call.report(list(trials.values()), text if trials else f"Run {run} has no such trials.")
+
+
+def _outcome(trial: Json) -> str:
+    scores = ", ".join(f"{name} {value:.6g}" for name, value in trial.get("scores", {}).items())
+    return scores or trial.get("verdict") or trial.get("note") or ""
+
+
+def trial_show(call: Call) -> None:
+    root, name = call.project, glob.escape(Path(call.args.trial).name)
+    found = next(root.glob(f"{layout.RUNS}/*/trials/{name}/config.json"), None) if name else None
+    if found is None:
+        raise LabError(f"There is no trial {call.args.trial}. `lab trial list` shows them.")
+    folder = found.parent.relative_to(root).as_posix()
+    config = strict_json.parse_object(files.read_untrusted(root, f"{folder}/config.json"), folder)
+    summary, console = (
+        manual.text(call.lab.record, folder, name) for name in ("summary.md", "console.log")
+    )
+    tail = "\n".join(console.splitlines()[-_CONSOLE_LINES:])
+    text = f"{summary}\nFolder: {folder}\nCommand: {config.get('command', '')}\n\nThe end of console.log:\n{tail}"
+    call.report({"path": folder, "config": config, "summary": summary, "console": tail}, text)
+
+
+PARSERS = {"trial": _parser}

@@ -1,0 +1,1 @@
+"""The loop, and the sockets through which everyone else reaches the record while it runs."""

@@ -1,0 +1,91 @@
+"""Setting up one session for the current phase: its paths, its briefing and its socket."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from nightlab.agents import registry
+from nightlab.agents.base import Outcome
+from nightlab.contract import layout
+from nightlab.contract.phases import EDITING_PHASES
+from nightlab.driver import broker
+from nightlab.machine import budget, current, rows
+from nightlab.machine.briefing import briefing
+from nightlab.machine.lab import Lab
+from nightlab.protocol.conf import Conf
+from nightlab.record import code
+from nightlab.sessions import session as sessions
+from nightlab.sessions.access import Access
+from nightlab.sessions.session import Session
+from nightlab.trials.workspace import granted
+
+# Talk is not progress, and neither is a commit.
+_MOVES = (
+    "phase.enter", "plan.set", "code.changed", "job.requested", "trial.done", "run.done",
+    "gate.requested", "decision.proposed", "protocol.revised", "document.written",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Held:
+    """A session that has been held."""
+
+    outcome: Outcome
+    moved: bool
+    log: str
+
+
+def _access(lab: Lab) -> Access:
+    front = current.protocol(lab.record).front
+    shared = granted([*front.trial.read, *front.trial.write], lab.root)
+    return Access(
+        run=lab.state["run"],
+        edit=front.edit if lab.state["phase"] in EDITING_PHASES else (),
+        reads=[path for path in shared if path.exists()],
+        secrets=[*current.secrets(lab.record), *filter(None, [lab.host.sockets])],
+    )
+
+
+def check_agent(lab: Lab, phase: str) -> str:
+    """How this phase's agent signs in. Raises with the remedy if it cannot run."""
+    conf = lab.host.conf
+    with tempfile.TemporaryDirectory() as home:
+        request = sessions.request(lab.root, conf, phase, Path(home), lab.host.isolation)
+        return registry.get(conf.agent_for(phase)).check(request)
+
+
+def hold(lab: Lab, conf: Conf) -> Held:
+    record, host = lab.record, lab.host
+    with (
+        tempfile.TemporaryDirectory(prefix="lab-session-", ignore_cleanup_errors=True) as scratch,
+        broker.session_door(host) as door,
+    ):
+        with record.mutex:
+            access = _access(lab)
+            access.prepare(lab.root)
+            rows.lay_out_open_rows(lab)
+            # Whatever has changed by now is the owner's work, and must not be taken for an agent's.
+            code.commit(record, current.code_paths(record), "Add the owner's changes")
+            told, start = briefing(lab, access.writable), lab.state["offset"]
+            host.session = session = Session(record, conf, host.isolation, access, Path(scratch))
+        try:
+            money = budget.remaining(lab).get("cost_usd")
+            outcome = session.conduct(told, door, host.aborting.is_set, money)
+        finally:
+            host.session = None
+    _log_faults(lab, session, outcome)
+    return Held(
+        outcome, any(event["type"] in _MOVES for event in record.events(start)), session.log
+    )
+
+
+def _log_faults(lab: Lab, session: Session, outcome: Outcome) -> None:
+    with lab.transaction() as tx:
+        if outcome.status in ("failed", "unusable"):
+            data = {"phase": session.phase, "exit_code": session.exit_code, "log": session.log}
+            tx.emit("error", f"The {session.phase} session failed. Its log: {session.log}", data)
+        elif outcome.status == "ok" and not session.wrote_handoff:
+            reasons = f"{layout.HANDOFF} was not updated"
+            tx.emit(
+                "error", f"The {session.phase} session ended, but {reasons}", {"reasons": reasons}
+            )
