@@ -1,0 +1,13 @@
+"""The seed of a project's first split, kept so that `lab check` knows which rows will stay open."""
+
+import secrets
+
+from nightlab.record import files
+from nightlab.record.store import Record, private_folder
+
+
+def first_split_seed(record: Record) -> int:
+    path = private_folder(record.git) / "split-seed"
+    if not path.exists():
+        files.replace(path, secrets.token_bytes(8))
+    return int.from_bytes(path.read_bytes())
