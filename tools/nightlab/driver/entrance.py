@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 from nightlab import client
@@ -13,7 +14,9 @@ from nightlab.contract import layout, roles
 from nightlab.contract.errors import LabError
 from nightlab.driver.groups import GROUPS
 from nightlab.machine.lab import Host, Lab
-from nightlab.record.git import Git
+from nightlab.notify import push
+from nightlab.record.feed import Feed
+from nightlab.record.git import Git, RecordError
 from nightlab.record.lock import Lock
 from nightlab.record.store import Record, address_file
 
@@ -52,24 +55,33 @@ def enter(call: Call) -> int | None:
     if call.args.needs == "nothing":
         return _handle(call)
     git = Git(call.project)
+    if getattr(call.args, "dry_run", False):
+        return _look(call)
     if not git.exists:
         return _without_git(call, git)
+    if not (os.access(call.project, os.W_OK) and os.access(git.folder, os.W_OK)):
+        if _only_looks(call):
+            return _look(call)
+        raise LabError("This checkout is read-only. Work in a clone of it.")
     lock, deadline = Lock(git.folder), time.monotonic() + LOCK_SECONDS
     while not lock.try_acquire():
         if call.args.needs == "reading":
-            _require_started(_opened(call))
-            return _handle(call)
+            return _look(call)
         if (forwarded := _forward(call, git)) is not None:
             return forwarded
         if time.monotonic() > deadline:
             raise LabError(
-                f"Another `lab` has held this project's lock for {LOCK_SECONDS} seconds."
+                f"Another `lab` has held this project's lock for {LOCK_SECONDS} seconds. "
+                "Wait for it, or end it."
             )
         time.sleep(0.02)
     try:
-        return _with_lock(call, lock)
+        if call.args.needs != "reading":
+            return _with_lock(call, git)
+        _mend_if_possible(call)
     finally:
         lock.release()
+    return _look(call)
 
 
 def _handle(call: Call) -> int | None:
@@ -77,9 +89,13 @@ def _handle(call: Call) -> int | None:
     return code
 
 
-def _opened(call: Call) -> Call:
-    call.host = Host(Record(call.project))
-    return call
+def _only_looks(call: Call) -> bool:
+    return call.args.needs in ("reading", "locking") or call.args.verb == "validate"
+
+
+def _open(call: Call) -> Record:
+    call.host = call.host or Host(Record(call.project))
+    return call.host.record
 
 
 def _require_started(call: Call) -> None:
@@ -87,17 +103,35 @@ def _require_started(call: Call) -> None:
         raise LabError("This project has not started. Write PROTOCOL.md, then run `lab init`.")
 
 
+def _look(call: Call) -> int | None:
+    """Run a command on the record as it stands, and write nothing."""
+    if call.args.needs == "locking":
+        return _handle(call)
+    record = _open(call)
+    if not record.unadopted:
+        _require_started(call)
+        return _handle(call)
+    from nightlab.machine import adoption
+
+    with record.rehearsal() as tx:
+        adoption.describe(record, tx)
+        call.warn("This project of format 1.3 is shown as it will be once it is adopted.")
+        return _handle(call)
+
+
 def _without_git(call: Call, git: Git) -> int | None:
     """A copy with no repository, such as a download, can be read, checked and started."""
-    _require_started(_opened(call))
-    if call.args.needs in ("reading", "locking") or call.args.verb == "validate":
-        return _handle(call)
-    if call.lab.record.started:
+    if _only_looks(call):
+        return _look(call)
+    record = _open(call)
+    if record.started or record.unadopted:
         raise LabError("This project is not a git repository. Clone it, or run `git init` here.")
+    _require_started(call)
     from nightlab.machine import project
 
     project.read_protocol(call.project)  # bad input must leave no trace
     git.init()
+    call.host = None
     return enter(call)
 
 
@@ -119,23 +153,62 @@ def _forward(call: Call, git: Git) -> int | None:
         connection.close()
 
 
-def _with_lock(call: Call, lock: Lock) -> int | None:
-    needs = call.args.needs
-    if needs == "locking":
-        return _handle(call)
-    lab = _opened(call).lab
-    lab.record.repair()
-    _require_started(call)
-    if needs == "reading":
-        lock.release()
-        return _handle(call)
-    if lab.memory["session"] or lab.memory["running"]:
-        from nightlab.machine import recovery
+def _mend(call: Call, record: Record) -> None:
+    if not record.unadopted:
+        record.repair()
+        return
+    from nightlab.machine import adoption
 
-        recovery.recover(Lab(lab.host))
-    if needs == "writing":
-        return _handle(call)
-    from nightlab.driver import broker
+    adoption.adopt(record)
+    call.warn("Adopted this project of format 1.3. Its events and evidence are as they were.")
+    if call.args.needs != "driving" and (advice := adoption.advice(record)):
+        call.warn(advice)
 
-    with broker.hosting(lab.host):
+
+def _mend_if_possible(call: Call) -> None:
+    """What is whole can be read, even where the rest cannot be put right."""
+    record = _open(call)
+    try:
+        with push.pushing(record):
+            _mend(call, record)
+    except (RecordError, OSError) as error:
+        call.warn(str(error))
+
+
+def _with_lock(call: Call, git: Git) -> int | None:
+    if call.args.needs == "locking":
+        if Feed(call.project / layout.EVENTS).awaits_adoption:
+            _mend_if_possible(call)
         return _handle(call)
+    if _only_looks(call):
+        _mend_if_possible(call)
+        return _look(call)
+    git.require_settled()
+    record = _open(call)
+    with push.pushing(record), ExitStack() as stack:
+        _mend(call, record)
+        _require_started(call)
+        if record.state["lab"]["session"] or record.state["lab"]["running"]:
+            _recover(call)
+        if call.args.needs != "writing":
+            _start_hosting(call, stack)
+        return _handle(call)
+
+
+def _recover(call: Call) -> None:
+    from nightlab.machine import recovery
+
+    recovery.recover(Lab(call.lab.host))
+
+
+def _start_hosting(call: Call, stack: ExitStack) -> None:
+    from nightlab.driver import broker, scratch
+    from nightlab.machine import adoption
+
+    record = call.lab.record
+    # Above all, no trial may run on a seal that git does not hold.
+    record.require_committed("Add what was recorded")
+    if call.args.needs == "driving" and (advice := adoption.advice(record)):
+        call.warn(advice)
+    stack.enter_context(scratch.own_folder(record.git))
+    stack.enter_context(broker.hosting(call.lab.host))

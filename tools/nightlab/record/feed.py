@@ -2,15 +2,29 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.contract.events import EVENT_MAX_BYTES, Event
+from nightlab.contract.events import Event
 from nightlab.record import files
 
-_BLOCK_BYTES = 64 * 1024
+_BLOCK_BYTES = 8 * 1024
+_OWN_LINE = b'{"format":"1.5"'
+_OLD_FORMAT = re.compile(r"1\.[0-4]")
+
+
+class Position(NamedTuple):
+    """The end of a line, and that line's hash."""
+
+    offset: int
+    head: str | None
+
+
+START = Position(0, None)
 
 
 def parse(line: bytes) -> Event | None:
@@ -20,6 +34,12 @@ def parse(line: bytes) -> Event | None:
     except (ValueError, RecursionError):
         return None
     return event if isinstance(event, dict) and "type" in event else None  # type: ignore[return-value]
+
+
+def _is_old(event: Event | None) -> bool:
+    if event is None or "seq" in event:
+        return False
+    return bool(_OLD_FORMAT.fullmatch(str(event.get("format", "1.3"))))
 
 
 class Feed:
@@ -44,25 +64,67 @@ class Feed:
     def events(self, start: int, end: int) -> Iterator[Event]:
         return map(self._published, self.lines(start, end))
 
-    def backwards(self, end: int) -> Iterator[Event]:
-        """The events before `end`, newest first."""
-        with self.path.open("rb") as file:
-            partial = b""
-            while end > 0:
-                start = max(0, end - _BLOCK_BYTES)
-                file.seek(start)
-                lines = (file.read(end - start) + partial).split(b"\n")
-                partial, end = (lines.pop(0) if start else b""), start
-                yield from map(self._published, filter(None, reversed(lines)))
+    def _lines_backwards(self, start: int, end: int) -> Iterator[bytes]:
+        """The first is what follows the last newline."""
+        partial = b""
+        while end > start:
+            block = max(start, end - _BLOCK_BYTES)
+            with self.path.open("rb") as file:
+                file.seek(block)
+                lines = (file.read(end - block) + partial).split(b"\n")
+            partial, end = (lines.pop(0) if block > start else b""), block
+            yield from reversed(lines)
+
+    def backwards(self, start: int, end: int) -> Iterator[Event]:
+        """The events between two offsets, newest first."""
+        return map(self._published, filter(None, self._lines_backwards(start, end)))
 
     def holds(self, offset: int, head: str | None) -> bool:
         """Whether the line that ends at `offset` has the hash `head`."""
         if not 0 < offset <= self.size():
             return offset == 0
+        lines = self._lines_backwards(0, offset)
+        return not next(lines) and files.sha256(next(lines, b"")) == head
+
+    @property
+    def converted(self) -> bool:
+        return next(self.lines(), b"").endswith(b"\r")
+
+    def why_not_held(self) -> str:
+        if self.converted:
+            return (
+                "has had its line endings converted. Commit your own work, then run `git config "
+                "core.autocrlf false && git rm -rq --cached . && git reset --hard`."
+            )
+        return (
+            "lacks events that were already recorded: it was rolled back, edited, or replaced by "
+            "another clone's, and feeds are never merged. Put it back, with `git stash pop`, "
+            f"`git restore {layout.EVENTS}`, or a commit from `git reflog`."
+        )
+
+    def origin(self) -> Position:
+        """Where the chain starts: after the lines of an older format, if the feed opens with any.
+
+        An old last line may lack its newline, which adoption adds.
+        """
+        origin = START
+        if not self.path.exists():
+            return origin
         with self.path.open("rb") as file:
-            start = file.seek(max(0, offset - EVENT_MAX_BYTES - 2))
-            *lines, rest = file.read(offset - start).split(b"\n")
-        return bool(lines) and not rest and files.sha256(lines[-1]) == head
+            for line in file:
+                if _OWN_LINE.startswith(line[: len(_OWN_LINE)]):
+                    adopts = b'"type":"project.adopted"' in line or not line.endswith(b"\n")
+                    return origin if adopts else START
+                if origin is START and not _is_old(parse(line)):
+                    return START
+                line = line.removesuffix(b"\n")
+                origin = Position(origin.offset + len(line) + 1, files.sha256(line))
+        return origin
+
+    @property
+    def awaits_adoption(self) -> bool:
+        origin = self.origin()
+        return origin != START and not any(self.commands(*origin))
 
     def commands(self, offset: int, head: str | None) -> Iterator[list[tuple[Event, bytes]]]:
         """Each whole command that continues the chain from `head`. It stops at any other line."""
@@ -79,10 +141,15 @@ class Feed:
 
     def append(self, content: bytes) -> None:
         # Opened anew each time: after a pull, an old descriptor would write to a deleted file.
-        with self.path.open("ab") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+        with self.path.open("ab", buffering=0) as file:
+            size = file.tell()
+            try:
+                while content:
+                    content = content[file.write(content) :]
+                os.fsync(file.fileno())
+            except OSError:
+                file.truncate(size)  # on a full disk, there would be no room to keep it aside
+                raise
 
     def cut(self, offset: int, keep_as: Path) -> None:
         """Move everything after `offset` to another file."""

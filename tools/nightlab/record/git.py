@@ -5,19 +5,28 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from nightlab.contract.errors import LabError
+from nightlab.record import files
+from nightlab.record.promises import Promises
 
 COMMITTER = "nightlab <lab@nightlab.invalid>"
 
 # A git hook that calls `lab` leaks these, and they would point git at another repository.
 _LEAKED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
 _UNFINISHED = {"MERGE_HEAD": "merge", "rebase-merge": "rebase", "rebase-apply": "rebase"}
+_NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
+_LIVE_LOCK_SECONDS = 5
 
 
-class GitError(LabError):
+class RecordError(LabError):
+    """The record cannot be written now. That is no fault of a session or a job: the loop stops."""
+
+
+class GitError(RecordError):
     pass
 
 
@@ -35,12 +44,13 @@ class Git:
         stdin: bytes = b"",
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
+        hooks: bool = False,
     ) -> bytes:
         inherited = {name: value for name, value in os.environ.items() if name not in _LEAKED}
         fixed = {"GIT_LITERAL_PATHSPECS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
         try:
             done = subprocess.run(
-                ["git", "-c", "core.autocrlf=false", *args],
+                ["git", "-c", "core.autocrlf=false", *(() if hooks else _NO_HOOKS), *args],
                 cwd=self.root,
                 env={**inherited, **fixed, **(env or {})},
                 input=stdin,
@@ -73,6 +83,15 @@ class Git:
             return self.root / ".git"
         return Path(self.text("rev-parse", "--absolute-git-dir"))
 
+    @property
+    def private(self) -> Path:
+        """For what concerns this clone alone, and must outlive `.lab/`. No session sees it."""
+        return self.folder / "nightlab"
+
+    @cached_property
+    def promises(self) -> Promises:
+        return Promises(self.root, self.private / "promised.json")
+
     def init(self) -> None:
         if not self.exists:
             self.run("init", "--quiet", "--initial-branch=main")
@@ -80,20 +99,35 @@ class Git:
     def head(self) -> str | None:
         return self.text("rev-parse", "--revs-only", "HEAD") or None
 
-    def branch(self) -> str:
-        """The ref that commits go to. Refuses while the owner is in the middle of something."""
+    def require_settled(self) -> None:
+        """Refuse while the owner is in the middle of something."""
         for marker, work in _UNFINISHED.items():
             if (self.folder / marker).exists():
-                raise LabError(f"A {work} is under way. Finish it, or run `git {work} --abort`.")
+                raise GitError(
+                    f"A {work} is under way. Finish it, or run `git {work} --abort`. If both "
+                    "sides have new events, abort it: feeds are never merged. Keep the side that "
+                    "was pushed, and leave the other on a branch of its own."
+                )
+
+    def branch(self) -> str:
+        """The ref that commits go to."""
+        self.require_settled()
         try:
             return self.text("symbolic-ref", "--quiet", "HEAD")
         except GitError:
-            raise LabError("HEAD is on no branch. Run `git switch BRANCH` first.") from None
+            raise GitError("HEAD is on no branch. Run `git switch BRANCH` first.") from None
 
     def read(self, commit: str, path: str) -> bytes | None:
         reply = self.run("cat-file", "--batch", stdin=os.fsencode(f"{commit}:{path}\n"))
         header, _, content = reply.partition(b"\n")
         return None if header.endswith(b" missing") else content[:-1]
+
+    def has(self, commit: str, path: str) -> bool:
+        return bool(self.paths("ls-tree", commit, "--", path))
+
+    def last_own_commit(self, head: str) -> str | None:
+        own = ("--fixed-strings", f"--committer={COMMITTER}")
+        return self.text("rev-list", "--max-count=1", *own, head, "--") or None
 
     def changed(self, *within: str) -> list[str]:
         """Files that differ from the index or are new. A nested repository ends with a slash."""
@@ -103,15 +137,57 @@ class Git:
         return list(dict.fromkeys(found))
 
     def staged(self) -> list[str]:
+        """What the owner has staged."""
+        left = self._left_staged()
+        return [path for path in self._staged() if path not in left]
+
+    def _staged(self) -> list[str]:
         return self.paths("diff", "--cached", "--name-only", "--no-renames")
+
+    def _left_staged(self) -> set[str]:
+        """What a commit of the lab's staged before it died."""
+        promised = self.promises.read()
+        staged = (path for path in (self._staged() if promised else ()) if path in promised)
+        return {path for path in staged if self._staged_digest(path) == promised[path]}
+
+    def _staged_digest(self, path: str) -> str | None:
+        content = self.read(":0", path)
+        return None if content is None else files.sha256(content)
 
     def ignored(self) -> list[str]:
         """Ignored files, and the topmost folders that hold nothing else."""
         found = self.paths("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
         return [path.rstrip("/") for path in found]
 
-    def commit(self, branch: str, paths: Sequence[str], message: str) -> None:
-        """Commit these paths as they are on disk, and nothing else that is staged."""
+    def commit(self, branch: str, paths: Sequence[str], message: str) -> str:
+        """Commit these paths and the promised ones, as they are on disk. Returns the commit."""
+        kept = self.promises.unchanged()
+        paths = list(dict.fromkeys([*paths, *kept]))
+        if self.promises.read().keys() - set(paths):
+            self._unstage(self._left_staged().difference(paths))
+        try:
+            commit = self._commit(branch, paths, message)
+        except GitError:
+            # An editor's `git status` may hold the index, or a killed lab's git may still run.
+            self._await_index()
+            commit = self._commit(branch, paths, message)
+        self.promises.clear()
+        return commit
+
+    def _unstage(self, paths: set[str]) -> None:
+        if paths:
+            listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
+            self.run("reset", "--quiet", *listed, stdin=_joined(paths))
+
+    def _await_index(self) -> None:
+        """The lock is never deleted: `git commit` holds it for as long as its editor is open."""
+        lock = self.folder / "index.lock"
+        with suppress(FileNotFoundError):
+            while abs(time.time() - lock.stat().st_mtime) < _LIVE_LOCK_SECONDS:
+                time.sleep(0.05)
+            raise GitError(f"{lock} is in the way. If no git command is running, delete it.")
+
+    def _commit(self, branch: str, paths: Sequence[str], message: str) -> str:
         # The real index comes first. Otherwise the owner's next commit would undo this one.
         self.run(
             "update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=_joined(paths)
@@ -121,16 +197,29 @@ class Git:
             entry.partition("\t") for entry in self.paths("ls-files", "--stage", "--", *folders)
         )
         staged = {path: entry.rpartition(" ")[0] for entry, _, path in listed}
-        subject = message.encode(errors="replace") + b"\n"
-        script = [f"commit {branch}\ncommitter {COMMITTER} {int(time.time())} +0000\n".encode()]
-        script.append(b"data %d\n%s" % (len(subject), subject))
+        subject = message.replace("\0", " ").encode(errors="replace") + b"\n"
+        header = f"commit {branch}\nmark :1\ncommitter {COMMITTER} {int(time.time())} +0000\n"
+        script = [os.fsencode(header), b"data %d\n%s" % (len(subject), subject)]
         if parent := self.head():
             script.append(f"from {parent}\n".encode())
         for path in sorted(paths, key=staged.__contains__):
             quoted = path.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
             change = f"M {staged[path]}" if path in staged else "D"
             script.append(os.fsencode(f'{change} "{quoted}"\n'))
-        self.run("fast-import", "--quiet", "--done", stdin=b"".join([*script, b"\ndone\n"]))
+        script.append(b"\nget-mark :1\ndone\n")
+        return self.text("fast-import", "--quiet", "--done", stdin=b"".join(script))
+
+    def push(self, timeout: float) -> None:
+        """The owner's hooks do run here: one may guard what becomes public."""
+        self.run(
+            "push", "--quiet", timeout=timeout, hooks=True,
+            env={"GIT_CONFIG_PARAMETERS": "'push.autoSetupRemote=true'"},
+        )  # fmt: skip
+
+    def tidy(self) -> None:
+        """Each commit stores the whole feed again, until git packs them."""
+        with suppress(GitError):
+            self.run("-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")
 
     def tree_without(self, commit: str, names: Sequence[str]) -> str:
         """The id of a commit's tree with some of its top-level entries left out."""

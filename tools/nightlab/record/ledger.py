@@ -4,6 +4,10 @@ from collections.abc import Iterable
 
 from nightlab.contract import layout
 from nightlab.contract.events import Event
+from nightlab.record.view import View
+
+ADOPTED = f"{layout.RUNS}/adopted/{layout.LEDGER}"
+"""The ledger as format 1.3 left it."""
 
 COLUMNS = ("run", "exp", "trial", "status", "verdict", "path", "note")
 EMPTY = f"""\
@@ -37,6 +41,13 @@ def _changes(event: Event) -> dict[str, object]:
     return {"verdict": data["verdict"], **note}
 
 
+def rebuilt(record: View) -> str:
+    """The ledger that the whole feed gives."""
+    adoption = record.latest("project.adopted")
+    start = record.read(adoption, ADOPTED).decode() if adoption else EMPTY
+    return updated(start, record.events())
+
+
 def updated(ledger: str, events: Iterable[Event]) -> str:
     """The ledger with these events in it. Events that it already holds change nothing."""
     trial_events = [event for event in events if event["type"].startswith("trial.")]
@@ -45,7 +56,7 @@ def updated(ledger: str, events: Iterable[Event]) -> str:
     lines = ledger.splitlines()
     column = COLUMNS.index("trial") + 1
     rows = {
-        cells[column].strip(): number
+        cells[column].strip("` "): number
         for number, line in enumerate(lines)
         if len(cells := line.split("|")) == len(COLUMNS) + 2
     }

@@ -24,16 +24,23 @@ class Staging:
                 raise LabError("is a folder, or lies behind a link. Move that away.", path)
             files.replace(self._place(path, files.sha256(content)), content)
 
-    def install(self, events: Iterable[Event]) -> None:
-        """Move these events' files into the project."""
-        for event in events:
-            for path, digest in event.get("files", {}).items():
-                if (waiting := self._place(path, digest)).exists():
-                    target = self._root / path
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    if target.is_symlink():
-                        target.unlink()
-                    shutil.move(waiting, target)
+    def waiting(self, path: str, digest: str) -> bytes | None:
+        try:
+            return self._place(path, digest).read_bytes()
+        except (FileNotFoundError, PermissionError):
+            return None
+
+    def install(self, events: Iterable[Event]) -> list[str]:
+        """Move these events' files into the project. Returns those that were still waiting."""
+        latest = {path: sha for event in events for path, sha in event.get("files", {}).items()}
+        due = [path for path, digest in latest.items() if self._place(path, digest).exists()]
+        for path in due:
+            target = self._root / path
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if target.is_symlink():
+                target.unlink()
+            shutil.move(self._place(path, latest[path]), target)
+        return due
 
     def leftovers(self) -> list[Path]:
         return list(self._folder.glob("*"))

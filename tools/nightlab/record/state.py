@@ -7,6 +7,7 @@ from typing import Literal, TypedDict
 from nightlab.contract.clock import epoch
 from nightlab.contract.events import FORMAT, METRIC_MIN_INTERVAL_SEC, MILESTONES, Event
 from nightlab.record import files, strict_json
+from nightlab.record.feed import START, Position
 from nightlab.record.strict_json import Json
 
 SPEND_KEYS = ("cost_usd", "gpu_hours", "seconds", "unpriced_tokens")
@@ -15,6 +16,10 @@ SPEND_KEYS = ("cost_usd", "gpu_hours", "seconds", "unpriced_tokens")
 class Memory(TypedDict):
     """What the lab needs on every command. Readers outside the lab should not rely on it."""
 
+    origin: int
+    """Where the chain starts. The lines before it are of format 1.3."""
+    inherited: bool
+    """Whether this run began under format 1.3, and the loop is still to end it."""
     run_offset: int
     milestones: dict[str, list[int]]
     """By event type, the offsets of those events in the feed."""
@@ -55,22 +60,26 @@ class State(TypedDict):
     lab: Memory
 
 
-def blank() -> State:
+def blank(origin: Position = START) -> State:
     memory = Memory(
-        run_offset=0, milestones={}, agents=[], session=None, turn="session", held=[], gate=None,
-        approvals=[], jobs=[], running=[], laps=0, failed_in_a_row=0, spend=dict.fromkeys(SPEND_KEYS, 0),
-        last_metric={},
+        origin=origin.offset, inherited=False, run_offset=origin.offset, milestones={}, agents=[],
+        session=None, turn="session", held=[], gate=None, approvals=[], jobs=[], running=[], laps=0,
+        failed_in_a_row=0, spend=dict.fromkeys(SPEND_KEYS, 0), last_metric={},
     )  # fmt: skip
     return State(
         format=FORMAT, updated_at="", project="", kind="", phase="init", run=1, revision=1,
-        status="running", models=roll_up([]), active_trials=[], awaiting=None, seq=0, head=None,
-        offset=0, lab=memory,
+        status="running", models=roll_up([]), active_trials=[], awaiting=None, seq=0,
+        head=origin.head, offset=origin.offset, lab=memory,
     )  # fmt: skip
+
+
+def end(state: State) -> Position:
+    return Position(state["offset"], state["head"])
 
 
 def encode(state: State) -> bytes:
     checksum = files.sha256(strict_json.line(state))
-    return strict_json.pretty({**state, "checksum": checksum}).encode()
+    return strict_json.pretty({**state, "checksum": checksum}).encode(errors="replace")
 
 
 def decode(content: bytes) -> State | None:
@@ -121,6 +130,26 @@ def _created(state: State, event: Event) -> None:
     state["lab"].update({"gate": None, "jobs": [], "turn": "session", "held": []})
 
 
+def _adopted(state: State, event: Event) -> None:
+    data, memory = event["data"], state["lab"]
+    state.update(data["snapshot"])
+    if awaiting := state["awaiting"]:
+        gate = {"gate_type": awaiting["type"], "question": awaiting["question"]}
+        memory["gate"] = {**gate, "digest": None, "about": None, "seq": event["seq"]}
+    memory.update({"inherited": data["inherited"], "agents": _agents_behind(state["models"])})
+
+
+def _agents_behind(models: Json) -> list[Json]:
+    """Sessions that would roll up to these models."""
+    heard = "transcript" in models["sources"]
+    source = next((each for each in models["sources"] if each != "transcript"), "none")
+    return [
+        {"requested": model, "requested_source": source, "phase": phase, "served": [model] * heard}
+        for phase, names in models["by_phase"].items()
+        for model in names
+    ]
+
+
 def _revised(state: State, event: Event) -> None:
     state["revision"] = event["data"]["revision"]
 
@@ -129,6 +158,8 @@ def _entered(state: State, event: Event) -> None:
     memory, data = state["lab"], event["data"]
     state["phase"] = data["to"]
     memory.update({"turn": "session", "held": [], "failed_in_a_row": 0})
+    if data["to"] == "decide":
+        memory["inherited"] = False
     if (data["from"], data["to"]) == ("pilot", "build"):
         memory["laps"] += 1
     if data["to"] == "init":
@@ -237,6 +268,7 @@ def _job_done(state: State, event: Event) -> None:
 
 _FOLDS: dict[str, Callable[[State, Event], None]] = {
     "project.created": _created,
+    "project.adopted": _adopted,
     "project.concluded": _status_set,
     "status.set": _status_set,
     "protocol.revised": _revised,

@@ -9,15 +9,16 @@ from functools import cached_property
 from pathlib import Path
 
 from nightlab.contract import layout
-from nightlab.contract.errors import LabError
 from nightlab.contract.events import Event, Role
 from nightlab.record import files, ledger
 from nightlab.record import state as states
-from nightlab.record.git import Git, GitError
+from nightlab.record.feed import Position
+from nightlab.record.git import Git, GitError, RecordError
+from nightlab.record.history import Committed, History
 from nightlab.record.redact import Redactor
 from nightlab.record.staging import Staging
 from nightlab.record.transaction import Transaction
-from nightlab.record.view import DIVERGED, View
+from nightlab.record.view import View
 
 Listener = Callable[[Sequence[Event], Sequence[str]], None]
 """Told of events once they are on disk, and of every path that the lab has just written."""
@@ -26,13 +27,12 @@ BATCH_SECONDS = 30
 
 
 def private_folder(git: Git) -> Path:
-    """For what concerns this clone alone, and must outlive `.lab/`. No session sees it."""
-    return git.folder / "nightlab"
+    return git.private
 
 
 def address_file(git: Git) -> Path:
     """Where the lock's holder names the socket on which it takes the owner's commands."""
-    return private_folder(git) / "socket"
+    return git.private / "socket"
 
 
 def _warn(message: str) -> None:
@@ -45,6 +45,8 @@ class Record(View):
         self.git = Git(root)
         self.mutex = threading.RLock()
         self.listeners: list[Listener] = []
+        self._history = History(self.git, self.feed)
+        self._branch: str | None = None
         self._committed_at = time.monotonic()
 
     @cached_property
@@ -53,31 +55,12 @@ class Record(View):
 
     @cached_property
     def _staging(self) -> Staging:
-        return Staging(self.root, private_folder(self.git) / "staging")
+        return Staging(self.root, self.git.private / "staging")
 
-    def repair(self) -> None:
-        """Finish or undo whatever a crash left half done."""
-        if self._staging.leftovers():
-            self._staging.install(self.events(self.stored["offset"] if self.stored else 0))
-            for unrecorded in self._staging.leftovers():
-                unrecorded.unlink()
-        torn = self.feed.size() > self._state["offset"]
-        no_ledger = self.started and not (self.root / layout.LEDGER).exists()
-        if not (torn or no_ledger or (self.started and self.stored != self._state)):
-            return
-        self._committed_offset()  # what looks like a torn tail may be published history
-        if torn:
-            self._set_tail_aside()
-        if self.started:
-            if self.stored is None:
-                _warn(f"{layout.STATE} was missing or edited, and is rebuilt from {layout.EVENTS}.")
-            self._save_state()
-            self.commit("Repair the record")
-
-    def _set_tail_aside(self) -> None:
-        kept = private_folder(self.git) / f"torn-tail-{time.time_ns()}"
-        self.feed.cut(self._state["offset"], kept)
-        _warn(f"{layout.EVENTS} ended with an unfinished command, which is now in {kept}.")
+    def _content(self, path: str, digest: str) -> bytes | None:
+        """A reader may come between an event and the moving of its files."""
+        waiting = self._staging.waiting(path, digest) if self.git.exists else None
+        return super()._content(path, digest) if waiting is None else waiting
 
     @contextmanager
     def transaction(self, by: Role = "lab", *, batched: bool = False) -> Iterator[Transaction]:
@@ -87,92 +70,184 @@ class Record(View):
         """
         with self.mutex:
             if self._open:
-                yield self._open
+                with self._open.savepoint():
+                    yield self._open
                 return
-            self._open = transaction = Transaction(self._state, by, self.redactor)
-            try:
+            with self.rehearsal(by) as transaction:
                 yield transaction
-            finally:
-                self._open = None
-            if not transaction.events:
-                return
-            if batched and time.monotonic() - self._committed_at < BATCH_SECONDS:
-                self._append(transaction)
-                return
-            branch, since = self.git.branch(), self._committed_offset()
-            self._append(transaction)
-            last = transaction.events[-1][1]
-            self._commit(branch, since, f"{last['type']}: {last['msg']}", transaction.also_commit)
+            if transaction.events:
+                self._carry_out(transaction, batched=batched)
 
-    def _append(self, transaction: Transaction) -> None:
-        if not self.feed.holds(self._state["offset"], self._state["head"]):
-            raise LabError(DIVERGED, layout.EVENTS)
+    @contextmanager
+    def rehearsal(self, by: Role = "lab") -> Iterator[Transaction]:
+        """A transaction that this thread's readers see, and that is never written."""
+        self._mine.transaction = Transaction(self._state, by, self.redactor)
+        try:
+            yield self._mine.transaction
+        finally:
+            self._mine.transaction = None
+
+    def _carry_out(self, transaction: Transaction, *, batched: bool) -> None:
+        may_wait = batched and time.monotonic() - self._committed_at < BATCH_SECONDS
+        if may_wait and self._branch and self._feed_is_whole():
+            self.git.require_settled()
+            committed = None
+        else:
+            committed = self._check()
+        events = self._append(transaction)
+        try:
+            self._publish(transaction, events)
+            if committed:
+                self._commit(committed, f"{events[-1]['type']}: {events[-1]['msg']}")
+        except (GitError, OSError) as error:
+            _warn(f"Recorded, but not yet committed; the next command tries again. {error}")
+        if any(event["type"] == "phase.enter" for event in events):
+            self.git.tidy()
+
+    def _feed_is_whole(self) -> bool:
+        return self.feed.size() == self._state["offset"] and self.feed.holds(*self._end)
+
+    @property
+    def _end(self) -> Position:
+        return states.end(self._state)
+
+    def _check(self) -> Committed:
+        """Refuse unless the feed can be added to. What follows its last whole command is cut."""
+        self._branch = self.git.branch()
+        if not self.feed.holds(*self._end):
+            raise RecordError(self.feed.why_not_held(), layout.EVENTS)
+        # This comes first, since what looks like a torn tail may be published history.
+        committed = self._history.continued_by(self._branch, self._end)
         if self.feed.size() > self._state["offset"]:
-            self._set_tail_aside()
-        events = [event for _, event in transaction.events]
+            kept = self.git.private / f"torn-tail-{time.time_ns()}"
+            self.feed.cut(self._state["offset"], kept)
+            self._tell([], [layout.EVENTS])
+            _warn(f"{layout.EVENTS} ended with an unfinished command, which is now in {kept}.")
+        return committed
+
+    def _append(self, transaction: Transaction) -> list[Event]:
+        self._receipt.unlink(missing_ok=True)
         self._staging.add(transaction.files)
+        self.git.promises.add(transaction.also_commit)
         self.feed.append(b"".join(line + b"\n" for line in transaction.lines))
         self._state = transaction.state
-        self._staging.install(events)
-        self._save_state()
-        self._tell(events, [layout.EVENTS, layout.STATE, *transaction.files])
+        return [event for _, event in transaction.events]
+
+    def _publish(self, transaction: Transaction, events: Sequence[Event]) -> None:
+        try:
+            self._staging.install(events)
+            self._save_state()
+        finally:
+            self._tell(events, [layout.EVENTS, layout.STATE, *transaction.files])
 
     def _save_state(self) -> None:
+        assert self._branch
+        self._history.mark(self._branch, self._end)
         files.replace(self.root / layout.STATE, states.encode(self._state), durable=False)
-        self.stored = self._state
-        mark = f"{self._state['offset']} {self._state['head']}"
-        files.replace(private_folder(self.git) / "latest", mark.encode(), durable=False)
 
-    def _committed_offset(self) -> int:
-        """How much of the feed HEAD holds. Refuses a feed that has lost events."""
-        committed = states.decode(self.git.read("HEAD", layout.STATE) or b"") or states.blank()
-        if not self._continues(committed["offset"], committed["head"]):
-            raise LabError(DIVERGED, layout.EVENTS)
-        latest = private_folder(self.git) / "latest"
-        offset, _, head = (latest.read_text() if latest.exists() else "").partition(" ")
-        if head and not self._continues(int(offset), head):
-            raise LabError(f"{DIVERGED} To give those events up, delete {latest}.", layout.EVENTS)
-        return committed["offset"]
+    @property
+    def _receipt(self) -> Path:
+        """Says that all is committed, so that most commands need not ask git."""
+        return self.git.private / "receipt"
 
-    def _continues(self, offset: int, head: str | None) -> bool:
-        return offset <= self._state["offset"] and self.feed.holds(offset, head)
+    def _receipt_text(self) -> str:
+        return f"{self._state['head']} {files.sha256(_text(self.root / layout.LEDGER).encode())}"
+
+    def repair(self) -> None:
+        """Finish or undo whatever a crash or an edit left, and commit what is still to be."""
+        if self.unadopted or not (self.started or self.feed.size()):
+            return
+        sound = self._feed_is_whole() and self._stored() == self._state
+        sound = sound and not self._staging.leftovers() and (self.root / layout.LEDGER).exists()
+        if sound and _text(self._receipt) == self._receipt_text():
+            return
+        try:
+            self.git.branch()
+        except GitError:
+            if sound:
+                return  # it can be read and checked as it is, on any commit
+            raise
+        self.commit("Repair the record")
 
     def commit(self, message: str, also: Sequence[str] = ()) -> bool:
-        """Commit whatever the feed has gained since HEAD, and the paths in `also`."""
+        """As `require_committed`, but where git fails, it warns and returns False."""
         with self.mutex:
-            branch, since = self.git.branch(), self._committed_offset()
-            if since == self._state["offset"] and not also:
-                self._update_ledger([])
-                return True
-            return self._commit(branch, since, message, also)
+            committed = self._check()
+            try:
+                self._commit(committed, message, also)
+            except GitError as error:
+                _warn(f"Recorded, but not yet committed; the next command tries again. {error}")
+                return False
+            return True
 
-    def _commit(self, branch: str, since: int, message: str, also: Sequence[str]) -> bool:
-        events = list(self.feed.events(since, self._state["offset"]))
-        self._update_ledger(events)
-        evidence = [path for event in events for path in event.get("files", ())]
-        paths = [layout.EVENTS, layout.STATE, layout.LEDGER, *evidence, *also]
-        try:
-            self.git.commit(branch, list(dict.fromkeys(paths)), message)
-        except GitError as error:
-            _warn(f"Recorded, but not yet committed; the next command tries again. {error}")
+    def require_committed(self, message: str, also: Sequence[str] = ()) -> None:
+        """Commit whatever the feed has gained, and the paths in `also`."""
+        with self.mutex:
+            self._commit(self._check(), message, also)
+
+    def _commit(self, last: Committed, message: str, also: Sequence[str] = ()) -> None:
+        assert self._branch
+        self._committed_at = time.monotonic()
+        if also:
+            self._receipt.unlink(missing_ok=True)
+            self.git.promises.add(also)
+        if not self._state["seq"]:
+            if also:
+                self.git.commit(self._branch, [], message)
+            return
+        start = max(last.offset, self._state["lab"]["origin"])
+        events = list(self.feed.events(start, self._state["offset"]))
+        mended = self._mend_files(events) | self._mend_state()
+        rows = ledger.updated(last.ledger, events) if last.ledger else ledger.rebuilt(self)
+        mended |= self._mend_ledger(rows, events)
+        if events or self.git.promises.read() or (mended and not last.by_lab):
+            paths = [layout.EVENTS, layout.STATE, layout.LEDGER, *self._evidence(events)]
+            commit = self.git.commit(self._branch, paths, message)
+            self._history.remember(Committed(commit, True, self._state["offset"], rows))
+            self._tell([], [".git"])
+        self._history.mark(self._branch, self._end)
+        files.replace(self._receipt, self._receipt_text().encode(), durable=False)
+
+    def _evidence(self, events: Sequence[Event]) -> list[str]:
+        digests = {path: sha for event in events for path, sha in event.get("files", {}).items()}
+        protocol = self.root / layout.PROTOCOL
+        if layout.PROTOCOL in digests and files.sha256_of(protocol) != digests[layout.PROTOCOL]:
+            del digests[layout.PROTOCOL]  # the owner has edited it since
+        return list(digests)
+
+    def _mend_files(self, uncommitted: Sequence[Event]) -> bool:
+        if not self._staging.leftovers():
             return False
-        finally:
-            self._committed_at = time.monotonic()
-        self._tell([], [".git"])
+        self._tell([], self._staging.install(uncommitted))
+        for unrecorded in self._staging.leftovers():
+            unrecorded.unlink()
         return True
 
-    def _update_ledger(self, events: Sequence[Event]) -> None:
+    def _mend_state(self) -> bool:
+        if (stored := self._stored()) == self._state:
+            return False
+        if stored is None:
+            _warn(f"{layout.STATE} was missing or edited, and is rebuilt from {layout.EVENTS}.")
+        self._save_state()
+        self._tell([], [layout.STATE])
+        return True
+
+    def _mend_ledger(self, rows: str, uncommitted: Sequence[Event]) -> bool:
         path = self.root / layout.LEDGER
-        before = path.read_text("utf-8", errors="replace") if path.exists() else ""
-        after = (
-            ledger.updated(before, events)
-            if before
-            else ledger.updated(ledger.EMPTY, self.events())
-        )
-        if after != before:
-            files.replace(path, after.encode(), durable=False)
-            self._tell([], [layout.LEDGER])
+        if (found := _text(path)) == rows:
+            return False
+        if found and ledger.updated(found, uncommitted) != rows:
+            kept = self.git.private / f"edited-ledger-{time.time_ns()}.md"
+            files.replace(kept, path.read_bytes())
+            _warn(f"{layout.LEDGER} was edited, and is rebuilt. The edited one is now {kept}.")
+        files.replace(path, rows.encode(), durable=False)
+        self._tell([], [layout.LEDGER])
+        return True
 
     def _tell(self, events: Sequence[Event], paths: Sequence[str]) -> None:
         for listener in self.listeners:
             listener(events, paths)
+
+
+def _text(path: Path) -> str:
+    return path.read_text("utf-8", errors="replace") if path.exists() else ""

@@ -1,7 +1,9 @@
 """One command's events and files, gathered in memory so that a refusal changes nothing."""
 
 import copy
-from collections.abc import Mapping
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from nightlab.contract.clock import timestamp
@@ -37,7 +39,8 @@ class Transaction:
         self.write_bytes(path, self._redactor.text(text).encode(errors="replace"))
 
     def write_json(self, path: str, document: object) -> None:
-        self.write_bytes(path, strict_json.pretty(self._redactor.value(document)).encode())
+        text = strict_json.pretty(self._redactor.value(document))
+        self.write_bytes(path, text.encode(errors="replace"))
 
     def write_verbatim(self, path: str, text: str, name: str | None = None) -> None:
         """Add a file whose meaning redaction would change. One that holds a secret is refused."""
@@ -45,15 +48,16 @@ class Transaction:
             line, what = found
             message = f"holds {what}, and all that the lab commits is public. Take it out."
             raise LabError(message, name or path, line)
-        self.write_bytes(path, text.encode())
+        self.write_bytes(path, text.encode(errors="replace"))
 
     def write_bytes(self, path: str, content: bytes) -> None:
         self.files[path] = content
         self._unclaimed[path] = files.sha256(content)
 
     def emit(self, event_type: str, msg: str, data: Mapping[str, Any] | None = None) -> Event:
-        self._continue_command()
         state, data = self.state, data or {}
+        # A reader ignores a command that lacks its end, so all lines but the last say `more`.
+        continued = self.lines[-1][:-1] + _MORE if self.lines else None
         # An event that changes the phase, run or revision already bears the new one.
         entering = event_type == "phase.enter"
         revising = event_type in ("project.created", "protocol.revised")
@@ -68,25 +72,35 @@ class Transaction:
             data=self._redactor.value(data),
             by=self.by,
             seq=state["seq"] + 1,
-            prev=state["head"],
+            prev=files.sha256(continued) if continued else state["head"],
         )
         if self._unclaimed:
-            event["files"], self._unclaimed = self._unclaimed, {}
+            event["files"] = self._unclaimed
         line = strict_json.line(event)
         if (size := len(line) + len(_MORE)) > EVENT_MAX_BYTES:
             raise LabError(
                 f"This {event_type} event takes {size} bytes, and the limit is {EVENT_MAX_BYTES}. "
                 "Put the detail in a file, and log a summary."
             )
+        event.update(json.loads(line))  # fold what a replay will read: no tuple, no lone surrogate
+        if continued:
+            self.events[-1][1]["more"], self.lines[-1] = True, continued
+            state["offset"] += len(_MORE) - 1
+        self._unclaimed = {}
         self.events.append((state["offset"], event))
         self.lines.append(line)
         states.apply(state, event, line)
         return event
 
-    def _continue_command(self) -> None:
-        """Mark the last event as not the last: a reader ignores a command that lacks its end."""
-        if self.lines:
-            self.events[-1][1]["more"] = True
-            self.lines[-1] = self.lines[-1][:-1] + _MORE
-            self.state["head"] = files.sha256(self.lines[-1])
-            self.state["offset"] += len(_MORE) - 1
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Take back what the block adds if it fails, since its caller may catch that and go on."""
+        gathered = {name: copy.copy(value) for name, value in vars(self).items()}
+        gathered |= {"state": copy.deepcopy(self.state), "_redactor": self._redactor}
+        try:
+            yield
+        except BaseException:
+            vars(self).update(gathered)
+            if self.events:
+                self.events[-1][1].pop("more", None)
+            raise

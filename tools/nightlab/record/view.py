@@ -1,6 +1,8 @@
 """Reading the record. It needs no lock, since published bytes never change."""
 
 import json
+import re
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,52 +10,70 @@ from typing import Any
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import FORMAT, Event
-from nightlab.record import files
+from nightlab.record import feed, files
 from nightlab.record import state as states
-from nightlab.record.feed import Feed
+from nightlab.record.git import RecordError
 from nightlab.record.transaction import Transaction
 
-DIVERGED = (
-    "lacks events that were already recorded: it was rolled back, edited, or replaced by another "
-    "clone's. Feeds are never merged. Restore it from git (see `git status` and `git reflog`)."
-)
+DIVERGED = "was rolled back or replaced while it was being read."
+
+
+class _PerThread(threading.local):
+    """Other threads must not see events that may yet be taken back."""
+
+    transaction: Transaction | None = None
+
+
+def _version(text: str) -> list[int]:
+    return [int(part) for part in text.split(".")]
+
+
+def _refuse_newer(document: bytes, name: str) -> None:
+    """A newer format may not decode at all, so this looks at nothing but its stamp."""
+    stamp = re.match(rb'\s*\{\s*"format":\s*"(\d{1,9}\.\d{1,9})"', document)
+    if stamp and _version(found := stamp[1].decode()) > _version(FORMAT):
+        message = f"has format {found}, and this lab knows up to {FORMAT}. Upgrade nightlab."
+        raise RecordError(message, name)
 
 
 class View:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.feed = Feed(root / layout.EVENTS)
-        self._open: Transaction | None = None
+        self.feed = feed.Feed(root / layout.EVENTS)
+        self._mine = _PerThread()
         self._cached_run: tuple[int, int, list[Event]] = (0, 0, [])
-        self.stored = self._stored_state()
-        """state.json as it was found, or None if it was missing or not intact."""
         self._state = self._caught_up()
 
-    def _stored_state(self) -> states.State | None:
+    def _stored(self) -> states.State | None:
+        """state.json, unless it is missing or not intact."""
         path = self.root / layout.STATE
-        return states.decode(path.read_bytes()) if path.exists() else None
+        content = path.read_bytes() if path.exists() else b""
+        _refuse_newer(content, layout.STATE)
+        return states.decode(content)
 
     def _caught_up(self) -> states.State:
-        state = self._stored_state() or states.blank()
-        if state["format"].partition(".")[0] != FORMAT.partition(".")[0] or _newer(state["format"]):
-            message = (
-                f"has format {state['format']}, and this lab knows {FORMAT}. Upgrade nightlab."
-            )
-            raise LabError(message, layout.STATE)
-        if not self.feed.holds(state["offset"], state["head"]):
-            raise LabError(self._why_not_held(), layout.EVENTS)
-        for command in self.feed.commands(state["offset"], state["head"]):
+        state = self._stored()
+        if state and not self.feed.holds(*states.end(state)):
+            raise RecordError(self.feed.why_not_held(), layout.EVENTS)
+        state = state or states.blank(self.feed.origin())
+        for command in self.feed.commands(*states.end(state)):
             for event, line in command:
-                states.apply(state, event, line)
+                _refuse_newer(line, layout.EVENTS)
+                self._fold(state, event, line)
+        _refuse_newer(next(self.feed.lines(state["offset"]), b""), layout.EVENTS)
         return state
 
-    def _why_not_held(self) -> str:
-        if next(self.feed.lines(), b"").endswith(b"\r"):
-            return (
-                "has had its line endings converted. Run `git config core.autocrlf false`, then "
-                "`git rm -rq --cached . && git reset --hard`, once your own work is committed."
-            )
-        return DIVERGED
+    @staticmethod
+    def _fold(state: states.State, event: Event, line: bytes) -> None:
+        try:
+            states.apply(state, event, line)
+        except (KeyError, TypeError, ValueError, AttributeError):
+            message = f"was edited after event {state['seq']}. Run `git restore {layout.EVENTS}`."
+            raise RecordError(message, layout.EVENTS) from None
+
+    @property
+    def _open(self) -> Transaction | None:
+        return self._mine.transaction
 
     @property
     def state(self) -> states.State:
@@ -64,13 +84,27 @@ class View:
     def started(self) -> bool:
         return self.state["seq"] > 0
 
+    @property
+    def unadopted(self) -> bool:
+        """Whether the feed holds only lines of format 1.3."""
+        return not self.started and self.state["lab"]["origin"] > 0
+
     def events(self, start: int = 0) -> Iterator[Event]:
-        yield from self.feed.events(start, self._state["offset"])
+        """Like every reader here but `old_events`, it leaves out the lines of format 1.3."""
+        published = self._state
+        yield from self.feed.events(max(start, published["lab"]["origin"]), published["offset"])
         if self._open:
             yield from (event for offset, event in self._open.events if offset >= start)
 
     def newest_first(self) -> Iterator[Event]:
-        return self.feed.backwards(self._state["offset"])
+        published = self._state
+        if self._open:
+            yield from [event for _, event in reversed(self._open.events)]
+        yield from self.feed.backwards(published["lab"]["origin"], published["offset"])
+
+    def old_events(self) -> list[Event]:
+        """The events of format 1.3, oldest first. They are sure of only `ts`, `type` and `msg`."""
+        return list(filter(None, map(feed.parse, self.feed.lines(0, self.state["lab"]["origin"]))))
 
     def this_run(self, *types: str) -> list[Event]:
         """The current run's events of these types, or of all types."""
@@ -78,7 +112,7 @@ class View:
         events: list[Event] = []
         if begin < published:
             start, end, events = self._cached_run
-            if start != begin:
+            if start != begin or end > published:
                 end, events = begin, []
             events = [*events, *self.feed.events(end, published)]
             self._cached_run = (begin, published, events)
@@ -104,11 +138,7 @@ class View:
         path = path or event["data"]["file"]
         if self._open and path in self._open.files:
             return self._open.files[path]
-        try:
-            with files.open_untrusted(self.root, path) as file:
-                content = file.read()
-        except FileNotFoundError:
-            content = None
+        content = self._content(path, event["files"][path])
         if content is None or files.sha256(content) != event["files"][path]:
             message = f"is not as event {event['seq']} wrote it. Run `git restore {path}`."
             raise LabError(message, path)
@@ -117,6 +147,9 @@ class View:
     def read_json(self, event: Event, path: str | None = None) -> Any:
         return json.loads(self.read(event, path))
 
-
-def _newer(version: str) -> bool:
-    return [int(part) for part in version.split(".")] > [int(part) for part in FORMAT.split(".")]
+    def _content(self, path: str, digest: str) -> bytes | None:
+        try:
+            with files.open_untrusted(self.root, path) as file:
+                return file.read()
+        except FileNotFoundError:
+            return None

@@ -1,0 +1,71 @@
+"""What is known to have been recorded before: in git, and in this clone's own notes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from nightlab.contract import layout
+from nightlab.record import files
+from nightlab.record import state as states
+from nightlab.record.feed import Feed, Position
+from nightlab.record.git import Git, RecordError
+
+
+@dataclass(frozen=True)
+class Committed:
+    """The lab's own last commit. A later one of the owner's may hold events without their files."""
+
+    at: str | None
+    """The commit that HEAD named when this was worked out."""
+    by_lab: bool
+    """Whether that is the lab's own."""
+    offset: int
+    ledger: str
+
+
+class History:
+    def __init__(self, git: Git, feed: Feed) -> None:
+        self._git, self._feed = git, feed
+        self._last: Committed | None = None
+
+    def _mark_file(self, branch: str) -> Path:
+        return self._git.private / "latest" / files.sha256(branch.encode(errors="replace"))[:16]
+
+    def mark(self, branch: str, end: Position) -> None:
+        """Note how far a branch has come, so that `git stash` or `git reset` is noticed."""
+        files.replace(self._mark_file(branch), f"{end.offset} {end.head}".encode(), durable=False)
+
+    def remember(self, committed: Committed) -> None:
+        self._last = committed
+
+    def continued_by(self, branch: str, end: Position) -> Committed:
+        """Refuses a feed, whole up to `end`, that lacks something that this branch has held."""
+        head = self._git.head()
+        if self._last is None or self._last.at != head:
+            self._last = self._committed(head, end)
+        note = self._mark_file(branch)
+        offset, _, digest = (note.read_text() if note.exists() else "").partition(" ")
+        if digest and not self._reaches(Position(int(offset), digest), end):
+            remedy = f"To give those events up instead, delete {note}."
+            raise RecordError(f"{self._feed.why_not_held()} {remedy}", layout.EVENTS)
+        return self._last
+
+    def _reaches(self, earlier: Position, end: Position) -> bool:
+        return earlier.offset <= end.offset and self._feed.holds(*earlier)
+
+    def _end_in(self, commit: str | None) -> Position | None:
+        state = states.decode(self._git.read(commit, layout.STATE) or b"") if commit else None
+        return state and states.end(state)
+
+    def _committed(self, head: str | None, end: Position) -> Committed:
+        own = head and self._git.last_own_commit(head)
+        own_end = self._end_in(own)
+        # An owner who has committed the record's removal, or an earlier state of it, meant to.
+        required = own_end if own == head else self._end_in(head)
+        if required is None and head and own != head and self._git.has(head, layout.EVENTS):
+            required = own_end
+        if required and not self._reaches(required, end):
+            raise RecordError(self._feed.why_not_held(), layout.EVENTS)
+        if not (own and own_end and self._reaches(own_end, end)):
+            return Committed(head, False, 0, "")
+        ledger = (self._git.read(own, layout.LEDGER) or b"").decode(errors="replace")
+        return Committed(head, own == head, own_end.offset, ledger)
