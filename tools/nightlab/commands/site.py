@@ -1,0 +1,138 @@
+"""lab site"""
+
+import re
+from argparse import ArgumentTypeError
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from nightlab.commands.call import Call
+from nightlab.commands.parser import Parser
+from nightlab.contract import layout
+from nightlab.contract.errors import LabError
+from nightlab.contract.manifest import manifest
+from nightlab.judge.budget import PROJECT_BUDGET, spent
+from nightlab.machine import budget, current, spend
+from nightlab.machine.lab import Lab
+from nightlab.record import files, state, strict_json
+from nightlab.record.strict_json import Json
+from nightlab.report.site import assets, feed, rss
+
+OVERVIEW = "overview.json"
+_RESULTS = ("run.done", "findings.revised")
+_SPEND = {
+    "cost_usd": "Money",
+    "seconds": "Sessions and trials",
+    "gpu_hours": "GPU time",
+    "unpriced_tokens": "Unpriced tokens",
+}
+_BESIDE_A_NEW_SITE = ("CNAME", "README.md")
+
+
+def _parser(parser: Parser) -> None:
+    parser.does(site, "reading")
+    parser.add_argument("dir", metavar="DIR", help="a new folder, or one that holds this site")
+    parser.add_argument("--url", type=_url, help="where it will be published, for the RSS feed")
+
+
+def _url(text: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/]\S*", text):
+        raise ArgumentTypeError("must start with http:// or https://")
+    return text
+
+
+def _spend(lab: Lab) -> list[Json]:
+    used, caps = spend.totals(lab), budget.caps(lab)
+    return [
+        {
+            "name": name,
+            "used": budget.amount(key, used[key]),
+            "cap": budget.amount(key, caps[key]) if key in caps else None,
+            "share": used[key] / caps[key] if key in caps else None,
+        }
+        for key, name in _SPEND.items()
+        if used[key] or key in caps or key == "cost_usd"
+    ]
+
+
+def _overview(lab: Lab) -> Json:
+    """What the page could not learn from the end of a long feed."""
+    protocol = current.protocol(lab.record)
+    seals = len(lab.record.milestones("run.sealed"))
+    return {
+        "title": protocol.front.title,
+        "hypotheses": [
+            {"id": each.id, "statement": each.statement, "criterion": each.criterion}
+            for each in protocol.hypotheses.values()
+        ],
+        "results": lab.record.milestones(*_RESULTS),
+        "reported": sum(map(len, lab.memory["milestones"].values())),  # when to reread the report
+        "spend": _spend(lab),
+        "error_budget": {"total": PROJECT_BUDGET, "spent": spent(seals), "seals": seals},
+    }
+
+
+def _report(lab: Lab) -> bytes:
+    from nightlab.report import html
+
+    return html.body(lab.record).encode()
+
+
+def _report_style() -> bytes:
+    from nightlab.report import html
+
+    return html.stylesheet().encode()
+
+
+def public_files(lab: Lab, url: str) -> dict[str, Callable[[], bytes]]:
+    """All that is public beside the feed and the page. Each is made from the record on demand."""
+    record = lab.record
+    results = [event for event in record.milestones(*_RESULTS) if "file" in event["data"]]
+    plans = current.plans(record)[-1:]
+    return {
+        **{event["data"]["file"]: partial(record.read, event) for event in results},
+        **{layout.PLAN: partial(record.read, event) for event in plans},
+        layout.MANIFEST: lambda: strict_json.pretty(manifest()).encode(),
+        OVERVIEW: lambda: strict_json.line(_overview(lab)),
+        "report.html": partial(_report, lab),
+        "css/report.css": _report_style,
+        "rss.xml": lambda: rss.feed(
+            current.protocol(record).front.title, url, record.milestones(*rss.NEWS)
+        ),
+        layout.STATE: lambda: state.encode(record.state),
+    }
+
+
+def _require_room(folder: Path, name: str) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise LabError("is a file. Name a folder.", name)
+    own = folder.is_dir() and (folder / OVERVIEW).is_file()
+    others = (each.name for each in folder.glob("[!.]*") if each.name not in _BESIDE_A_NEW_SITE)
+    if (folder / layout.PROTOCOL).exists() or (not own and any(others)):
+        raise LabError("holds other files, which the site could replace. Name a new folder.", name)
+
+
+def site(call: Call) -> None:
+    lab, name = call.lab, call.args.dir
+    folder = (call.cwd / Path(name).expanduser()).resolve()
+    if folder.is_relative_to(lab.root):
+        if layout.within(str(folder.relative_to(lab.root)), (*layout.RECORD, *layout.CONTROLS)):
+            raise LabError("is the lab's own. Name a folder outside the project.", name)
+        if lab.memory["session"]:
+            raise LabError(
+                "is in the project, where the audit would take it for the running session's work. "
+                "Name a folder outside.",
+                name,
+            )
+    _require_room(folder, name)
+    made = {path: make() for path, make in public_files(lab, call.args.url or ".").items()}
+    events = b"".join(feed.blocks(lab.record))
+    # The overview marks the folder as a site. state.json goes last, since it announces the rest.
+    first = {OVERVIEW: made[OVERVIEW], ".nojekyll": b"", layout.EVENTS: events}
+    for path, content in (first | assets.read() | made).items():
+        files.replace(folder / path, content, durable=False)
+    call.print(f"Wrote the site to {folder}")
+    call.next_step("", "Publish that folder on any static host. `lab serve` shows the same here.")
+
+
+PARSERS = {"site": _parser}

@@ -1,0 +1,37 @@
+"""Each event, posted to NULLSILVER_INGEST_URL as format 1.3 has it: once, and with no complaint."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+
+from nightlab.contract.events import Event
+from nightlab.notify import settings
+from nightlab.notify.courier import Courier
+from nightlab.record import strict_json
+from nightlab.record.store import Record, private_folder
+
+
+@contextmanager
+def pushing(record: Record) -> Iterator[None]:
+    couriers: list[Courier] = []
+
+    @cache
+    def hire() -> None:
+        """Not before an event is written: a command that only reads must not need `.env`."""
+        if url := settings.read(record.root, settings.INGEST_URL):
+            address = [url, settings.read(record.root, settings.INGEST_TOKEN)]
+            couriers.append(Courier("push", address, private_folder(record.git) / "push-turn"))
+
+    def hear(events: Sequence[Event], _paths: Sequence[str]) -> None:
+        for event in events:
+            hire()
+            for courier in couriers:
+                courier.send(strict_json.line(event).decode())
+
+    record.listeners.append(hear)
+    try:
+        yield
+    finally:
+        record.listeners.remove(hear)
+        for courier in couriers:
+            courier.close()

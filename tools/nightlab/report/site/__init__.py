@@ -1,0 +1,1 @@
+"""The public site: a static page, and the files that it reads."""

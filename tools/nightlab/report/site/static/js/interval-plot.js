@@ -1,0 +1,53 @@
+// Estimates with their intervals, against the gate. The side that clears the gate is shaded.
+
+import { svg } from "./dom.js";
+import { exact, number, span } from "./format.js";
+import { scale } from "./scale.js";
+
+const TOP = 22;
+const ROW = 42;
+const SIGNS = { ">=": "≥", "<=": "≤" };
+
+export const gateWords = ({ direction, value }) => `${SIGNS[direction] ?? "at"} ${exact(value)}`;
+
+const anchor = (at) => (at < 22 ? "start" : at > 78 ? "end" : "middle");
+
+const words = ({ value, low, high }) =>
+  low == null && high == null ? number(value) : `${number(value)} (${span(low, high)})`;
+
+function mark({ label, verdict, estimate }, x, y) {
+  const { value, low, high } = estimate;
+  const at = x.at(value);
+  const [left, right] = [low == null ? 0 : x.at(low), high == null ? 100 : x.at(high)];
+  const side = at < 38 ? "start" : at > 62 ? "end" : "middle";
+  const labelAt = { start: Math.min(Math.max(left, at - 15), at), middle: at, end: Math.min(right, at + 15) };
+  return svg("g", { "data-tone": verdict },
+    (low != null || high != null) &&
+      svg("line", { class: "interval", x1: `${left}%`, x2: `${right}%`, y1: y, y2: y }),
+    svg("circle", { cx: `${at}%`, cy: y, r: 5.5 }),
+    svg("text", { x: `${labelAt[side]}%`, y: y - 11, "text-anchor": side },
+      label && `${label} `, svg("tspan", {}, words(estimate))));
+}
+
+/** Each row has a `label`, a `verdict` and an `estimate`. */
+export function intervalPlot(gate, rows) {
+  const x = scale([gate.value, ...rows.flatMap(({ estimate: e }) => [e.value, e.low, e.high])], {
+    margin: 0.18,
+  });
+  const [at, bottom] = [x.at(gate.value), TOP + rows.length * ROW + 6];
+  const [from, to] = { ">=": [at, 100], "<=": [0, at] }[gate.direction] ?? [at, at];
+  const rule = (kind, place, y1, y2) =>
+    svg("line", { class: kind, x1: `${place}%`, x2: `${place}%`, y1, y2 });
+  const spoken = rows.map((row) => `${row.label} ${words(row.estimate)}`).join("; ");
+  return svg("svg",
+    { class: "intervals", height: bottom + 22, role: "img", "aria-label": `Gate ${gateWords(gate)}. ${spoken}` },
+    svg("rect", { class: "clears", x: `${from}%`, width: `${to - from}%`, y: TOP, height: bottom - TOP }),
+    svg("line", { class: "axis", x1: 0, x2: "100%", y1: bottom, y2: bottom }),
+    x.ticks.filter((tick) => Math.abs(x.at(tick) - 50) < 46).map((tick) => [
+      rule("axis", x.at(tick), bottom, bottom + 4),
+      svg("text", { x: `${x.at(tick)}%`, y: bottom + 17, "text-anchor": "middle" }, exact(tick)),
+    ]),
+    rule("gate", at, TOP - 4, bottom),
+    svg("text", { x: `${at}%`, y: 12, "text-anchor": anchor(at) }, svg("tspan", {}, `gate ${gateWords(gate)}`)),
+    rows.map((row, index) => mark(row, x, TOP + (index + 1) * ROW - 10)));
+}

@@ -1,0 +1,77 @@
+// Poll the record, and draw each view of it.
+
+import { fill, quiet } from "./dom.js";
+import { count } from "./format.js";
+import { showReport } from "./report.js";
+import { Study } from "./study.js";
+import { hypotheses } from "./views/hypotheses.js";
+import { metrics } from "./views/metrics.js";
+import { models } from "./views/models.js";
+import { predictions } from "./views/predictions.js";
+import { spend } from "./views/spend.js";
+import { status } from "./views/status.js";
+import { timeline } from "./views/timeline.js";
+import { trials } from "./views/trials.js";
+
+const VIEWS = { status, hypotheses, metrics, trials, predictions, spend, models, timeline };
+const POLL_MS = 750;
+const CONCLUDED_POLL_MS = 10_000;
+/** How much of a long feed is read without being asked for. */
+const UNASKED_BYTES = 8 * 2 ** 20;
+
+const study = new Study();
+/** What the reader has chosen, by the names of the views' buttons. */
+const choices = {};
+const [trouble, earlier] = ["#trouble", "#earlier"].map((id) => document.querySelector(id));
+let wantedBytes = UNASKED_BYTES;
+let wake = () => {};
+
+function draw() {
+  document.title = study.overview?.title ?? study.state.project;
+  for (const node of document.querySelectorAll("[data-view]")) {
+    try {
+      fill(node, VIEWS[node.dataset.view](study, choices));
+    } catch (error) {
+      fill(node, quiet("This part of the record cannot be shown."));
+      reportError(error);
+    }
+  }
+  earlier.hidden = study.feed.start === 0;
+  earlier.querySelector("b").textContent = count(study.feed.events.length);
+  document.body.dataset.ready = "";
+}
+
+const wantsEarlier = ({ start, end }) => start > 0 && end - start < wantedBytes;
+
+async function update() {
+  const reported = study.overview?.reported;
+  if (wantsEarlier(study.feed)) await study.feed.extendBack();
+  if (!(await study.refresh())) return;
+  draw();
+  if (reported !== undefined && reported !== study.overview?.reported) showReport();
+}
+
+document.addEventListener("click", ({ target }) => {
+  const button = target.closest("[data-view] button");
+  if (!button) return;
+  choices[button.name] = button.value;
+  draw();
+});
+document.addEventListener("visibilitychange", () => wake());
+earlier.querySelector("button").addEventListener("click", () => {
+  wantedBytes = Infinity;
+  wake();
+});
+
+for (;;) {
+  let pause = study.state?.status === "concluded" ? CONCLUDED_POLL_MS : POLL_MS;
+  try {
+    if (!document.hidden || !study.state) await update();
+    if (!document.hidden && wantsEarlier(study.feed)) pause = 0;
+    trouble.hidden = true;
+  } catch (error) {
+    trouble.textContent = `The record cannot be read (${error.message}). This page keeps trying.`;
+    trouble.hidden = false;
+  }
+  await new Promise((resolve) => setTimeout((wake = resolve), pause));
+}

@@ -1,0 +1,83 @@
+// Each hypothesis as its latest run left it, with every earlier attempt named.
+
+import { badge, el, quiet } from "../dom.js";
+import { counted, list, number, text } from "../format.js";
+import { gateWords, intervalPlot } from "../interval-plot.js";
+import { experimentsFor } from "../results.js";
+
+const measure = ({ metric, of }, control) =>
+  control && ["difference", "ratio"].includes(of) ? `${metric} ${of}` : metric;
+
+function evidence({ estimate }, stage, { arm, control }) {
+  const facts = [
+    Number.isFinite(estimate?.control_mean) &&
+      `${arm} ${number(estimate.arm_mean)}, ${control} ${number(estimate.control_mean)}`,
+    stage.units != null && counted(stage.units, "unit"),
+    stage.failed_units > 0 && `${stage.failed_units} failed`,
+  ];
+  return facts.filter(Boolean).join(" · ");
+}
+
+/** The gate, or one guard. `pick` takes its ruling from a stage. */
+function figure({ claim, first, replication }, name, pick) {
+  const stages = replication ? [["first", first], ["replication", replication]] : [["", first]];
+  const rows = stages.map(([label, stage]) => ({ label, ...pick(stage) })).filter((row) => row.estimate);
+  const ruling = pick(first);
+  return el("figure", {},
+    el("figcaption", {},
+      el("b", {}, [name, measure(ruling.condition, claim.control)].filter(Boolean).join(" · ")),
+      el("span", { class: "quiet" }, evidence(ruling, first, claim))),
+    rows.length > 0
+      ? intervalPlot(ruling.condition, rows)
+      : quiet(`Gate ${gateWords(ruling.condition)}. ${ruling.reason}`));
+}
+
+const figures = (result) => [
+  figure(result, result.claim.experiment, (stage) => stage.gate),
+  list(result.first.guards).map((_, at) => figure(result, "guard", (stage) => stage.guards[at])),
+];
+
+function planned({ id, gate, metric, primary_metric: prose }) {
+  if (!Number.isFinite(gate?.value)) return null;
+  return el("figure", {},
+    el("figcaption", {}, el("b", {}, `${id} · ${text(metric ?? prose)}`), el("span", { class: "quiet" }, "no verdict yet")),
+    intervalPlot(gate, []));
+}
+
+function checks(all) {
+  const passed = all.filter(({ status }) => status === "passed");
+  const open = all.filter(({ status }) => ["failed", "unchecked"].includes(status));
+  return [
+    open.map(({ name, status, detail }) => quiet(badge(status), ` ${name}: ${detail}`)),
+    passed.length > 0 && quiet(`Checks passed: ${passed.map(({ name }) => name).join(", ")}.`),
+  ];
+}
+
+function card({ id, statement, criterion }, study) {
+  const attempts = study.runs.flatMap(({ run, hypotheses: judged }) =>
+    judged.filter((each) => each.id === id).map((each) => ({ ...each, run })));
+  const last = attempts.at(-1);
+  return el("article", { class: "card hypothesis" },
+    el("div", { class: "stack" },
+      el("p", { class: "facts" },
+        el("b", {}, id),
+        last ? [badge(last.verdict), last.finding && badge(last.finding)] : badge("Untested")),
+      el("h3", {}, last?.statement ?? statement),
+      quiet(last?.reason ?? criterion),
+      checks(list(last?.checks)),
+      attempts.length > 1 && quiet("Every attempt: ",
+        attempts.map(({ run, verdict }) => [badge(`run ${run} ${verdict}`, verdict), " "]))),
+    el("div", { class: "stack" },
+      last ? last.claims.map(figures) : experimentsFor(study.plan, id).map(planned)));
+}
+
+export function hypotheses(study) {
+  const named = [
+    ...list(study.plan?.experiments).map(({ hypothesis }) => ({ id: hypothesis })),
+    ...study.runs.flatMap((run) => run.hypotheses),
+    ...list(study.overview?.hypotheses),
+  ];
+  const all = [...new Map(named.map((each) => [each.id, each])).values()];
+  all.sort((a, b) => text(a.id).localeCompare(text(b.id), "en", { numeric: true }));
+  return all.length > 0 ? all.map((each) => card(each, study)) : quiet("None is planned yet.");
+}

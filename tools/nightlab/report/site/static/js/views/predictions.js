@@ -1,0 +1,46 @@
+// What was predicted, beside what came of it.
+
+import { badge, el, quiet, table } from "../dom.js";
+import { list, number, percent, span, text } from "../format.js";
+import { newest } from "./paging.js";
+
+const FIRST_ROWS = 8;
+
+function predicted({ point, interval, verdict_guess: guess, confidence }) {
+  const [low, high] = list(interval);
+  return [
+    el("b", {}, number(point)),
+    low != null && ` (${span(low, high)})`,
+    guess && [" ", badge(text(guess))],
+    Number.isFinite(confidence) && el("span", { class: "quiet" }, ` ${percent(confidence)} sure`),
+  ];
+}
+
+function observed({ claim, first, verdict }, { interval }, named) {
+  const [value, [low, high]] = [first.gate.estimate?.value, list(interval)];
+  const comparable = [value, low, high].every(Number.isFinite);
+  const place = low <= value && value <= high ? "inside" : "outside";
+  return el("p", {},
+    named && `${claim.arm} `, el("b", {}, number(value)), " ", badge(verdict),
+    comparable && el("span", { class: "quiet" }, ` ${place} the interval`));
+}
+
+function outcome({ run, data }, runs) {
+  const results = runs.find((each) => each.run === run);
+  if (!results) return quiet("not yet known");
+  const claims = results.hypotheses.flatMap((each) => each.claims)
+    .filter(({ claim }) => claim.experiment === data.exp && (data.arm ?? claim.arm) === claim.arm);
+  if (claims.length === 0) return quiet("no result for it");
+  return claims.map((result) => observed(result, data, claims.length > 1));
+}
+
+export function predictions(study, choices) {
+  const [shown, more] = newest(study.ofType("prediction"), "predictions", choices, FIRST_ROWS);
+  if (shown.length === 0) return quiet("No prediction has been logged.");
+  const row = (event) => [
+    [el("p", {}, event.msg), quiet(`run ${text(event.run)} · ${[event.data.exp, event.data.metric].map(text).join(" ")}`)],
+    predicted(event.data),
+    outcome(event, study.runs),
+  ];
+  return [table(["Prediction", "Predicted", "Observed"], shown.map(row)), more];
+}

@@ -1,0 +1,19 @@
+// What has been spent of each budget, the one for false findings among them.
+
+import { el, quiet } from "../dom.js";
+import { counted, percent } from "../format.js";
+
+const line = ({ name, used, cap, share }) =>
+  el("div", { class: "budget" },
+    el("p", {}, name, el("span", {}, el("b", {}, used), cap && el("span", { class: "quiet" }, ` of ${cap}`))),
+    cap && el("progress", { value: share, "aria-label": name }));
+
+export function spend({ overview }) {
+  if (!overview) return quiet("This record holds no spend.");
+  const { total, spent, seals } = overview.error_budget;
+  return [
+    overview.spend.map(line),
+    line({ name: "Error budget", used: percent(spent), cap: percent(total), share: spent / total }),
+    quiet(`The project's allowance for a false GO. Each seal takes a share: ${counted(seals, "seal")} so far.`),
+  ];
+}
