@@ -1,59 +1,158 @@
 """lab status"""
 
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict
 
+from nightlab import client
 from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser
-from nightlab.contract.phases import STATUS_BADGES
+from nightlab.contract import layout
+from nightlab.contract.errors import LabError
+from nightlab.contract.phases import PHASES, STATUS_BADGES
 from nightlab.judge.budget import PROJECT_BUDGET, spent
 from nightlab.machine import budget, current, decisions
-from nightlab.machine.lab import Lab
-from nightlab.report import history, terminal
+from nightlab.machine.lab import Host, Lab
+from nightlab.record.store import Record, address_file
+from nightlab.record.strict_json import Json
+from nightlab.report import conduct, figures, history, terminal
+
+_WATCH_SECONDS = 1
+_CLEAR_SCREEN = "\x1b[H\x1b[2J"
+_ANSWER = 'tools/lab gate resolve --approve --note "…"   (or --reject)'
+_MOST_DIFF_LINES = 12
+_LABEL_WIDTH = 7
 
 
 def _parser(parser: Parser) -> None:
     parser.does(status, "reading", json=True)
+    parser.add_argument("--watch", action="store_true", help="show each change, until the end")
+
+
+def _proposed_changes(lab: Lab, gate: Json) -> list[str]:
+    proposal = decisions.latest(lab.record)
+    if proposal is None or proposal["data"]["digest"] != gate["digest"]:
+        return []
+    return decisions.diff(lab.record, proposal).splitlines()
+
+
+def _question(gate: Json) -> str:
+    return f"A {gate['gate_type']} gate is open: {gate['question']}"
 
 
 def gate_lines(lab: Lab) -> list[str]:
     if (gate := lab.memory["gate"]) is None:
         return []
-    proposal = decisions.latest(lab.record)
-    proposed = proposal is not None and proposal["data"]["digest"] == gate["digest"]
-    return [
-        f"A {gate['gate_type']} gate is open: {gate['question']}",
-        *(decisions.diff(lab.record, proposal).splitlines() if proposal and proposed else ()),
-        'Answer it: tools/lab gate resolve --approve --note "…"   (or --reject)',
-    ]
+    return [_question(gate), *_proposed_changes(lab, gate), f"Answer it: {_ANSWER}"]
+
+
+def _loop_runs(lab: Lab) -> bool:
+    """Whether a driver answers. A killed one leaves its address behind."""
+    try:
+        client.connect(address_file(lab.record.git).read_text()).close()
+    except OSError:
+        return False
+    return True
+
+
+def _where(lab: Lab, *, running: bool) -> Iterator[str]:
+    state, memory = lab.state, lab.memory
+    yield " > ".join(f"[{phase}]" if phase == state["phase"] else phase for phase in PHASES)
+    if state["status"] == "concluded":
+        return
+    loop = "A loop is running" if running else "No loop is running"
+    yield f"{loop}. The last event was at {state['updated_at']}."
+    if running and (session := memory["session"]):
+        yield f"A {session['phase']} session is at work: {session['requested']}."
+    yield from (f"Asked for: {job['kind']} trials" for job in memory["jobs"])
+    done = Counter(conduct.status_of(event["data"]) for event in lab.record.this_run("trial.done"))
+    if counts := +Counter({**done, "open": len(state["active_trials"])}):
+        yield "Trials in this run: " + ", ".join(f"{n} {name}" for name, n in counts.items())
+    yield from (f"Held: {reason}" for reason in memory["held"])
+
+
+def _needs(lab: Lab) -> list[str]:
+    if gate := lab.memory["gate"]:
+        changes = _proposed_changes(lab, gate)
+        if len(changes) > _MOST_DIFF_LINES:
+            changes[_MOST_DIFF_LINES:] = [f"… The whole proposal: {gate['about']['file']}"]
+        return [_question(gate), *changes]
+    return ["Nothing from you."]
+
+
+def _next(lab: Lab, *, running: bool) -> str:
+    if lab.memory["gate"]:
+        return _ANSWER if running else f"{_ANSWER}, then ./loop.sh"
+    if lab.state["status"] == "concluded":
+        return f"Read {layout.REPORT}, or send it: tools/lab report --html report.html"
+    return "tools/lab status --watch" if running else "./loop.sh"
+
+
+def _screen(lab: Lab, *, running: bool, for_owner: bool) -> str:
+    state, seals = lab.state, len(lab.record.milestones("run.sealed"))
+    errors = f"{figures.percent(spent(seals))} of the {PROJECT_BUDGET:.0%} error budget"
+    parts = {
+        "Where": "\n".join(_where(lab, running=running)),
+        "Found": terminal.findings(history.standing(lab.record)) or "No verdict yet.",
+        "Needs": "\n".join(_needs(lab)),
+        "Spent": f"{budget.spent_words(lab)}; {errors}.",
+        **({"Next": _next(lab, running=running)} if for_owner else {}),
+    }
+    place = f"{state['phase']}, run {state['run']}, revision {state['revision']}"
+    stopped = state["status"] == "running" and not running
+    badge = "Stopped" if stopped else STATUS_BADGES[state["status"]]
+    margin = "\n" + " " * _LABEL_WIDTH
+    rows = (label.ljust(_LABEL_WIDTH) + text.replace("\n", margin) for label, text in parts.items())
+    return "\n".join([f"{state['project']}: {place}. {badge}.", "", *rows])
+
+
+def _document(lab: Lab, *, running: bool) -> Json:
+    state, memory = dict(lab.state), dict(lab.memory)
+    answers = lab.record.this_run("gate.resolved", "session.end", "phase.enter")[-1:]
+    return {
+        **{k: state[k] for k in ("project", "phase", "run", "revision", "status", "awaiting")},
+        **{key: memory[key] for key in ("jobs", "held", "spend")},
+        "answer": next((e["data"] for e in answers if e["type"] == "gate.resolved"), None),
+        "planned": current.plan_event(lab.record) is not None,
+        "seals": len(lab.record.milestones("run.sealed")),
+        "findings": [asdict(each) for each in history.standing(lab.record)],
+        "loop_running": running,
+        "next": _next(lab, running=running),
+    }
+
+
+def _show(call: Call, lab: Lab, *, running: bool) -> None:
+    if call.args.json:
+        call.print_json(_document(lab, running=running))
+    else:
+        call.print(_screen(lab, running=running, for_owner=call.role != "phase"))
+
+
+def _watch(call: Call) -> None:
+    lab, shown = call.lab, None
+    while True:
+        running = _loop_runs(lab)
+        if shown != (now := (lab.state["seq"], running)):
+            redraw = sys.stdout.isatty() and not call.args.json
+            call.out(_CLEAR_SCREEN if redraw else "\n" if shown else "")
+            _show(call, lab, running=running)
+            shown = now
+        if lab.state["status"] == "concluded":
+            return
+        time.sleep(_WATCH_SECONDS)
+        if lab.record.feed.size() != lab.state["offset"]:
+            lab = Lab(Host(Record(call.project)), call.role)
 
 
 def status(call: Call) -> None:
-    lab = call.lab
-    state, memory = lab.state, lab.memory
-    standing = history.standing(lab.record)
-    seals = len(memory["milestones"].get("run.sealed", ()))
-    answers = lab.record.this_run("gate.resolved", "session.end", "phase.enter")[-1:]
-    lines = [
-        f"{state['project']}: {state['phase']}, run {state['run']}, revision {state['revision']}. "
-        f"{STATUS_BADGES[state['status']]}.",
-        *(f"Waiting to run: {job['kind']} trials" for job in memory["jobs"]),
-        *(f"Held: {reason}" for reason in memory["held"]),
-        *filter(None, [terminal.findings(standing)]),
-        f"Spent: {budget.spent_words(lab)}; {spent(seals):.1%} of the {PROJECT_BUDGET:.0%} error budget.",
-        *gate_lines(lab),
-    ]
-    document = {
-        **{
-            key: dict(state)[key]
-            for key in ("project", "phase", "run", "revision", "status", "awaiting")
-        },
-        **{key: dict(memory)[key] for key in ("jobs", "held", "spend")},
-        "answer": next((e["data"] for e in answers if e["type"] == "gate.resolved"), None),
-        "planned": current.plan_event(lab.record) is not None,
-        "seals": seals,
-        "findings": [asdict(each) for each in standing],
-    }
-    call.report(document, "\n".join(lines))
+    if not call.args.watch:
+        _show(call, call.lab, running=call.forwarded or _loop_runs(call.lab))
+    elif call.forwarded:
+        raise LabError("A session does not wait for changes. Leave out --watch.")
+    else:
+        _watch(call)
 
 
 PARSERS = {"status": _parser}

@@ -1,25 +1,79 @@
 """What each run found, read back from its results."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import takewhile
+
 from pydantic import TypeAdapter
 
+from nightlab.contract.events import Event
+from nightlab.experiments.registry import spec_for
 from nightlab.judge.results import HypothesisResult, Results
+from nightlab.protocol import document
 from nightlab.record.view import View
 
 _RESULTS = TypeAdapter(Results)
 
 
+@dataclass(frozen=True)
+class Edition:
+    """A run's results as one event gave them. The owner's approval of code can add a later one."""
+
+    event: Event
+    results: Results
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One finding, as it was once given."""
+
+    edition: Edition
+    hypothesis: HypothesisResult
+    superseded: bool
+
+
+def editions(record: View) -> list[Edition]:
+    """By run, and within a run oldest first."""
+    events = record.milestones("run.done", "findings.revised")
+    every = (Edition(event, _RESULTS.validate_json(record.read(event))) for event in events)
+    return sorted(every, key=lambda edition: edition.results.run)
+
+
+def entries(record: View) -> list[Entry]:
+    every = [(edition, each) for edition in editions(record) for each in edition.results.hypotheses]
+    last = {each.id: edition for edition, each in every}
+    return [Entry(edition, each, last[each.id] is not edition) for edition, each in every]
+
+
 def all_results(record: View) -> list[Results]:
     """Every analysed run, oldest first, each as its findings now stand."""
-    events = record.milestones("run.done", "findings.revised")
-    latest = {event["data"].get("for_run", event["run"]): event for event in events}
-    return [_RESULTS.validate_json(record.read(latest[run])) for run in sorted(latest)]
+    return list({each.results.run: each.results for each in editions(record)}.values())
 
 
 def results_of(record: View, run: int) -> Results:
     return next(results for results in all_results(record) if results.run == run)
 
 
+def latest(runs: Iterable[Results]) -> list[HypothesisResult]:
+    return list({each.id: each for results in runs for each in results.hypotheses}.values())
+
+
 def standing(record: View) -> list[HypothesisResult]:
     """Each hypothesis that was ever judged, as its latest run left it."""
-    latest = {each.id: each for results in all_results(record) for each in results.hypotheses}
-    return list(latest.values())
+    return latest(all_results(record))
+
+
+def events_of(record: View, run: int) -> list[Event]:
+    """One run's events. What an adopted project had logged before is left out."""
+    earlier = record.latest("run.done", run=run - 1)
+    chained = (e for e in record.events(record.offset_of(earlier) if earlier else 0) if "seq" in e)
+    return [e for e in takewhile(lambda event: event["run"] <= run, chained) if e["run"] == run]
+
+
+def revisions(record: View) -> list[Event]:
+    return record.milestones("project.created", "project.adopted", "protocol.revised")
+
+
+def protocol(record: View) -> document.Protocol:
+    event = revisions(record)[-1]
+    return document.parse(record.read(event).decode(), spec_for, event["data"]["file"])

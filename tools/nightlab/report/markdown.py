@@ -1,16 +1,97 @@
-"""REPORT.md, CLAIMS.md and a run's summary.md."""
+"""REPORT.md, CLAIMS.md and a run's summary.md. The same record always gives the same bytes."""
 
+import re
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from nightlab.contract import layout
+from nightlab.contract.clock import duration
+from nightlab.judge import budget
 from nightlab.record.view import View
-from nightlab.report import history, terminal
+from nightlab.report import conduct, figures, history, markup, plot, predictions, prose, terminal
+from nightlab.report.conduct import Run
+from nightlab.report.prose import Prose
+
+PLOT = "intervals.svg"
+"""In `runs/` for the report, and in a run's folder for its summary."""
+
+# Every value that a template prints is escaped, unless it is already `markup.Markdown`.
+_TEMPLATES = Environment(
+    loader=PackageLoader("nightlab.report"),
+    undefined=StrictUndefined,
+    finalize=markup.text,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.globals |= {
+    "budget": budget,
+    "conduct": conduct,
+    "duration": duration,
+    "evidence": terminal.evidence,
+    "figures": figures,
+    "folder": layout.run,
+    "plot_file": PLOT,
+    "quoted": markup.quoted,
+    "scores": predictions.scores,
+}
+_TEMPLATES.filters["number"] = figures.number
 
 
-def summary(record: View, run: int, prose: str) -> str:
-    return f"# Run {run}\n\n{terminal.findings(history.results_of(record, run).hypotheses)}\n\n{prose}\n"
+def render(template: str, **values: object) -> str:
+    text = _TEMPLATES.get_template(f"{template}.md.jinja").render(values)
+    return re.sub(r"\n{3,}", "\n\n", text).strip() + "\n"
 
 
-def report(record: View, prose: str) -> str:
-    return f"# Report\n\n{terminal.findings(history.standing(record))}\n\n{prose}\n"
+def _reading(record: View, written: Prose) -> dict[str, object]:
+    revised = record.latest("findings.revised")
+    return {
+        "text": markup.quoted(prose.filled(record, written)) if written.text.strip() else "",
+        "author": written.author,
+        "outdated": revised is not None and revised["seq"] > written.after,
+        "runs": written.runs,
+    }
 
 
-def claims(record: View, prose: str) -> str:
-    return f"# Claims\n\n{terminal.findings(history.standing(record))}\n\n{prose}\n"
+def summary(record: View, run: int, written: Prose) -> str:
+    results = history.results_of(record, run)
+    went = Run(record, run, results)
+    return render(
+        "summary",
+        run=went,
+        results=results,
+        plotted=bool(plot.intervals(results.hypotheses)),
+        reading=_reading(record, written),
+        predictions=predictions.of_run(went.events, results),
+    )
+
+
+def _project(record: View, written: Prose) -> dict[str, object]:
+    protocol, entries = history.protocol(record), history.entries(record)
+    judged = {entry.hypothesis.id for entry in entries}
+    order = {name: place for place, name in enumerate(protocol.hypotheses)}
+    standing = (entry for entry in entries if not entry.superseded)
+    return {
+        "protocol": protocol,
+        "state": record.state,
+        "entries": entries,
+        "standing": sorted(standing, key=lambda entry: order.get(entry.hypothesis.id, len(order))),
+        "untested": [each for each in protocol.hypotheses.values() if each.id not in judged],
+        "reading": _reading(record, written),
+    }
+
+
+def report(record: View, written: Prose) -> str:
+    runs = Run.all(record)
+    return render(
+        "report",
+        **_project(record, written),
+        runs=runs,
+        seals=len(record.milestones("run.sealed")),
+        last=record.latest("project.created", "project.adopted", "run.done", "findings.revised"),
+        plotted=bool(plot.intervals(history.standing(record))),
+        predictions=[each for run in runs for each in predictions.of_run(run.events, run.results)],
+    )
+
+
+def claims(record: View, written: Prose) -> str:
+    return render("claims", **_project(record, written))

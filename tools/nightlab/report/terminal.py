@@ -1,12 +1,24 @@
 """Findings as plain lines, for a terminal or a briefing."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from nightlab.judge.results import HypothesisResult
+from nightlab.judge.results import ClaimResult, HypothesisResult
+from nightlab.report import figures
 
 
 def findings(hypotheses: Iterable[HypothesisResult]) -> str:
-    return "\n".join(
-        f"{each.id}  {each.verdict}  {each.finding}  {each.statement}\n    {each.reason}"
-        for each in hypotheses
-    )
+    return "\n".join(line for each in hypotheses for line in _lines(each))
+
+
+def _lines(hypothesis: HypothesisResult) -> Iterator[str]:
+    statement = " ".join(hypothesis.statement.split())
+    yield f"{hypothesis.id}  {hypothesis.verdict}  {hypothesis.finding}  {statement}"
+    yield from (f"    {evidence(each)}" for each in hypothesis.claims)
+    yield f"    {' '.join(hypothesis.reason.split())}"
+
+
+def evidence(judged: ClaimResult) -> str:
+    claim = judged.claim
+    first, *again = (figures.result(claim, stage.gate) for stage in figures.stages(judged).values())
+    seen = ", replication ".join([first, *again])
+    return f"{figures.arms(claim)}: {seen}; gate: {figures.gate(claim, claim.gate)}"

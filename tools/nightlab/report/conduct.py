@@ -1,0 +1,185 @@
+"""How one run went: every attempt and deviation, and who took part."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import get_args
+
+from nightlab.contract.events import Event
+from nightlab.judge.results import HypothesisResult, Results
+from nightlab.judge.types import Status
+from nightlab.record.strict_json import Json
+from nightlab.record.view import View
+from nightlab.report import figures, history
+
+_UNUSUAL = {
+    "audit.found": "Audit finding. {msg}",
+    "code.approved": "{msg}",
+    "error": "An error, logged by {by}: {msg}",
+    "findings.revised": "Findings were revised. {msg}",
+    "gate.overridden": "A gate was overridden. {msg} Reason: {reason}",
+    "project.adopted": "An earlier record was adopted. {msg}",
+    "protocol.revised": "The protocol was revised. {msg}",
+    "run.abandoned": "The run was abandoned: {reason}",
+    "surprise": "A surprise, logged by {by}: {msg}",
+    "trial.verdict": "A trial was judged by hand. {msg}",
+}
+
+
+@dataclass(frozen=True)
+class Tally:
+    experiment: str
+    purpose: str
+    trials: int
+    ok: int
+    failed: int
+    infra: int
+    """Lost to the machine and not to the code, and so run again."""
+
+
+@dataclass(frozen=True)
+class Sitting:
+    """Sessions that had the same agent and models."""
+
+    agent: str
+    requested: str
+    served: str
+    phases: str
+    sessions: int
+
+
+@dataclass(frozen=True)
+class Review:
+    model: str | None
+    objections: list[str]
+    refused: str | None
+    """Why no review took place, if none did."""
+
+
+class Run:
+    def __init__(self, record: View, number: int, results: Results | None) -> None:
+        self._record, self.number, self.results = record, number, results
+        self.events = history.events_of(record, number)
+
+    @classmethod
+    def all(cls, record: View) -> list["Run"]:
+        results = {each.run: each for each in history.all_results(record)}
+        return [cls(record, run, results.get(run)) for run in range(1, record.state["run"] + 1)]
+
+    def _data(self, event_type: str) -> list[Json]:
+        return [event["data"] for event in self.events if event["type"] == event_type]
+
+    @property
+    def seal(self) -> Json | None:
+        return next(iter(self._data("run.sealed")), None)
+
+    @cached_property
+    def tallies(self) -> list[Tally]:
+        counts: dict[tuple[str, str], Counter[str]] = {}
+        for trial in self._data("trial.done"):
+            key = trial["exp"], trial.get("purpose", "by hand")
+            counts.setdefault(key, Counter())[status_of(trial)] += 1
+        return [
+            Tally(*key, seen.total(), seen["ok"], seen["failed"], seen["infra"])
+            for key, seen in sorted(counts.items(), key=lambda item: item[0][0])
+        ]
+
+    def tallies_for(self, hypothesis: HypothesisResult) -> list[Tally]:
+        """Of every experiment that some plan of this run gave it, whether sealed or dropped."""
+        plans = (self._record.read_json(e) for e in self.events if e["type"] == "plan.set")
+        planned = (each for plan in plans for each in plan["experiments"])
+        own = {each["id"] for each in planned if each["hypothesis"] == hypothesis.id}
+        return [tally for tally in self.tallies if tally.experiment in own]
+
+    @cached_property
+    def deviations(self) -> list[str]:
+        """Whatever departed from a straight run, in order. Repeats are counted."""
+        counted = Counter(filter(None, map(deviation, self.events)))
+        plans = len(self._data("plan.set"))
+        lines = [words + (f" ({n} times)" if n > 1 else "") for words, n in counted.items()]
+        return lines + ([f"The plan was set {plans} times."] if plans > 1 else [])
+
+    @property
+    def sittings(self) -> list[Sitting]:
+        phases: dict[tuple[str, str, str], list[str]] = {}
+        for each in self._data("session.end"):
+            key = each["agent"], each["requested"], ", ".join(each["served"])
+            phases.setdefault(key, []).append(each["phase_ran"])
+        return [
+            Sitting(*key, ", ".join(dict.fromkeys(ran)), len(ran)) for key, ran in phases.items()
+        ]
+
+    @property
+    def reviews(self) -> list[Review]:
+        events = self._record.milestones("review.done")
+        mine = (e for e in events if e["data"].get("for_run", e["run"]) == self.number)
+        found = map(self._record.read_json, mine)
+        return [Review(each["model"], each["objections"], each.get("refused")) for each in found]
+
+
+def status_of(trial: Json) -> str:
+    """A trial that was opened by hand has none of its own."""
+    return str(trial.get("status", "failed" if trial["killed"] else "ok"))
+
+
+def deviation(event: Event) -> str | None:
+    """A sentence on an event that a reader of the results should know of."""
+    kind, data, msg = event["type"], event["data"], event["msg"]
+    if kind == "gate.resolved":
+        note = f" Their note: {data['note']}" if data["note"] else ""
+        return f"The owner {data['decision']} a {data['gate_type']} gate: {data['question']}{note}"
+    if kind == "trial.done" and status_of(data) != "ok":
+        what = "was lost to the machine" if data.get("status") == "infra" else "failed"
+        trial = " ".join(data[key] for key in ("exp", "arm", "purpose") if key in data)
+        return f"A trial of {trial} {what}: {data.get('note') or msg}"
+    if kind == "session.end" and data["status"] != "ok":
+        return f"A session did not finish. {msg}"
+    if kind == "phase.enter" and (data["from"], data["to"]) == ("pilot", "build"):
+        return "The run went back from pilot to build."
+    if kind == "job.done" and not data["ok"]:
+        return f"The {data['kind']} trials stopped: {data['detail']}"
+    if kind not in _UNUSUAL:
+        return None
+    by = "an agent" if event["by"] == "phase" else f"the {event['by']}"
+    return _UNUSUAL[kind].format(msg=msg, by=by, reason=data.get("reason"))
+
+
+def check_counts(hypothesis: HypothesisResult) -> str:
+    counted = Counter(each.status for each in hypothesis.checks)
+    return ", ".join(
+        f"{counted[status]} {status}" for status in get_args(Status) if counted[status]
+    )
+
+
+def unexplained(hypothesis: HypothesisResult) -> list[str]:
+    """What a finding leaves open."""
+    checks = [each for each in hypothesis.checks if each.status in ("failed", "unchecked")]
+    lines = [f"{each.name} ({each.status}): {each.detail}" for each in checks]
+    if not hypothesis.claims:
+        return [hypothesis.reason, *lines]
+    return [*lines, *_open_claims(hypothesis)]
+
+
+def _open_claims(hypothesis: HypothesisResult) -> Iterator[str]:
+    for judged in hypothesis.claims:
+        name = figures.arms(judged.claim)
+        if judged.verdict == "INCONCLUSIVE":
+            yield f"{name} is undecided. {judged.reason}"
+        if failed := sum(stage.failed_units for stage in figures.stages(judged).values()):
+            yield f"{name} had {figures.count(failed, 'unit')} with a failed trial."
+
+
+def claim_status(hypothesis: HypothesisResult) -> str:
+    """In the five words of CLAIMS.md."""
+    if hypothesis.finding != "UNCERTAIN":
+        return hypothesis.finding.lower()
+    if not any(each.first.units for each in hypothesis.claims):
+        return "untested"
+    once_won = any(each.first.verdict == "GO" for each in hypothesis.claims)
+    return "weakened" if once_won or hypothesis.verdict == "NO-GO" else "mixed"
+
+
+def no_model(runs: Sequence[Run]) -> bool:
+    sittings = [each for run in runs for each in run.sittings]
+    return all(each.agent == "builtin" for each in sittings)

@@ -1,0 +1,112 @@
+"""How a result is written, wherever it appears."""
+
+import math
+
+from nightlab.judge.results import ClaimResult, HypothesisResult
+from nightlab.judge.types import Assessment, Claim, Condition, Ruling, Sizing
+
+_MOST_PLACES = 8
+_SIGNS = {">=": "≥", "<=": "≤"}
+
+
+def number(value: float, places: int | None = None) -> str:
+    if places is None or places > _MOST_PLACES or abs(value) >= 1e12:
+        return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:z.4g}"
+    return f"{value:z.{places}f}"
+
+
+def percent(share: float) -> str:
+    """Never rounded up to certainty."""
+    return "over 99.9%" if 0.9995 <= share < 1 else f"{100 * share:.3g}%"
+
+
+def chance(probability: float) -> str:
+    return "over 99%" if probability > 0.995 else f"{probability:.0%}"
+
+
+def count(how_many: int, noun: str) -> str:
+    return f"{how_many} {noun}{'' if how_many == 1 else 's'}"
+
+
+def scale(claim: Claim, condition: Condition) -> str:
+    """What an estimate is: a difference, a ratio, a mean, or the worst of `each` trial."""
+    return condition.of if claim.control or condition.of == "each" else "mean"
+
+
+def _places(ruling: Ruling) -> int | None:
+    """Two digits of the interval's width, and more if an end would seem to sit on the gate."""
+    seen, bar = ruling.estimate, ruling.condition.value
+    if seen is None or seen.low is None or seen.high is None or seen.low >= seen.high:
+        return None
+    places = max(0, 1 - math.floor(math.log10(seen.high - seen.low)))
+    places += 0 < abs(seen.value) < 10.0 ** (1 - places)  # the estimate would have one digit
+    ends = [end for end in (seen.low, seen.high) if end != bar]
+    while places < _MOST_PLACES and any(round(end, places) == bar for end in ends):
+        places += 1
+    return places
+
+
+def estimate(claim: Claim, ruling: Ruling) -> str:
+    if ruling.estimate is None:
+        return "no estimate"
+    text, kind = number(ruling.estimate.value, _places(ruling)), scale(claim, ruling.condition)
+    if kind == "difference" and float(text) > 0:
+        return f"+{text}"
+    return f"{text}x" if kind == "ratio" else text
+
+
+def interval(ruling: Ruling) -> str:
+    seen = ruling.estimate
+    if seen is None or seen.low is None or seen.high is None:
+        return "(no interval)"
+    return f"[{number(seen.low, _places(ruling))}, {number(seen.high, _places(ruling))}]"
+
+
+def result(claim: Claim, ruling: Ruling) -> str:
+    if ruling.estimate is None:
+        return estimate(claim, ruling)
+    tail = "at worst" if ruling.condition.of == "each" else interval(ruling)
+    return f"{estimate(claim, ruling)} {tail}"
+
+
+def means(ruling: Ruling) -> str:
+    """The arm's mean, and the control's if there is one."""
+    if (seen := ruling.estimate) is None:
+        return "no mean"
+    both = (mean for mean in (seen.arm_mean, seen.control_mean) if mean is not None)
+    return " vs ".join(map(number, both))
+
+
+def gate(claim: Claim, condition: Condition) -> str:
+    bar = f"{_SIGNS[condition.direction]} {condition.value:.10g}"
+    return {
+        "difference": f"{condition.metric} difference {bar}",
+        "ratio": f"{condition.metric} ratio {bar}x",
+        "each": f"{condition.metric} {bar} in each trial",
+        "mean": f"mean {condition.metric} {bar}",
+    }[scale(claim, condition)]
+
+
+def arms(claim: Claim) -> str:
+    return f"{claim.experiment} {claim.arm}" + (f" vs {claim.control}" if claim.control else "")
+
+
+def confidence(stage: Assessment) -> str:
+    return percent(1 - 2 * stage.level)
+
+
+def power(sizing: Sizing) -> str:
+    if sizing.power is None or sizing.effect is None:
+        return "unknown, since no pilot measured the noise"
+    aim = "a replicated GO" if sizing.aim == "GO" else "NO-GO"
+    return f"{chance(sizing.power)} for {aim} at an effect of {sizing.effect:.3g}"
+
+
+def stages(judged: ClaimResult) -> dict[str, Assessment]:
+    again = {"replication": judged.replication} if judged.replication else {}
+    return {"first": judged.first, **again}
+
+
+def deciding(hypothesis: HypothesisResult) -> ClaimResult | None:
+    """The claim that stands for a hypothesis: the first to share its verdict."""
+    return next((each for each in hypothesis.claims if each.verdict == hypothesis.verdict), None)

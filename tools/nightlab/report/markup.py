@@ -1,0 +1,130 @@
+"""Others' text inside the lab's Markdown, where it must stay text, on GitHub too."""
+
+import re
+from collections.abc import Iterable, Sequence
+from textwrap import indent
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from markdown_it.tree import SyntaxTreeNode
+
+_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_PLAIN_CODE = re.compile(r"(?<![^\s(])(`[^`|\\<]+`)(?=[\s.,;:)])")
+_ACTIVE = re.compile(
+    r"""
+      [\\`*|~$] | &(?=\#?\w+;) | (?<![^\W_])_ | _(?![^\W_])
+    | \[(?![-+\d.e]+,\ [-+\d.e]+\](?![(\[:]))   # an interval keeps its bracket
+    | :(?=//) | (?<=www)\.                      # GitHub's autolinks would swallow an escape
+    | ^[#>=(] | ^[-+](?![\d.]) | [!#]$          # these would join up with what stands beside them
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_MARKS = {"em": "*", "strong": "**"}
+
+
+class Markdown(str):
+    """Text that is ready for a template, and so is not escaped again."""
+
+
+def visible(words: str) -> str:
+    return _UNSEEN.sub("\N{REPLACEMENT CHARACTER}", words)
+
+
+def _escape(words: str) -> str:
+    escaped = _ACTIVE.sub(r"\\\g<0>", re.sub(r"\s+", " ", words)).replace("<", "&lt;")
+    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", escaped)
+
+
+def text(value: object) -> Markdown:
+    """One line that fits a paragraph, a heading or a cell. Only simple code spans stay markup."""
+    if isinstance(value, Markdown):
+        return value
+    parts = _PLAIN_CODE.split(visible(" ".join(str(value).split())) + " ")
+    parts[-1] = parts[-1][:-1]
+    return Markdown("".join(p if i % 2 else _escape(p) for i, p in enumerate(parts)))
+
+
+class _Parser(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        return url.lower().startswith(("http://", "https://"))
+
+
+def quoted(prose: str) -> Markdown:
+    """Prose as one quotation, written anew from its lists, emphasis, code and web links.
+
+    A heading becomes a bold line and a table plain text, so neither can pass for the lab's own.
+    """
+    parser = _Parser("commonmark", {"html": False}).enable("table").disable("image")
+    body = _blocks(SyntaxTreeNode(parser.parse(prose)).children)
+    return Markdown(_quote(visible(body)))
+
+
+def _quote(body: str) -> str:
+    return "\n".join(f"> {line}".rstrip(" ") for line in body.split("\n"))
+
+
+def _blocks(nodes: Iterable[SyntaxTreeNode]) -> str:
+    return "\n\n".join(filter(None, map(_block, nodes)))
+
+
+def _block(node: SyntaxTreeNode) -> str:
+    match node.type:
+        case "paragraph":
+            return _inline(node.children[0].children).strip()
+        case "heading":
+            words = _plain(node.to_tokens()).strip()
+            return f"**{_escape(words)}**" if words else ""
+        case "fence" | "code_block":
+            return _fenced(node.content)
+        case "table":
+            return _fenced(_columns([row for part in node.children for row in part.children]))
+        case "bullet_list" | "ordered_list":
+            return "\n".join(map(_item, node.children))
+        case _:
+            return _blocks(node.children)
+
+
+def _item(item: SyntaxTreeNode) -> str:
+    marker = f"{item.info}. " if item.info else "- "
+    return marker + indent(_blocks(item.children), " " * len(marker)).lstrip(" ")
+
+
+def _plain(tokens: Sequence[Token]) -> str:
+    return "".join(_plain(each.children) if each.children else each.content for each in tokens)
+
+
+def _columns(rows: Sequence[SyntaxTreeNode]) -> str:
+    cells = [[" ".join(_plain(cell.to_tokens()).split()) for cell in row.children] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)) for row in cells)
+
+
+def _ticks(code: str, fewest: int) -> str:
+    return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", code))])
+
+
+def _fenced(code: str) -> str:
+    fence = _ticks(code, 3)
+    return f"{fence}\n{visible(code).rstrip()}\n{fence}"
+
+
+def _inline(nodes: Iterable[SyntaxTreeNode]) -> str:
+    return "".join(map(_span, nodes))
+
+
+def _span(node: SyntaxTreeNode) -> str:
+    match node.type:
+        case "code_inline":
+            ticks = _ticks(node.content, 1)
+            space = " " if len(ticks) > 1 else ""
+            return f"{ticks}{space}{node.content}{space}{ticks}"
+        case "link":
+            label = _escape(_plain(node.to_tokens())).replace("]", r"\]")
+            address = str(node.attrs["href"])
+            return f"[{label}](<{address}>)" if address and "[" not in label else label
+        case "em" | "strong":
+            return f"{_MARKS[node.type]}{_inline(node.children)}{_MARKS[node.type]}"
+        case "softbreak" | "hardbreak":
+            return " "
+        case _:
+            return _escape(node.content)

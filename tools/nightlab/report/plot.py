@@ -1,0 +1,99 @@
+"""Intervals against their gates, as one SVG that reads on a light page and on a dark one."""
+
+from collections.abc import Iterable, Iterator
+from html import escape
+
+from nightlab.judge.results import ClaimResult, HypothesisResult
+from nightlab.judge.types import Estimate
+from nightlab.record.transaction import shorten
+from nightlab.report import figures
+from nightlab.report.markup import visible
+
+_WIDTH, _LEFT, _RIGHT, _ROW = 720, 96, 500, 26
+_COLOURS = {"GO": "#1f9d55", "NO-GO": "#e0524d", "INCONCLUSIVE": "#b8860b"}
+_NO_EFFECT = {"difference": 0.0, "ratio": 1.0}
+
+
+def intervals(hypotheses: Iterable[HypothesisResult]) -> str:
+    """One panel a claim, each on its own axis. Empty if nothing was measured."""
+    panels, top = [], 0
+    for judged in (each for hypothesis in hypotheses for each in hypothesis.claims):
+        if judged.first.gate.estimate:
+            panel = _Panel(judged)
+            panels.append(f'<g transform="translate(0 {top})">\n{"".join(panel.parts())}</g>\n')
+            top += panel.height
+    if not panels:
+        return ""
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" class="intervals" role="img" width="{_WIDTH}" '
+        f'height="{top}" viewBox="0 0 {_WIDTH} {top}" color="#747c87" fill="currentColor" '
+        'font-family="system-ui, Helvetica, Arial, sans-serif" font-size="13">\n'
+        f"<title>Estimates and intervals against their gates</title>\n{''.join(panels)}</svg>\n"
+    )
+
+
+def _text(x: float, y: float, words: str, attributes: str = "") -> str:
+    return f'<text x="{x:.1f}" y="{y}" {attributes}>{escape(visible(words))}</text>\n'
+
+
+def _line(x1: float, y1: float, x2: float, y2: float, attributes: str) -> str:
+    return f'<path d="M{x1:.1f} {y1}L{x2:.1f} {y2}" {attributes}/>\n'
+
+
+def _ends(seen: Estimate) -> list[float]:
+    return [each for each in (seen.low, seen.value, seen.high) if each is not None]
+
+
+class _Panel:
+    def __init__(self, judged: ClaimResult) -> None:
+        self.judged, self.claim, self.stages = judged, judged.claim, figures.stages(judged)
+        self.no_effect = _NO_EFFECT.get(figures.scale(self.claim, self.claim.gate))
+        seen = (stage.gate.estimate for stage in self.stages.values())
+        shown = [self.claim.gate.value, *(end for each in seen if each for end in _ends(each))]
+        shown += [] if self.no_effect is None else [self.no_effect]
+        margin = (max(shown) - min(shown) or abs(shown[0]) or 1) * 0.12
+        self.low, self.high = min(shown) - margin, max(shown) + margin
+        self.top, self.bottom = 28, 36 + _ROW * len(self.stages)
+        self.height = self.bottom + 38
+
+    def x(self, value: float) -> float:
+        return _LEFT + (_RIGHT - _LEFT) * (value - self.low) / (self.high - self.low)
+
+    def parts(self) -> Iterator[str]:
+        claim, verdict = self.claim, self.judged.verdict
+        title = f"{claim.hypothesis} · {figures.arms(claim)} · {figures.gate(claim, claim.gate)}"
+        yield _text(0, 17, shorten(title, 80), 'font-weight="600"')
+        bold = f'font-weight="700" text-anchor="end" fill="{_COLOURS[verdict]}"'
+        yield _text(_WIDTH, 17, verdict, bold)
+        yield from self._axis()
+        for row, (name, stage) in enumerate(self.stages.items()):
+            y = self.top + 4 + _ROW // 2 + _ROW * row
+            yield _text(0, y + 4, name if row else "first stage")
+            yield _text(_WIDTH, y + 4, figures.result(claim, stage.gate), 'text-anchor="end"')
+            if seen := stage.gate.estimate:
+                colour, (low, *_, high) = _COLOURS[stage.verdict], sorted(_ends(seen) * 2)
+                stroke = f'stroke="{colour}" stroke-width="3" stroke-linecap="round"'
+                yield _line(self.x(low), y, self.x(high), y, stroke)
+                yield f'<circle cx="{self.x(seen.value):.1f}" cy="{y}" r="5" fill="{colour}"/>\n'
+
+    def _axis(self) -> Iterator[str]:
+        """The side of the gate that passes is shaded."""
+        gate, top, bottom = self.claim.gate, self.top, self.bottom
+        at, ink = self.x(gate.value), 'stroke="currentColor"'
+        start, end = (at, _RIGHT) if gate.sign > 0 else (_LEFT, at)
+        yield (
+            f'<rect x="{start:.1f}" y="{top}" width="{end - start:.1f}" height="{bottom - top}" '
+            f'fill="{_COLOURS["GO"]}" opacity="0.1"/>\n'
+        )
+        yield _line(_LEFT, bottom, _RIGHT, bottom, f'{ink} opacity="0.5"')
+        yield _line(at, top, at, bottom + 4, f'{ink} stroke-width="1.5" stroke-dasharray="4 3"')
+        marks = [(at, f"gate {figures.number(gate.value)}")]
+        if self.no_effect is not None and self.no_effect != gate.value:
+            nothing = self.x(self.no_effect)
+            yield _line(nothing, top, nothing, bottom + 4, f'{ink} opacity="0.5"')
+            marks.append((nothing, "no effect"))
+        # Two labels face away from each other, so they never overlap.
+        anchors = ("end", "start") if len(marks) > 1 else ("middle",)
+        for (x, label), anchor in zip(sorted(marks), anchors, strict=True):
+            nudge = {"end": 2, "start": -2}.get(anchor, 0)
+            yield _text(x - nudge, bottom + 17, label, f'font-size="12" text-anchor="{anchor}"')
