@@ -111,6 +111,23 @@ def test_the_served_model_is_the_one_that_answered(run):
 
 
 @loopback_only
+def test_a_prompt_attaches_no_file_and_teaches_no_commits(run, project):
+    (project / "code/plan.json").write_text("An old draft.")
+    _, _, [asked] = run([], prompt="Run:\nlab plan set @code/plan.json")
+    assert "An old draft." not in asked.opening
+    assert "Co-Authored-By" not in json.dumps(asked.body)
+
+
+@loopback_only
+def test_the_labs_settings_may_lie_beside_a_repositorys_own(run, project):
+    (project / layout.SETTINGS).rename(project / layout.LAB_SETTINGS)
+    (project / layout.SETTINGS).write_text('{"disableAllHooks": true}')
+    outcome, _, asked = run([bash("touch forbidden")])
+    assert outcome.status == "ok"
+    assert "The guard objects." in asked[-1].latest
+
+
+@loopback_only
 def test_a_fallback_is_recorded_as_served(run):
     missing = Failure(404, "not_found_error")
     outcome, served, asked = run(lambda a: missing if a.model == OPUS else say("Hi."), model=None)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from glob import glob
 from itertools import dropwhile
 from pathlib import Path
@@ -31,6 +32,10 @@ PROTECTED = (
     f"(see `lab --help`). Put notes in {layout.NOTES}, and drafts and scratch files in "
     f"{layout.DRAFTS}/. If the work needs this change, ask the owner with `lab gate request`."
 )
+RECORD = (
+    "Changing `{path}` would alter the lab's record, which only `tools/lab` writes (see "
+    "`tools/lab --help`). An edit by hand would fail `tools/lab verify`."
+)
 GIT = (
     "`git {verb}` would change the project's history or files, and the lab makes every commit. "
     "To undo an edit, edit the file again: `git diff` and `git show HEAD:PATH` give the old text."
@@ -42,13 +47,18 @@ DOWNLOAD = (
 
 
 def objection(
-    payload: Mapping[str, Any], project: Path, may_write: Callable[[str], bool]
+    payload: Mapping[str, Any],
+    project: Path,
+    may_write: Callable[[str], bool],
+    *,
+    attended: bool = False,
 ) -> str | None:
     """Why a PreToolUse payload should be refused, and what to do instead.
 
     `may_write` is given paths relative to the project. Paths outside it are no concern here.
+    `attended` is for the owner's own conversation, in which git is theirs to use.
     """
-    guard = _Guard(project.resolve(), may_write)
+    guard = _Guard(project.resolve(), may_write, attended)
     cwd = project / str(payload.get("cwd") or "")
     match payload.get("tool_name"), payload.get("tool_input"):
         case "Bash", {"command": str(script)}:
@@ -58,10 +68,14 @@ def objection(
     return None
 
 
+@dataclass(frozen=True)
 class _Guard:
-    def __init__(self, project: Path, may_write: Callable[[str], bool]) -> None:
-        self.project = project
-        self.may_write = may_write
+    project: Path
+    may_write: Callable[[str], bool]
+    attended: bool
+
+    def refusal(self, path: Path | str) -> str:
+        return (RECORD if self.attended else PROTECTED).format(path=path)
 
     def script(self, script: str, cwd: Path) -> Iterator[str]:
         outer: list[Path] = []
@@ -83,7 +97,7 @@ class _Guard:
                 cwd = _folder(_operands(arguments) or ["~"], cwd)
 
     def run(self, program: str, arguments: list[str], cwd: Path) -> Iterator[str]:
-        if program == "git":
+        if program == "git" and not self.attended:
             yield from self.git(arguments, cwd)
         if program in SHELLS and "-c" in arguments[:-1]:
             yield from self.script(arguments[arguments.index("-c") + 1], cwd)
@@ -115,7 +129,7 @@ class _Guard:
         """A link goes without its target, and a folder with all that it holds."""
         path = _real(path.parent) / path.name if os.path.islink(path) else _real(path)
         if self.project.is_relative_to(path):
-            yield PROTECTED.format(path=path)
+            yield self.refusal(path)
         elif path.is_relative_to(self.project) and "__pycache__" not in path.parts:
             for lost in _tree(path):
                 yield from self.touch(lost)
@@ -124,7 +138,7 @@ class _Guard:
         if self.project in path.parents:
             relative = path.relative_to(self.project).as_posix()
             if not self.may_write(relative):
-                yield PROTECTED.format(path=relative)
+                yield self.refusal(relative)
 
 
 def _written(program: str, arguments: list[str], cwd: Path) -> list[Path]:

@@ -1,5 +1,9 @@
 """lab hook: Claude Code's hooks. They advise; the driver enforces whatever they say."""
 
+import os
+import re
+from pathlib import Path
+
 from nightlab.agents import guard
 from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser
@@ -14,6 +18,7 @@ HANDOFF_SECTIONS = (
     "Just happened", "State of the run", "Next phase should", "Open questions / risks",
     "For the human",
 )  # fmt: skip
+_SPECS = re.compile(rf"{layout.RUNS}/[^/]+/specs(/|$)")
 
 
 def _parser(parser: Parser) -> None:
@@ -21,41 +26,60 @@ def _parser(parser: Parser) -> None:
     parser.add_argument("event", choices=_HOOKS, help="its JSON payload comes on standard input")
 
 
-def _session_start(call: Call, _payload: Json) -> str | None:
+def _payload(call: Call) -> Json:
+    name = "Its description"
+    return strict_json.parse_object(files.decode(call.read("-"), name) or "{}", name)
+
+
+def _session_start(call: Call) -> None:
     if call.host and call.host.session:
         call.print(call.host.session.request.briefing)
-    else:
-        state = View(call.project).state
-        call.print(
-            f"This is a nightlab project, in its {state['phase']} phase ({state['status']}). "
-            "`tools/lab status` says more. Only `tools/lab` writes its record."
-        )
-    return None
+        return
+    state = View(call.project).state
+    call.print(
+        f"This is a nightlab project, in its {state['phase']} phase ({state['status']}). "
+        "`tools/lab status` says more. Only `tools/lab` writes its record."
+    )
 
 
 def _is_not_record(path: str) -> bool:
-    return not layout.within(path, layout.RECORD) or "/specs/" in path
+    return not layout.within(path, layout.RECORD) or bool(_SPECS.match(path))
 
 
-def _pre_tool_use(call: Call, payload: Json) -> str | None:
-    session = call.host.session if call.host else None
-    return guard.objection(payload, call.project, session.may_write if session else _is_not_record)
+def _pre_tool_use(call: Call) -> str | None:
+    try:
+        payload = _payload(call)
+    except LabError as error:  # a hook that merely fails lets the tool run
+        return f"The lab cannot check this tool call. {error} Do the work in smaller steps."
+    if call.host and call.host.session:
+        return guard.objection(payload, call.project, call.host.session.may_write)
+    return guard.objection(payload, call.project, _is_not_record, attended=True)
 
 
-def _stop(call: Call, payload: Json) -> str | None:
+def _handoff_fault(root: Path, *, rewritten: bool) -> str | None:
+    try:
+        text = files.read_untrusted(root, layout.HANDOFF).lower()
+    except LabError as error:
+        return str(error)
+    if not rewritten:
+        return f"This session has not written {layout.HANDOFF}."
+    missing = [section for section in HANDOFF_SECTIONS if section.lower() not in text]
+    return f"{layout.HANDOFF} lacks: {'; '.join(missing)}." if missing else None
+
+
+def _stop(call: Call) -> str | None:
     """Asks once. If the session still ends without a handoff, the driver logs that."""
     session = call.host.session if call.host else None
-    if session is None or payload.get("stop_hook_active"):
+    if session is None or _payload(call).get("stop_hook_active"):
         return None
-    text = files.read_untrusted(call.project, layout.HANDOFF).lower()
-    if session.wrote_handoff and all(section.lower() in text for section in HANDOFF_SECTIONS):
+    if not (fault := _handoff_fault(call.project, rewritten=session.wrote_handoff)):
         return None
     state = call.lab.state
     jobs = ", ".join(job["kind"] for job in call.lab.memory["jobs"]) or "none"
     return (
-        f"Before you end, rewrite {layout.HANDOFF} so that it is true now. The next session knows "
+        f"{fault} Before you end, rewrite it so that it is true now. The next session knows "
         f"nothing else of this one. The phase is {state['phase']}, the status {state['status']}, "
-        f"and the jobs waiting: {jobs}. Say what failed or is unfinished too. "
+        f"and the trials asked for: {jobs}. Say what failed or is unfinished too. "
         f"Use these headings: {'; '.join(f'## {section}' for section in HANDOFF_SECTIONS)}."
     )
 
@@ -64,13 +88,11 @@ _HOOKS = {"session-start": _session_start, "pre-tool-use": _pre_tool_use, "stop"
 
 
 def hook(call: Call) -> int:
+    if not call.forwarded and (project := os.environ.get("CLAUDE_PROJECT_DIR")):
+        call.root = Path(project)  # a hook's own folder follows the agent's `cd`
     if call.root is None or not (call.root / layout.STATE).exists():
         return 0
-    try:
-        payload = strict_json.parse_object(call.file("-")[0] or "{}", "the hook's input")
-    except LabError:
-        payload = {}  # the audit covers whatever a hook could not read
-    if objection := _HOOKS[call.args.event](call, payload):
+    if objection := _HOOKS[call.args.event](call):
         call.err(f"{objection}\n")
         return BLOCK
     return 0

@@ -21,6 +21,8 @@ MAX_HOOK_CHARACTERS = 9_500
 ENV = {
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",  # a channel between sessions that the record misses
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # a session ends when it says that it has
+    "CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1",  # `@drafts/plan.json` would attach an old draft
+    "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1",  # they teach it to commit, which the lab does
     "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1",  # deny rules would follow a `cd`
     "DISABLE_AUTOUPDATER": "1",
 }
@@ -33,7 +35,7 @@ class ClaudeAgent:
     def check(self, request: Request) -> str:
         claude = _locate(request)
         _check_mode(request)
-        if not (request.project / layout.SETTINGS).is_file():
+        if not (request.project / _settings(request)).is_file():
             remedy = f"Restore it with `git checkout -- {layout.SETTINGS}`."
             raise LabError(f"is missing, and it holds the lab's hooks. {remedy}", layout.SETTINGS)
         return sign_in.describe(claude, request)
@@ -49,11 +51,18 @@ class ClaudeAgent:
             transcripts = Transcripts(config, config, session)
         argv = [str(_locate(request)), *_options(request, session)]
         invocation = Invocation(argv, _opening(request), env, sign_in.files(request.env))
-        return ClaudeConversation(invocation, request.permission_mode, transcripts)
+        mode, settings = request.permission_mode, _settings(request)
+        return ClaudeConversation(invocation, mode, transcripts, settings)
 
 
 def _locate(request: Request) -> Path:
     return locate("claude", request, install="npm install -g @anthropic-ai/claude-code")
+
+
+def _settings(request: Request) -> str:
+    """A repository that had settings before it became a project keeps the lab's beside them."""
+    beside = (request.project / layout.LAB_SETTINGS).is_file()
+    return layout.LAB_SETTINGS if beside else layout.SETTINGS
 
 
 def _check_mode(request: Request) -> None:
@@ -83,7 +92,7 @@ def _options(request: Request, session: str) -> Iterator[str]:
         "session-id": session,
         "permission-mode": request.permission_mode,
         # An untrusted folder's own allow rules are ignored; the same file given here is obeyed.
-        "settings": request.project / layout.SETTINGS,
+        "settings": request.project / _settings(request),
         "tools": TOOLS,
         "model": request.model,
         "max-turns": request.max_turns,

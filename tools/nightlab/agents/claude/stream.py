@@ -25,7 +25,7 @@ API_ERRORS: dict[str | None, tuple[Status, str]] = {
     "server_error": ("overloaded", "The API is overloaded or out of reach."),
 }
 NO_HOOKS = (
-    f"The SessionStart hook did not run. Claude Code ignores all of {layout.SETTINGS} "
+    "The SessionStart hook did not run. Claude Code ignores all of {settings} "
     "if one entry is invalid: mend the file, or restore it from git."
 )
 USE_DONT_ASK = f"Set `permission_mode=dontAsk` in {layout.CONF}."
@@ -38,6 +38,7 @@ class ClaudeConversation:
     invocation: Invocation
     permission_mode: str
     transcripts: Transcripts
+    settings: str
     served: list[str] = field(default_factory=list)
     _hooks_ran: bool = False
     _started: bool = False
@@ -88,7 +89,7 @@ class ClaudeConversation:
                 return f"This endpoint does not offer the checks that `auto` needs. {USE_DONT_ASK}"
             case {"subtype": "init"}:
                 self._started = True
-                return None if self._hooks_ran else NO_HOOKS
+                return None if self._hooks_ran else NO_HOOKS.format(settings=self.settings)
             case {"subtype": "api_retry", "error": "authentication_failed" as error}:
                 self._refusals += 1
                 return API_ERRORS[error][1] if self._refusals >= MAX_REFUSALS else None
