@@ -25,7 +25,8 @@ from random import Random
 
 import psutil
 
-sys.path[:0] = [str(Path(__file__).resolve().parents[1] / name) for name in ("tools", "tests")]
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tools"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from nightlab import cli
 from nightlab.record import state as states
