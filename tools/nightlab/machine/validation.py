@@ -1,6 +1,7 @@
-"""`lab validate` asks whether each file has the format's shape; `lab verify`, whether it is true."""
+"""`lab validate` asks if each file has the format's shape; `lab verify`, if it is true."""
 
-from collections.abc import Callable, Iterable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from jsonschema import Draft202012Validator
@@ -14,7 +15,9 @@ from nightlab.machine import analysis, formats, results, revisions
 from nightlab.machine.lab import Lab
 from nightlab.protocol import conf, document
 from nightlab.protocol.plan import plan_schema
+from nightlab.protocol.schema import Frontmatter
 from nightlab.record import code, files, integrity, strict_json
+from nightlab.record.dotenv import read_dotenv
 from nightlab.record.git import GitError
 from nightlab.record.store import Record
 
@@ -31,7 +34,8 @@ def validate(lab: Lab) -> tuple[list[str], list[str]]:
     root, warnings = lab.root, []
 
     def protocol() -> Iterable[str]:
-        warnings.extend(document.load(root / layout.PROTOCOL, spec_for).warnings)
+        loaded = document.load(root / layout.PROTOCOL, spec_for)
+        warnings.extend([*loaded.warnings, *unexported(root, loaded.front)])
         if lab.record.started:
             revisions.frozen_path(lab)
         return ()
@@ -48,6 +52,15 @@ def validate(lab: Lab) -> tuple[list[str], list[str]]:
             lambda: _plan(root),
         ]
     return [problem for check in checks for problem in _caught(check)], warnings
+
+
+def unexported(root: Path, front: Frontmatter) -> Iterator[str]:
+    """A warning for each variable that trials are granted, and will not get."""
+    for name in (name for name in front.trial.env if name not in os.environ):
+        fault = (
+            "is only in .env, which no trial gets" if name in read_dotenv(root) else "is not set"
+        )
+        yield f"`trial.env` names {name}, which {fault}. Export it before you start the loop."
 
 
 def _trials(lab: Lab) -> Iterator[str]:
@@ -102,9 +115,17 @@ def _recompute(record: Record, judged: Event) -> None:
     done = record.latest("run.done", run=run)
     assert done
     computed = results.compute(record, analysis.events_before(record, done), judged["seq"])
+    filed = record.read_json(judged)["hypotheses"]
     for key, found in analysis.outcomes(computed).items():
-        if found != judged["data"][key]:
-            raise LabError(
-                f"Event {judged['seq']} gives run {run} the {key} {judged['data'][key]}, "
-                f"but its trials give {found}."
-            )
+        in_file = {each["id"]: each[key.removesuffix("s")] for each in filed}
+        sources = {f"Event {judged['seq']}": judged["data"][key], judged["data"]["file"]: in_file}
+        for source, claimed in sources.items():
+            if claimed != found:
+                raise LabError(
+                    f"{source} gives run {run} the {key} {_words(claimed)}, "
+                    f"but its trials give {_words(found)}."
+                )
+
+
+def _words(outcomes: Mapping[str, str]) -> str:
+    return ", ".join(f"{hypothesis} {outcome}" for hypothesis, outcome in outcomes.items())

@@ -4,16 +4,35 @@ import os
 from collections.abc import Sequence
 
 from nightlab.contract import layout
+from nightlab.record import files
 from nightlab.record.store import Record
 
 MAX_FILE_BYTES = 10 * 2**20
 
 NOT_CODE = (*layout.RECORD, *layout.NOTEBOOKS, layout.PROTOCOL, ".claude")
+NOISE = frozenset({
+    layout.DOTENV, ".DS_Store", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache",
+    ".hypothesis",
+})  # fmt: skip
 
 
 def tree(record: Record, commit: str = "HEAD") -> str:
     """The committed project without its record, so the id changes only when the code does."""
     return record.git.tree_without(commit, NOT_CODE)
+
+
+def reaches_trials(path: str) -> bool:
+    never = (*NOT_CODE, layout.SCRATCH, layout.DRAFTS)
+    return not layout.within(path, never) and NOISE.isdisjoint(path.split("/"))
+
+
+def shown_through(record: Record) -> list[str]:
+    """The git-ignored files and folders that a trial sees beside the tree, such as `.venv`."""
+    shown: list[str] = []
+    for path in sorted(record.git.ignored()):
+        if reaches_trials(path) and not layout.within(path, shown):
+            shown.append(path)
+    return shown
 
 
 def _objection(record: Record, path: str) -> str | None:
@@ -27,7 +46,9 @@ def _objection(record: Record, path: str) -> str | None:
             f"{path}: is larger than {MAX_FILE_BYTES // 2**20} MB. "
             "Delete it, or list it in a .gitignore beside it."
         )
-    if found := record.redactor.find(file.read_bytes().decode(errors="replace")):
+    with files.open_untrusted(record.root, path) as opened:
+        text = opened.read(MAX_FILE_BYTES).decode(errors="replace")
+    if found := record.redactor.find(text):
         line, what = found
         return f"{path}:{line}: holds {what}, and all that the lab commits is public. Take it out."
     return None
@@ -44,6 +65,8 @@ def uncommitted(record: Record, within: Sequence[str]) -> tuple[list[str], list[
     ]
     fit = []
     for path in record.git.changed(*within):
+        if files.behind_link(record.root, path):
+            continue  # committing the link that took its folder's place removes it
         if objection := _objection(record, path):
             problems.append(objection)
         elif path not in staged:
@@ -62,5 +85,7 @@ def commit(record: Record, within: Sequence[str], message: str) -> list[str]:
 
 def differing(record: Record, commit: str, within: Sequence[str]) -> list[str]:
     """The files under these paths that are not as they were in a commit."""
-    tracked = record.git.paths("diff", "--name-only", "--no-renames", commit, "--", *within)
+    # Looking into a submodule would run whatever its own, editable, git settings name.
+    options = ("--name-only", "--no-renames", "--ignore-submodules=dirty")
+    tracked = record.git.paths("diff", *options, commit, "--", *within)
     return sorted({*tracked, *record.git.changed(*within)}, key=os.fsencode)

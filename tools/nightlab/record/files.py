@@ -75,6 +75,18 @@ def append_untrusted(root: Path, relative: str, content: bytes) -> None:
         file.write(content)
 
 
+def overwrite_untrusted(root: Path, relative: str, content: bytes) -> None:
+    """In place, since a file that is replaced drops out of a live session's mounts."""
+    with os.fdopen(_open_plain(root, relative, os.O_WRONLY), "wb") as file:
+        file.write(content)
+        file.truncate()
+
+
+def behind_link(root: Path, relative: str) -> bool:
+    """Whether one of the folders on the way to a path is a link."""
+    return Path(os.path.realpath((root / relative).parent)) != (root.resolve() / relative).parent
+
+
 def read_untrusted(root: Path, relative: str) -> str:
     """The text of a session's file, or nothing if there is no such file."""
     try:

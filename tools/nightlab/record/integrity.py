@@ -1,7 +1,9 @@
 """Tamper evidence: holding the feed, and every file that it names, against the hash chain."""
 
+import io
 import json
 from collections.abc import Iterator
+from itertools import zip_longest
 from pathlib import Path
 
 from nightlab.contract import layout
@@ -12,6 +14,8 @@ from nightlab.record import feed, files, ledger, strict_json
 from nightlab.record import state as states
 from nightlab.record.git import Git
 from nightlab.record.view import View
+
+_EVIDENCE = ("runs/r[0-9]*/trials/**/*", "runs/r[0-9]*/*.json", "protocol/rev*.md")
 
 
 def _broken_link(event: Event | None, state: states.State, source: feed.Feed) -> str | None:
@@ -61,6 +65,8 @@ def check_feed(root: Path) -> dict[str, tuple[str, int]]:
             raise LabError("is not what the feed says. Delete it to have it rebuilt.", layout.STATE)
         digests |= {path: (digest, state["seq"]) for path, digest in event.get("files", {}).items()}
     _check_end(state, max(ends, default=0), source, number)
+    if git.exists and git.head():
+        _check_history(git, source)
     if stored is None:
         raise LabError("is missing or was edited. `lab status` rebuilds it.", layout.STATE)
     return digests
@@ -77,6 +83,31 @@ def _check_end(state: states.State, last_known: int, source: feed.Feed, lines: i
         raise LabError(message, layout.EVENTS, last_known + 1)
 
 
+def _committed_states(git: Git) -> Iterator[tuple[str, states.State]]:
+    """This record's state in each commit that changed it, newest first."""
+    commits = git.text("rev-list", "--first-parent", "HEAD", "--", layout.STATE).split()
+    asked = "".join(f"{commit}:{layout.STATE}\n" for commit in commits)
+    replies = io.BytesIO(git.run("cat-file", "--batch", stdin=asked.encode()))
+    for commit in commits:
+        size = replies.readline().split()[-1]
+        if not (size.isdigit() and (state := states.decode(replies.read(int(size) + 1)))):
+            return  # what lies further back is another record
+        yield commit, state
+
+
+def _check_history(git: Git, source: feed.Feed) -> None:
+    """Anyone can work a chain out again, but every commit must hold the start of today's feed."""
+    for commit, state in _committed_states(git):
+        if source.holds(state["offset"], state["head"]):
+            continue
+        then = (git.read(commit, layout.EVENTS) or b"").splitlines()
+        for number, (old, new) in enumerate(zip_longest(then, source.lines()), 1):
+            if old and old != new:
+                seq = (feed.parse(old) or {"seq": number}).get("seq")
+                message = f"event {seq} was {'edited' if new else 'removed'} after {commit[:12]}."
+                raise LabError(message, layout.EVENTS, number)
+
+
 def file_problems(view: View, digests: dict[str, tuple[str, int]]) -> Iterator[str]:
     """Evidence that was edited, removed or added, in the order in which it was recorded."""
     root = view.root
@@ -88,7 +119,7 @@ def file_problems(view: View, digests: dict[str, tuple[str, int]]) -> Iterator[s
         elif files.sha256_of(root / path) != digest:
             yield f"{path}: was edited after event {seq} wrote it."
     still_open = set(view.state["active_trials"])
-    for file in sorted([*root.glob("runs/r[0-9]*/trials/**/*"), *root.glob("protocol/rev*.md")]):
+    for file in sorted(file for pattern in _EVIDENCE for file in root.glob(pattern)):
         path = file.relative_to(root).as_posix()
         if not (path in digests or file.is_dir() or still_open.intersection(file.parts)):
             yield f"{path}: was added. No event wrote it."

@@ -1,5 +1,6 @@
 """Keeping secrets out of a record in which everything is public."""
 
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -20,7 +21,8 @@ _SHAPES = (
     r"|(?i:bearer)\s+[A-Za-z0-9_\-.~+/=]{8,}"
     r"|AKIA[A-Z0-9]{12,})"
 )
-_SECRET_NAME = re.compile(r"(API_KEY|ACCESS_KEY|TOKEN|SECRET|PASSWORD)$|^LAB_NOTIFY$")
+_SECRET_NAME = re.compile(r"(_KEY|APIKEY|TOKEN|SECRET|PASSWORD|PASSWD|_PASS)$|^LAB_NOTIFY$")
+_PLAIN_SETTING = re.compile(r"[a-z]{,12}|\d{,6}")
 
 
 def _listed_names(root: Path) -> set[str]:
@@ -29,18 +31,37 @@ def _listed_names(root: Path) -> set[str]:
     return {line.partition("#")[0].strip() for line in lines}
 
 
+def _forms(secret: str) -> set[str]:
+    """How a value shows in a log: as it is, inside a JSON string, or line by line."""
+    lines = (line.strip() for line in secret.splitlines())
+    return {secret, json.dumps(secret)[1:-1], *(line for line in lines if len(line) >= 20)}
+
+
 class Redactor:
     def __init__(self, names_by_value: Mapping[str, str]) -> None:
-        self._names = {v: name for v, name in names_by_value.items() if len(v) >= SHORTEST_SECRET}
+        self._names = {
+            form: name
+            for value, name in names_by_value.items()
+            if len(value) >= SHORTEST_SECRET
+            for form in _forms(value)
+        }
         literals = [re.escape(value) for value in sorted(self._names, key=len, reverse=True)]
         self._pattern = re.compile("|".join([*literals, _SHAPES]))
 
     @classmethod
     def for_project(cls, root: Path) -> "Redactor":
         listed = _listed_names(root)
-        exported = [(n, v) for n, v in os.environ.items() if n in listed or _SECRET_NAME.search(n)]
-        # A model's name is provenance, and the record must be able to show it.
-        filed = [(n, v) for n, v in read_dotenv(root).items() if n in listed or "MODEL" not in n]
+
+        def is_secret(name: str) -> bool:
+            return name in listed or bool(_SECRET_NAME.search(name))
+
+        # A model's name is provenance, and a word such as `control` is part of the record itself.
+        filed = [
+            (name, value)
+            for name, value in read_dotenv(root).items()
+            if is_secret(name) or not ("MODEL" in name or _PLAIN_SETTING.fullmatch(value))
+        ]
+        exported = [(name, value) for name, value in os.environ.items() if is_secret(name)]
         return cls({value.strip(): name for name, value in exported + filed})
 
     def text(self, text: str) -> str:

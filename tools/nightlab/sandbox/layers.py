@@ -65,7 +65,7 @@ class _Layers:
 
     def _show(self, source: Path, target: Path, writable: bool) -> None:
         real, place = Path(os.path.realpath(source)), self._resolve(target)
-        if source == target and real != place:
+        if real != place:
             self._through_links.append((real, place))
         point = self._behind(place)
         if point is not None and not point.exists():

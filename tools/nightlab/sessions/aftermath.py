@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from stat import S_ISDIR
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
@@ -35,15 +36,23 @@ def record_audit(tx: Transaction, found: Findings, session: str, isolation: str)
         "count": len(paths),
         "commit": found.commit,
     })  # fmt: skip
+    if isolation == "audited":
+        record_code(tx, list(filter(code.reaches_trials, found.left)), session, outside=True)
 
 
 def record_code(
-    tx: Transaction, paths: Sequence[str], session: str, *, outside: bool = False
-) -> None:
-    """`outside` is for changes beyond the `edit` paths that could not be undone."""
+    tx: Transaction, paths: Sequence[str], session: str, *,
+    outside: bool = False, after_seal: bool = False,
+) -> None:  # fmt: skip
+    """`outside` is for changes beyond the `edit` paths that could not be undone.
+
+    `after_seal` is for ignored files, which sealed trials see as they are now.
+    """
     if paths:
-        data = {"session": session, "paths": _few(paths), "count": len(paths), "outside": outside}
-        tx.emit("code.changed", f"An agent changed {', '.join(_few(paths))}", data)
+        tx.emit("code.changed", f"An agent changed {', '.join(_few(paths))}", {
+            "session": session, "paths": _few(paths), "count": len(paths),
+            "outside": outside, "after_seal": after_seal,
+        })  # fmt: skip
 
 
 def keep_work(record: Record, tx: Transaction, access: Access) -> None:
@@ -51,11 +60,13 @@ def keep_work(record: Record, tx: Transaction, access: Access) -> None:
     opened = record.state["lab"]["session"]
     assert opened
     if access.edit:
-        # Ignored files reach trials too, so one that is newer than the session counts.
-        ignored = [path for path in record.git.ignored() if layout.within(path, access.edit)]
-        hidden = [path for path in ignored if _changed_since(record.root / path, opened["at"])]
         changed = code.differing(record, opened["commit"], access.edit)
-        record_code(tx, [*changed, *hidden], opened["session"])
+        ignored = _ignored_since(record, access.edit, opened["at"])
+        record_code(tx, [*changed, *ignored], opened["session"])
+        if sealed := record.latest("run.sealed", run=access.run):
+            moment = (record.root / sealed["data"]["file"]).stat().st_mtime
+            late = _ignored_since(record, access.edit, moment)
+            record_code(tx, late, opened["session"], after_seal=True)
         tx.also_commit += code.uncommitted(record, access.edit)[0]
     specs = (record.root / layout.specs(access.run)).glob("*.md")
     prose = [*layout.NOTEBOOKS, *(spec.relative_to(record.root).as_posix() for spec in specs)]
@@ -63,19 +74,28 @@ def keep_work(record: Record, tx: Transaction, access: Access) -> None:
     tx.also_commit += [path for path in prose if path not in staged and _redact(record, tx, path)]
 
 
+def _ignored_since(record: Record, edit: Sequence[str], moment: float) -> list[str]:
+    """Ignored files reach trials too, and git cannot say which have changed."""
+    shown = code.shown_through(record)
+    # An ignored folder may hold an `edit` path, or lie in one.
+    places = {path for path in shown if layout.within(path, edit)}
+    places |= {path for path in edit if layout.within(path, shown)}
+    return sorted(path for path in places if _changed_since(record.root / path, moment))
+
+
 def _changed_since(path: Path, moment: float) -> bool:
     inside = path.rglob("*") if path.is_dir() and not path.is_symlink() else [path]
-    plain = (file for file in inside if "__pycache__" not in file.parts and not file.is_dir())
-    return any(file.lstat().st_ctime >= moment for file in plain)
+    found = (file.lstat() for file in inside if "__pycache__" not in file.parts)
+    return any(each.st_ctime >= moment and not S_ISDIR(each.st_mode) for each in found)
 
 
 def _redact(record: Record, tx: Transaction, path: str) -> bool:
     """Redact a file of prose where it lies. Returns whether it is fit to commit."""
     try:
         text = files.read_untrusted(record.root, path)
-    except LabError as error:
+    except (LabError, PermissionError) as error:
         tx.emit("error", f"Not committed: {error}")
         return False
     if (redacted := record.redactor.text(text)) != text:
-        files.replace(record.root / path, redacted.encode())
+        files.overwrite_untrusted(record.root, path, redacted.encode())
     return True

@@ -6,19 +6,22 @@ Hooks fail open, and a machine may have no sandbox, so this holds whatever the a
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from stat import S_ISREG
 
 from nightlab.contract import layout
 from nightlab.contract.events import Event
 from nightlab.record import code
-from nightlab.record.git import GitError
+from nightlab.record.git import Git, GitError
 from nightlab.record.store import Record
 
 Signature = tuple[int, int, int, int]
 
 _UNWATCHED = (".git", layout.SCRATCH)
-_CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis")
+_GIT_SETTINGS = (".git/config", ".git/hooks", ".git/info/attributes", ".git/info/exclude")
+_CACHES = code.NOISE - {layout.DOTENV}
 _READ_BY_COMMANDS = (layout.EVENTS, layout.STATE, layout.LEDGER)
 
 
@@ -46,6 +49,20 @@ def _signature(path: Path) -> Signature | None:
     return found.st_mode, found.st_size, found.st_ino, found.st_ctime_ns
 
 
+def _signatures(path: Path) -> dict[Path, Signature]:
+    """Of a file, or of every file in a folder."""
+    inside = path.rglob("*") if path.is_dir() else [path]
+    plain = (file for file in inside if _CACHES.isdisjoint(file.parts) and not file.is_dir())
+    return {file: signature for file in plain if (signature := _signature(file))}
+
+
+def _current_branch(git: Git) -> str | None:
+    try:
+        return git.text("symbolic-ref", "--quiet", "HEAD")
+    except GitError:
+        return None
+
+
 def _copy(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     target.unlink(missing_ok=True)
@@ -61,7 +78,9 @@ class Audit:
         enforced: bool,
         backups: Path,
         evidence: Path,
+        outside: Sequence[Path] = (),
     ) -> None:
+        """`outside` names what results rest on beyond the project: the data, and scorers."""
         self._record, self._root = record, record.root
         self._may_write = may_write
         self._enforced = enforced
@@ -70,13 +89,23 @@ class Audit:
         self._branch = record.git.branch()
         self._start = self._head = record.git.head() or ""
         self._ignored = record.git.ignored()
-        self._known = dict(self._scan(""))
-        unsaved = code.differing(record, self._start, ())
+        self._staged = set(record.git.staged())
+        self._outside = {} if enforced else {path: _signatures(path) for path in outside}
+        self._known = self._present()
+        settings = [path for path in self._known if layout.within(path, _GIT_SETTINGS)]
+        unsaved = [*code.differing(record, self._start, ()), *settings]
         self._back_up(path for path in unsaved if path in self._known and self._is_small(path))
         self._unrestorable = {path for path in unsaved if not os.path.lexists(backups / path)}
 
     def _is_small(self, path: str) -> bool:
         return path == layout.EVENTS or self._known[path][1] <= code.MAX_FILE_BYTES
+
+    def _present(self) -> dict[str, Signature]:
+        present = dict(self._scan(""))
+        for name in () if self._enforced else _GIT_SETTINGS:
+            for file, signature in _signatures(self._root / name).items():
+                present[file.relative_to(self._root).as_posix()] = signature
+        return present
 
     def _scan(self, folder: str) -> Iterator[tuple[str, Signature]]:
         with os.scandir(self._root / folder) as entries:
@@ -112,12 +141,14 @@ class Audit:
     def check_all(self) -> Findings:
         """Everything found since the last such check."""
         self._check_commits()
-        present = dict(self._scan(""))
+        present = self._present()
         self._ignored = [*self._ignored, *self._record.git.ignored()]
         # Additions first: one may stand where a removed file or folder belongs.
         for path in sorted({*present, *self._known}, key=lambda p: (p in self._known, p)):
             if not self._may_write(path):
                 self._check(path, present.get(path))
+        self._check_index()
+        self._check_outside()
         found, self._found = self._found, Findings()
         return found
 
@@ -134,13 +165,8 @@ class Audit:
         if now == before:
             return
         original = self._original(path) if before else None
-        if (
-            before
-            and now
-            and now[:2] == before[:2]
-            and file.is_file()
-            and file.read_bytes() == original
-        ):
+        alike = before and now and now[:2] == before[:2] and S_ISREG(now[0])
+        if alike and file.read_bytes() == original:
             return
         if not layout.within(path, layout.RECORD) and (
             self._enforced or (original is None and (before or layout.within(path, self._ignored)))
@@ -168,21 +194,31 @@ class Audit:
         if signature := _signature(file):
             self._known[path] = signature
 
+    def _check_outside(self) -> None:
+        for path, before in self._outside.items():
+            self._outside[path] = _signatures(path)
+            if self._outside[path] != before:
+                self._found.left.append(f"{path.name}, outside the project")
+
+    def _check_index(self) -> None:
+        """What a session staged beyond its paths would go into the owner's next commit."""
+        git = self._record.git
+        fresh = () if self._enforced else sorted(set(git.staged()) - self._staged)
+        if foreign := [path for path in fresh if not self._may_write(path)]:
+            with suppress(GitError):  # a locked index is reported by the commit that follows
+                git.run("reset", "--quiet", "--", *foreign)
+
     def _check_commits(self) -> None:
         """Trials run what is committed, so a session's own commit may hold only its own paths."""
-        git = self._record.git
         if self._enforced:
             return
-        try:
-            on_branch = git.branch() == self._branch
-        except GitError:
-            on_branch = False
-        head = git.head()
+        git = self._record.git
+        self._quit_unfinished_work()
+        head, on_branch = git.head(), _current_branch(git) == self._branch
         if on_branch and head == self._head:
             return
         touched = git.paths("diff", "--name-only", "--no-renames", self._head, head) if head else []
-        lost = head is None or git.text("rev-list", "--max-count=1", f"{head}..{self._head}")
-        if on_branch and head and not lost and all(map(self._may_write, touched)):
+        if on_branch and head and self._may_stand(head, touched):
             self._head = head
             return
         if head:
@@ -192,3 +228,18 @@ class Audit:
         if touched:
             git.run("reset", "--quiet", self._head, "--", *touched)
         self._found.commit = head
+
+    def _may_stand(self, head: str, touched: Sequence[str]) -> bool:
+        git = self._record.git
+        if git.text("rev-list", "--max-count=1", f"{head}..{self._head}"):
+            return False  # it has dropped some of the lab's commits
+        added = git.text("log", "--patch", "--text", "--no-ext-diff", f"{self._head}..{head}")
+        return all(map(self._may_write, touched)) and not self._record.redactor.find(added)
+
+    def _quit_unfinished_work(self) -> None:
+        """The lab commits nothing while a merge or a rebase is under way."""
+        git = self._record.git
+        if (git.folder / "MERGE_HEAD").exists():
+            git.run("merge", "--quit")
+        if any(git.folder.glob("rebase-*")):
+            git.run("rebase", "--quit")

@@ -4,12 +4,14 @@ import os
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from threading import Thread
 
 from nightlab.agents import registry
 from nightlab.agents.base import Conversation, Outcome, Request
+from nightlab.agents.shell import link_into
 from nightlab.contract import layout
 from nightlab.contract.clock import duration
 from nightlab.protocol.conf import Conf
@@ -67,7 +69,7 @@ class Session:
         self.log = f"{layout.SCRATCH}/sessions/{self.id}.log"
         self.exit_code: int | None = None
         self.beside: list[Thread] = []
-        """Long commands that it has started. They are part of it, so it ends only when they have."""
+        """Long commands that it has started. It ends only when they have."""
         self.audit: Audit | None = None
         self._conversation: Conversation | None = None
         self._handoff = aftermath.handoff_signature(record.root)
@@ -116,12 +118,14 @@ class Session:
         should_stop: Callable[[], bool],
         max_cost_usd: float | None = None,
     ) -> Outcome:
-        """Run the session and record it. `door` holds the variables that lead `lab` to its socket."""
+        """Run the session and record it. The variables in `door` lead `lab` to its socket."""
         folder = Path(door["LAB_CLIENT"]).parent
         env = {**self.request.env, **door}
         env["PATH"] = f"{folder}{os.pathsep}{env.get('PATH', os.defpath)}"
         self.request = replace(self.request, env=env, briefing=briefing, max_cost_usd=max_cost_usd)
         self._conversation = conversation = self.agent.start(self.request)
+        if self.request.isolated:
+            self._link_grants()
         self._begin()
         started = time.monotonic()
         try:
@@ -133,6 +137,12 @@ class Session:
             raise
         self._end(outcome, time.monotonic() - started)
         return outcome
+
+    def _link_grants(self) -> None:
+        """So that code which opens a granted `~/data` works by hand as it does in a trial."""
+        for path in sorted(self.access.reads):
+            with suppress(FileExistsError):  # the agent's own files, or a wider grant, lie there
+                link_into(self.request.home, [path])
 
     def _begin(self) -> None:
         record = self._record
@@ -154,6 +164,7 @@ class Session:
                 enforced=self._isolation.level == "enforced",
                 backups=self._scratch / "backups",
                 evidence=private_folder(record.git) / "set-aside" / self.id,
+                outside=self.access.secrets,
             )
             record.listeners.append(self.audit.accept)
 

@@ -1,4 +1,4 @@
-"""A session's output: read by its agent's adapter line by line, and kept, redacted, for the owner."""
+"""A session's output: read line by line by its agent's adapter, and kept redacted."""
 
 import time
 from pathlib import Path

@@ -1,7 +1,6 @@
 """One attempt at a trial: run it, watch it, score it. It writes nothing to the record."""
 
 import math
-import shlex
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping
@@ -17,7 +16,7 @@ from nightlab.trials import scoring
 from nightlab.trials.builtin_scorers import PREDICTIONS
 from nightlab.trials.output import Output
 from nightlab.trials.spec import INFRA_EXIT_CODE, WALL_SECONDS, TrialResult, TrialSpec
-from nightlab.trials.workspace import Workspace
+from nightlab.trials.workspace import Workspace, fill_in
 
 INTERRUPTED = "the lab was stopped while it ran"
 _FULL_DISK_BYTES = 2**20
@@ -32,16 +31,12 @@ class Attempt:
         out: Path,
         should_stop: Callable[[], bool],
     ) -> None:
-        self._workspace, self._spec, self._out, self._should_stop = (
-            workspace,
-            spec,
-            out,
-            should_stop,
-        )
+        self._workspace, self._spec = workspace, spec
+        self._out, self._should_stop = out, should_stop
         self._blank = TrialResult(
             trial, spec.experiment, spec.arm, spec.purpose, spec.unit, spec.seed, spec.version, "ok"
         )
-        self.output = Output(out, [*spec.metrics, "cost_usd"], spec.kill)
+        self.output = Output(out, [*spec.metrics, "cost_usd", "tokens"], spec.kill)
 
     def run(self, on_progress: Callable[[Usage, Mapping[str, float]], None]) -> TrialResult:
         self._out.mkdir(parents=True)
@@ -53,12 +48,16 @@ class Attempt:
         )
         try:
             self.output.finish()
-            result = replace(result, cost_usd=_cost(self.output.values))
+            result = self._with_usage(result)
             result = self._judge_ending(result, ended) or self._scored(result)
         except scoring.NotTheTrialsFault as error:
             result = replace(result, status="infra", note=str(error))
         except (LabError, PermissionError) as error:
-            result = replace(result, status="failed", note=str(error))
+            # A kill or a broken sandbox says more than the state in which it left the outputs.
+            failed = replace(result, status="failed", note=str(error))
+            result = self._judge_ending(result, ended) or failed
+        if result.status == "failed" and not self._out.exists():
+            result = replace(result, status="infra", note="$LAB_OUT was deleted while it ran")
         # A trial that had already failed stays failed: a stop must not buy it another try.
         if ended.detail == INTERRUPTED or (ended.code == 0 and result.note and self._should_stop()):
             return replace(result, status="infra", note=INTERRUPTED, interrupted=True, killed=True)
@@ -71,7 +70,7 @@ class Attempt:
             if self._should_stop():
                 return INTERRUPTED
             try:
-                self.output.read_results(at_most=2**20)
+                self.output.follow_results()
             except (LabError, PermissionError) as error:
                 return str(error)
             on_progress(usage, self.output.values)
@@ -90,8 +89,18 @@ class Attempt:
                 env |= {"LAB_TRAIN": f"{rows}/train.jsonl", "LAB_CASES": f"{rows}/cases.jsonl"}
             command = fill_in(spec.command, spec.seed)
             own = [Mount.read(rows), Mount.write(self._out)]
-            launch = workspace.trial(command, home, env, own, spec.time_limit)
+            launch = workspace.trial(command, home, env, own, spec.time_limit, spec.scorer)
             return workspace.sandbox.run(launch, self.output.add, reason_to_stop)
+
+    def _with_usage(self, result: TrialResult) -> TrialResult:
+        values, labels = self.output.values, self.output.labels
+        return replace(
+            result,
+            cost_usd=_amount(values, "cost_usd"),
+            tokens=_amount(values, "tokens"),
+            models=sorted(labels["served_model"]),
+            fingerprints=sorted(labels["system_fingerprint"]),
+        )
 
     def _judge_ending(self, result: TrialResult, ended: Exit) -> TrialResult | None:
         """The result of a trial that did not run cleanly to its end."""
@@ -139,28 +148,11 @@ class Attempt:
             scores=scores,
             printed=[name for name in spec.metrics if name not in independent],
             output=digest[:16],
-            cost_usd=result.cost_usd + _cost(scored),
+            cost_usd=result.cost_usd + _amount(scored, "cost_usd"),
         )
 
 
-def fill_in(command: str, seed: int) -> str:
-    """`{out}` becomes the variable, quoted to suit its place, since the path may hold spaces."""
-    filled, *rest = command.replace("{seed}", str(seed)).split("{out}")
-    for part in rest:
-        filled += _out_variable(filled) + part
-    return filled
-
-
-def _out_variable(before: str) -> str:
-    for closing, variable in (("", '"$LAB_OUT"'), ('"', "${LAB_OUT}"), ("'", "'\"$LAB_OUT\"'")):
-        try:
-            shlex.split(before + closing)
-        except ValueError:
-            continue
-        return variable
-    return '"$LAB_OUT"'
-
-
-def _cost(values: Mapping[str, float]) -> float:
-    cost = values.get("cost_usd", 0)
-    return cost if 0 < cost < 1e9 else 0
+def _amount(values: Mapping[str, float], name: str) -> float:
+    """A trial's word on what it used. A negative amount must not earn budget back."""
+    amount = values.get(name, 0)
+    return amount if 0 < amount < 1e12 else 0

@@ -63,9 +63,14 @@ def _errors(pairs: Pairs) -> list[float]:
     return [prediction - answer for prediction, answer in zip(predictions, answers, strict=True)]
 
 
+def _label(value: Any) -> str:
+    """A label is the same whether it comes as 3, 3.0 or "3"."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 def accuracy(pairs: Pairs) -> float:
-    """A label counts whether it comes as 3, 3.0 or "3"."""
-    return statistics.fmean(given == answer or str(given) == str(answer) for given, answer in pairs)
+    hits = (given == answer or _label(given) == _label(answer) for given, answer in pairs)
+    return statistics.fmean(hits)
 
 
 def mae(pairs: Pairs) -> float:
@@ -78,12 +83,12 @@ def rmse(pairs: Pairs) -> float:
 
 def roc_auc(pairs: Pairs) -> float:
     """The chance that a case of the greater label outscores one of the lesser. Ties count half."""
-    labels = {str(answer): answer for _, answer in pairs}.values()
+    labels = {_label(answer): answer for _, answer in pairs}.values()
     if len(labels) != 2:
         raise LabError("roc_auc needs exactly two labels in every block of rows")
-    positive = max(labels, key=lambda label: (number(label) or 0, str(label)))
+    positive = _label(max(labels, key=lambda label: (number(label) or 0, str(label))))
     scores = _numbers([prediction for prediction, _ in pairs], "prediction")
-    ranked = sorted(zip(scores, (answer == positive for _, answer in pairs), strict=True))
+    ranked = sorted(zip(scores, (_label(answer) == positive for _, answer in pairs), strict=True))
     wins, negatives = 0.0, 0
     for _, group in itertools.groupby(ranked, key=lambda case: case[0]):
         tied = [is_positive for _, is_positive in group]

@@ -2,12 +2,14 @@
 
 import json
 import math
+import os
 import re
 import time
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 
+from nightlab.contract.errors import LabError
 from nightlab.protocol.schema import KillRule
 from nightlab.record import files, strict_json
 from nightlab.record.redact import Redactor
@@ -17,9 +19,14 @@ KEPT_BYTES = 128 * 1024
 """Of a log, at each end."""
 MAX_LINE_BYTES = 64 * 1024
 MAX_ROWS = 2000
+RESULTS = "results.jsonl"
+MAX_RESULTS_BYTES = 64 * 2**20
 
 _MARGIN = 8 * 1024  # longer than any secret
-_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|^\ufeff")
+_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_CHUNK_BYTES = 2**20
+_LABEL = re.compile(r"[\w.:/@+-]{1,80}", re.ASCII)
+_MOST_LABELS = 4
 _NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
 
 
@@ -55,10 +62,11 @@ class _Lines:
     def __init__(self) -> None:
         self._rest = b""
 
-    def split(self, chunk: bytes) -> Iterator[str]:
-        *lines, rest = (self._rest + chunk).replace(b"\r", b"\n").split(b"\n")
+    def finished(self, chunk: bytes) -> str:
+        """The lines that this chunk completes, with no colours."""
+        lines, _, rest = (self._rest + chunk).replace(b"\r", b"\n").rpartition(b"\n")
         self._rest = rest[-MAX_LINE_BYTES:]
-        return (_ESCAPES.sub("", line.decode(errors="replace")) for line in lines if line)
+        return _ESCAPES.sub("", lines.decode("utf-8-sig", errors="replace"))
 
 
 def number(value: object) -> float | None:
@@ -94,6 +102,8 @@ class Output:
         self._read_bytes = 0
         self._last_heard = time.monotonic()
         self._broken_rule: KillRule | None = None
+        self.labels: dict[str, set[str]] = {"served_model": set(), "system_fingerprint": set()}
+        """What a trial that calls a model says has answered it."""
         self.log = Log()
         self.rows: deque[str] = deque(maxlen=MAX_ROWS)
 
@@ -106,20 +116,27 @@ class Output:
         self.log.add(chunk)
         self._take(stream, chunk)
 
-    def read_results(self, at_most: int | None = None) -> None:
+    def follow_results(self) -> bool:
+        """Read a little more of results.jsonl. Returns whether there was any."""
         try:
-            with files.open_untrusted(self._out, "results.jsonl") as file:
+            with files.open_untrusted(self._out, RESULTS) as file:
+                if file.seek(0, os.SEEK_END) > MAX_RESULTS_BYTES:
+                    raise LabError(f"is larger than {MAX_RESULTS_BYTES // 2**20} MB", RESULTS)
                 file.seek(self._read_bytes)
-                while chunk := file.read(at_most or 2**20):
-                    self._read_bytes += len(chunk)
-                    self._take("file", chunk)
-                    if at_most:
-                        break
+                chunk = file.read(_CHUNK_BYTES)
         except FileNotFoundError:
-            pass
+            return False
+        if chunk:
+            self._read_bytes += len(chunk)
+            self._take("file", chunk)
+        return bool(chunk)
 
     def finish(self) -> None:
-        self.read_results()
+        """results.jsonl is read again from its start, since a trial may have rewritten it."""
+        self._read_bytes, self._lines["file"], self._values["file"] = 0, _Lines(), {}
+        self.rows.clear()
+        while self.follow_results():
+            pass
         for source in self._lines:
             self._take(source, b"\n")
 
@@ -131,7 +148,11 @@ class Output:
 
     def _take(self, source: str, chunk: bytes) -> None:
         self._last_heard = time.monotonic()
-        for line in self._lines[source].split(chunk):
+        text = self._lines[source].finished(chunk)
+        searched = source == "file" or any(rule.pattern for rule in self._rules)
+        if not (searched or any(name in text for name in (*self._names, *self.labels))):
+            return  # line by line, a flood of output would take longer than the trial
+        for line in filter(None, text.split("\n")):
             found = self._values_in(source, line) if source != "stderr" else {}
             if found:
                 self._values[source] |= found
@@ -143,10 +164,17 @@ class Output:
         if (row := json_object(line)) is not None:
             if source == "file":
                 self.rows.append(line)
+            self._note_labels(row)
             given = {name: number(row[name]) for name in self._names.intersection(row)}
             return {name: math.nan if value is None else value for name, value in given.items()}
         matches = self._printed.findall(line) if source == "stdout" else []
         return {name: float(value) for name, value in matches}
+
+    def _note_labels(self, row: strict_json.Json) -> None:
+        for name, seen in self.labels.items():
+            label = row.get(name)
+            if isinstance(label, str) and _LABEL.fullmatch(label) and len(seen) < _MOST_LABELS:
+                seen.add(label)
 
 
 def _meets(rule: KillRule, line: str, values: dict[str, float]) -> bool:

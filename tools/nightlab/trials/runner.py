@@ -17,7 +17,7 @@ from nightlab.sandbox.base import Usage
 from nightlab.trials import evidence, manual
 from nightlab.trials.attempt import INTERRUPTED, Attempt
 from nightlab.trials.output import strict_rows
-from nightlab.trials.spec import TrialResult, TrialSpec
+from nightlab.trials.spec import TrialResult, TrialSpec, cases_digest
 from nightlab.trials.workspace import Workspace
 
 _IDENTITY = ("trial", "exp", "arm", "purpose", "unit", "seed", "version")
@@ -86,7 +86,9 @@ class Runner:
         }
         msg = f"{spec.experiment} {spec.arm}, {spec.purpose} unit {spec.unit + 1}"
         data = {**place, **limits, **self._conditions, "version": spec.version}
-        data["gpus"] = self._workspace.grants.gpus
+        data |= {"gpus": self._workspace.grants.gpus, "tree": self._workspace.tree}
+        if spec.inputs:
+            data["cases"] = cases_digest(row.fingerprint for row in spec.inputs.cases)
         with self._record.transaction(batched=True) as tx:
             return evidence.open_trial(tx, evidence.new_id(self._record), msg, particulars, data)
 

@@ -4,6 +4,7 @@ import math
 import os
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from nightlab.contract.errors import LabError
@@ -12,8 +13,8 @@ from nightlab.record import files
 from nightlab.sandbox.base import Mount, Stream
 from nightlab.trials.builtin_scorers import SCORERS, read_pairs
 from nightlab.trials.output import Log, json_object, number
-from nightlab.trials.spec import INFRA_EXIT_CODE, Scorer, TrialSpec
-from nightlab.trials.workspace import Workspace
+from nightlab.trials.spec import INFRA_EXIT_CODE, WALL_SECONDS, Scorer, TrialSpec
+from nightlab.trials.workspace import Workspace, fill_in
 
 SCORER_SECONDS = 3600
 
@@ -23,13 +24,16 @@ class NotTheTrialsFault(LabError):
 
 
 def refuse_links(out: Path) -> None:
-    """A scorer can read the answers, so a link among the outputs could hand them in as predictions."""
-    for folder, folders, names in os.walk(out):
+    """A scorer can read the answers, so a link among the outputs could hand them in."""
+
+    def unlisted(_error: OSError) -> None:
+        raise LabError("$LAB_OUT holds a folder that cannot be listed")
+
+    for folder, folders, names in os.walk(out, onerror=unlisted):
         for path in (Path(folder, name) for name in (*folders, *names)):
             target = Path(os.path.realpath(path))
-            if not target.is_relative_to(out.resolve()) or not (
-                target.is_file() or target.is_dir()
-            ):
+            plain = os.path.isfile(target) or os.path.isdir(target)
+            if not (plain and target.is_relative_to(out.resolve())):
                 raise LabError("$LAB_OUT holds a link that leads out of it, or a special file")
 
 
@@ -46,7 +50,7 @@ def score(
     elif spec.inputs:
         pairs = read_pairs(out, spec.inputs)
         scores = {name: SCORERS[name](pairs) for name in spec.metrics if name in SCORERS}
-    if spec.metrics[0] not in scores:
+    if spec.metrics[0] not in (*scores, WALL_SECONDS):
         raise LabError(f"the scorer printed no JSON object with a number for {spec.metrics[0]}")
     return scores
 
@@ -67,7 +71,8 @@ def _run_scorer(
                 path = Path(folder, f"{name.lower()}.jsonl")
                 path.write_bytes(lines(inputs.cases, inputs.target))
                 env[f"LAB_{name}"] = str(path)
-        launch = workspace.scorer(scorer, Path(folder), env, [Mount.read(out)], SCORER_SECONDS)
+        filled = replace(scorer, command=fill_in(scorer.command, spec.seed))
+        launch = workspace.scorer(filled, Path(folder), env, [Mount.read(out)], SCORER_SECONDS)
         ended = workspace.sandbox.run(launch, collect, lambda _: "stop" if should_stop() else None)
     printed, errors = (stream.text(workspace.record.redactor) for stream in streams.values())
     if ended.how != "exited" or ended.code != 0:

@@ -1,12 +1,13 @@
 """What a trial is asked to do, and what came of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Literal
 
 from nightlab.contract.events import Event
 from nightlab.protocol.data import Row
 from nightlab.protocol.schema import KillRule
+from nightlab.record import files
 
 Stage = Literal["first", "replication"]
 Purpose = Literal["smoke", "pilot"] | Stage
@@ -83,6 +84,14 @@ class TrialResult:
     seconds: float = 0
     cost_usd: float = 0
     gpu_hours: float = 0
+    tokens: float = 0
+    models: Sequence[str] = ()
+    fingerprints: Sequence[str] = ()
+    """Of the models that served it. These three are the trial's own word."""
+
+
+def cases_digest(fingerprints: Iterable[str]) -> str:
+    return files.sha256(" ".join(sorted(set(fingerprints))).encode())[:16]
 
 
 def results(events: Sequence[Event]) -> list[TrialResult]:

@@ -11,20 +11,7 @@ from nightlab.record import code, files
 from nightlab.record.store import Record
 from nightlab.sandbox.base import Mount
 
-_NEVER_SHOWN = (*code.NOT_CODE, layout.SCRATCH, layout.DRAFTS)
-_NOISE = {layout.DOTENV, "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"}
 _HASHED_BYTES = 64 * 2**20
-
-
-def shown_through(record: Record) -> list[str]:
-    """The git-ignored files and folders that a trial sees beside the tree, such as `.venv`."""
-    shown: list[str] = []
-    for path in sorted(record.git.ignored()):
-        if not (
-            layout.within(path, [*_NEVER_SHOWN, *shown]) or _NOISE.intersection(path.split("/"))
-        ):
-            shown.append(path)
-    return shown
 
 
 class Export:
@@ -42,30 +29,31 @@ class Export:
     ) -> None:
         self._root, self._folder = record.root, folder
         record.git.export(tree, folder)
-        for path in omit:
-            _remove(folder / path)
+        for path in (*omit, layout.DOTENV):
+            if not files.behind_link(folder, path):
+                _remove(folder / path)
         (folder / layout.SCRATCH).mkdir(exist_ok=True)
-        self.mounts = [Mount(folder, self._root), Mount.hide(self._root / layout.SCRATCH)]
-        for path in shown_through(record):
+        self.mounts = [Mount(folder, self._root)]
+        for path in code.shown_through(record):
             if not layout.within(path, omit):
                 self._show(path, agents_own=layout.within(path, edit), isolates=isolates)
 
     def _show(self, path: str, *, agents_own: bool, isolates: bool) -> None:
         live, place = self._root / path, self._folder / path
-        if (
-            os.path.lexists(place)
-            or place.parent.resolve() != self._folder.resolve() / Path(path).parent
-        ):
+        if os.path.lexists(place) or files.behind_link(self._folder, path):
             return
         place.parent.mkdir(parents=True, exist_ok=True)
         if not isolates:
             place.symlink_to(live)
-        elif live.is_symlink() and (agents_own or not live.exists()):
-            # Mounting it would follow it out here. As a link, it leads only where the trial can see.
+        elif live.is_symlink() and (agents_own or not self._leads_out(live)):
+            # Mounting it would follow it out here. As a link, it leads only to what a trial sees.
             place.symlink_to(live.readlink())
         elif live.is_dir() or live.is_file():
             place.mkdir() if live.is_dir() else place.touch()
             self.mounts.append(Mount(live.resolve(), live))
+
+    def _leads_out(self, link: Path) -> bool:
+        return link.exists() and not link.resolve().is_relative_to(self._root.resolve())
 
 
 def _remove(path: Path) -> None:
@@ -86,7 +74,7 @@ def _contents(path: Path) -> Iterator[object]:
         yield _installed(path)  # its scripts hold its own path, so they differ in every clone
     elif path.is_dir():
         for child in sorted(path.iterdir()):
-            yield from () if child.name in _NOISE else _contents(child)
+            yield from () if child.name in code.NOISE else _contents(child)
     elif path.is_file():
         size = path.stat().st_size
         yield path.name, files.sha256_of(path) if size <= _HASHED_BYTES else size
@@ -94,11 +82,11 @@ def _contents(path: Path) -> Iterator[object]:
 
 def untracked_digest(record: Record, edit: Sequence[str]) -> str:
     """A digest of what agents can change and trials can see, yet git does not hold."""
-    paths = [path for path in shown_through(record) if layout.within(path, edit)]
+    paths = [path for path in code.shown_through(record) if layout.within(path, edit)]
     return files.sha256(json.dumps([list(_contents(record.root / p)) for p in paths]).encode())
 
 
 def virtualenvs(record: Record) -> dict[str, list[str]]:
     """The packages, with versions, of each virtualenv that shows through."""
-    folders = (path for path in shown_through(record) if path not in layout.CONTROLS)
+    folders = (path for path in code.shown_through(record) if path not in layout.CONTROLS)
     return {path: found for path in folders if (found := _installed(record.root / path))}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -14,12 +15,14 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.protocol.schema import Frontmatter
 from nightlab.record import files, strict_json
-from nightlab.record.store import Record
+from nightlab.record.store import Record, address_file, private_folder
 from nightlab.record.strict_json import Json
 from nightlab.sandbox.base import Launch, Limits, Mount, Sandbox
 from nightlab.trials import tree as trees
 from nightlab.trials.output import Log
 from nightlab.trials.spec import Scorer
+
+SCORERS_FOLDER = "scorers"
 
 _INHERITED = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "LD_LIBRARY_PATH")
 _FOR_THE_NETWORK = (
@@ -44,13 +47,39 @@ def scorer_files(command: str, root: Path) -> tuple[list[str], list[Path]]:
     """
     named = [path.absolute() for path in named_paths(command, root)]
     inside = [os.path.relpath(path, root) for path in named if path.is_relative_to(root)]
-    too_wide = (root, Path.home(), Path(tempfile.gettempdir()))
+    too_wide = (root, Path.home(), Path("/tmp"), Path(tempfile.gettempdir()))
     outside = [
         path if any(place.is_relative_to(path.parent) for place in too_wide) else path.parent
         for path in (path.resolve() for path in named if not path.is_relative_to(root))
         if not (path.parent.name in ("bin", "sbin") and os.access(path, os.X_OK))
     ]
     return inside, outside
+
+
+def fill_in(command: str, seed: int) -> str:
+    """`{out}` becomes the variable, quoted to suit its place, since the path may hold spaces."""
+    filled, *rest = command.replace("{seed}", str(seed)).split("{out}")
+    for part in rest:
+        filled += _out_variable(filled) + part
+    return filled
+
+
+def _out_variable(before: str) -> str:
+    for closing, variable in (("", '"$LAB_OUT"'), ('"', "${LAB_OUT}"), ("'", "'\"$LAB_OUT\"'")):
+        try:
+            shlex.split(before + closing)
+        except ValueError:
+            continue
+        return variable
+    return '"$LAB_OUT"'
+
+
+def _labs_own(record: Record) -> list[Path]:
+    """What no grant shows: keys, other trials' outputs, and the socket that makes one the owner."""
+    note = address_file(record.git)
+    sockets = [Path(os.fsdecode(note.read_bytes())).parent] if note.exists() else []
+    inside = [record.root / layout.SCRATCH, record.root / layout.DOTENV]
+    return [*inside, private_folder(record.git), *sockets]
 
 
 class Workspace:
@@ -65,8 +94,8 @@ class Workspace:
         """`secrets` stay hidden even where a grant would show them."""
         self.record, self.sandbox, self.grants, self.tree = record, sandbox, front.trial, tree
         self._edit, self._secrets = front.edit, secrets
-        (record.root / layout.WORK).mkdir(parents=True, exist_ok=True)
-        self.folder = Path(tempfile.mkdtemp(dir=record.root / layout.WORK))
+        self.folder = Path(tempfile.mkdtemp(prefix="lab-work-")).resolve()
+        self._always_hidden = [Mount.hide(path) for path in (*_labs_own(record), self.folder)]
         self._exports: dict[tuple[str, ...], trees.Export] = {}
 
     def __enter__(self) -> Self:
@@ -135,10 +164,26 @@ class Workspace:
         env: Mapping[str, str],
         own: Sequence[Mount],
         seconds: float | None,
+        scorer: Scorer | None = None,
     ) -> Launch:
-        hidden = map(Mount.hide, self._secrets)
-        mounts = [*self._grant_mounts(writes=True), *self._export(()).mounts, *hidden, *own]
+        mounts = [
+            *self._grant_mounts(writes=True),
+            *self._export(self._scorers_own(command, scorer)).mounts,
+            *self._always_hidden,
+            *map(Mount.hide, self._secrets),
+            *own,
+        ]
         return self._launch(command, home, env, mounts, seconds)
+
+    def _scorers_own(self, command: str, scorer: Scorer | None) -> tuple[str, ...]:
+        """`scorers/`, if it holds the trial's scorer and nothing that the trial's command names."""
+
+        def uses_it(each: str) -> bool:
+            named = scorer_files(each, self.record.root)[0]
+            return any(layout.within(path, [SCORERS_FOLDER]) for path in named)
+
+        apart = scorer and uses_it(scorer.command) and not uses_it(command)
+        return (SCORERS_FOLDER,) if apart else ()
 
     def scorer(
         self,
@@ -157,6 +202,7 @@ class Workspace:
         mounts = [
             *self._grant_mounts(writes=False),
             *self._export(self._edit if owners else ()).mounts,
+            *self._always_hidden,
             *(map(Mount.read, outside) if owners else map(Mount.hide, self._secrets)),
             *own,
         ]
