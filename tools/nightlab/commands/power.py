@@ -1,38 +1,142 @@
 """lab power"""
 
-from dataclasses import asdict
+import argparse
+import math
+from dataclasses import asdict, replace
 
 from nightlab.commands.call import Call
-from nightlab.commands.parser import Parser
+from nightlab.commands.parser import Parser, positive
+from nightlab.contract.clock import duration
+from nightlab.contract.errors import LabError
+from nightlab.experiments.registry import spec_for
+from nightlab.judge import design
 from nightlab.judge.budget import slot_level
-from nightlab.machine import rows
+from nightlab.judge.sealing import SealedClaim
+from nightlab.machine import budget, current, rows
 from nightlab.machine.exploration import Explored
-from nightlab.machine.sizing import Sizer
+from nightlab.machine.sizing import Sized, Sizer, power_words
+from nightlab.protocol.plan import Plan, compile_plan
+from nightlab.record.strict_json import Json
+from nightlab.trials.spec import STAGES
+
+_REUSE = "Too few reserved rows are unused: this seal would need your approval, and stay UNCERTAIN."
+_NO_NOISE = "For the power, run `lab run pilot`, or give `--effect` and `--sd`."
+
+
+def _number(text: str) -> float:
+    try:
+        if abs(value := float(text)) < 1e100:
+            return value
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"`{text}` is not a plain number, such as 0.03")
+
+
+def _spread(text: str) -> float:
+    if (value := _number(text)) <= 0:
+        raise argparse.ArgumentTypeError(f"`{text}` is not above 0")
+    return value
+
+
+def _units(text: str) -> int:
+    if (count := positive(text)) > 100_000:
+        raise argparse.ArgumentTypeError("a stage has at most 100000 units")
+    return count
 
 
 def _parser(parser: Parser) -> None:
-    parser.does(power, "writing", json=True)  # the first look at the data draws its split
+    parser.does(power, "reading", json=True)
+    parser.add_argument("experiments", nargs="*", metavar="EXP", help="default: all")
+    parser.add_argument("--effect", type=_number, help="the true effect, in the gate's terms")
+    parser.add_argument(
+        "--sd", type=_spread, help="the SD of one unit's score, difference or log ratio"
+    )
+    parser.add_argument("--units", type=_units, help="units a stage, in place of a sized number")
+
+
+def _supposing(plan: Plan, names: list[str], args: argparse.Namespace) -> Plan:
+    given = {"expect": args.effect, "units": args.units}
+    update = {key: value for key, value in given.items() if value is not None}
+    for name in names:
+        if plan.get(name).gate.of == "ratio" and update.get("expect", 1) <= 0:
+            raise LabError(f"{name} has a ratio for its gate, so `--effect` must be above 0.")
+    supposed = (e.model_copy(update=update) if e.id in names else e for e in plan.experiments)
+    return replace(plan, experiments=tuple(supposed))
 
 
 def power(call: Call) -> None:
-    lab = call.lab
-    explored = Explored(lab.record)
-    sizer = Sizer(lab, explored, rows.current_rows(lab))
-    sized = sizer.all()
-    experiments = [
-        {
-            "id": each.experiment.id,
-            "units": each.units,
-            "units_stated": each.experiment.units is not None,
-            "pilot_units": len(explored.pilot_units(each.experiment)),
-            "claims": {claim.arm: asdict(sizing) for claim, sizing in each.claims},
-        }
-        for each in sized
-    ]
+    lab, args, record = call.lab, call.args, call.lab.record
+    protocol = current.protocol(record)
+    explored = Explored(record) if current.plan_event(record) or not protocol.spelled else None
+    plan = explored.plan if explored else compile_plan(protocol, None, spec_for)
+    names = [plan.get(name).id for name in args.experiments] or [e.id for e in plan.experiments]
+    plan = _supposing(plan, names, args)
+    sizer = Sizer(lab, plan, explored, rows.preview(record))
+    sized = [sizer.size(plan.get(name), args.sd) for name in dict.fromkeys(names)]
+    entries = [_entry(sizer, each, protocol.front.trial.parallel) for each in sized]
     level = slot_level(sizer.slot)
-    heading = f"Seal {sizer.slot} has a one-sided level of {level:.2%}, shared by its claims."
-    document = {"slot": sizer.slot, "level": level, "experiments": experiments}
-    call.report(document, "\n".join([heading, *(each.words() for each in sized)]))
+    lines = [f"Seal {sizer.slot} has a one-sided level of {level:.2%}, shared by its claims."]
+    for each, entry in zip(sized, entries, strict=True):
+        lines += _lines(each, entry)
+    lines += [_REUSE] if sizer.reuse else []
+    lines += [_NO_NOISE] if any(c.sizing.power is None for e in sized for c in e.claims) else []
+    document = {"slot": sizer.slot, "level": level, "reuses_rows": bool(sizer.reuse)}
+    call.report({**document, "experiments": entries}, "\n".join(lines))
+
+
+def _detectable(sizer: Sizer, sized: Sized, sealed: SealedClaim) -> float | None:
+    if sealed.sizing.sd is None:
+        return None
+    try:
+        return design.detectable(
+            sealed.claim, units=sized.units, sd=sealed.sizing.sd, slot=sizer.slot,
+            claims=sizer.claim_count, looks=sized.experiment.looks,
+        )  # fmt: skip
+    except LabError:  # no effect has the power
+        return None
+
+
+def _entry(sizer: Sizer, sized: Sized, parallel: int) -> Json:
+    timed = sizer.timed(sized.experiment)
+    purposes = {trial.purpose for trials in timed for trial in trials}
+    rounds = len(STAGES) * math.ceil(sized.units / parallel)
+    cost = {
+        "seconds": rounds * sized.unit_cost["seconds"],
+        **{key: sized.cost[key] for key in ("cost_usd", "gpu_hours")},
+        "measured_on": "smoke" if "smoke" in purposes else "pilot",
+    }
+    return {
+        "id": sized.experiment.id,
+        "units": sized.units,
+        "units_stated": sized.experiment.units is not None,
+        "most_trials": len(STAGES) * sized.units * len(sized.experiment.arms),
+        "cost": cost if all(timed) else None,
+        "claims": {
+            each.claim.arm: {**asdict(each.sizing), "detectable": _detectable(sizer, sized, each)}
+            for each in sized.claims
+        },
+    }
+
+
+def _lines(sized: Sized, entry: Json) -> list[str]:
+    lines = [
+        f"{entry['id']}: {entry['units']} units a stage, and at most {entry['most_trials']} trials "
+        "with the replication",
+        f"  {_cost_words(entry['cost'])}",
+    ]
+    for sealed in sized.claims:
+        least = entry["claims"][sealed.claim.arm]["detectable"]
+        smallest = "" if least is None else f"; the smallest effect with 80% is {least:.3g}"
+        lines.append(f"  {power_words(sealed)}{smallest}")
+    return lines
+
+
+def _cost_words(cost: Json | None) -> str:
+    if cost is None:
+        return "time and money are unknown until each arm has run once: `lab run smoke`"
+    spent = [budget.amount(key, cost[key]) for key in ("cost_usd", "gpu_hours") if cost[key]]
+    amounts = " and ".join([duration(cost["seconds"]), *spent])
+    return f"up to about {amounts}, going by the {cost['measured_on']} trials"
 
 
 PARSERS = {"power": _parser}

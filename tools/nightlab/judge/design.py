@@ -92,6 +92,7 @@ def size(
     claims: int,
     expect: float | None,
     units: int | None,
+    sd: float | None = None,
     most: int = 100,
     looks: bool = True,
     noise_factor: Callable[[int], float] = lambda n: 1.0,
@@ -99,19 +100,20 @@ def size(
     """The fewest units with 80% power, else those with the best; or the power of `units`.
 
     It never picks more than `most`, so the caller must hold the answer against `fewest_units`.
+    `sd`, where the noise is known, stands in for the pilot's.
     """
     effect = _pilot_effect(claim, pilot) if expect is None else expect
     pilot_sd = noise(claim, pilot)
 
     def sizing_at(count: int) -> Sizing:
-        sd = None if pilot_sd is None else pilot_sd * noise_factor(count)
-        if effect is None or sd is None:
-            return Sizing(count, None, effect, sd)
+        spread = sd if sd is not None or pilot_sd is None else pilot_sd * noise_factor(count)
+        if effect is None or spread is None:
+            return Sizing(count, None, effect, spread)
         stages = designs(claim, count, slot, claims, looks)
         if claim.gate.sign * (effect - claim.gate.value) >= 0:
-            return Sizing(count, _go_in_both(claim, stages, effect, sd), effect, sd)
-        no_go = chance(claim, stages[0], effect, sd, side=-claim.gate.sign)
-        return Sizing(count, no_go, effect, sd, aim="NO-GO")
+            return Sizing(count, _go_in_both(claim, stages, effect, spread), effect, spread)
+        no_go = chance(claim, stages[0], effect, spread, side=-claim.gate.sign)
+        return Sizing(count, no_go, effect, spread, aim="NO-GO")
 
     if units is not None:
         return sizing_at(units)

@@ -9,6 +9,9 @@ from nightlab.contract.phases import Verdict
 Scores = Mapping[str, float]
 Observation = Mapping[str, Scores | None]
 """One unit's scores by arm. None is an arm that failed; an absent arm has not run."""
+Status = Literal["passed", "failed", "unchecked", "not applicable"]
+Outcome = tuple[Status, str]
+"""How a check came out, and its evidence in words."""
 
 
 @dataclass(frozen=True)
@@ -97,8 +100,10 @@ class Check:
     """One thing that could undermine a finding. Missing evidence is unchecked, never passed."""
 
     name: str
-    status: Literal["passed", "failed", "unchecked", "not applicable"]
+    status: Status
     detail: str
+    group: str = ""
+    """The firewall, or which of the skeptic's attacks it belongs to."""
 
 
 @dataclass(frozen=True)

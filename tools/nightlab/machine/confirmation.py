@@ -3,18 +3,20 @@
 The job that runs the trials, `lab analyze` and `lab verify` all read it through this one class.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from nightlab.contract.events import Event
 from nightlab.experiments import registry
 from nightlab.experiments.base import Unit
-from nightlab.judge.stage import assess
-from nightlab.judge.types import Assessment, Observation
+from nightlab.judge import sealing
+from nightlab.judge.results import ClaimResult
+from nightlab.judge.sealing import SealedClaim
+from nightlab.judge.types import Observation
 from nightlab.machine import current
 from nightlab.machine.exploration import by_unit
-from nightlab.machine.sealed import Draw, Seal, SealedClaim
+from nightlab.machine.sealed import Draw, Seal
 from nightlab.protocol.plan import Plan
 from nightlab.protocol.schema import Experiment
 from nightlab.record.view import View
@@ -55,41 +57,31 @@ class Confirmation:
         units = self.draw.units[experiment.id][stage]
         return [kind.observe(experiment, closed.get(unit.seed, [])) for unit in units]
 
-    def assessment(self, sealed: SealedClaim, stage: Stage) -> Assessment:
+    def judged(self, sealed: SealedClaim) -> ClaimResult:
         experiment = self.plan.get(sealed.claim.experiment)
-        return assess(sealed.claim, sealed.designs[stage], self.observations(experiment, stage))
+        return sealing.judge(sealed, partial(self.observations, experiment))
 
     def due(self, experiment: Experiment) -> list[Unit]:
-        """The units up to the next look, each with the arms that still need it."""
+        """The units up to the next look, each with the arms that still need it.
+
+        No replication starts until every first stage is over, so that its arms share one control.
+        """
         claims = self.seal.experiments[experiment.id].claims
+        looks = [(each.claim, sealing.next_look(each, self.judged(each))) for each in claims]
         for stage in STAGES:
-            assessed = [(each, self.assessment(each, stage)) for each in claims]
-            if unfinished := [(each, seen) for each, seen in assessed if not seen.final]:
-                return self._next_look(experiment, stage, unfinished)
-            claims = [each for each, seen in assessed if seen.verdict == "GO"]
+            if waiting := {claim: look[1] for claim, look in looks if look and look[0] == stage}:
+                arms = {arm for claim in waiting for arm in (claim.arm, claim.control)}
+                arms.add(experiment.placebo if stage == "first" else None)
+                return self._missing(experiment, stage, min(waiting.values()), arms)
         return []
 
-    def _next_look(
-        self,
-        experiment: Experiment,
-        stage: Stage,
-        unfinished: Sequence[tuple[SealedClaim, Assessment]],
+    def _missing(
+        self, experiment: Experiment, stage: Stage, count: int, arms: Collection[str | None]
     ) -> list[Unit]:
-        looks = (
-            count
-            for each, seen in unfinished
-            for count in (*each.designs[stage].looks, each.designs[stage].units)
-            if count > seen.units
-        )
-        needed = {arm for each, _ in unfinished for arm in (each.claim.arm, each.claim.control)}
-        needed.add(experiment.placebo if stage == "first" else None)
-        units = self.draw.units[experiment.id][stage][: min(looks)]
-        seen = self.observations(experiment, stage)
+        units = self.draw.units[experiment.id][stage][:count]
         pending = (
-            replace(
-                unit, arms=tuple(a for a in unit.arms if a in needed and a not in seen[unit.index])
-            )
-            for unit in units
+            replace(unit, arms=tuple(arm for arm in unit.arms if arm in arms and arm not in seen))
+            for unit, seen in zip(units, self.observations(experiment, stage), strict=False)
         )
         return [unit for unit in pending if unit.arms]
 

@@ -3,22 +3,26 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from nightlab.contract.events import MILESTONES, Event
+from nightlab.contract.events import Event
 from nightlab.judge import verdicts
 from nightlab.judge.results import ClaimResult, EarlierGate, HypothesisResult, Results
-from nightlab.judge.types import Check, Condition
+from nightlab.judge.sealing import SealedClaim
+from nightlab.judge.types import Check, Claim, Condition
 from nightlab.machine import checks, current
 from nightlab.machine.checks import Evidence
 from nightlab.machine.confirmation import Confirmation
-from nightlab.machine.sealed import SealedClaim
 from nightlab.protocol.document import Hypothesis, Protocol
 from nightlab.record.view import View
+
+_BEARING = (
+    *current.REVISIONS, "plan.set", "code.approved", "gate.overridden", "run.sealed", "run.done",
+)  # fmt: skip
 
 
 def compute(record: View, events: Sequence[Event], as_of: int) -> Results:
     """`events` are one run's, up to its analysis. Approvals count up to the event `as_of`."""
     last = events[-1]
-    milestones = [e for e in record.milestones(*MILESTONES) if e["seq"] <= last["seq"]]
+    milestones = [e for e in record.milestones(*_BEARING) if e["seq"] <= last["seq"]]
     milestones += [e for e in record.milestones("code.approved") if last["seq"] < e["seq"] <= as_of]
     protocol = current.protocol_of(
         record, [e for e in milestones if e["type"] in current.REVISIONS][-1]
@@ -27,7 +31,7 @@ def compute(record: View, events: Sequence[Event], as_of: int) -> Results:
     abandoned = latest["run.abandoned"]["data"]["reason"] if "run.abandoned" in latest else None
     if (confirmation := Confirmation.of(record, events)) is None:
         return _unsealed(record, events, protocol, abandoned)
-    evidence = Evidence(confirmation, protocol, milestones)
+    evidence = Evidence(record, confirmation, protocol, milestones)
     tested = dict.fromkeys(each.hypothesis for each in confirmation.plan.experiments)
     return Results(
         run=last["run"],
@@ -49,7 +53,6 @@ def _unsealed(
     settled = current.settled(record, before=events[0]["seq"])
     untested = [each for each in protocol.hypotheses.values() if each.id not in settled]
     reason = "The run ended before its seal, so nothing was tested."
-    levels = {event["data"].get("isolation") for event in events if event["type"] in checks.STAMPED}
     return Results(
         run=run,
         revision=protocol.front.revision,
@@ -59,7 +62,7 @@ def _unsealed(
             )
             for h in untested
         ),
-        isolation=next((level for level in ("audited", "enforced") if level in levels), None),
+        isolation=checks.weakest(checks.stamps(events)),
         abandoned=abandoned,
     )
 
@@ -76,10 +79,13 @@ def _hypothesis(evidence: Evidence, hypothesis: Hypothesis) -> HypothesisResult:
     deciding = by_experiment[outcomes.index(verdict)]
     reason = next(claim.reason for claim in deciding if claim.verdict == verdict)
     found: list[Check] = []
-    for experiment in experiments:
-        label = f"{experiment.id}: " if len(experiments) > 1 else ""
-        results = (check(evidence, experiment) for check in checks.CHECKS)
-        found += (replace(each, detail=label + each.detail) for each in results)
+    for experiment, arms, outcome in zip(experiments, by_experiment, outcomes, strict=True):
+        # What the verdict does not rest on cannot undermine it: a losing arm, say, beside a GO.
+        if verdict in (outcome, "INCONCLUSIVE"):
+            label = f"{experiment.id}: " if len(experiments) > 1 else ""
+            resting = [claim for claim in arms if outcome != "GO" or claim.verdict == "GO"]
+            made = checks.of_experiment(evidence, experiment, resting)
+            found += (replace(each, detail=label + each.detail) for each in made)
     finding, reason = verdicts.finding(verdict, reason, found)
     scope = (
         "on fresh seeds and reserved rows"
@@ -94,15 +100,8 @@ def _hypothesis(evidence: Evidence, hypothesis: Hypothesis) -> HypothesisResult:
 
 
 def _claim(evidence: Evidence, sealed: SealedClaim) -> ClaimResult:
-    result = _judged(evidence.confirmation, sealed)
+    result = evidence.confirmation.judged(sealed)
     return replace(result, earlier_gates=tuple(_earlier_gates(evidence, sealed)))
-
-
-def _judged(confirmation: Confirmation, sealed: SealedClaim) -> ClaimResult:
-    first = confirmation.assessment(sealed, "first")
-    replication = confirmation.assessment(sealed, "replication") if first.verdict == "GO" else None
-    verdict, reason = verdicts.published(first, replication)
-    return ClaimResult(sealed.claim, sealed.sizing, first, replication, verdict, reason)
 
 
 def _earlier_gates(evidence: Evidence, sealed: SealedClaim) -> Iterator[EarlierGate]:
@@ -113,6 +112,12 @@ def _earlier_gates(evidence: Evidence, sealed: SealedClaim) -> Iterator[EarlierG
         if gate.metric not in {each.metric for each in (claim.gate, *claim.guards)}:
             yield EarlierGate(gate, "INCONCLUSIVE", f"This run did not measure {gate.metric}.")
             continue
-        as_it_was = sealed.model_copy(update={"claim": replace(claim, gate=gate)})
-        result = _judged(evidence.confirmation, as_it_was)
+        result = evidence.confirmation.judged(replace(sealed, claim=_under(gate, claim)))
         yield EarlierGate(gate, result.verdict, result.reason)
+
+
+def _under(gate: Condition, claim: Claim) -> Claim:
+    """`worst`, `range` and `scale` describe the present gate's metric, and no other."""
+    if gate.metric == claim.gate.metric:
+        return replace(claim, gate=gate)
+    return replace(claim, gate=gate, worst=None, range=None, scale="continuous")

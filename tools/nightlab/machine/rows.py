@@ -1,21 +1,26 @@
 """The project's data on the record: which rows are open, which reserved, and which used up."""
 
 import functools
+import math
 import os
 import secrets
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
 from nightlab.contract import layout
-from nightlab.machine import current
+from nightlab.judge.lineage import Cells
+from nightlab.machine import current, lineage
 from nightlab.machine.lab import Lab
+from nightlab.machine.split_seed import first_split_seed
 from nightlab.protocol import data, splits
 from nightlab.protocol.data import Row, Table
 from nightlab.protocol.schema import Data
 from nightlab.protocol.splits import Split
 from nightlab.record import files, strict_json
+from nightlab.record.store import Record
+from nightlab.record.strict_json import Json
 from nightlab.record.view import View
 from nightlab.trials.spec import Inputs
 
@@ -25,6 +30,8 @@ class Rows:
     source: Data
     table: Table
     split: Split
+    used: frozenset[str] = frozenset()
+    """The reserved rows that a seal has taken."""
 
     @cached_property
     def open(self) -> bytes:
@@ -61,14 +68,56 @@ def table(record: View) -> Table | None:
 def recorded_split(record: View) -> Split | None:
     if (event := record.latest("data.split")) is None:
         return None
-    return Split(**{side: frozenset(rows) for side, rows in record.read_json(event).items()})
+    sides = record.read_json(event)
+    return Split(frozenset(sides["open"]), frozenset(sides["reserved"]))
 
 
-def used(record: View) -> frozenset[str]:
+def used(record: View, before: float = math.inf) -> frozenset[str]:
     """The fingerprints of every row that a seal has taken, whether or not its trials ever ran."""
-    draws = (record.read_json(event) for event in record.milestones("units.drawn"))
-    dealt = (blocks for draw in draws for blocks in draw["blocks"].values())
-    return frozenset(fingerprint for blocks in dealt for block in blocks for fingerprint in block)
+    found: set[str] = set()
+    for event in record.milestones("units.drawn", "data.split"):
+        if event["seq"] >= before:
+            break
+        content = record.read_json(event)
+        found.update(content.get("spent", ()))
+        for blocks in content.get("blocks", {}).values():
+            found.update(*blocks)
+    return frozenset(found)
+
+
+def _settings(source: Data, loaded: Table) -> Json:
+    return {"sha256": loaded.sha256, **source.model_dump(exclude={"path", "per_seal"})}
+
+
+def _as_recorded(record: Record, source: Data, loaded: Table) -> Rows | None:
+    last, split = record.latest("data.split"), recorded_split(record)
+    if not (last and split and _settings(source, loaded).items() <= last["data"].items()):
+        return None
+    if not lineage.is_kept(record, last):
+        lineage.keep(record, last, lineage.cells_of(loaded, source))
+    return Rows(source, loaded, split, used(record))
+
+
+def _divided(record: Record, source: Data, loaded: Table, cells: Cells) -> Rows:
+    """A row that was open, reserved or used up stays so, whatever its columns are now."""
+    last, earlier, taken = record.latest("data.split"), recorded_split(record), used(record)
+    if last and earlier:
+        kin = lineage.kinship(record, last, cells, source)
+        opened = earlier.open | kin.heirs(earlier.open)
+        earlier = Split(opened, (earlier.reserved | kin.heirs(earlier.reserved)) - opened)
+        taken |= kin.heirs(taken)
+    seed = secrets.randbits(64) if earlier else first_split_seed(record)
+    return Rows(source, loaded, splits.split(loaded, source, seed, earlier), taken)
+
+
+def preview(record: Record) -> Rows | None:
+    """The rows as the next trial would find them, or much like it. The record does not change."""
+    source, loaded = current.protocol(record).front.data, table(record)
+    if source is None or loaded is None:
+        return None
+    return _as_recorded(record, source, loaded) or _divided(
+        record, source, loaded, lineage.cells_of(loaded, source)
+    )
 
 
 def current_rows(lab: Lab) -> Rows | None:
@@ -78,20 +127,22 @@ def current_rows(lab: Lab) -> Rows | None:
     if source is None or loaded is None:
         return None
     with record.transaction() as tx:
-        settings = {"sha256": loaded.sha256, **source.model_dump(exclude={"path", "per_seal"})}
-        last, split = record.latest("data.split"), recorded_split(record)
-        if last and split and settings.items() <= last["data"].items():
-            return Rows(source, loaded, split)
-        split = splits.split(loaded, source, secrets.randbits(64), split)
+        if rows := _as_recorded(record, source, loaded):
+            return rows
+        cells, last = lineage.cells_of(loaded, source), record.latest("data.split")
+        rows = _divided(record, source, loaded, cells)
         number = len(record.milestones("data.split")) + 1
         path = f"{layout.run(lab.state['run'])}/split-{number}.json"
-        sides = {"open": sorted(split.open), "reserved": sorted(split.reserved)}
-        tx.write_bytes(path, strict_json.line(sides) + b"\n")
-        opened = len(splits.open_rows(loaded, split))
-        counts = {"open": opened, "reserved": len(loaded.rows) - opened}
-        msg = f"{counts['open']} rows are open, and {counts['reserved']} reserved"
-        tx.emit("data.split", msg, {**settings, **counts, "file": path})
-    return Rows(source, loaded, split)
+        sides = {**asdict(rows.split), "spent": rows.used - used(record)}
+        tx.write_bytes(path, strict_json.line({k: sorted(v) for k, v in sides.items()}) + b"\n")
+        opened = len(splits.open_rows(loaded, rows.split))
+        reserved = len(loaded.rows) - opened
+        event = tx.emit("data.split", f"{opened} rows are open, and {reserved} reserved", {
+            **_settings(source, loaded), "columns": lineage.columns_digest(cells),
+            "open": opened, "reserved": reserved, "file": path,
+        })  # fmt: skip
+        lineage.keep(record, event, cells, last)
+    return rows
 
 
 def lay_out_open_rows(lab: Lab) -> None:

@@ -1,4 +1,4 @@
-"""The seal: fix everything that could be tuned to a result, pay for the test, and only then draw."""
+"""The seal: fix all that could be tuned to a result, pay for the test, and only then draw."""
 
 import random
 from dataclasses import replace
@@ -6,21 +6,26 @@ from pathlib import Path
 
 from nightlab.agents.shell import named_paths
 from nightlab.contract import layout
+from nightlab.contract.errors import LabError
 from nightlab.experiments import registry
-from nightlab.judge import design
+from nightlab.experiments.base import Unit
+from nightlab.judge import firewall
 from nightlab.judge.budget import slot_level
-from nightlab.machine import budget, current, gates
+from nightlab.machine import budget, current, exposure, gates
 from nightlab.machine import rows as project_rows
 from nightlab.machine.exploration import Explored
 from nightlab.machine.lab import Lab
-from nightlab.machine.sealed import Draw, Seal, SealedClaim, SealedData, SealedExperiment
+from nightlab.machine.sealed import Draw, Seal, SealedData, SealedExperiment
 from nightlab.machine.sizing import Sized, Sizer
 from nightlab.protocol import splits
-from nightlab.record import files, strict_json
+from nightlab.protocol.schema import Experiment
+from nightlab.record import code, files, strict_json
 from nightlab.record.store import Record
-from nightlab.record.transaction import Transaction
+from nightlab.record.transaction import Transaction, shorten
 from nightlab.trials.spec import STAGES
 from nightlab.trials.workspace import Workspace, scorer_files
+
+_SIZINGS_SHOWN = 10  # as many as an event has room for
 
 
 def workspace(lab: Lab, tree: str) -> Workspace:
@@ -38,18 +43,18 @@ def outside_scorer(command: str | None, root: Path) -> dict[str, str]:
 def seal(lab: Lab, tx: Transaction, explored: Explored) -> None:
     """Add the seal and its draw to a transaction. The code must already be committed."""
     record, run = lab.record, lab.state["run"]
-    sizer = Sizer(lab, explored, project_rows.current_rows(lab))
+    sizer = Sizer(lab, explored.plan, explored, project_rows.current_rows(lab))
+    sized = sizer.all()
     if sizer.reuse:
         gates.ensure_approved(
             lab,
             sizer.reuse,
             "Too few reserved rows are still unused. Approve to score this run on rows that an "
-            "earlier seal used, which holds its findings at UNCERTAIN. Or reject, and add rows.",
+            "earlier seal used, which holds its findings at UNCERTAIN. Or reject, and add "
+            "rows or raise `data.per_seal`.",
             otherwise='With no fresh rows, run `lab run abandon --reason "no fresh rows"`.',
         )
-    sized = sizer.all()
-    stages = ((len(STAGES) * each.units, each.unit_cost) for each in sized)
-    reserved = budget.total((1, budget.wrap_up_cost(lab)), *stages)
+    reserved = budget.total((1, budget.wrap_up_cost(lab)), *((1, each.cost) for each in sized))
     budget.admit(lab, reserved, "the sealed run, with its replication and wrap-up,")
     with workspace(lab, explored.tree) as space:
         environment, environment_digest = space.environment, space.environment_digest
@@ -72,7 +77,7 @@ def seal(lab: Lab, tx: Transaction, explored: Explored) -> None:
         sandbox=lab.host.isolation.trials.name,
         isolation=lab.host.isolation.level,
         reserved=reserved,
-        experiments={each.experiment.id: _sealed(record, explored, sizer, each) for each in sized},
+        experiments={each.experiment.id: _sealed(record, explored, each) for each in sized},
     )  # fmt: skip
     path = f"{layout.run(run)}/seal.json"
     tx.write_verbatim(path, strict_json.pretty(sealed.model_dump(mode="json")))
@@ -80,30 +85,25 @@ def seal(lab: Lab, tx: Transaction, explored: Explored) -> None:
         **sealed.model_dump(include={"slot", "level", "commit", "tree", "isolation", "reserved"}),
         "file": path,
         "approval": sizer.reuse,
-        "sizing": [line[:200] for line in (each.words() for each in sized[:10])],
+        "sizing": [shorten(each.words(), 200) for each in sized[:_SIZINGS_SHOWN]],
     })  # fmt: skip
     path = f"{layout.run(run)}/units.json"
-    tx.write_bytes(path, _draw(sizer, sized).model_dump_json().encode() + b"\n")
+    tx.write_bytes(path, _draw(record, sizer, sized).model_dump_json().encode() + b"\n")
     count = len(STAGES) * sum(each.units for each in sized)
     tx.emit("units.drawn", f"Drew {count} fresh units", {"file": path})
 
 
-def _sealed(record: Record, explored: Explored, sizer: Sizer, sized: Sized) -> SealedExperiment:
+def _sealed(record: Record, explored: Explored, sized: Sized) -> SealedExperiment:
     experiment, edit = sized.experiment, current.protocol(record).front.edit
-    changes = [event["data"] for event in record.milestones("code.changed")]
-    unaudited = any(change["outside"] for change in changes)
+    # Agents wrote an adopted project's code before anything kept track of that.
+    changes = [event["data"] for event in record.milestones("code.changed", "project.adopted")]
+    unaudited = any(change.get("outside") for change in changes)
     scorer = current.scorer(record, experiment)
     inside, outside = scorer_files(scorer.command, record.root) if scorer else ([], [])
     editable = any(layout.within(path, edit) for path in inside)
     touched = (editable and bool(changes)) or (unaudited and bool(inside or outside))
-    claims = []
-    for claim, sizing in sized.claims:
-        stages = design.designs(claim, sized.units, sizer.slot, sizer.claim_count, experiment.looks)
-        claims.append(
-            SealedClaim(claim=claim, sizing=sizing, designs=dict(zip(STAGES, stages, strict=True)))
-        )
     return SealedExperiment(
-        claims=claims,
+        claims=sized.claims,
         versions={arm: explored.version(experiment, arm) for arm in experiment.arms},
         unit_cost=dict(sized.unit_cost),
         agents_scorer=scorer is not None and (touched or not scorer.trusted),
@@ -114,13 +114,12 @@ def _sealed(record: Record, explored: Explored, sizer: Sizer, sized: Sized) -> S
     )
 
 
-def _draw(sizer: Sizer, sized: list[Sized]) -> Draw:
-    chance = random.SystemRandom()
-    draw = Draw(units={}, blocks={})
+def _draw(record: Record, sizer: Sizer, sized: list[Sized]) -> Draw:
+    chance, draw = random.SystemRandom(), Draw(units={}, blocks={})
+    taken = set(exposure.seeds(exposure.trials_before(record)).ids)
     for each in sized:
         experiment, count = each.experiment, len(STAGES) * each.units
-        # One draw for both stages, so that no seed can come up in each.
-        units = registry.named(experiment.type).draw(experiment, "first", count, chance)
+        units = _fresh_units(experiment, count, chance, taken)
         if (rows := sizer.rows) is not None:
             units = [replace(unit, block=unit.index) for unit in units]
             share, seed = rows.source.per_seal, chance.getrandbits(64)
@@ -131,4 +130,51 @@ def _draw(sizer: Sizer, sized: list[Sized]) -> Draw:
             "first": units[: each.units],
             "replication": [replace(unit, purpose="replication", index=i) for i, unit in again],
         }
+    for blocks in draw.blocks.values():
+        _refuse_exposed(record, blocks, may_reuse=bool(sizer.reuse))
     return draw
+
+
+def _fresh_units(
+    experiment: Experiment, count: int, chance: random.Random, taken: set[str]
+) -> list[Unit]:
+    """A seed that any trial or unit has had is drawn again. `taken` gains the new ones."""
+    kind, fresh = registry.named(experiment.type), []
+    for unit in kind.draw(experiment, "first", count, chance):
+        seed = unit.seed
+        while str(seed) in taken:
+            seed = kind.draw(experiment, "first", 1, chance)[0].seed
+        taken.add(str(seed))
+        fresh.append(replace(unit, seed=seed))
+    return fresh
+
+
+def _refuse_exposed(record: Record, blocks: list[list[str]], *, may_reuse: bool) -> None:
+    if found := exposure.row_breaches(record, blocks, count_used=not may_reuse):
+        raise LabError(
+            f"The firewall refuses the seal: {firewall.words('row', found)}. "
+            "Add rows that nothing has seen to the data file."
+        )
+
+
+def environment_now(lab: Lab, sealed: Seal) -> str:
+    with workspace(lab, code.tree(lab.record, sealed.commit)) as space:
+        return space.environment_digest
+
+
+def require_same_environment(lab: Lab, sealed: Seal) -> None:
+    """Ask the owner before any trial is paid for in an environment other than the sealed one."""
+    with workspace(lab, code.tree(lab.record, sealed.commit)) as space:
+        now, digest = space.environment, space.environment_digest
+    if digest == sealed.environment_digest:
+        return
+    parts = [key for key in now if now[key] != sealed.environment.get(key)]
+    gates.ensure_approved(
+        lab,
+        gates.digest_of("environment", sealed.run, digest),
+        f"The trials' environment is not the sealed one: its {' and '.join(parts)} differ from "
+        f"those in {layout.run(sealed.run)}/seal.json. Put them back, or leave them if they do not "
+        "matter, and approve; or reject to have the run abandoned.",
+        otherwise='Put the environment back, or run `lab run abandon --reason "environment"`.',
+        about={"environment": digest},
+    )

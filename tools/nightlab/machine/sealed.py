@@ -1,17 +1,11 @@
 """What a seal fixes (seal.json), and what is drawn once it has (units.json)."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, StrictBool
 
 from nightlab.experiments.base import Unit
-from nightlab.judge.types import Claim, Design, Sizing
+from nightlab.judge.sealing import SealedClaim
 from nightlab.record.strict_json import Json
 from nightlab.trials.spec import Stage
-
-
-class SealedClaim(BaseModel):
-    claim: Claim
-    sizing: Sizing
-    designs: dict[Stage, Design]
 
 
 class SealedExperiment(BaseModel):
@@ -34,7 +28,7 @@ class SealedExperiment(BaseModel):
 class SealedData(BaseModel):
     sha256: str
     rows: int
-    reused: bool
+    reused: StrictBool
 
 
 class Seal(BaseModel):
@@ -61,6 +55,9 @@ class Draw(BaseModel):
     """By experiment."""
     blocks: dict[int, list[list[str]]]
     """The fingerprints of the seal's rows, dealt into as many blocks as some experiment needs."""
+
+    def all_units(self, experiment: str) -> list[Unit]:
+        return [unit for stage in self.units[experiment].values() for unit in stage]
 
     def block(self, experiment: str, unit: Unit) -> list[str]:
         assert unit.block is not None

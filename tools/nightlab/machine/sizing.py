@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 from nightlab.contract.errors import LabError
 from nightlab.experiments import registry
-from nightlab.judge import design
+from nightlab.judge import design, sealing
 from nightlab.judge.budget import slot_level
-from nightlab.judge.types import Claim, Sizing
+from nightlab.judge.sealing import SealedClaim
 from nightlab.machine import budget, gates
-from nightlab.machine import rows as project_rows
 from nightlab.machine.exploration import Explored
 from nightlab.machine.lab import Lab
 from nightlab.machine.rows import Rows
 from nightlab.protocol import splits
+from nightlab.protocol.plan import Plan
 from nightlab.protocol.schema import Experiment
-from nightlab.trials.spec import STAGES
+from nightlab.trials.spec import STAGES, TrialResult
 
 MOST_UNITS = 100
 
@@ -23,104 +23,116 @@ MOST_UNITS = 100
 @dataclass(frozen=True)
 class Sized:
     experiment: Experiment
-    claims: list[tuple[Claim, Sizing]]
+    claims: list[SealedClaim]
     unit_cost: budget.Cost
 
     @property
     def units(self) -> int:
-        return self.claims[0][1].units
+        return self.claims[0].sizing.units
+
+    @property
+    def cost(self) -> budget.Cost:
+        """Of both stages, if neither stops early."""
+        return budget.total((len(STAGES) * self.units, self.unit_cost))
 
     def words(self) -> str:
-        powers = "; ".join(_power_words(claim, sizing) for claim, sizing in self.claims)
+        powers = "; ".join(map(power_words, self.claims))
         return f"{self.experiment.id}: {self.units} units a stage; {powers}"
 
 
-def _power_words(claim: Claim, sizing: Sizing) -> str:
+def power_words(sealed: SealedClaim) -> str:
+    arm, sizing = sealed.claim.arm, sealed.sizing
     if sizing.power is None or sizing.effect is None:
-        return f"{claim.arm} has unknown power, with no pilot to measure the noise"
+        lacking = "no pilot to measure the noise" if sizing.sd is None else "no effect to size for"
+        return f"{arm} has unknown power, with {lacking}"
     aim = "a replicated GO" if sizing.aim == "GO" else "NO-GO"
-    return (
-        f"{claim.arm} has {math.floor(100 * sizing.power)}% power for {aim} at {sizing.effect:.3g}"
-    )
+    return f"{arm} has {math.floor(100 * sizing.power)}% power for {aim} at {sizing.effect:.3g}"
 
 
 class Sizer:
-    """Sizes the current plan for the project's next slot of the error budget."""
+    """Sizes a plan for the project's next slot of the error budget."""
 
-    def __init__(self, lab: Lab, explored: Explored, rows: Rows | None) -> None:
-        self._lab, self._explored, self.rows = lab, explored, rows
-        self._claims = {e.id: registry.named(e.type).claims(e) for e in explored.plan.experiments}
+    def __init__(self, lab: Lab, plan: Plan, explored: Explored | None, rows: Rows | None) -> None:
+        self._lab, self._plan, self._explored, self.rows = lab, plan, explored, rows
+        self._claims = {e.id: registry.named(e.type).claims(e) for e in plan.experiments}
         self.slot = len(lab.record.milestones("run.sealed")) + 1
         self.claim_count = sum(map(len, self._claims.values()))
-        self.used = project_rows.used(lab.record)
+        self.used = rows.used if rows else frozenset()
         """The rows that the seal must leave alone."""
         self.reuse: str | None = None
         """The digest of the approval that the seal needs, if it can only reuse rows."""
-        needed = len(STAGES) * max(e.units or self.fewest(e) for e in explored.plan.experiments)
+        needed = len(STAGES) * max(e.units or self.fewest(e) for e in plan.experiments)
         if rows and self.used and self.takeable()[1] < needed:
             self.used = frozenset()
             self.reuse = gates.digest_of("reuse", lab.state["run"], rows.table.sha256)
 
     def takeable(self) -> tuple[int, int]:
-        assert self.rows
-        return splits.takeable(
-            self.rows.table, self.rows.split, self.used, self.rows.source.per_seal
-        )
+        """The rows that the seal will take, and how many independent clusters they make."""
+        rows = self.rows
+        assert rows
+        return splits.takeable(rows.table, rows.split, self.used, rows.source.per_seal)
 
     def fewest(self, experiment: Experiment) -> int:
         level = slot_level(self.slot) / self.claim_count
         return max(design.fewest_units(claim, level) for claim in self._claims[experiment.id])
 
+    def timed(self, experiment: Experiment) -> list[list[TrialResult]]:
+        """For each arm, the trials that say what it costs: the pilot's, or else smoke trials."""
+        tried = self._explored.current(experiment, "pilot", "smoke") if self._explored else []
+        arms = ([t for t in tried if t.arm == arm and t.status == "ok"] for arm in experiment.arms)
+        return [[t for t in trials if t.purpose == "pilot"] or trials for trials in arms]
+
     def _unit_cost(self, experiment: Experiment) -> budget.Cost:
-        trials = self._explored.current(experiment, "pilot") or self._explored.current(
-            experiment, "smoke"
-        )
-        arms = ([each for each in trials if each.arm == arm] for arm in experiment.arms)
-        return budget.total(*((1, budget.mean_cost(each)) for each in arms))
+        return budget.total(*((1, budget.mean_cost(each)) for each in self.timed(experiment)))
 
     def _affordable(self) -> int:
         """The most units that the budgets can give to every experiment that states none."""
-        costs = [(e.units, self._unit_cost(e)) for e in self._explored.plan.experiments]
+        costs = [(e.units, self._unit_cost(e)) for e in self._plan.experiments]
         stated = ((len(STAGES) * units, cost) for units, cost in costs if units)
         fixed = budget.total((1, budget.wrap_up_cost(self._lab)), *stated)
         each = budget.total(*((len(STAGES), cost) for units, cost in costs if not units))
         left = budget.remaining(self._lab)
-        return min(
-            (int((left[key] - fixed[key]) / each[key]) for key in left if each[key]),
-            default=MOST_UNITS,
-        )
+        fitting = (int((left[key] - fixed[key]) / each[key]) for key in left if each[key])
+        return min([MOST_UNITS, *fitting])
 
-    def size(self, experiment: Experiment) -> Sized:
-        fewest = self.fewest(experiment)
+    def _refuse_too_few(self, experiment: Experiment, fewest: int) -> None:
         if experiment.units and experiment.units < fewest:
             raise LabError(
                 f"{experiment.id} has {experiment.units} units, and this seal's level needs at "
                 f"least {fewest} for a verdict. Raise `units`, or use `test: point`."
             )
+        needed = len(STAGES) * (experiment.units or fewest)
+        if self.rows and (clusters := self.takeable()[1]) < needed:
+            raise LabError(
+                f"{experiment.id} needs {needed} blocks of reserved rows, and a seal's share of "
+                f"the reserve holds only {clusters} independent rows or groups. Lower `units`, "
+                "raise `data.per_seal`, or add rows to the data file."
+            )
+
+    def size(self, experiment: Experiment, sd: float | None = None) -> Sized:
+        """`sd` stands in for the noise that the pilot measured."""
+        fewest = self.fewest(experiment)
+        self._refuse_too_few(experiment, fewest)
         # Short of money, it is sized at its floor, and the seal asks the owner for the rest.
-        most = max(fewest, min(MOST_UNITS, self._affordable()))
-        fold_rows = taken_rows = 1
+        most = fewest if experiment.units else max(fewest, self._affordable())
+        fold_rows = taken_rows = 0
         if self.rows:
             taken_rows, clusters = self.takeable()
-            most = max(fewest, min(most, clusters // len(STAGES)))
+            most = min(most, clusters // len(STAGES))
             fold_rows = len(self.rows.exploratory(0).cases)
 
         def noise_factor(units: int) -> float:
             """Blocks smaller than the pilot's folds are noisier. Larger ones get no credit."""
-            block_rows = max(taken_rows, 1) / (len(STAGES) * units)
-            return math.sqrt(max(1, fold_rows / block_rows)) if self.rows else 1
+            blocks = len(STAGES) * units
+            return math.sqrt(max(1, fold_rows * blocks / taken_rows)) if taken_rows else 1
 
-        def sizing(claim: Claim, units: int | None) -> Sizing:
-            return design.size(
-                claim, pilot, slot=self.slot, claims=self.claim_count, expect=experiment.expect,
-                units=units, most=most, looks=experiment.looks, noise_factor=noise_factor,
-            )  # fmt: skip
-
-        pilot, claims = self._explored.pilot(experiment), self._claims[experiment.id]
-        units = max(sizing(claim, experiment.units).units for claim in claims)
-        return Sized(
-            experiment, [(c, sizing(c, units)) for c in claims], self._unit_cost(experiment)
-        )
+        claims = sealing.seal(
+            self._claims[experiment.id], self._explored.pilot(experiment) if self._explored else [],
+            slot=self.slot, claims=self.claim_count, expect=experiment.expect,
+            units=experiment.units, sd=sd, most=most, looks=experiment.looks,
+            noise_factor=noise_factor,
+        )  # fmt: skip
+        return Sized(experiment, claims, self._unit_cost(experiment))
 
     def all(self) -> list[Sized]:
-        return [self.size(experiment) for experiment in self._explored.plan.experiments]
+        return [self.size(experiment) for experiment in self._plan.experiments]

@@ -1,0 +1,244 @@
+"""The confound checklist: whether anything but the treatment differed between the arms.
+
+Caps are judged and usage is only reported, since an arm that finishes sooner is no confound.
+"""
+
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+from nightlab.judge.types import Check, Outcome
+
+Trial = Mapping[str, Any]
+"""All that the record says of one attempt. A key that is absent was not recorded."""
+
+
+@dataclass(frozen=True)
+class Drawn:
+    seed: int
+    arms: Sequence[str]
+    cases: str | None
+    """A digest of the rows or tasks that it is scored on, if it has any."""
+
+
+@dataclass(frozen=True)
+class Conduct:
+    """How one experiment was sealed, and how it was then run."""
+
+    trials: Sequence[Trial]
+    """Every attempt, in the order of launch."""
+    drawn: Mapping[tuple[str, int], Drawn]
+    """By stage and unit."""
+    commands: Mapping[str, str]
+    versions: Mapping[str, str]
+    tree: str
+    most_attempts: int
+    environment: str
+    accepted_environments: Collection[str]
+    """Those that the owner agreed to in place of the sealed one."""
+    last_environment: str | None
+    """As it was read after the last trial."""
+    touches: Sequence[str]
+    """What was done by hand while the trials were due, each in words."""
+    online: bool
+    """Whether a trial could reach a model."""
+    shared_state: str | None
+    """What one trial could leave behind for the next, in words."""
+
+    def by_arm(self) -> dict[str, list[Trial]]:
+        arms = {arm: [t for t in self.trials if t["arm"] == arm] for arm in self.commands}
+        return {arm: trials for arm, trials in arms.items() if trials}
+
+    def by_unit(self) -> dict[tuple[str, int], list[Trial]]:
+        units: dict[tuple[str, int], list[Trial]] = {}
+        for trial in self.trials:
+            units.setdefault((trial["purpose"], trial["unit"]), []).append(trial)
+        return units
+
+    def lacks(self, *keys: str) -> bool:
+        return any(key not in trial for trial in self.trials for key in keys)
+
+    def values(self, key: str) -> set[Any]:
+        return {trial.get(key) for trial in self.trials}
+
+
+def _listed(trials: Sequence[Trial], key: str) -> list[str]:
+    return sorted({value for trial in trials for value in trial.get(key, ())})
+
+
+def _usage(run: Conduct, key: str) -> str:
+    means = {arm: fmean(t.get(key, 0) for t in trials) for arm, trials in run.by_arm().items()}
+    return f"mean {key} a trial: " + ", ".join(f"{arm} {mean:.4g}" for arm, mean in means.items())
+
+
+def _unequal(run: Conduct, *caps: str) -> str | None:
+    for cap in caps:
+        if len(values := run.values(cap)) > 1:
+            return f"trials ran under different values of {cap}: {sorted(map(str, values))}"
+    return None
+
+
+def _compute_caps(run: Conduct) -> Outcome:
+    caps, usage = ("time_limit", "memory", "gpus"), _usage(run, "seconds")
+    if run.lacks(*caps):
+        return "unchecked", f"a trial's limits were not recorded; {usage}"
+    if fault := _unequal(run, *caps):
+        return "failed", fault
+    return "passed", f"every trial had the same limits on time, memory and GPUs; {usage}"
+
+
+def _spending_cap(run: Conduct, used: str) -> Outcome:
+    cap = f"max_{used}"
+    if fault := _unequal(run, cap):
+        return "failed", fault
+    if run.values(cap) != {None}:
+        return "passed", f"every trial had the same cap; {_usage(run, used)}"
+    if any(run.values(used)):
+        return "unchecked", f"the lab set no cap; {_usage(run, used)}"
+    if run.online:
+        return "unchecked", f"trials could reach the network, and reported no {used}"
+    return "not applicable", "trials had no network, and reported none"
+
+
+def _attempt_caps(run: Conduct) -> Outcome:
+    for (stage, unit), trials in run.by_unit().items():
+        for arm in run.commands:
+            tries = [t for t in trials if t["arm"] == arm and not t.get("interrupted")]
+            if len(tries) > run.most_attempts or any(t["status"] != "infra" for t in tries[:-1]):
+                return "failed", f"{arm} was given another try on {stage} unit {unit + 1}"
+    reruns = (
+        f"{arm} {sum(t['status'] == 'infra' for t in trials)}"
+        for arm, trials in run.by_arm().items()
+    )
+    return "passed", f"only infrastructure faults were rerun; faults: {', '.join(reruns)}"
+
+
+def _order(run: Conduct) -> Outcome:
+    leaders = []
+    for place, trials in run.by_unit().items():
+        ran = list(dict.fromkeys(trial["arm"] for trial in trials))
+        drawn = run.drawn[place].arms if place in run.drawn else ()
+        if ran != [arm for arm in drawn if arm in ran]:
+            return "failed", f"{place[0]} unit {place[1] + 1} did not run in the order drawn"
+        leaders.append(ran[0])
+    counts = ", ".join(f"{arm} {leaders.count(arm)}" for arm in run.commands)
+    return "passed", f"arms ran in the random order drawn for each unit; ran first: {counts}"
+
+
+def _strays(run: Conduct, key: str) -> int:
+    """How many trials did not get the `key` that was drawn for their unit."""
+    drawn = ((trial, run.drawn.get((trial["purpose"], trial["unit"]))) for trial in run.trials)
+    return sum(unit is None or trial[key] != getattr(unit, key) for trial, unit in drawn)
+
+
+def _seeds(run: Conduct) -> Outcome:
+    if strays := _strays(run, "seed"):
+        return "failed", f"{strays} trials ran on a seed that was not drawn for their unit"
+    return "passed", f"in each of {len(run.by_unit())} units, every arm had the seed drawn for it"
+
+
+def _tasks(run: Conduct) -> Outcome:
+    if not any(unit.cases for unit in run.drawn.values()):
+        return "not applicable", "the lab deals out no rows or tasks"
+    if run.lacks("cases"):
+        return "unchecked", "the rows that a trial was given were not recorded"
+    if strays := _strays(run, "cases"):
+        return "failed", f"{strays} trials were not given the rows drawn for their unit"
+    return "passed", "in each unit, every arm had the rows drawn for it"
+
+
+def _asked_for(run: Conduct, arm: str, models: Sequence[str]) -> bool:
+    """Whether a word that sets this arm's command apart names one of these models."""
+    words = {
+        each: set(re.findall(r"[a-z][\w.:/-]{2,}|o\d", command.lower()))
+        for each, command in run.commands.items()
+    }
+    own = words[arm] - set.intersection(*words.values())
+    return any(word in model.lower() for word in own for model in models)
+
+
+def _served_model(run: Conduct) -> Outcome:
+    served = {arm: _listed(trials, "models") for arm, trials in run.by_arm().items()}
+    if not any(served.values()):
+        if run.online:
+            return "unchecked", "trials could reach the network, and reported no `served_model`"
+        return "not applicable", "trials had no network, and reported no model"
+    words = "; ".join(f"{arm}: {', '.join(models) or 'none'}" for arm, models in served.items())
+    reporting = [trial for trial in run.trials if trial.get("models")]
+    if any(sorted(trial["models"]) != served[trial["arm"]] for trial in reporting):
+        return "failed", f"an arm was served by different models in different trials ({words})"
+    distinct = {tuple(models) for models in served.values() if models}
+    if len(distinct) > 1:
+        unasked = {tuple(m) for arm, m in served.items() if m and not _asked_for(run, arm, m)}
+        if len(unasked) > 1:
+            return "failed", f"the arms had different models, and no command says so ({words})"
+    if any(trial["status"] == "ok" and not trial.get("models") for trial in run.trials):
+        return "unchecked", f"some trials reported no `served_model` ({words})"
+    if len(distinct) > 1:
+        return "not applicable", f"the arms' commands ask for different models ({words})"
+    return "passed", f"every trial was served alike ({words})"
+
+
+def _drift(run: Conduct) -> Outcome:
+    for arm, trials in run.by_arm().items():
+        if len(prints := _listed(trials, "fingerprints")) > max(1, len(_listed(trials, "models"))):
+            return "failed", f"the model behind {arm} changed its fingerprint: {', '.join(prints)}"
+    seen = (run.values("environment") | {run.last_environment}) - {None}
+    if seen - {run.environment, *run.accepted_environments}:
+        return "failed", "packages, or git-ignored files under `edit`, changed after the seal"
+    if len(seen) > 1:
+        return "unchecked", "the environment changed during the run, and the owner accepted that"
+    if run.lacks("environment") or run.last_environment is None:
+        return "unchecked", "the environment was not read both before and after the trials"
+    if _listed(run.trials, "models") and not _listed(run.trials, "fingerprints"):
+        return "unchecked", "the environment held, but no trial reported a `system_fingerprint`"
+    return "passed", "the environment was the same before and after the trials"
+
+
+def _human_touch(run: Conduct) -> Outcome:
+    if run.touches:
+        return "failed", f"between the seal and the last trial, {'; '.join(run.touches[:3])}"
+    stops = sum(bool(trial.get("interrupted")) for trial in run.trials)
+    resumed = f"; {stops} were cut short by a stop or a crash, and rerun" if stops else ""
+    return "passed", f"the lab alone ran the sealed trials{resumed}"
+
+
+def _fixtures(run: Conduct) -> Outcome:
+    for trial in run.trials:
+        sealed = {"tree": run.tree, "version": run.versions.get(trial["arm"])}
+        if any(trial.get(key, value) != value for key, value in sealed.items()):
+            return "failed", f"trial {trial['trial']} did not run the sealed code"
+    if run.lacks("tree", "version"):
+        return "unchecked", "the code that a trial ran was not recorded"
+    if run.shared_state:
+        return "unchecked", f"trials ran the sealed code, but {run.shared_state}"
+    return "passed", "every trial started from the sealed code, read-only, in fresh folders"
+
+
+_ITEMS: dict[str, Callable[[Conduct], Outcome]] = {
+    "equal compute caps": _compute_caps,
+    "equal token caps": partial(_spending_cap, used="tokens"),
+    "equal attempt caps": _attempt_caps,
+    "equal cost caps": partial(_spending_cap, used="cost_usd"),
+    "random order": _order,
+    "same seeds": _seeds,
+    "same tasks": _tasks,
+    "one served model": _served_model,
+    "no drift": _drift,
+    "no human touch": _human_touch,
+    "clean fixtures": _fixtures,
+}
+
+
+def checklist(run: Conduct) -> list[Check]:
+    def outcome(item: Callable[[Conduct], Outcome]) -> Outcome:
+        if not run.trials:
+            return "unchecked", "no sealed trial ran"
+        if item is _order and len(run.commands) == 1:
+            return "not applicable", "there is one arm"
+        return item(run)
+
+    return [Check(name, *outcome(item), "confounds") for name, item in _ITEMS.items()]

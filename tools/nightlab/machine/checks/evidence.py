@@ -1,0 +1,82 @@
+"""What the checks are given."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from nightlab.contract.events import Event
+from nightlab.judge.types import Observation
+from nightlab.machine import exposure, gates
+from nightlab.machine.confirmation import Confirmation
+from nightlab.protocol.document import Protocol
+from nightlab.protocol.plan import Plan
+from nightlab.protocol.schema import Experiment
+from nightlab.record.view import View
+from nightlab.trials.spec import STAGES
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One sealed run, and the project as it stood when the run was judged."""
+
+    record: View
+    """Only for what came before the run's analysis, or a recomputed finding could differ."""
+    confirmation: Confirmation
+    protocol: Protocol
+    milestones: Sequence[Event]
+
+    def of_type(self, name: str) -> list[Event]:
+        return [event for event in self.milestones if event["type"] == name]
+
+    def in_run(self, *types: str) -> list[Event]:
+        return [event for event in self.confirmation.events if event["type"] in types]
+
+    @cached_property
+    def drawn_at(self) -> int:
+        return self.in_run("units.drawn")[-1]["seq"]
+
+    def since_draw(self, *types: str) -> list[Event]:
+        return [event for event in self.in_run(*types) if event["seq"] > self.drawn_at]
+
+    @cached_property
+    def earlier_trials(self) -> list[Event]:
+        return exposure.trials_before(self.record, self.drawn_at)
+
+    def units(self, experiment: Experiment) -> list[Observation]:
+        return [u for stage in STAGES for u in self.confirmation.observations(experiment, stage)]
+
+    @property
+    def approved(self) -> bool:
+        """Whether the owner has vouched for the sealed code."""
+        sealed = self.confirmation.seal.tree, commands_digest(self.confirmation.plan)
+        approvals = (event["data"] for event in self.of_type("code.approved"))
+        return any((each["tree"], each["commands"]) == sealed for each in approvals)
+
+
+def commands_digest(plan: Plan) -> str:
+    """An agent can put code in a command too, so an approval covers those with the tree."""
+    return gates.digest_of([(each.id, each.arms, each.scorer) for each in plan.experiments])
+
+
+def stamps(events: Iterable[Event]) -> list[str | None]:
+    """The isolation of each session, and of each trial that the lab ran."""
+    return [
+        event["data"].get("isolation")
+        for event in events
+        if event["type"] == "session.start"
+        or (event["type"] == "trial.launch" and "purpose" in event["data"])
+    ]
+
+
+def weakest(levels: Sequence[str | None]) -> str | None:
+    """Whatever is not known to have been enforced was not."""
+    if not levels:
+        return None
+    return "enforced" if set(levels) == {"enforced"} else "audited"
+
+
+def isolation(evidence: Evidence) -> str | None:
+    """The weakest level so far. What was readable in an earlier run may be remembered now."""
+    earlier = (*evidence.of_type("run.sealed"), *evidence.of_type("run.done"))
+    levels = filter(None, (event["data"].get("isolation") for event in earlier))
+    return weakest([*levels, *stamps(evidence.confirmation.events)])

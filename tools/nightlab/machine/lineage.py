@@ -1,0 +1,74 @@
+"""Carrying what is known of rows across a change of the data's columns.
+
+Following a row takes a checksum of each of its cells. Those could give reserved rows away, so they
+stay in git's private folder, and a clone makes its own from the data file.
+"""
+
+import json
+import zlib
+from dataclasses import asdict
+from pathlib import Path
+
+from nightlab.contract.errors import LabError
+from nightlab.contract.events import Event
+from nightlab.judge.lineage import Cells, Kinship, trace
+from nightlab.protocol import data
+from nightlab.protocol.data import Table
+from nightlab.protocol.schema import Data
+from nightlab.record import files, strict_json
+from nightlab.record.store import Record, private_folder
+
+
+def _row_cells(values: strict_json.Json, target: str) -> dict[str, object]:
+    kept = data._without(values, target).items()
+    return {k.casefold(): data._canonical(v) for k, v in kept if v not in (None, "")}
+
+
+def cells_of(table: Table, source: Data) -> Cells:
+    rows = {row.fingerprint: _row_cells(row.values, source.target) for row in table.rows}
+    columns = list(dict.fromkeys(name for cells in rows.values() for name in cells))
+    return Cells(columns, {
+        row: [zlib.crc32(ascii(cells.get(name)).encode()) for name in columns]
+        for row, cells in rows.items()
+    })  # fmt: skip
+
+
+def columns_digest(cells: Cells) -> str:
+    return files.sha256(strict_json.line(sorted(cells.columns)))[:16]
+
+
+def _path(record: Record, split: Event) -> Path:
+    name = f"{split['data']['sha256'][:16]}-{split['data']['columns']}.json"
+    return private_folder(record.git) / "cells" / name
+
+
+def is_kept(record: Record, split: Event) -> bool:
+    return _path(record, split).exists()
+
+
+def _kept(record: Record, split: Event) -> Cells | None:
+    path = _path(record, split)
+    return Cells(**json.loads(path.read_bytes())) if path.exists() else None
+
+
+def keep(record: Record, split: Event, cells: Cells, before: Event | None = None) -> None:
+    """Rows that have left the file since the split `before` are kept, in case they come back."""
+    same_columns = before and before["data"]["columns"] == split["data"]["columns"]
+    if before and same_columns and (old := _kept(record, before)):
+        places = [old.columns.index(name) for name in cells.columns]
+        cells = Cells(cells.columns, {**old.keys(places), **cells.rows})
+    files.replace(_path(record, split), strict_json.line(asdict(cells)))
+
+
+def kinship(record: Record, last: Event, cells: Cells, source: Data) -> Kinship:
+    """How the rows now stand to those of the last split. It refuses rather than guess."""
+    if last["data"]["columns"] == columns_digest(cells):
+        return Kinship({}, {})  # a row keeps its fingerprint
+    fault = "has other columns than before, and the lab cannot tell which rows were already seen"
+    if (old := _kept(record, last)) is None:
+        remedy = "Put the earlier file back and run `lab power`, so that this clone knows it first"
+    elif (found := trace(old, cells)) is None:
+        remedy = "Change the columns and the rows in two steps, with `lab run smoke` after each"
+    else:
+        return found
+    raise LabError(f"{fault}. {remedy}.", source.path)
