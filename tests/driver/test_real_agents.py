@@ -176,7 +176,7 @@ def test_under_audited_an_edit_that_no_hook_sees_is_undone_and_the_next_session_
     edit = "python3 -c \"open('PROTOCOL.md', 'a').write('An easier question.')\""
     with Claude(study, {("init", 1): [bash(edit), say("That is all.")]}) as claude:
         researcher.set_up(study, claude_env(claude.url, Path.home()))
-        assert "Isolation: audited" in loop(study, "--max-iterations", 2)
+        assert "audited (sessions in process" in loop(study, "--max-iterations", 2)
     assert study.state["phase"] == "pilot"
     assert "easier" not in study.read("PROTOCOL.md")
     assert study.last("audit.found")["changed"] == ["PROTOCOL.md"]

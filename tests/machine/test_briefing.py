@@ -34,6 +34,11 @@ def test_the_owners_answer_is_passed_on(started):
     )
 
 
+def test_an_abandoned_run_does_not_read_as_one_that_was_sealed(study):
+    study.walk_to("build").lab("run", "abandon", "--reason", "No GPU.")
+    assert why(study) == "- The project has moved from analyze to decide.\n- Abandoned: No GPU."
+
+
 def test_the_plan_shows_only_trials_of_the_code_as_it_stands(study):
     study.walk_to("pilot")
     assert "No prediction yet" in told(study)
@@ -94,5 +99,5 @@ def test_an_answer_outlasts_a_failed_session_but_not_one_that_ends_well(started)
     assert "cut short (failed)" in why(started)
     started.agent(init="true")
     started.lab("loop", "--max-iterations", 1)
-    assert why(started).startswith("- The exit check failed: Run 1 has no plan")
+    assert why(started).startswith("- The exit check failed or was put off: Run 1 has no plan")
     assert "Their note" not in why(started)

@@ -67,8 +67,8 @@ def _situation(lab: Lab, writable: Sequence[str]) -> Iterator[str]:
 def _why(lab: Lab) -> Iterator[str]:
     held, news = lab.memory["held"], _since_a_session_ended_well(lab)
     reasons = [
-        *(f"The exit check failed: {reason}" for reason in held),
-        *filter(None, map(_reason, news)),
+        *(f"The exit check failed or was put off: {reason}" for reason in held),
+        *filter(None, (_reason(event, lab.state["phase"]) for event in news)),
     ]
     ended = next((e["data"] for e in news if e["type"] == "session.end"), None)
     if ended and ended["status"] != "ok":
@@ -94,11 +94,11 @@ def _since_a_session_ended_well(lab: Lab) -> list[Event]:
     return news
 
 
-def _reason(event: Event) -> str | None:
+def _reason(event: Event, phase: str) -> str | None:
     match event["type"], event["data"]:
         case "gate.resolved", data:
             return _answer(data["decision"], data["gate_type"], data["question"], data["note"])
-        case "phase.enter", data:
+        case "phase.enter", data if data["to"] == phase:  # an abandoned run passes through others
             return f"The project has moved from {data['from']} to {data['to']}."
         case "job.done", {"ok": True, "review": True, "kind": kind}:
             return f"The {kind} trials are done, and the last session asked for them to be read."
