@@ -1,6 +1,8 @@
 """lab trial"""
 
 import glob
+import os
+import re
 from pathlib import Path
 
 from nightlab.commands import events
@@ -12,6 +14,8 @@ from nightlab.contract.phases import VERDICTS
 from nightlab.machine import provenance
 from nightlab.record import files, strict_json
 from nightlab.record.strict_json import Json
+from nightlab.sandbox.base import Launch, Limits
+from nightlab.sandbox.process import Process
 from nightlab.trials import manual
 
 _CONSOLE_LINES = 30
@@ -32,9 +36,7 @@ def _parser(parser: Parser) -> None:
     new.add_argument("--config", metavar="JSON", help="an object, or @file")
     new.add_argument("--spec", default="", help="the path of the experiment's spec")
     new.add_argument("--command", default="", help="what will be run")
-    new.add_argument(
-        "--packages", nargs="*", default=[], help="more packages whose versions to record"
-    )
+    new.add_argument("--packages", default="", metavar="A,B", help="more versions to record")
 
     log = verb("log", "Add a row to an open trial's results.jsonl").does(trial_log, "writing")
     log.add_argument("--data", metavar="JSON", required=True, help="an object, or @file")
@@ -44,7 +46,7 @@ def _parser(parser: Parser) -> None:
     done.add_argument("--verdict", choices=VERDICTS, help="recorded as an opinion")
     done.add_argument("--killed", action="store_true", help="it was ended early; needs --reason")
     done.add_argument("--reason", default="", help="why it was killed")
-    done.add_argument("--summary", metavar="@FILE", help="default: summary.md in its folder")
+    done.add_argument("--summary", default="", metavar="@FILE", help="added to its summary.md")
 
     verdict = verb("verdict", "Record an opinion on a closed trial").does(trial_verdict, "writing")
     verdict.add_argument("--verdict", choices=VERDICTS, required=True, help="the opinion")
@@ -52,6 +54,16 @@ def _parser(parser: Parser) -> None:
         each.add_argument("trial", metavar="DIR", help="the trial's folder, or its id")
     for each in (new, done, verdict):
         each.add_argument("--note", default="", help="for the ledger")
+
+
+def _packages(call: Call) -> Json:
+    """For a session the lab asks in its sandbox, since it may have changed what Python loads."""
+    host, limits = call.lab.host, Limits(seconds=60)
+    argv = manual.versions_command(re.findall(r"[^,\s]+", call.args.packages))
+    if call.role == "phase" and (session := host.session):
+        launch = session.launch(argv, session.request.home, limits)
+        return manual.packages(host.isolation.sessions, launch)
+    return manual.packages(Process(), Launch(argv, Path("/"), os.environ, limits=limits))
 
 
 def trial_new(call: Call) -> None:
@@ -64,7 +76,7 @@ def trial_new(call: Call) -> None:
         "command": args.command,
         "argv": list(call.argv),
         "cwd": str(call.cwd),
-        "packages": manual.packages([n for names in args.packages for n in names.split(",")]),
+        "packages": _packages(call),
         "agent": provenance.agent(lab),
         "config": own,
     }
@@ -95,16 +107,20 @@ def trial_done(call: Call) -> None:
     record, args = call.lab.record, call.args
     if args.killed and not args.reason.strip():
         raise LabError('--killed needs `--reason "…"`: a killed trial must say why.')
+    if args.reason and not args.killed:
+        raise LabError("--reason goes with --killed. For any other remark, use --note.")
     launch = manual.find(record, args.trial, call.role)
-    manual.close(
+    warnings = manual.close(
         record,
         call.role,
         launch,
-        summary=call.text(args.summary, "--summary")[0] if args.summary else None,
+        summary=call.text(args.summary, "--summary")[0],
         verdict=args.verdict,
         note=args.note,
         kill_reason=args.reason if args.killed else None,
     )
+    for warning in warnings:
+        call.warn(warning)
     call.print(f"Closed {launch['data']['trial']}")
 
 
@@ -115,38 +131,38 @@ def trial_verdict(call: Call) -> None:
     call.print(f"Recorded {args.verdict} as an opinion on {launch['data']['trial']}")
 
 
-def trial_list(call: Call) -> None:
-    record, args = call.lab.record, call.args
-    run = args.run or record.state["run"]
+def _trials(call: Call, run: int) -> list[Json]:
+    """Each trial's events in a run, merged."""
+    record = call.lab.record
     trials: dict[str, Json] = {}
     for event in record.this_run() if run == record.state["run"] else record.events():
         data = event["data"]
-        if (
-            event["type"].startswith("trial.")
-            and event["run"] == run
-            and args.exp in (None, data["exp"])
-        ):
-            ending = "killed" if data.get("killed") else "done"
-            status = {"trial.launch": {"status": "running"}, "trial.done": {"status": ending}}
-            trials.setdefault(data["trial"], {}).update(status.get(event["type"], {}) | data)
-    rows = (
-        (
-            t["trial"],
-            t["exp"],
-            t.get("arm", "-"),
-            t.get("purpose", "by hand"),
-            t["status"],
-            _outcome(t),
-        )
-        for t in trials.values()
-    )
-    text = table(("trial", "exp", "arm", "purpose", "status", "result"), rows)
-    call.report(list(trials.values()), text if trials else f"Run {run} has no such trials.")
+        if event["type"].startswith("trial.") and event["run"] == run:
+            trial = trials.setdefault(data["trial"], {"status": "running"})
+            if event["type"] == "trial.done":
+                trial["status"] = "killed" if data["killed"] else "done"
+            trial.update(data)
+    return [trial for trial in trials.values() if call.args.exp in (None, trial["exp"])]
+
+
+def trial_list(call: Call) -> None:
+    run = call.args.run or call.lab.state["run"]
+    trials = _trials(call, run)
+    text = table(("trial", "exp", "arm", "purpose", "status", "result"), map(_row, trials))
+    if call.lab.record.latest("project.adopted"):
+        call.warn(f"Trials that were closed before the adoption are only in {layout.LEDGER}.")
+    call.report(trials, text if trials else f"Run {run} has no such trials.")
+
+
+def _row(trial: Json) -> tuple[str, ...]:
+    arm, purpose = trial.get("arm", "-"), trial.get("purpose", "by hand")
+    return trial["trial"], trial["exp"], arm, purpose, trial["status"], _outcome(trial)
 
 
 def _outcome(trial: Json) -> str:
-    scores = ", ".join(f"{name} {value:.6g}" for name, value in trial.get("scores", {}).items())
-    return scores or trial.get("verdict") or trial.get("note") or ""
+    scores = (f"{name} {value:.6g}" for name, value in (trial.get("scores") or {}).items())
+    opinion = trial.get("verdict") and f"{trial['verdict']} (opinion)"
+    return ", ".join(scores) or opinion or trial.get("note") or ""
 
 
 def trial_show(call: Call) -> None:
@@ -156,11 +172,10 @@ def trial_show(call: Call) -> None:
         raise LabError(f"There is no trial {call.args.trial}. `lab trial list` shows them.")
     folder = found.parent.relative_to(root).as_posix()
     config = strict_json.parse_object(files.read_untrusted(root, f"{folder}/config.json"), folder)
-    summary, console = (
-        manual.text(call.lab.record, folder, name) for name in ("summary.md", "console.log")
-    )
-    tail = "\n".join(console.splitlines()[-_CONSOLE_LINES:])
-    text = f"{summary}\nFolder: {folder}\nCommand: {config.get('command', '')}\n\nThe end of console.log:\n{tail}"
+    summary = manual.written_summary(call.lab.record, folder)
+    tail = "\n".join(manual.console(call.lab.record, folder).splitlines()[-_CONSOLE_LINES:])
+    particulars = f"Folder: {folder}\nCommand: {config.get('command', '')}"
+    text = f"{summary}\n{particulars}\n\nThe end of console.log:\n{tail}"
     call.report({"path": folder, "config": config, "summary": summary, "console": tail}, text)
 
 

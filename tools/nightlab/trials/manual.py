@@ -2,9 +2,9 @@
 
 import contextlib
 import glob
-import importlib.metadata
-import platform
-import sys
+import json
+import math
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,10 +14,12 @@ from nightlab.contract.errors import LabError
 from nightlab.contract.events import Event, Role
 from nightlab.contract.phases import TRIAL_PHASES
 from nightlab.record import code, files, strict_json
+from nightlab.record.redact import Redactor
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import Transaction
-from nightlab.trials import evidence
+from nightlab.sandbox.base import Launch, Sandbox
+from nightlab.trials import evidence, watches
 from nightlab.trials.output import Log
 
 COMMON_PACKAGES = (
@@ -25,22 +27,45 @@ COMMON_PACKAGES = (
     "datasets",
 )  # fmt: skip
 MAX_EXTRA_FILES = 12
+MAX_EXP_CHARS = 80
 
 _WRITABLE = ("results.jsonl", "console.log", "summary.md")
+_PRINT_VERSIONS = """
+import importlib.metadata, json, platform, sys
+found = {"python": platform.python_version(), "executable": sys.executable}
+for name in sys.argv[1:]:
+    for distribution in importlib.metadata.distributions(name=name):
+        found.setdefault(name, distribution.version)
+print(json.dumps(found))
+"""
 
 
-def packages(extra: Sequence[str]) -> Json:
-    found = {"python": platform.python_version(), "executable": sys.executable}
-    for name in (*COMMON_PACKAGES, *extra):
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError, ValueError):
-            found[name] = importlib.metadata.version(name)
-    return found
+def versions_command(extra: Sequence[str]) -> list[str]:
+    """It asks the Python on the PATH, since the lab's own is not the one that experiments use."""
+    script = 'exec "$(command -v python || command -v python3)" -c "$@"'
+    return ["/bin/sh", "-c", script, "sh", _PRINT_VERSIONS, *COMMON_PACKAGES, *extra]
+
+
+def packages(sandbox: Sandbox, launch: Launch) -> Json:
+    """Run a `versions_command`."""
+    printed = bytearray()
+    sandbox.run(
+        launch,
+        lambda stream, chunk: printed.extend(chunk) if stream == "stdout" else None,
+        lambda _usage: None,
+    )
+    try:
+        return strict_json.parse_object(printed.decode(errors="replace"), "python")
+    except LabError:
+        return {"python": "unknown", "executable": "unknown"}
 
 
 def open_trial(
     record: Record, by: Role, particulars: Json, seed: int | None, note: str, *, sandboxed: bool
 ) -> Json:
     """Returns its config. With no seed given or configured, one is derived from the id."""
+    if not 0 < len(particulars["exp_id"].strip()) <= MAX_EXP_CHARS:
+        raise LabError(f"An experiment's id, such as exp01, has 1 to {MAX_EXP_CHARS} characters.")
     with record.transaction(by) as tx:
         if tx.state["phase"] not in TRIAL_PHASES or tx.state["status"] == "concluded":
             raise LabError(
@@ -60,7 +85,8 @@ def open_trial(
             "git_dirty": any(not layout.within(p, code.NOT_CODE) for p in record.git.changed()),
         }
         msg = f"{particulars['exp_id']}: {note or 'opened by hand'}"
-        config = evidence.open_trial(tx, trial, msg, particulars, {"note": note} if note else {})
+        data = {"seed": seed, **({"note": note} if note else {})}
+        config = evidence.open_trial(tx, trial, msg, particulars, data)
     _make_files(record.root, layout.trial(config["run"], trial), sandboxed=sandboxed)
     return config
 
@@ -69,18 +95,30 @@ def _make_files(root: Path, folder: str, *, sandboxed: bool) -> None:
     """A sandboxed session cannot write to runs/, so there the files are links into `drafts/`."""
     for name in _WRITABLE:
         if sandboxed:
-            (root / folder / name).symlink_to(f"../../../../{_draft(folder, name)}")
+            (root / folder / name).symlink_to(_link(folder, name))
         if name != "summary.md":
-            files.append_untrusted(root, _source(root, folder, name), b"")
+            _append(root, folder, name, b"")
 
 
 def _draft(folder: str, name: str) -> str:
     return f"{layout.DRAFTS}/{Path(folder).name}.{name}"
 
 
+def _link(folder: str, name: str) -> Path:
+    return Path(os.path.relpath(f"/{_draft(folder, name)}", f"/{folder}"))
+
+
 def _source(root: Path, folder: str, name: str) -> str:
-    linked = name in _WRITABLE and (root / folder / name).is_symlink()
+    """Where a file's content lies. Any link but the lab's own is left to be refused."""
+    path = root / folder / name
+    linked = path.is_symlink() and path.readlink() == _link(folder, name)
     return _draft(folder, name) if linked else f"{folder}/{name}"
+
+
+def _append(root: Path, folder: str, name: str, content: bytes) -> None:
+    source = _source(root, folder, name)
+    (root / source).parent.mkdir(exist_ok=True)  # `drafts/` may be deleted at any time
+    files.append_untrusted(root, source, content)
 
 
 def find(record: Record, reference: str, by: Role) -> Event:
@@ -88,7 +126,7 @@ def find(record: Record, reference: str, by: Role) -> Event:
     trial = Path(reference).name
     launches = (e for e in record.newest_first() if e["type"] == "trial.launch")
     known = any(record.root.glob(f"{layout.RUNS}/*/trials/{glob.escape(trial)}/config.json"))
-    launch = next((e for e in launches if e["data"]["trial"] == trial), None) if known else None
+    launch = next((e for e in launches if e["data"].get("trial") == trial), None) if known else None
     if launch is None:
         raise LabError(f"There is no trial {reference}. `lab trial list` shows them.")
     if "purpose" in launch["data"]:
@@ -98,50 +136,117 @@ def find(record: Record, reference: str, by: Role) -> Event:
     return launch
 
 
-def _open_folder(record: Record, launch: Event) -> str:
+def open_folder(record: Record, launch: Event) -> str:
     trial = launch["data"]["trial"]
     if trial not in record.state["active_trials"]:
         raise LabError(f"Trial {trial} is closed, and its evidence never changes.")
     return layout.trial(launch["run"], trial)
 
 
+def require_unwatched(record: Record, launch: Event) -> None:
+    """A command that still runs would go on writing to the trial."""
+    trial = launch["data"]["trial"]
+    for watch in watches.running(record.root):
+        if watch.trial == trial and watches.stored(record.root, watch.id).state == "running":
+            remedy = f'Wait, or run `lab watch kill {watch.id} --reason "…"`.'
+            raise LabError(f"{watch.words()}. {remedy}")
+
+
 def log(record: Record, launch: Event, row: Json) -> Json:
-    folder = _open_folder(record, launch)
+    folder = open_folder(record, launch)
     stamped: Json = record.redactor.value({"ts": timestamp(), **row})
-    source = _source(record.root, folder, "results.jsonl")
-    files.append_untrusted(record.root, source, strict_json.line(stamped) + b"\n")
+    _append(record.root, folder, "results.jsonl", strict_json.line(stamped) + b"\n")
     return stamped
 
 
 def close(
-    record: Record, by: Role, launch: Event, *, summary: str | None, verdict: str | None,
+    record: Record, by: Role, launch: Event, *, summary: str, verdict: str | None,
     note: str, kill_reason: str | None,
-) -> None:  # fmt: skip
+) -> list[str]:  # fmt: skip
+    """`summary` follows whatever summary.md already says. Returns warnings."""
     with record.transaction(by) as tx:
-        folder = _open_folder(record, launch)
+        folder = open_folder(record, launch)
+        require_unwatched(record, launch)
         _, config = evidence.launch_of(record, launch["data"]["trial"])
-        texts = {name: text(record, folder, name) for name in _WRITABLE}
-        texts["summary.md"] = summary or texts["summary.md"]
-        if not texts["summary.md"].strip():
-            remedy = "Write it, or pass `--summary @drafts/summary.md`."
-            raise LabError(f"is missing or empty. {remedy}", f"{folder}/summary.md")
+        texts = {
+            "summary.md": _summary(record, folder, summary),
+            "console.log": console(record, folder),
+        }
+        rows, warnings = _strict_results(record, folder)
+        # Not as text: redacting that could turn a number into something that is no JSON.
+        tx.write_bytes(f"{folder}/results.jsonl", rows)
         _keep_extra_files(record, tx, folder)
         outcome = "killed" if kill_reason else verdict or "done"
         data = {"verdict": verdict, **({"note": note} if note else {})}
         msg = f"{config['exp_id']}: {outcome}{'; ' if note else ''}{note}"
         evidence.close_trial(tx, config, texts, msg, data, kill_reason)
+    return warnings
 
 
-def text(record: Record, folder: str, name: str) -> str:
-    """One of a trial's files. Of a long console.log, only the two ends."""
-    path = _source(record.root, folder, name)
-    if name != "console.log":
-        return files.read_untrusted(record.root, path)
-    ends = Log()
-    with contextlib.suppress(FileNotFoundError), files.open_untrusted(record.root, path) as file:
-        while chunk := file.read(2**20):
-            ends.add(chunk)
+def written_summary(record: Record, folder: str) -> str:
+    return files.read_untrusted(record.root, _source(record.root, folder, "summary.md"))
+
+
+def _summary(record: Record, folder: str, given: str) -> str:
+    parts = dict.fromkeys(text.strip() for text in (written_summary(record, folder), given))
+    if not any(parts):
+        remedy = "Write it, or pass `--summary @drafts/summary.md`."
+        raise LabError(f"is missing or empty. {remedy}", f"{folder}/summary.md")
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def console(record: Record, folder: str) -> str:
+    """The two ends of console.log, to which an open trial's watches add their output."""
+    root, trial, ends = record.root, Path(folder).name, Log()
+    sources = [_source(root, folder, "console.log")]
+    if trial in record.state["active_trials"]:
+        sources += [watch.log for watch in watches.every(root) if watch.trial == trial]
+    for source in sources:
+        with contextlib.suppress(FileNotFoundError), files.open_untrusted(root, source) as file:
+            while chunk := file.read(2**20):
+                ends.add(chunk)
     return ends.text(record.redactor)
+
+
+def _content(root: Path, path: str, limit: int) -> bytes:
+    with files.open_untrusted(root, path) as file:
+        content = file.read(limit + 1)
+    if len(content) > limit:
+        remedy = "Move it out of the project, and leave a part or a summary."
+        raise LabError(f"is larger than {limit / 2**20:g} MB, too much to commit. {remedy}", path)
+    return content
+
+
+def _strict_results(record: Record, folder: str) -> tuple[bytes, list[str]]:
+    """Code may have appended anything. A diverged or killed trial must still close, and whole."""
+    source = _source(record.root, folder, "results.jsonl")
+    try:
+        content = _content(record.root, source, files.MAX_TEXT_BYTES)
+    except FileNotFoundError:
+        return b"", []
+    lines = enumerate(content.decode("utf-8-sig", errors="replace").split("\n"), 1)
+    rows = [(number, *_strict_row(line, record.redactor)) for number, line in lines if line.strip()]
+    first_lines = {fault: number for number, _, fault in reversed(rows) if fault}
+    warnings = [f"{folder}/results.jsonl:{line}: {fault}" for fault, line in first_lines.items()]
+    return b"".join(row + b"\n" for _, row, _ in rows), warnings
+
+
+def _strict_row(line: str, redactor: Redactor) -> tuple[bytes, str | None]:
+    """The row, and what had to be mended in it."""
+    fault = None
+
+    def number(text: str) -> float | str:
+        nonlocal fault
+        if math.isfinite(value := float(text)):
+            return value
+        fault = "JSON has no NaN or infinity, so each is kept as a string."
+        return text
+
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(row := json.loads(line, parse_float=number, parse_constant=number), dict):
+            return strict_json.line(redactor.value(row)), fault
+    kept = strict_json.line({"unparsed": redactor.text(line.strip())})
+    return kept, 'A line that is no JSON object is kept as {"unparsed": "…"}.'
 
 
 def _keep_extra_files(record: Record, tx: Transaction, folder: str) -> None:
@@ -151,12 +256,10 @@ def _keep_extra_files(record: Record, tx: Transaction, folder: str) -> None:
     if len(extra) > MAX_EXTRA_FILES:
         raise LabError(f"holds more than {MAX_EXTRA_FILES} other files. Move some out.", folder)
     for path in extra:
-        with files.open_untrusted(record.root, path) as file:
-            content = file.read(code.MAX_FILE_BYTES + 1)
-        if len(content) > code.MAX_FILE_BYTES:
-            raise LabError("is too large to commit. Move it out of the trial's folder.", path)
-        redacted = record.redactor.text(content.decode(errors="surrogateescape"))
-        tx.write_bytes(path, redacted.encode(errors="surrogateescape"))
+        if not path.isprintable() or record.redactor.find(path):
+            raise LabError("has a secret or an unprintable character in its name. Rename it.", path)
+        text = _content(record.root, path, code.MAX_FILE_BYTES).decode(errors="surrogateescape")
+        tx.write_bytes(path, record.redactor.text(text).encode(errors="surrogateescape"))
 
 
 def judge(record: Record, by: Role, launch: Event, verdict: str, note: str) -> None:

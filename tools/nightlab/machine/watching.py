@@ -1,0 +1,37 @@
+"""How the loop takes account of watches."""
+
+from collections.abc import Callable
+
+from nightlab.machine.lab import Lab
+from nightlab.trials import watches
+
+_MOST_TOLD = 3
+
+
+def wait_for_owner(lab: Lab, say: Callable[[str], None]) -> bool:
+    """Between sessions, a running watch is the owner's. Returns whether there was one."""
+    if not (running := watches.running(lab.root)):
+        return False
+    say(f"{running[0].words()}. The loop waits for it.")
+    while watches.running(lab.root) and not lab.host.stopping.wait(lab.host.conf.watch_poll_sec):
+        pass
+    return True
+
+
+def left_by_last_session(lab: Lab) -> list[watches.Watch]:
+    """The watches that the last session started, and that nobody has closed."""
+    unclosed = [watch for watch in watches.every(lab.root) if watch.session and not watch.closed]
+    ends = lab.record.this_run("session.end") if unclosed else []
+    return [watch for watch in unclosed if ends and watch.session == ends[-1]["data"]["session"]]
+
+
+def hand_back(lab: Lab) -> bool:
+    """A session that left a watch behind had not finished, so a fresh one comes next."""
+    reasons = [
+        f"{watch.words()}. Read {watch.log}, run `lab watch close {watch.id}`, and carry on."
+        for watch in left_by_last_session(lab)[-_MOST_TOLD:]
+    ]
+    if reasons:
+        with lab.transaction() as tx:
+            tx.emit("phase.held", reasons[0], {"reasons": reasons})
+    return bool(reasons)
