@@ -1,10 +1,12 @@
 """lab log, lab events"""
 
 import time
-from itertools import islice
+from collections.abc import Iterator
+from itertools import chain, islice
 
 from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser, positive
+from nightlab.contract import layout
 from nightlab.contract.clock import epoch
 from nightlab.contract.errors import LabError, suggest
 from nightlab.contract.events import (
@@ -15,8 +17,11 @@ from nightlab.contract.events import (
     MSG_MAX_CHARS,
     Event,
 )
-from nightlab.record import strict_json
+from nightlab.record import files, strict_json
 from nightlab.record.strict_json import Json
+from nightlab.record.view import View
+
+_FOLLOW_SECONDS = 0.2
 
 
 def _log_parser(parser: Parser) -> None:
@@ -31,12 +36,13 @@ def _events_parser(parser: Parser) -> None:
     tail = parser.verbs()("tail", "Print the latest events").does(events_tail, "reading", json=True)
     tail.add_argument("-n", type=positive, default=20, help="how many (default 20)")
     tail.add_argument("--class", dest="feed_class", choices=FEED_CLASSES, help="only this class")
+    tail.add_argument("-f", "--follow", action="store_true", help="go on until interrupted")
 
 
 def add_event(call: Call, event_type: str, msg: str, data: Json) -> Event | None:
     """Returns None for a metric that the throttle drops."""
     lab = call.lab
-    last = lab.memory["last_metric"].get(str(data.get("trial", "")))
+    last = lab.memory["last_metric"].get(str(lab.record.redactor.value(data.get("trial", ""))))
     if event_type == "metric" and last and time.time() - epoch(last) < METRIC_MIN_INTERVAL_SEC:
         call.warn(f"Dropped: the feed takes one metric a trial every {METRIC_MIN_INTERVAL_SEC} s.")
         return None
@@ -63,11 +69,37 @@ def log(call: Call) -> None:
 
 
 def events_tail(call: Call) -> None:
-    wanted = call.args.feed_class
-    events = call.lab.record.newest_first()
-    matching = (event for event in events if wanted in (None, EVENT_TYPES.get(event["type"])))
-    latest = list(islice(matching, call.args.n))[::-1]
-    call.report(latest, "\n".join(strict_json.line(event).decode() for event in latest))
+    args, record = call.args, call.lab.record
+    if args.follow and call.forwarded:
+        raise LabError(
+            "A session does not wait for events. Leave out --follow, or end the session."
+        )
+
+    def wanted(event: Event) -> bool:
+        return args.feed_class in (None, EVENT_TYPES.get(event["type"]))
+
+    latest = list(islice(filter(wanted, _newest_first(record)), args.n))[::-1]
+    if not args.follow:
+        call.report(latest, "\n".join(strict_json.line(event).decode() for event in latest))
+        return
+    for event in chain(latest, filter(wanted, _yet_to_come(record))):
+        call.print(strict_json.line(event).decode())
+
+
+def _newest_first(record: View) -> Iterator[Event]:
+    yield from record.newest_first()
+    yield from reversed(record.old_events())
+
+
+def _yet_to_come(record: View) -> Iterator[Event]:
+    """Whole commands that continue the chain, so never a torn tail that will be set aside."""
+    offset, head = record.state["offset"], record.state["head"]
+    while record.feed.holds(offset, head):
+        for event, line in chain.from_iterable(record.feed.commands(offset, head)):
+            offset, head = offset + len(line) + 1, files.sha256(line)
+            yield event
+        time.sleep(_FOLLOW_SECONDS)
+    raise LabError(record.feed.why_not_held(), layout.EVENTS)
 
 
 PARSERS = {"log": _log_parser, "events": _events_parser}

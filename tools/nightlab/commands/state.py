@@ -37,18 +37,19 @@ def state_set(call: Call) -> None:
     settings = dict(setting.partition("=")[::2] for setting in call.args.settings)
     if unknown := [key for key in settings if key not in ("phase", "status")]:
         raise LabError(f"`{unknown[0]}` cannot be set. Only `phase=…` and `status=…` can.")
-    if len(settings) > 1:
-        raise LabError("Set `phase` and `status` in separate commands: each has its own check.")
+    phase, status = settings.get("phase"), settings.get("status")
+    if phase is not None and status not in (None, "running", "idle"):
+        raise LabError("Beside a phase, the status can only be running or idle. Set it afterwards.")
     try:
-        if "phase" in settings:
-            phases.move(lab, settings["phase"])
-        else:
-            phases.set_status(lab, settings["status"])
+        if phase is not None:
+            phases.move(lab, phase)
+        if status is not None and (phase is None or status != lab.state["status"]):
+            phases.set_status(lab, status)
     except gates.NeedsOwner as need:
         need.open_gate(lab)
         raise LabError(f"This needs the owner, so a gate is now open: {need}") from None
     state = lab.state
-    if settings.get("phase") == "execute" and (sealed := lab.record.latest("run.sealed")):
+    if phase == "execute" and (sealed := lab.record.latest("run.sealed")):
         call.err("".join(f"{line}\n" for line in sealed["data"]["sizing"]))
     summary = {key: dict(state)[key] for key in ("phase", "run", "revision", "status")}
     call.print(strict_json.line(summary).decode())
