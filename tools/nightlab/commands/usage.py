@@ -1,17 +1,22 @@
 """lab model, lab usage"""
 
 import argparse
+from collections.abc import Iterator, Sequence
 from datetime import date
+from itertools import takewhile
 
 from nightlab.commands.call import Call, table
 from nightlab.commands.parser import Parser
-from nightlab.contract.clock import epoch, timestamp
+from nightlab.contract.clock import duration, epoch, timestamp
 from nightlab.contract.events import Event
-from nightlab.machine import provenance
+from nightlab.machine import provenance, spend
+from nightlab.machine.lab import Lab
 from nightlab.record.strict_json import Json
 
 _WEIGHTS = {"input": 1, "output": 5, "cache_write": 1.25, "cache_read": 0.1}
 """What each kind of token costs, in input tokens."""
+_GROUPS = ("session", "phase", "model", "role")
+_FIGURES = ("tokens", "cost_usd", "assumed_usd", "gpu_hours", "seconds")
 
 
 def _day(text: str) -> str:
@@ -28,6 +33,7 @@ def _model_parser(parser: Parser) -> None:
 def _usage_parser(parser: Parser) -> None:
     parser.does(usage, "reading", json=True)
     parser.add_argument("--since", type=_day, metavar="YYYY-MM-DD", help="in UTC")
+    parser.add_argument("--by", choices=_GROUPS, help="show these totals alone")
 
 
 def model(call: Call) -> None:
@@ -63,9 +69,50 @@ def _row(ended: Event) -> Json:
     }
 
 
-def usage(call: Call) -> None:
-    ended = (event for event in call.lab.record.events() if event["type"] == "session.end")
-    rows = [row for row in map(_row, ended) if row["date"] >= (call.args.since or "")]
+def _charges(lab: Lab, event: Event) -> Iterator[Json]:
+    """An event's spending, in parts that each have one session, phase, model and role."""
+    data = event["data"]
+    whole = {"cost_usd": data.get("cost_usd") or 0, "seconds": data.get("seconds", 0)}
+    if event["type"] == "trial.done":
+        names = dict.fromkeys(_GROUPS, "trials") | {"phase": event["phase"]}
+        yield names | whole | {"gpu_hours": data.get("gpu_hours", 0)}
+        return
+    models = data.get("tokens") or {}
+    names = {"session": data.get("session"), "phase": data.get("phase_ran"), "role": "phase"}
+    # An agent gives one cost for the session, which cannot be shared out among its models.
+    payer = "several" if len(models) > 1 else next(iter(models), data.get("agent", "unknown"))
+    yield names | whole | {"model": payer, "assumed_usd": spend.assumed_usd(lab, event)}
+    for name, counts in models.items():
+        yield names | {"model": name, "tokens": sum(counts.values())}
+    if delegated := sum((data.get("subagent_tokens") or {}).values()):
+        yield names | {"model": payer, "tokens": -delegated}
+        yield names | {"model": payer, "role": "subagent", "tokens": delegated}
+
+
+def _totals(charges: Sequence[Json], group: str) -> list[Json]:
+    names = dict.fromkeys(charge[group] for charge in charges)
+    return [
+        {group: name} | _sums([charge for charge in charges if charge[group] == name])
+        for name in names
+    ]
+
+
+def _sums(charges: Sequence[Json]) -> Json:
+    return {key: round(sum(charge.get(key, 0) for charge in charges), 6) for key in _FIGURES}
+
+
+def _totals_table(charges: Sequence[Json], group: str) -> str:
+    rows = (
+        (
+            row[group], f"{row['tokens']:,}", f"${row['cost_usd']:.2f}",
+            f"${row['assumed_usd']:.2f}", f"{row['gpu_hours']:.2f}", duration(row["seconds"]),
+        )
+        for row in [*_totals(charges, group), {group: "all"} | _sums(charges)]
+    )  # fmt: skip
+    return table((group, "tokens", "cost", "assumed", "GPU hours", "time"), rows)
+
+
+def _sessions_table(rows: Sequence[Json]) -> str:
     lines = (
         (
             row["start"], row["run"], row["phase"], ", ".join(row.get("models", "-")),
@@ -75,7 +122,25 @@ def usage(call: Call) -> None:
         for row in rows
     )  # fmt: skip
     header = ("start", "run", "phase", "models", "turns", "input equivalents", "cost")
-    call.report(rows, table(header, lines) if rows else "No sessions yet.")
+    return table(header, lines) if rows else "No sessions yet."
+
+
+def _since(lab: Lab, day: str) -> list[Event]:
+    """The sessions that began, and the trials that ended, on that day or later."""
+    recent = takewhile(lambda event: event["ts"] >= day, lab.record.newest_first())
+    spending = [event for event in recent if event["type"] in spend.SPENDING_EVENTS]
+    return [e for e in reversed(spending) if e["type"] == "trial.done" or _row(e)["date"] >= day]
+
+
+def usage(call: Call) -> None:
+    events = _since(call.lab, call.args.since or "")
+    charges = [charge for event in events for charge in _charges(call.lab, event)]
+    if group := call.args.by:
+        call.report(_totals(charges, group), _totals_table(charges, group))
+        return
+    rows = [_row(event) for event in events if event["type"] == "session.end"]
+    totals = (_totals_table(charges, group) for group in _GROUPS[1:] if charges)
+    call.report(rows, "\n\n".join([_sessions_table(rows), *totals]))
 
 
 PARSERS = {"model": _model_parser, "usage": _usage_parser}

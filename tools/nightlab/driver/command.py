@@ -1,33 +1,44 @@
 """lab loop"""
 
-from nightlab.commands import init, status
+import argparse
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from nightlab.commands import check, init, status
 from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser, positive
 from nightlab.commands.progress import Progress
 from nightlab.contract import layout
-from nightlab.contract.phases import PHASES
-from nightlab.driver import sessions
+from nightlab.contract.errors import LabError
+from nightlab.contract.events import Event
+from nightlab.driver import admission, detach, reach
 from nightlab.driver.loop import Loop
-from nightlab.machine import current, formats, project, revisions
-from nightlab.machine.lab import Lab
-from nightlab.record import code
+from nightlab.machine import current, project
+from nightlab.machine.lab import Host, Lab
 from nightlab.report import history, terminal
 
-_MOST_NAMED = 5
+_KILLED_BY = 128
+
+
+class _Detach(argparse.Action):
+    """The process that starts the loop must leave the lock to it."""
+
+    def __call__(
+        self, parser: object, namespace: object, values: object, option_string: object = None
+    ) -> None:
+        vars(namespace).update(detach=True, needs="reading")
 
 
 def _parser(parser: Parser) -> None:
     parser.does(loop, "driving").set_defaults(starts=True)
     parser.usage_code = 1  # for loop.sh, 2 means that sessions keep failing
-    parser.add_argument(
-        "--max-iterations", type=positive, metavar="N", help="sessions to run at most"
-    )
-    parser.add_argument(
-        "--dry-run", action="store_true", help="say what would run, and change nothing"
-    )
-    parser.add_argument(
-        "--wait", action="store_true", help="at a gate, wait for the answer and go on"
-    )
+    add = parser.add_argument
+    add("--max-iterations", type=positive, metavar="N", help="sessions to run at most")
+    add("--dry-run", action="store_true", help="say what would run, and change nothing")
+    add("--wait", action="store_true", help="at a gate, wait for the answer and go on")
+    add("--retry", action="store_true", help="try the agent now, though its usage limit was met")
+    add("--detach", action=_Detach, nargs=0, default=False, help="go on in the background")
 
 
 def loop(call: Call) -> int:
@@ -35,34 +46,82 @@ def loop(call: Call) -> int:
     if call.args.dry_run:
         _dry_run(call, lab)
         return 0
+    if call.args.detach and check.is_driven(lab):
+        raise LabError("A loop is already running in this project. `lab status` shows where it is.")
+    wait = call.args.wait or reach.has_channel(lab.root)
+    if lab.state["status"] == "concluded" or (lab.state["awaiting"] and not wait):
+        _say_where_it_stands(call, lab)
+        return 0
+    with _stopping_at_signals(lab.host) as signals:
+        _check(call, lab)
+        carry_on = _detach if call.args.detach else _drive
+        exit_code = 0 if lab.host.stopping.is_set() else carry_on(call, lab, wait)
+    return _KILLED_BY + signals[0] if signals else exit_code
+
+
+@contextmanager
+def _stopping_at_signals(host: Host) -> Iterator[list[int]]:
+    """Yields the signals that have come, which decide the exit code."""
+    heard: list[int] = []
+
+    def stop(number: int, _frame: object) -> None:
+        heard.append(number)
+        host.aborting.set()
+        host.stopping.set()
+
+    earlier = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield heard
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+def _check(call: Call, lab: Lab) -> None:
+    """It comes before `init`, so that the owner can still mend the protocol freely."""
+    begun = lab.record.started and (lab.memory["agents"] or current.plan_event(lab.record))
+    plans = lab.host.conf.check_arms and not begun
+    check.require_fit(lab, check.examine(lab, call.print, plans=plans, smoke=True))
+
+
+def _detach(call: Call, lab: Lab, _wait: bool) -> int:
+    process = detach.start(lab, [word for word in call.argv if word != "--detach"])
+    call.print(f"The loop runs as process {process}. Its log: {lab.root / detach.LOG}")
+    call.next_step("", "`lab status` shows where it is, and `lab stop` stops it.")
+    return 0
+
+
+def _drive(call: Call, lab: Lab, wait: bool) -> int:
     if not lab.record.started:
         init.start(call)
-    exit_code = 0
-    if lab.state["status"] != "concluded" and (call.args.wait or not lab.state["awaiting"]):
-        _prepare(call, lab)
-        max_sessions = call.args.max_iterations or lab.host.conf.max_iterations
-        with Progress(lab.record, call.err) as progress:
-            exit_code = Loop(
-                lab, progress.say, max_sessions=max_sessions, wait=call.args.wait
-            ).run()
+    max_sessions = call.args.max_iterations or lab.host.conf.max_iterations
+    with (
+        Progress(lab.record, call.err) as progress,
+        reach.owner(lab, progress.say, wait=wait, role=call.role) as tell,
+        _telling_of_pauses(lab, tell),
+    ):
+        night = Loop(lab, progress.say, max_sessions=max_sessions, wait=wait, retry=call.args.retry)
+        exit_code = night.run()
     _say_where_it_stands(call, lab)
     return exit_code
 
 
-def _prepare(call: Call, lab: Lab) -> None:
-    """Everything that can be found wrong before the first session, while the owner is awake."""
-    record, conf = lab.record, lab.host.conf
-    record.git.branch()
-    revisions.frozen_path(lab)
-    for warning in (*conf.warnings, *formats.problems(lab.root)):
-        call.warn(warning)
-    call.print(f"Isolation: {lab.host.isolation.describe()}")
-    for agent, phase in {conf.agent_for(phase): phase for phase in PHASES}.items():
-        call.print(f"Agent: {agent}, {sessions.check_agent(lab, phase)}")
-    committed_by_lab = [*code.NOT_CODE, *current.code_paths(record)]
-    if left_out := [p for p in record.git.changed() if not layout.within(p, committed_by_lab)]:
-        names = ", ".join(left_out[:_MOST_NAMED]) + (", …" if left_out[_MOST_NAMED:] else "")
-        call.warn(f"Trials see only what is committed. Commit these if they need them: {names}")
+@contextmanager
+def _telling_of_pauses(lab: Lab, tell: reach.Tell) -> Iterator[None]:
+    """Once for each cause: an hourly cap may pause the loop all night."""
+    told: set[str] = set()
+
+    def hear(events: Sequence[Event], _paths: Sequence[str]) -> None:
+        for event in events:
+            if event["by"] == "lab" and (cause := event["data"].get("paused")) not in {None, *told}:
+                told.add(str(cause))
+                tell("paused", event["msg"])
+
+    lab.record.listeners.append(hear)
+    try:
+        yield
+    finally:
+        lab.record.listeners.remove(hear)
 
 
 def _dry_run(call: Call, lab: Lab) -> None:
@@ -73,12 +132,16 @@ def _dry_run(call: Call, lab: Lab) -> None:
     phase = state["phase"]
     if state["status"] == "concluded" or state["awaiting"]:
         _say_where_it_stands(call, lab)
+    elif lab.memory["inherited"]:
+        call.print("Would end the run that began under format 1.3, as exploratory.")
     elif lab.memory["jobs"]:
         call.print(f"Would run the {lab.memory['jobs'][0]['kind']} trials that are waiting.")
     elif lab.memory["turn"] == "lab":
         call.print(f"Would run the exit check of the {phase} phase.")
     elif (agent := conf.agent_for(phase)) == "builtin":
         call.print(f"Would run the {phase} phase with the builtin agent.")
+    elif limit := admission.usage_limit(lab):
+        call.print(f"Would wait: {limit.why}.")
     else:
         call.print(
             f"Would run the {phase} phase with {agent} (model {conf.model(phase) or 'unknown'}, "

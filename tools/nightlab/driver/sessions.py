@@ -4,26 +4,18 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from nightlab.agents import registry
 from nightlab.agents.base import Outcome
 from nightlab.contract import layout
 from nightlab.contract.phases import EDITING_PHASES
 from nightlab.driver import broker
-from nightlab.machine import budget, current, rows
+from nightlab.machine import current, rows
 from nightlab.machine.briefing import briefing
 from nightlab.machine.lab import Lab
 from nightlab.protocol.conf import Conf
 from nightlab.record import code
-from nightlab.sessions import session as sessions
 from nightlab.sessions.access import Access
 from nightlab.sessions.session import Session
 from nightlab.trials.workspace import granted
-
-# Talk is not progress, and neither is a commit.
-_MOVES = (
-    "phase.enter", "plan.set", "code.changed", "job.requested", "trial.done", "run.done",
-    "gate.requested", "decision.proposed", "protocol.revised", "document.written",
-)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -31,7 +23,6 @@ class Held:
     """A session that has been held."""
 
     outcome: Outcome
-    moved: bool
     log: str
 
 
@@ -46,15 +37,7 @@ def _access(lab: Lab) -> Access:
     )
 
 
-def check_agent(lab: Lab, phase: str) -> str:
-    """How this phase's agent signs in. Raises with the remedy if it cannot run."""
-    conf = lab.host.conf
-    with tempfile.TemporaryDirectory() as home:
-        request = sessions.request(lab.root, conf, phase, Path(home), lab.host.isolation)
-        return registry.get(conf.agent_for(phase)).check(request)
-
-
-def hold(lab: Lab, conf: Conf) -> Held:
+def hold(lab: Lab, conf: Conf, max_cost_usd: float | None) -> Held:
     record, host = lab.record, lab.host
     with (
         tempfile.TemporaryDirectory(prefix="lab-session-", ignore_cleanup_errors=True) as scratch,
@@ -64,19 +47,16 @@ def hold(lab: Lab, conf: Conf) -> Held:
             access = _access(lab)
             access.prepare(lab.root)
             rows.lay_out_open_rows(lab)
-            # Whatever has changed by now is the owner's work, and must not be taken for an agent's.
+            # What has changed by now is the owner's work, and must not be taken for an agent's.
             code.commit(record, current.code_paths(record), "Add the owner's changes")
-            told, start = briefing(lab, access.writable), lab.state["offset"]
+            told = briefing(lab, access.writable)
             host.session = session = Session(record, conf, host.isolation, access, Path(scratch))
         try:
-            money = budget.remaining(lab).get("cost_usd")
-            outcome = session.conduct(told, door, host.aborting.is_set, money)
+            outcome = session.conduct(told, door, host.aborting.is_set, max_cost_usd)
         finally:
             host.session = None
     _log_faults(lab, session, outcome)
-    return Held(
-        outcome, any(event["type"] in _MOVES for event in record.events(start)), session.log
-    )
+    return Held(outcome, session.log)
 
 
 def _log_faults(lab: Lab, session: Session, outcome: Outcome) -> None:

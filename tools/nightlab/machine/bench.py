@@ -1,10 +1,10 @@
-"""Running units for a job: each arm once, back to back, within the budgets and the failure limit."""
+"""Running a job's units: each arm once, back to back, within the budgets and the failure limit."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from threading import Event
+from threading import Condition, Event
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
@@ -13,13 +13,14 @@ from nightlab.experiments.base import Unit
 from nightlab.machine import budget, current
 from nightlab.machine.gates import NeedsOwner
 from nightlab.machine.lab import Lab
+from nightlab.machine.pacing import Pacer, Pause
 from nightlab.protocol.schema import Experiment
 from nightlab.trials import spec as trial_specs
 from nightlab.trials.runner import Runner
 from nightlab.trials.spec import Inputs, TrialResult, TrialSpec
 
 FAILURES_IN_A_ROW = 3
-_RERUN_WAIT_SECONDS = (0, 1, 4, 16)
+_TRIALS_TO_ESTIMATE_FROM = 20
 
 
 class Stopped(Exception):
@@ -39,7 +40,13 @@ class Bench:
         self._plan = current.plan(lab.record)
         self._scorers = {e.id: current.scorer(lab.record, e) for e in self._plan.experiments}
         self._attempts: dict[tuple[object, ...], list[TrialResult]] = defaultdict(list)
-        self._by_arm: dict[tuple[str, str], list[TrialResult]] = defaultdict(list)
+        self._in_full: dict[tuple[str, str], list[TrialResult]] = defaultdict(list)
+        self._smoked: dict[tuple[str, str], list[TrialResult]] = defaultdict(list)
+        self._pacer = Pacer(lab)
+        self._in_flight: list[budget.Cost] = []
+        self._landed = Condition()
+        self._lost_in_a_row = 0
+        """Trials that the infrastructure has failed on every rerun."""
         self._halted = Event()
         for result in trial_specs.results(lab.record.this_run("trial.done")):
             self._remember(result)
@@ -47,14 +54,17 @@ class Bench:
     def _remember(self, result: TrialResult) -> None:
         key = result.exp, result.arm, result.purpose, result.seed, result.version
         self._attempts[key].append(result)
-        if result.purpose != "smoke":
-            self._by_arm[result.exp, result.arm].append(result)
+        if result.status == "ok":
+            by_arm = self._smoked if result.purpose == "smoke" else self._in_full
+            by_arm[result.exp, result.arm].append(result)
 
     def run(self, experiment: Experiment, units: Sequence[Unit]) -> None:
         with ThreadPoolExecutor(self._front.trial.parallel) as pool:
             futures = [pool.submit(self._run_unit, experiment, unit) for unit in units]
-        for future in futures:
-            future.result()
+        # One unit's fault stops the others, so it is the one to tell of.
+        faults = [fault for future in futures if (fault := future.exception())]
+        if faults:
+            raise min(faults, key=lambda fault: isinstance(fault, Stopped))
 
     def _run_unit(self, experiment: Experiment, unit: Unit) -> None:
         if self._halted.is_set():
@@ -85,28 +95,72 @@ class Bench:
         """Run a trial until an attempt counts. Only the infrastructure's faults earn another."""
         attempts = self._attempts[spec.experiment, spec.arm, spec.purpose, spec.seed, spec.version]
         while (result := trial_specs.settled(attempts)) is None:
-            faults = sum(not attempt.interrupted for attempt in attempts)
-            if self._lab.host.stopping.wait(_RERUN_WAIT_SECONDS[faults]):
-                raise Stopped
-            self._admit(spec)
-            self._remember(self._runner.run(spec))
-        # An exploratory failure ends its job: there is code to mend, and more trials would waste time.
+            if faults := sum(not attempt.interrupted for attempt in attempts):
+                self._lab.host.stopping.wait(self._lab.host.conf.backoff_sec * 2 ** (faults - 1))
+            self._attempt(spec)
+            if counted := trial_specs.settled(attempts):
+                self._lost_in_a_row = self._lost_in_a_row + 1 if counted.status == "infra" else 0
+        # An exploratory failure ends its job: there is code to mend, and more trials would not.
         tolerated = spec.sealed or (spec.purpose == "pilot" and experiment.worst is not None)
         if result.status != "ok" and not tolerated:
             self._check_failures()
             log = f"{layout.trial(self._lab.state['run'], result.trial)}/console.log"
             raise LabError(f"{spec.experiment} {spec.arm} failed: {result.note}. See {log}.")
 
-    def _admit(self, spec: TrialSpec) -> None:
-        with self._lab.record.mutex:
-            if self._lab.state["awaiting"]:
-                raise Stopped
-            self._check_failures()
-            recent = self._by_arm[spec.experiment, spec.arm][-20:]
-            budget.admit(self._lab, budget.mean_cost(recent), "the next trial")
+    def _attempt(self, spec: TrialSpec) -> None:
+        while isinstance(cost := self._reserve(spec), Pause):
+            self._pacer.nap(cost)
+        try:
+            self._remember(self._runner.run(spec))
+        finally:
+            with self._landed:
+                self._in_flight.remove(cost)
+                self._landed.notify_all()
+
+    def _reserve(self, spec: TrialSpec) -> budget.Cost | Pause:
+        """Set the trial's cost aside, beside that of the trials under way."""
+        lab = self._lab
+        with self._landed:
+            self._landed.wait_for(lambda: not self._in_flight or self._fits_beside_others(spec))
+            with lab.record.mutex:
+                if lab.host.stopping.is_set() or self._halted.is_set() or lab.state["awaiting"]:
+                    raise Stopped
+                self._check_failures()
+                cost, work = self._estimate(spec), "the next trial"
+                whole = self._with_wrap_up(cost)
+                budget.admit(lab, whole, work if whole == cost else f"{work}, with the wrap-up,")
+                budget.admit_to_rolling_caps(lab, cost["cost_usd"], work)
+                if pause := self._pacer.pause_before(cost["cost_usd"]):
+                    return pause
+            self._in_flight.append(cost)
+            return cost
+
+    def _fits_beside_others(self, spec: TrialSpec) -> bool:
+        """If not, it waits for their real cost before anything pauses or asks the owner."""
+        lab = self._lab
+        with lab.record.mutex:
+            headroom = self._pacer.headroom()
+            if not (headroom or budget.caps(lab)):
+                return True
+            if not self._in_full[spec.experiment, spec.arm]:
+                return False
+            together = budget.total(*((1, c) for c in [*self._in_flight, self._estimate(spec)]))
+            short = budget.shortfall(lab, self._with_wrap_up(together))
+            return not short and all(together["cost_usd"] <= room for room in headroom)
+
+    def _with_wrap_up(self, cost: budget.Cost) -> budget.Cost:
+        kept = budget.kept_for_later_phases(self._lab)["cost_usd"] if cost["cost_usd"] else 0
+        return {**cost, "cost_usd": cost["cost_usd"] + kept}
+
+    def _estimate(self, spec: TrialSpec) -> budget.Cost:
+        arm = spec.experiment, spec.arm
+        if known := self._in_full[arm] or self._smoked[arm]:
+            return budget.mean_cost(known[-_TRIALS_TO_ESTIMATE_FROM:])
+        gpu_hours = budget.SOME if self._front.trial.gpus else 0
+        return {"cost_usd": budget.SOME, "seconds": budget.SOME, "gpu_hours": gpu_hours}
 
     def _check_failures(self) -> None:
-        if self._lab.memory["failed_in_a_row"] >= FAILURES_IN_A_ROW:
+        if max(self._lab.memory["failed_in_a_row"], self._lost_in_a_row) >= FAILURES_IN_A_ROW:
             last = next(e for e in self._lab.record.newest_first() if e["type"] == "trial.done")
             raise NeedsOwner(
                 f"{FAILURES_IN_A_ROW} trials in a row have failed. The last: {last['msg']}. "

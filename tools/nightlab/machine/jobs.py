@@ -1,13 +1,11 @@
 """Jobs: a session asks for trials and ends, and the lab runs them while no tokens are spent."""
 
 import secrets
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from random import Random
 
-from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import Event
 from nightlab.experiments import registry
@@ -21,6 +19,7 @@ from nightlab.machine.gates import NeedsOwner
 from nightlab.machine.lab import Lab
 from nightlab.protocol.schema import Experiment
 from nightlab.record import code
+from nightlab.record.git import RecordError
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import shorten
 from nightlab.trials.runner import Runner
@@ -68,32 +67,33 @@ def run_waiting(lab: Lab) -> list[Event]:
     while lab.memory["jobs"] and not lab.state["awaiting"]:
         job = lab.memory["jobs"][0]
         try:
-            _run_sealed(lab, job) if job["kind"] == "sealed" else _explore(lab, job)
+            facts = _run_sealed(lab, job) if job["kind"] == "sealed" else _explore(lab, job)
         except Stopped:
             lab.record.commit("Add the trials so far")
             break
+        except RecordError:
+            raise
         except LabError as error:
             with lab.transaction():
                 done.append(finish(lab, job, str(error)))
                 if isinstance(error, NeedsOwner) and not lab.state["awaiting"]:
                     error.open_gate(lab)
         else:
-            done.append(finish(lab, job, None))
+            done.append(finish(lab, job, None, facts))
     return done
 
 
-def finish(lab: Lab, job: Json, fault: str | None) -> Event:
+def finish(lab: Lab, job: Json, fault: str | None, facts: Json | None = None) -> Event:
     with lab.transaction() as tx:
         detail = shorten(lab.record.redactor.text(fault or ""), 600)
         data = {"job": job["job"], "kind": job["kind"], "ok": not fault, "detail": detail}
         msg = f"The {job['kind']} trials {f'stopped: {detail}' if fault else 'are done'}"
-        return tx.emit("job.done", msg, {**data, "review": job["review"]})
+        return tx.emit("job.done", msg, {**data, "review": job["review"], **(facts or {})})
 
 
 @contextmanager
 def _runner(lab: Lab, job: Json, tree: str, commit: str) -> Iterator[Runner]:
     host = lab.host
-    shutil.rmtree(lab.root / layout.WORK, ignore_errors=True)  # a killed lab leaves its own
     with seal.workspace(lab, tree) as workspace:
         workspace.sandbox.sweep(str(lab.root))
         yield Runner(
@@ -102,7 +102,7 @@ def _runner(lab: Lab, job: Json, tree: str, commit: str) -> Iterator[Runner]:
         )  # fmt: skip
 
 
-def _explore(lab: Lab, job: Json) -> None:
+def _explore(lab: Lab, job: Json) -> Json:
     if problems := commit_code(lab):
         raise LabError(" ".join(problems))
     rows = project_rows.current_rows(lab)
@@ -123,9 +123,11 @@ def _explore(lab: Lab, job: Json) -> None:
             unproven = explored.unproven(experiment)
             for unit in kind.draw(experiment, "smoke", 1, random):
                 bench.run(experiment, [replace(unit, arms=tuple(unproven))])
+    return {}
 
 
-def _run_sealed(lab: Lab, job: Json) -> None:
+def _run_sealed(lab: Lab, job: Json) -> Json:
+    """Returns what the job's last event must add: the environment after the last trial."""
     record = lab.record
     confirmation = Confirmation.of(record, record.this_run())
     assert confirmation
@@ -141,10 +143,12 @@ def _run_sealed(lab: Lab, job: Json) -> None:
 
     # The tree is no commit's own, so a fresh clone must work it out again.
     with _runner(lab, job, code.tree(record, sealed.commit), sealed.commit) as runner:
+        seal.require_same_environment(lab, sealed)
         bench = Bench(lab, runner, version, inputs)
         for experiment in confirmation.plan.experiments:
             while units := replace(confirmation, events=record.this_run()).due(experiment):
                 bench.run(experiment, units)
+    return {"environment": seal.environment_now(lab, sealed)}
 
 
 def _check_unchanged(lab: Lab, confirmation: Confirmation) -> None:

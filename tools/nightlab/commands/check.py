@@ -1,0 +1,91 @@
+"""lab check"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+
+from nightlab.commands.call import Call
+from nightlab.commands.dispatch import REFUSED
+from nightlab.commands.parser import Parser
+from nightlab.contract import layout
+from nightlab.contract.errors import LabError
+from nightlab.contract.phases import UNSEALED_PHASES
+from nightlab.machine import revisions
+from nightlab.machine.lab import Lab
+from nightlab.machine.preflight import rehearsal, surroundings
+from nightlab.machine.preflight.forecast import Forecast
+from nightlab.machine.preflight.rehearsal import Line
+from nightlab.machine.preflight.smoke import Smoker
+from nightlab.record.lock import Lock
+
+_MARGIN = 28
+
+
+def _parser(parser: Parser) -> None:
+    parser.does(check, "reading", json=True).set_defaults(starts=True)
+
+
+def is_driven(lab: Lab) -> bool:
+    """Whether another `lab`, such as a loop, holds the project."""
+    if not lab.record.git.exists:
+        return False
+    lock = Lock(lab.record.git.folder)
+    free = lock.try_acquire()
+    lock.release()
+    return not free
+
+
+def _plans(lab: Lab, *, smoke: bool) -> Iterator[Line]:
+    experiments, smoked = rehearsal.experiments(lab), {}
+    if smoke and experiments and lab.record.git.exists:
+        smoker = Smoker(lab)
+        smoked = smoker.results
+        try:
+            yield from smoker.lines(experiments)
+        except LabError as error:  # a grant that cannot be given
+            yield rehearsal.fatal("trial", error)
+    yield from Forecast(lab, experiments, smoked).lines()
+
+
+def examine(lab: Lab, show: Callable[[str], None], *, plans: bool, smoke: bool) -> list[Line]:
+    """Show each line as it is found. `plans` adds the gates and the forecast."""
+    found: list[Line] = []
+
+    def take(lines: Iterator[Line]) -> None:
+        for line in lines:
+            found.append(line)
+            text = line.text.replace("\n", "\n" + " " * _MARGIN)
+            show(f"{f'{line.status:<8} {line.topic} ':<{_MARGIN}}{text}")
+
+    if lab.record.started:
+        revisions.frozen_path(lab)
+    with rehearsal.as_if_started(lab):
+        take(surroundings.lines(lab))
+        if plans:
+            take(surroundings.grants(lab))
+        unfit = any(line.stops_loop and line.topic != "agent" for line in found)
+        if plans and not unfit and lab.state["phase"] in UNSEALED_PHASES:
+            take(_plans(lab, smoke=smoke))
+    return found
+
+
+def require_fit(lab: Lab, found: list[Line]) -> None:
+    if fatal := next((line for line in found if line.stops_loop), None):
+        frozen = lab.record.started and "`trial:`" in fatal.text
+        again = f" After you edit {layout.PROTOCOL}, run `lab init --force`." if frozen else ""
+        raise LabError(f"The night cannot start. {fatal.topic}: {fatal.text}{again}")
+
+
+def check(call: Call) -> int:
+    lab, as_json = call.lab, call.args.json
+    # A smoke trial would disturb the timing of the loop's own.
+    if busy := is_driven(lab):
+        call.warn("A loop is running, so no arm is run.")
+    found = examine(lab, (lambda _: None) if as_json else call.print, plans=True, smoke=not busy)
+    failed = sum(line.status == "failed" for line in found)
+    call.report({"ok": not failed, "lines": [asdict(line) for line in found]}, "")
+    advice = f"Mend what failed ({failed}), and check again." if failed else "Run `./loop.sh`."
+    call.next_step("", advice)
+    return REFUSED if failed else 0
+
+
+PARSERS = {"check": _parser}

@@ -1,0 +1,24 @@
+"""lab stop"""
+
+from nightlab.commands.call import Call
+from nightlab.commands.parser import Parser
+
+
+def _parser(parser: Parser) -> None:
+    parser.does(stop, "locking").set_defaults(starts=True)
+    parser.add_argument("--now", action="store_true", help="end the trial or session in hand too")
+
+
+def stop(call: Call) -> None:
+    if not call.forwarded:
+        call.print("No loop is running.")
+        return
+    host = call.lab.host
+    if call.args.now:
+        host.aborting.set()
+    host.stopping.set()
+    when = "now" if call.args.now else "once the trial or session in hand is done"
+    call.print(f"The loop stops {when}. ./loop.sh carries on from there.")
+
+
+PARSERS = {"stop": _parser}

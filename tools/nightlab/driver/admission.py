@@ -1,0 +1,67 @@
+"""Whether the next session may start, with which agent, and with how much to spend."""
+
+import time
+from dataclasses import dataclass, replace
+
+from nightlab.machine import budget, gates
+from nightlab.machine.lab import Lab
+from nightlab.machine.pacing import Pacer, Pause
+from nightlab.protocol.conf import Conf
+from nightlab.trials import watches
+
+# Talk is not progress, and neither is a commit, nor a request that leads to no trial.
+_MOVES = (
+    "project.created", "project.adopted", "phase.enter", "plan.set", "code.changed", "trial.done",
+    "run.done", "gate.requested", "decision.proposed", "protocol.revised", "document.written",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Terms:
+    conf: Conf
+    max_cost_usd: float | None = None
+
+
+def idle_sessions(lab: Lab) -> int:
+    """How many sessions have had their chance since the record last moved."""
+    count, had_its_chance = 0, False
+    began_a_watch = {watch.session for watch in watches.every(lab.root) if watch.session}
+    for event in lab.record.newest_first():
+        ended = event["data"].get("session") if event["type"] == "session.end" else None
+        if event["type"] in _MOVES or ended in began_a_watch:
+            break
+        if event["type"] == "session.end":
+            had_its_chance = event["data"].get("status") in ("ok", "out_of_room")
+        count += event["type"] == "session.start" and had_its_chance
+    return count
+
+
+def usage_limit(lab: Lab) -> Pause | None:
+    """The limit that this phase's agent last met, if it still holds."""
+    agent = lab.host.conf.agent_for(lab.state["phase"])
+    ended = (event["data"] for event in reversed(lab.record.milestones("session.end")))
+    resets_at = next((data.get("resets_at") for data in ended if data.get("agent") == agent), None)
+    if resets_at and resets_at > time.time():
+        return Pause("usage_limit", f"{agent} has reached its usage limit", resets_at)
+    return None
+
+
+def terms(lab: Lab, pacer: Pacer) -> Terms | Pause:
+    """Raises if a budget is spent, except after the seal: the builtin agent can finish for free."""
+    conf, phase = lab.host.conf, lab.state["phase"]
+    if conf.agent_for(phase) == "builtin":
+        return pacer.pause_before(0) or Terms(conf)
+    cost, kept = budget.session_cost(lab, phase), budget.kept_from_sessions(lab)
+    try:
+        budget.admit(lab, budget.total((1, cost), (1, kept)), f"the {phase} session")
+        budget.admit_to_rolling_caps(lab, cost["cost_usd"], f"the {phase} session")
+    except (gates.NeedsOwner, budget.Spent):
+        if phase not in budget.WRAP_UP_PHASES:
+            raise
+        return pacer.pause_before(0) or Terms(replace(conf, agents={phase: "builtin"}))
+    free = {key: left - kept.get(key, 0) for key, left in budget.remaining(lab).items()}
+    dollars = [*pacer.headroom(), *([free["cost_usd"]] if "cost_usd" in free else [])]
+    seconds = min(conf.session_timeout_sec, free.get("seconds", conf.session_timeout_sec))
+    return pacer.pause_before(cost["cost_usd"]) or Terms(
+        replace(conf, session_timeout_sec=seconds), min(dollars, default=None)
+    )

@@ -1,0 +1,41 @@
+"""A loop that outlives its terminal."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from nightlab import client
+from nightlab.contract import layout
+from nightlab.contract.errors import LabError
+from nightlab.machine.lab import Lab
+from nightlab.record.store import address_file
+
+LOG = f"{layout.SCRATCH}/loop.log"
+
+
+def start(lab: Lab, argv: Sequence[str]) -> int:
+    """Returns the loop's process id once it takes commands, so that `lab stop` can follow."""
+    (lab.root / layout.SCRATCH).mkdir(exist_ok=True)
+    with (lab.root / LOG).open("ab") as log:
+        loop = subprocess.Popen(
+            [sys.executable, "-I", "-u", "-m", "nightlab", *argv],
+            cwd=lab.root,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    while loop.poll() is None and not _answers(lab):
+        time.sleep(0.05)
+    if loop.returncode:
+        raise LabError(f"The loop ended at once. {lab.root / LOG} says why.")
+    return loop.pid
+
+
+def _answers(lab: Lab) -> bool:
+    with suppress(OSError, LabError):
+        client.connect(address_file(lab.record.git).read_text()).close()
+        return True
+    return False

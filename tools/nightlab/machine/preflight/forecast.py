@@ -1,0 +1,208 @@
+"""What the run will test, take and be able to show, as far as can be known before it starts."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from nightlab.contract import layout
+from nightlab.contract.clock import duration
+from nightlab.contract.errors import LabError
+from nightlab.contract.phases import PHASES
+from nightlab.experiments import registry
+from nightlab.experiments.registry import spec_for
+from nightlab.judge import design
+from nightlab.judge.budget import slot_level
+from nightlab.judge.types import Claim, Condition
+from nightlab.machine import budget, current, rows
+from nightlab.machine.exploration import PILOT_UNITS, Explored
+from nightlab.machine.lab import Lab
+from nightlab.machine.preflight.rehearsal import Line
+from nightlab.machine.sizing import MOST_UNITS
+from nightlab.protocol import splits
+from nightlab.protocol.plan import compile_plan
+from nightlab.protocol.schema import Experiment
+from nightlab.trials.spec import STAGES, WALL_SECONDS, TrialResult
+from nightlab.trials.workspace import scorer_files
+
+Smoked = Mapping[tuple[str, str], TrialResult]
+
+_FEWEST_SIZED = 12
+_ASSUMED_RATIO_SD = 0.05
+_RELATIONS = {">=": "at least", "<=": "at most"}
+
+
+def _in_words(condition: Condition, claim: Claim) -> str:
+    limit, metric = f"{_RELATIONS[condition.direction]} {condition.value:g}", condition.metric
+    if condition.of == "each":
+        return f"{metric} is {limit} in every trial"
+    if claim.control is None:
+        return f"its mean {metric} is {limit}"
+    if condition.of == "ratio":
+        return f"its {metric} is {limit} times the control's"
+    return f"its {metric} minus the control's is {limit}"
+
+
+class Forecast:
+    def __init__(self, lab: Lab, experiments: list[Experiment], smoked: Smoked) -> None:
+        self._lab, self._experiments, self._smoked = lab, experiments, smoked
+        self._protocol = current.protocol(lab.record)
+        self._claims = {e.id: registry.named(e.type).claims(e) for e in experiments}
+        self._claim_count = sum(map(len, self._claims.values()))
+        self._slot = len(lab.record.milestones("run.sealed")) + 1
+        self._rows = rows.current_rows(lab) if lab.record.git.exists else None
+
+    def lines(self) -> Iterator[Line]:
+        yield from self._unplanned()
+        for experiment in self._experiments:
+            yield from self._gates(experiment)
+            yield from self._self_reported(experiment)
+            yield self._power(experiment)
+        yield from self._costs()
+
+    def _unplanned(self) -> Iterator[Line]:
+        planned = {experiment.hypothesis for experiment in self._experiments}
+        for name, hypothesis in self._protocol.hypotheses.items():
+            if name not in planned:
+                yield Line(name, "ok", f"init will plan how to test this: {hypothesis.criterion}")
+        lab = self._lab
+        if lab.host.conf.agent_for("init") == "builtin" and not current.plan_event(lab.record):
+            try:
+                compile_plan(self._protocol, None, spec_for)
+            except LabError as error:
+                yield Line("plan", "failed", f"The builtin agent cannot complete a plan. {error}")
+
+    def _gates(self, experiment: Experiment) -> Iterator[Line]:
+        for claim in self._claims[experiment.id]:
+            conditions = ", and ".join(_in_words(c, claim) for c in (claim.gate, *claim.guards))
+            proof = "by its estimate alone" if claim.test == "point" else "over its whole interval"
+            yield Line(experiment.hypothesis, "ok", f"GO for {claim.arm} if {conditions}, {proof}")
+
+    def _self_reported(self, experiment: Experiment) -> Iterator[Line]:
+        lab, front = self._lab, self._protocol.front
+        by_a_model = any(lab.host.conf.agent_for(each) != "builtin" for each in ("build", "pilot"))
+        if not by_a_model or "self-reported" in front.accept:
+            return
+        if scorer := current.scorer(lab.record, experiment):
+            inside = scorer_files(scorer.command, lab.root)[0]
+            exposed = not scorer.trusted or any(layout.within(p, front.edit) for p in inside)
+        else:
+            exposed = experiment.metric != WALL_SECONDS
+        if exposed:
+            text = (
+                f"{experiment.metric} is self-reported once an agent changes "
+                f"{', '.join(front.edit)}. The finding then stays UNCERTAIN until you read the "
+                "code and run `lab approve`. A `scorer` outside `edit` avoids that."
+            )
+            yield Line(experiment.id, "warning", text)
+
+    def _takeable(self) -> tuple[int, int]:
+        """The reserved rows that a seal would take, and the most blocks that they could make."""
+        assert self._rows
+        found, used = self._rows, rows.used(self._lab.record)
+        return splits.takeable(found.table, found.split, used, found.source.per_seal)
+
+    def _units(self, experiment: Experiment) -> tuple[int, int]:
+        """The fewest and the most in a stage."""
+        if experiment.units:
+            return experiment.units, experiment.units
+        most = min(MOST_UNITS, self._takeable()[1] // len(STAGES)) if self._rows else MOST_UNITS
+        return min(_FEWEST_SIZED, most), most
+
+    def _power(self, experiment: Experiment) -> Line:
+        claim, topic = self._claims[experiment.id][0], experiment.id
+        if claim.test == "point":
+            return Line(topic, "warning", "`test: point` holds the finding at UNCERTAIN.")
+        fewest, most = self._units(experiment)
+        floor = design.fewest_units(claim, slot_level(self._slot) / self._claim_count)
+        if most < floor:
+            remedy = "Raise `units`" if experiment.units else "Add rows, or raise `data.reserve`"
+            return Line(topic, "failed", f"{most} units are too few: it needs {floor}. {remedy}.")
+        try:
+            return Line(topic, "ok", self._detectable(experiment, claim, max(fewest, floor)))
+        except LabError as error:
+            return Line(topic, "warning", str(error))
+
+    def _detectable(self, experiment: Experiment, claim: Claim, units: int) -> str:
+        sd, source = self._noise(experiment, claim, units)
+        effect = design.detectable(
+            claim, units=units, sd=sd or 1, slot=self._slot, claims=self._claim_count,
+            looks=experiment.looks,
+        )  # fmt: skip
+        beyond = f"{abs(effect - claim.gate.value):.2g} standard deviations beyond the gate"
+        size = f"{effect:.3g}, {source}" if sd else f"{beyond}; the noise is not yet measured"
+        return f"{units} units a stage have 80% power for an effect of {size}"
+
+    def _noise(self, experiment: Experiment, claim: Claim, units: int) -> tuple[float | None, str]:
+        record = self._lab.record
+        pilot = Explored(record).pilot(experiment) if current.plan_event(record) else []
+        if sd := design.noise(claim, pilot):
+            return sd, "by the pilot's noise"
+        if claim.gate.of == "ratio":
+            return (
+                _ASSUMED_RATIO_SD,
+                f"if the ratio varies by {_ASSUMED_RATIO_SD:.0%} between units",
+            )
+        arms = 2 if claim.control else 1
+        if self._rows and experiment.metric == "accuracy":
+            block = max(self._takeable()[0] / (len(STAGES) * units), 1)
+            return math.sqrt(arms / 4 / block), "at the most noise that its rows can give"
+        if claim.scale == "binary" or claim.range:
+            low, high = claim.range or (0, 1)
+            return math.sqrt(arms / 4) * (high - low), "at the most noise that its range allows"
+        return None, ""
+
+    def _cost(self, experiment: Experiment, units: int) -> budget.Cost | None:
+        """From its smoke trials, if those ran at full length."""
+        ran = [self._smoked.get((experiment.id, arm)) for arm in experiment.arms]
+        if getattr(experiment, "smoke", "") or None in ran:
+            return None
+        unit = budget.total(*((1, budget.mean_cost([each])) for each in ran if each))
+        exploratory, sealed = _exploratory_units(experiment), len(STAGES) * units
+        cost = budget.total((exploratory + sealed, unit))
+        if self._rows:  # money goes by the row, and the units of a seal share theirs out
+            folds = self._takeable()[0] / len(self._rows.exploratory(0).cases)
+            cost["cost_usd"] = unit["cost_usd"] * (exploratory + folds)
+        return cost
+
+    def _costs(self) -> Iterator[Line]:
+        lab, left = self._lab, budget.remaining(self._lab)
+        ends = [[self._units(each)[end] for each in self._experiments] for end in (0, 1)]
+        sized = [list(zip(self._experiments, units, strict=True)) for units in ends]
+        trials = [sum(_trials(*each) for each in end) for end in sized]
+        costs = [[self._cost(*each) for each in end] for end in sized]
+        least: budget.Cost = {}
+        if self._experiments and all(costs[0]):
+            least, most = (budget.total(*((1, c) for c in end if c)) for end in costs)
+            keys = (key for key in ("seconds", "gpu_hours", "cost_usd") if most[key])
+            spans = (_span(budget.amount(k, least[k]), budget.amount(k, most[k])) for k in keys)
+            yield Line(
+                "cost", "ok", f"{_span(*trials)} trials with replication: about {', '.join(spans)}"
+            )
+        elif self._experiments:
+            limit = self._protocol.front.budgets.max_wall_clock_per_trial
+            bound = f"at most {duration(limit * trials[1])}" if limit else "of unknown length"
+            yield Line(
+                "cost", "ok", f"{_span(*trials)} trials with replication, {bound}; dollars unknown"
+            )
+        sessions = sum(budget.session_reserve(lab, phase) for phase in PHASES)
+        if sessions:
+            yield Line("cost", "ok", f"${sessions:.2f} is set aside for one session in each phase")
+        yield Line("budget", "ok", f"spent {budget.spent_words(lab)}")
+        if key := budget.shortfall(lab, budget.total((1, least), (1, {"cost_usd": sessions}))):
+            text = (
+                f"Only {budget.amount(key, max(left[key], 0))} is left, so a gate may ask for more."
+            )
+            yield Line("budget", "warning", text)
+        if sessions and not (left.keys() & {"cost_usd"} or budget.rolling_caps(lab)):
+            yield Line("budget", "warning", "Nothing caps spending. Set `budgets.money_usd`.")
+
+
+def _exploratory_units(experiment: Experiment) -> int:
+    return 1 if experiment.units else 1 + PILOT_UNITS
+
+
+def _trials(experiment: Experiment, units: int) -> int:
+    return len(experiment.arms) * (_exploratory_units(experiment) + len(STAGES) * units)
+
+
+def _span(least: object, most: object) -> str:
+    return str(most) if least == most else f"{least} to {most}"

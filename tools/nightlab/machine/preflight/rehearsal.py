@@ -1,0 +1,68 @@
+"""The project as the night will find it, in a transaction that never reaches the disk."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from nightlab.contract import layout
+from nightlab.contract.errors import LabError
+from nightlab.experiments.registry import spec_for
+from nightlab.machine import current, project
+from nightlab.machine.lab import Lab
+from nightlab.protocol.plan import compile_plan
+from nightlab.protocol.schema import Experiment
+from nightlab.record import code
+from nightlab.record.store import Record
+
+
+@dataclass(frozen=True)
+class Line:
+    """One thing that the check found."""
+
+    topic: str
+    status: Literal["ok", "warning", "failed"]
+    text: str
+    stops_loop: bool = False
+    """Set for a failure that neither time nor a session could mend."""
+
+
+def fatal(topic: str, text: object) -> Line:
+    return Line(topic, "failed", str(text), stops_loop=True)
+
+
+@contextmanager
+def as_if_started(lab: Lab) -> Iterator[None]:
+    with lab.record.rehearsal() as tx:
+        if not lab.record.started:
+            protocol = project.read_protocol(lab.root)
+            front, frozen = protocol.front, layout.revision(protocol.front.revision)
+            tx.write_verbatim(frozen, protocol.text, layout.PROTOCOL)
+            data = {"project": front.id, "kind": front.kind, "revision": front.revision}
+            tx.emit("project.created", front.title, {**data, "file": frozen})
+        yield
+
+
+def experiments(lab: Lab) -> list[Experiment]:
+    """The plan's. Before there is one, those that the protocol spells out in full."""
+    if current.plan_event(lab.record):
+        return list(current.plan(lab.record).experiments)
+    protocol, whole = current.protocol(lab.record), list[Experiment]()
+    for name, entry in protocol.spelled.items():
+        tested = {k: v for k, v in protocol.hypotheses.items() if k == entry.get("hypothesis")}
+        with suppress(LabError):  # the init session completes it
+            alone = replace(protocol, spelled={name: entry}, hypotheses=tested)
+            whole += compile_plan(alone, None, spec_for).experiments
+    return whole
+
+
+def tree(record: Record) -> str:
+    """The tree that trials would run, were the lab to commit the code now."""
+    git = record.git
+    fit, _ = code.uncommitted(record, current.code_paths(record))
+    with tempfile.TemporaryDirectory() as scratch:
+        index = {"GIT_INDEX_FILE": f"{scratch}/index"}
+        git.run("read-tree", git.head() or "--empty", env=index)
+        git.run("update-index", "--add", "--remove", "--replace", "--", *fit, env=index)
+        return code.tree(record, git.run("write-tree", env=index).decode().strip())

@@ -1,0 +1,136 @@
+"""Each arm, run once in the real sandbox: off the record, and on open rows."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+from random import Random
+
+from nightlab.agents import shell
+from nightlab.contract import layout
+from nightlab.contract.clock import duration
+from nightlab.experiments import registry
+from nightlab.machine import current, gates, rows, seal
+from nightlab.machine.lab import Lab
+from nightlab.machine.preflight import rehearsal, remedies
+from nightlab.machine.preflight.rehearsal import Line
+from nightlab.protocol.schema import Experiment
+from nightlab.record import code, files, strict_json
+from nightlab.record.dotenv import read_dotenv
+from nightlab.record.store import private_folder
+from nightlab.trials.attempt import Attempt
+from nightlab.trials.spec import TrialResult, TrialSpec
+from nightlab.trials.workspace import Workspace
+
+LONGEST_SECONDS = 120
+_LINES_READ = 200
+
+
+class Smoker:
+    def __init__(self, lab: Lab) -> None:
+        self._lab, self._front = lab, current.protocol(lab.record).front
+        self._tree = rehearsal.tree(lab.record)
+        self._rows = rows.current_rows(lab)
+        self._memory = private_folder(lab.record.git) / "smoked"
+        self._a_model_builds = lab.host.conf.agent_for("build") != "builtin"
+        self.results: dict[tuple[str, str], TrialResult] = {}
+        """Of the arms that gave their metric, by experiment and arm."""
+
+    def lines(self, experiments: list[Experiment]) -> Iterator[Line]:
+        with seal.workspace(self._lab, self._tree) as workspace:
+            for experiment in experiments:
+                for arm in experiment.arms:
+                    if not self._lab.host.aborting.is_set():
+                        yield from self._arm(workspace, experiment, arm)
+
+    def _arm(self, workspace: Workspace, experiment: Experiment, arm: str) -> Iterator[Line]:
+        topic, command = f"{experiment.id} {arm}", experiment.arms[arm]
+        if unwritten := self._unwritten(command):
+            if self._a_model_builds:
+                yield Line(topic, "ok", f"not run: the build phase has yet to write {unwritten}")
+            else:
+                yield Line(topic, "failed", f"{unwritten} is missing, and no model will write it.")
+            return
+        yield self._try(workspace, topic, self._spec(experiment, arm))
+        if place := remedies.fixed_seed(command, self._sources(command)):
+            advice = "so every unit would be a copy. Take it from $LAB_SEED."
+            yield Line(topic, "warning", f"{place} sets a fixed seed, {advice}")
+
+    def _unwritten(self, command: str) -> str | None:
+        words = (os.path.normpath(w) for each in shell.commands(command) for w in each.words)
+        named = (self._lab.root / w for w in words if layout.within(w, self._front.edit))
+        missing = (path for path in named if not (path.exists() and path.stat().st_size))
+        return next((os.path.relpath(path, self._lab.root) for path in missing), None)
+
+    def _sources(self, command: str) -> dict[str, str]:
+        root = self._lab.root
+        return {
+            os.path.relpath(path, root): path.read_text("utf-8", errors="replace")
+            for path in shell.named_paths(command, root)
+            if path.is_relative_to(root) and path.stat().st_size <= code.MAX_FILE_BYTES
+        }
+
+    def _spec(self, experiment: Experiment, arm: str) -> TrialSpec:
+        kind = registry.named(experiment.type)
+        unit = kind.draw(experiment, "smoke", 1, Random(0))[0]
+        limits = (experiment.time_limit, self._front.budgets.max_wall_clock_per_trial)
+        spec = replace(
+            kind.trial(experiment, unit, arm),
+            scorer=current.scorer(self._lab.record, experiment),
+            time_limit=min(filter(None, (*limits, LONGEST_SECONDS))),
+        )
+        version = gates.digest_of(
+            self._tree, asdict(spec), self._front.trial.model_dump(),
+            self._rows and self._rows.table.sha256, self._lab.host.isolation.trials.name,
+        )  # fmt: skip
+        inputs = self._rows.exploratory(unit.seed) if self._rows else None
+        return replace(spec, version=version, inputs=inputs, kill=experiment.kill)
+
+    def _try(self, workspace: Workspace, topic: str, spec: TrialSpec) -> Line:
+        """What has passed once is not paid for again, until its code or its grants change."""
+        note, output = self._memory / spec.version, ""
+        if earlier := note.exists():
+            result = TrialResult(**strict_json.parse_object(note.read_text(), note.name))
+        else:
+            result, output = self._run(workspace, spec)
+        outlasted = spec.time_limit == LONGEST_SECONDS and result.seconds >= LONGEST_SECONDS
+        if result.status != "ok" and not outlasted:
+            return self._failure(topic, spec, result, output)
+        files.replace(note, strict_json.line(asdict(result)), durable=False)
+        if outlasted:
+            advice = "so its metric is untried. Give the experiment `smoke:` arguments."
+            return Line(topic, "warning", f"still ran after {duration(LONGEST_SECONDS)}, {advice}")
+        self.results[spec.experiment, spec.arm] = result
+        scores = ", ".join(f"{name} {value:.4g}" for name, value in result.scores.items())
+        cost = f", for ${result.cost_usd:.2f}" if result.cost_usd else ""
+        when = ", at an earlier check" if earlier else ""
+        return Line(topic, "ok", f"gave {scores} in {duration(result.seconds)}{cost}{when}")
+
+    def _run(self, workspace: Workspace, spec: TrialSpec) -> tuple[TrialResult, str]:
+        lab = self._lab
+        out = Path(tempfile.mkdtemp(dir=workspace.folder), "out", "smoke")
+        attempt = Attempt(workspace, spec, "smoke", out, lab.host.aborting.is_set)
+        result = attempt.run(lambda *_: None)
+        lines = attempt.output.log.text(lab.record.redactor).splitlines()[-_LINES_READ:]
+        # The trial's throwaway home stands for the owner's.
+        home = rf"{re.escape(str(workspace.folder))}/[^/]+/home"
+        return result, re.sub(home, lambda _: str(Path.home()), "\n".join(lines))
+
+    def _failure(self, topic: str, spec: TrialSpec, result: TrialResult, output: str) -> Line:
+        lab, grants = self._lab, self._front.trial
+        variables = {**read_dotenv(lab.root), **os.environ}
+        secrets = current.secrets(lab.record)
+        mends = remedies.for_output(output, grants, lab.root, variables, secrets)
+        last = output.strip().rpartition("\n")[2].strip()[:300]
+        text = "\n".join(filter(None, [f"{result.note}.", last and f"It said: {last}", *mends]))
+        if any("`trial:`" in mend for mend in mends):
+            return rehearsal.fatal(topic, text)
+        if self._a_model_builds and self._is_editable(spec.command):
+            return Line(topic, "warning", f"{text}\nThe build phase may mend this.")
+        return Line(topic, "failed", text)
+
+    def _is_editable(self, command: str) -> bool:
+        sources = self._sources(command)
+        return not sources or any(layout.within(path, self._front.edit) for path in sources)

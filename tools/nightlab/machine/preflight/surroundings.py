@@ -1,0 +1,109 @@
+"""What the night needs of this machine: git, a sign-in, a sandbox, room, data and variables."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import psutil
+
+from nightlab.agents import registry
+from nightlab.contract import layout
+from nightlab.contract.errors import LabError
+from nightlab.contract.phases import PHASES
+from nightlab.machine import current, formats, pacing, rows, validation
+from nightlab.machine.lab import Lab
+from nightlab.machine.preflight.rehearsal import Line, fatal
+from nightlab.notify import messages
+from nightlab.record import code
+from nightlab.sessions import session
+
+_MOST_NAMED = 5
+_GB = 2**30
+
+
+def _git(lab: Lab) -> Iterator[Line]:
+    record, git = lab.record, lab.record.git
+    if not git.exists:
+        yield Line("git", "warning", "No repository yet, so no arm is run. Run `git init`.")
+        return
+    yield Line("git", "ok", f"commits go to {git.branch().removeprefix('refs/heads/')}")
+    if lab.host.conf.push and not git.text("remote"):
+        yield Line(
+            "git", "warning", "`push=true`, with no remote. Run `git remote add origin URL`."
+        )
+    paths = current.code_paths(record)
+    for problem in code.uncommitted(record, paths)[1]:
+        yield Line("git", "failed", problem)
+    committed_by_lab = [*code.NOT_CODE, *layout.CONTROLS, *paths]
+    if left := [path for path in git.changed() if not layout.within(path, committed_by_lab)]:
+        names = ", ".join(left[:_MOST_NAMED]) + (", …" if left[_MOST_NAMED:] else "")
+        text = f"Trials see only what is committed. Commit these if they need them: {names}"
+        yield Line("git", "warning", text)
+
+
+def _settings(lab: Lab) -> Iterator[Line]:
+    protocol = current.protocol(lab.record)
+    for warning in (*protocol.warnings, *lab.host.conf.warnings, *formats.problems(lab.root)):
+        yield Line("settings", "warning", warning)
+    if services := messages.services(lab.root):
+        yield Line("settings", "ok", f"messages go to {', '.join(services)}")
+
+
+def _isolation(lab: Lab) -> Iterator[Line]:
+    isolation, front = lab.host.isolation, current.protocol(lab.record).front
+    yield Line("isolation", "ok", isolation.describe())
+    if isolation.level == "audited" and front.data and "audited" not in front.accept:
+        text = (
+            "Reserved rows can be read, so findings stay UNCERTAIN. `accept: [audited]` waives it."
+        )
+        yield Line("isolation", "warning", text)
+
+
+def _agents(lab: Lab) -> Iterator[Line]:
+    conf = lab.host.conf
+    for name, phase in {conf.agent_for(phase): phase for phase in PHASES}.items():
+        with tempfile.TemporaryDirectory() as home:
+            request = session.request(lab.root, conf, phase, Path(home), lab.host.isolation)
+            billing = registry.get(name).check(request)
+        yield Line("agent", "warning" if "Warning:" in billing else "ok", f"{name}, {billing}")
+
+
+def _room(lab: Lab) -> Iterator[Line]:
+    if shortages := list(pacing.shortages(lab)):
+        for each in shortages:
+            yield Line("room", "failed", f"{each.why}, so nothing would start. Free some.")
+        return
+    disk, memory = shutil.disk_usage(lab.root).free, psutil.virtual_memory().available
+    yield Line("room", "ok", f"{disk / _GB:.1f} GB of disk and {memory / _GB:.1f} GB of memory")
+
+
+def _data(lab: Lab) -> Iterator[Line]:
+    if lab.record.git.exists and (found := rows.current_rows(lab)):
+        reserved = sum(row.fingerprint in found.split.reserved for row in found.table.rows)
+        yield Line("data", "ok", f"{len(found.table.rows)} rows, of which {reserved} are reserved")
+
+
+def grants(lab: Lab) -> Iterator[Line]:
+    front = current.protocol(lab.record).front
+    yield from (fatal("trial.env", each) for each in validation.unexported(lab.root, front))
+    if front.trial.gpus and front.trial.parallel > 1:
+        yield Line("trial.gpus", "warning", "Parallel trials all get the same GPUs.")
+
+
+_CHECKS: dict[str, Callable[[Lab], Iterator[Line]]] = {
+    "git": _git,
+    "settings": _settings,
+    "isolation": _isolation,
+    "agent": _agents,
+    "room": _room,
+    "data": _data,
+}
+
+
+def lines(lab: Lab) -> Iterator[Line]:
+    for topic, check in _CHECKS.items():
+        try:
+            yield from check(lab)
+        except LabError as error:
+            yield fatal(topic, error)
