@@ -110,7 +110,7 @@ class Study:
         self.root = root
         if make:
             make_project(root)
-            self.conf(agent="builtin", backoff_sec=0)
+            self.conf(agent="builtin", backoff_sec=0, check_arms="false")
             self.write("PROTOCOL.md", protocol())
             self.write("code/score.sh", SCORE_SCRIPT)
 
@@ -139,7 +139,7 @@ class Study:
         self.conf(agent_command=f"sh {shlex.quote(str(program))}", **agents)
 
     def lab(self, *arguments, code=0, role="", stdin=""):
-        """Run `lab` in this process, which is quick. `code=None` accepts any exit code but a bug's."""
+        """Run `lab` in this process, which is quick. `code=None` accepts any but a bug's."""
         out, err = _Capture(), _Capture()
         with (
             contextlib.chdir(self.root),

@@ -46,7 +46,8 @@ _ACTIVITY = (
     "project.adopted", "status.set", "phase.held", "plan.set", "data.split", "code.changed",
     "code.approved", "audit.found", "job.requested", "job.done", "run.sealed", "units.drawn",
     "run.abandoned", "findings.revised", "decision.proposed", "document.written",
-    "review.done",
+    "review.done", "search.started", "search.closed", "candidate.asked", "candidate.proposed",
+    "candidate.judged", "tasks.generated", "tasks.calibrated", "canary.checked",
 )  # fmt: skip
 EVENT_TYPES = {
     **dict.fromkeys(_NEWS, "news"),
@@ -62,5 +63,6 @@ MILESTONES = frozenset({
     *_NEWS, "project.adopted", "plan.set", "data.split", "code.changed", "code.approved",
     "audit.found", "gate.overridden", "gate.resolved", "run.sealed", "units.drawn",
     "run.abandoned", "findings.revised", "decision.proposed", "document.written",
-    "review.done",
+    "review.done", "session.end", "search.closed", "tasks.generated", "tasks.calibrated",
+    "canary.checked",
 })  # fmt: skip

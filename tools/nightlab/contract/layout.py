@@ -18,6 +18,7 @@ RUNS = "runs"
 
 CONF = ".claude/loop.conf"
 SETTINGS = ".claude/settings.json"
+LAB_SETTINGS = ".claude/lab-settings.json"  # in a repository with a settings.json of its own
 REDACT = ".lab-redact"
 DOTENV = ".env"
 
@@ -28,7 +29,8 @@ OPEN_ROWS = f"{DRAFTS}/open-rows.jsonl"
 EXPLORATORY_OUTPUTS = f"{SCRATCH}/out/exploratory"
 SEALED_OUTPUTS = f"{SCRATCH}/out/sealed"
 WATCHES = f"{SCRATCH}/watch"
-WORK = f"{SCRATCH}/work"
+CANDIDATE = f"{DRAFTS}/candidate"
+CANDIDATE_NOTE = f"{DRAFTS}/candidate.json"
 
 # What the lab alone writes, at the top of the project.
 RECORD = (STATE, EVENTS, PLAN, LEDGER, REPORT, CLAIMS, MANIFEST, REVISIONS, RUNS)

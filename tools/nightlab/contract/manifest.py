@@ -59,7 +59,7 @@ def manifest() -> dict[str, Any]:
         "format": events.FORMAT,
         "generator": "nightlab",
         "generated_by": "tools/lab format sync",
-        "note": "Generated. A superset of format 1.3. Pass over keys and types that you do not know.",
+        "note": "Generated. A superset of format 1.3. Pass over unknown keys and types.",
         "bump_policy": _BUMP_POLICY,
         "files": _FILES,
         "state": {

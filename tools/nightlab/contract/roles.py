@@ -27,7 +27,7 @@ VERBS: dict[Role, frozenset[str]] = {
 
 
 def claimed(variable: str) -> Role:
-    """The role of a caller outside any session, by its LAB_ROLE. A claim can only take rights away."""
+    """The role of a caller outside any session, by its LAB_ROLE. That only takes rights away."""
     return (
         "phase"
         if variable == "phase"

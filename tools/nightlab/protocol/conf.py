@@ -36,9 +36,14 @@ class Conf:
     min_free_disk_mb: int = 500
     min_free_memory_mb: int = 200
     push: bool = False
+    check_arms: bool = True
     skeptic: str | None = None
     skeptic_url: str | None = None
+    proposer: str | None = None
+    proposer_url: str | None = None
     public_url: str | None = None
+    link_port: int | None = None
+    remind_sec: float = 14400
     supervise: str | None = None
     supervise_interval_sec: float = 1800
     wakeup_max_sec: float = 3300
@@ -76,6 +81,12 @@ def _whole(least: int) -> Callable[[str], int]:
     return read
 
 
+def _port(text: str) -> int:
+    if not re.fullmatch(r"\d{1,5}", text) or not 0 < int(text) < 2**16:
+        raise ValueError("must be a port, from 1 to 65535.")
+    return int(text)
+
+
 def _amount(text: str) -> float:
     if not re.fullmatch(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text) or math.isinf(float(text)):
         raise ValueError("must be a plain number such as 30 or 0.5, with no unit or comma.")
@@ -107,20 +118,22 @@ def _url(text: str) -> str:
 
 
 _READERS: dict[str, Callable[[str], Any]] = {
-    **dict.fromkeys((*_MODEL_KEYS, "skeptic", "supervise"), _model),
+    **dict.fromkeys((*_MODEL_KEYS, "skeptic", "proposer", "supervise"), _model),
     **dict.fromkeys(("agent", *(f"agent.{phase}" for phase in PHASES)), _choice(*AGENTS)),
     **dict.fromkeys(("max_iterations", "max_failures", "max_no_progress"), _whole(1)),
     **dict.fromkeys(("min_free_disk_mb", "min_free_memory_mb"), _whole(0)),
     **dict.fromkeys(("backoff_sec", "session_reserve_usd"), _amount),
     **dict.fromkeys(("supervise_interval_sec", "wakeup_max_sec"), _amount),
     **dict.fromkeys(("watch_poll_sec", "session_timeout_sec", "session_silence_sec"), _positive),
-    **dict.fromkeys(("skeptic_url", "public_url"), _url),
+    **dict.fromkeys(("skeptic_url", "proposer_url", "public_url"), _url),
     "agent_command": str,
     "permission_mode": _choice("dontAsk", "auto", "bypassPermissions"),
     "isolation": _choice("auto", "enforced", "audited"),
     "sandbox": _choice("auto", "process", "bubblewrap", "docker"),
     "max_turns": lambda text: _whole(0)(text) or None,
-    "push": _switch,
+    **dict.fromkeys(("push", "check_arms"), _switch),
+    "remind_sec": _positive,
+    "link_port": _port,
 }
 
 

@@ -44,7 +44,7 @@ def locate(data: Data, root: Path, environ: Mapping[str, str]) -> Path:
     """The data file. A relative path starts at the project's root."""
     written = Template(re.sub(r"^~(?=/|$)", "${HOME}", data.path))
     if unset := [name for name in written.get_identifiers() if not environ.get(name)]:
-        message = f"`data.path` uses ${unset[0]}, which is not set. Export it, or set it in .env."
+        message = f"`data.path` uses ${unset[0]}, which is not set. Export it."
         raise LabError(message, layout.PROTOCOL)
     expanded = re.sub(
         r"^~(?=/)", lambda _: environ.get("HOME", "~"), written.safe_substitute(environ)
