@@ -1,4 +1,4 @@
-"""One session of the builtin agent. It has no judgement, so whatever it cannot do goes to a gate."""
+"""One session of the builtin agent. It has no judgement, so what it cannot do goes to a gate."""
 
 import json
 import os
@@ -63,7 +63,8 @@ def main() -> None:
         happened = work(phase)
     except Refused as refusal:
         happened = f"The builtin agent cannot go on. {refusal}"
-        lab("gate", "request", "--type", "blocked", f"--question={happened}")
+        kind = "question" if phase == "init" else "blocked"
+        lab("gate", "request", "--type", kind, f"--question={happened}")
     sections = {
         "Just happened": happened,
         "State of the run": "`lab status` has it.",

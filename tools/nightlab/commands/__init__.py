@@ -1,1 +1,1 @@
-"""Parse, call, print. Each module is one group of commands, and is imported only when it is used."""
+"""Parse, call, print. Each module is one group of commands, imported only when it is used."""

@@ -2,7 +2,7 @@
 
 from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser
-from nightlab.machine import decisions
+from nightlab.machine import decisions, phases
 
 
 def _parser(parser: Parser) -> None:
@@ -19,7 +19,14 @@ def _parser(parser: Parser) -> None:
 def decide(call: Call) -> None:
     lab, kind = call.lab, call.args.verb.removeprefix("decide ")
     text, name = call.file(call.args.protocol) if kind == "revise" else ("", "")
-    proposal = decisions.propose(lab, kind, call.args.reason, text, name)
+    with lab.transaction():
+        proposal = decisions.propose(lab, kind, call.args.reason, text, name)
+        if lab.is_owner:
+            phases.move(lab, decisions.target(proposal))
+    if lab.is_owner:
+        call.report(proposal, f"Run {lab.state['run']} is now in its {lab.state['phase']} phase.")
+        call.next_step("")
+        return
     fate = (
         "A gate is open for the owner." if lab.state["awaiting"] else "The lab will carry it out."
     )

@@ -1,4 +1,4 @@
-"""The protocol and the plan that are in force, read from the record and never from a working file."""
+"""The protocol and the plan in force, read from the record and never from a working file."""
 
 import functools
 import json
@@ -42,7 +42,7 @@ def protocol(record: View) -> Protocol:
 
 
 def owners_protocol(record: View) -> Protocol:
-    """The latest revision that the owner wrote or approved. Under `auto`, a later one is an agent's."""
+    """The latest revision that the owner wrote or approved. Any later one is an agent's."""
     revisions = record.milestones(*REVISIONS)
     return protocol_of(record, [e for e in revisions if e["data"].get("vouched", True)][-1])
 

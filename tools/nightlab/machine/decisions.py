@@ -40,9 +40,10 @@ def propose(
             for copy in (path, layout.proposal(new.front.revision)):
                 tx.write_verbatim(copy, text, name)
         digest = gates.digest_of(kind, run, lab.state["revision"], text)
-        gated = ask or old.front.autonomy == "gated" or bool(reserved)
+        gated = ask or (not lab.is_owner and (old.front.autonomy == "gated" or bool(reserved)))
         gate_type, question = _GATES[kind]
         data = {"kind": kind, "reason": reason, "digest": digest, "gated": gated, "file": path}
+        data["vouched"] = gated or lab.is_owner
         proposal = tx.emit("decision.proposed", f"Proposed to {kind}: {reason}", data)
         if gated:
             warning = f" It changes {', '.join(reserved)}." if reserved else ""
@@ -90,7 +91,7 @@ def activate_proposed(lab: Lab, summary: str | None = None) -> None:
         new = document.parse(lab.record.read(proposal).decode(), spec_for, data["file"])
         if revisions.working(lab).text != new.text:
             revisions.frozen_path(lab)  # never write over the owner's own edits
-        revisions.activate(lab, new, summary or data["reason"], vouched=data["gated"])
+        revisions.activate(lab, new, summary or data["reason"], vouched=data["vouched"])
 
 
 def leave(lab: Lab, to: str) -> dict[str, object]:
@@ -99,7 +100,7 @@ def leave(lab: Lab, to: str) -> dict[str, object]:
     if proposal and target(proposal) == to:
         if proposal["data"]["kind"] == "revise":
             activate_proposed(lab)
-        return {"approval": proposal["data"]["digest"], "vouched": proposal["data"]["gated"]}
+        return {"approval": proposal["data"]["digest"], "vouched": proposal["data"]["vouched"]}
     if lab.is_owner or (
         lab.by == "phase" and current.protocol(lab.record).front.autonomy == "auto"
     ):

@@ -127,6 +127,6 @@ class Explored:
             score for score in scores if score is not None and sign * (worst - score) > 0
         ]:
             yield (
-                f"{experiment.id}: `worst` is {worst:g}, which beats the {beaten[0]:g} that a trial "
-                "scored, so a failure could help the claim. Set a worse one."
+                f"{experiment.id}: `worst` is {worst:g}, which beats the {beaten[0]:g} that a "
+                "trial scored, so a failure could help the claim. Set a worse one."
             )

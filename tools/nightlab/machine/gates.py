@@ -68,16 +68,16 @@ def resolve(
         if len(strict_json.line(note)) > MAX_TEXT_CHARS + 100:
             raise LabError(f"A note holds up to {MAX_TEXT_CHARS} bytes. Put the rest in NOTES.md.")
         decision = "approved" if approve else "rejected"
-        last_session = next(
-            (e for e in lab.record.newest_first() if e["type"] == "session.end"), None
-        )
-        return tx.emit("gate.resolved", f"{opened['gate_type']} {decision}{': ' if note else ''}{note}", {
+        ran = lab.record.this_run("session.start", "trial.launch")
+        levels = [event["data"]["isolation"] for event in ran if "isolation" in event["data"]]
+        msg = f"{opened['gate_type']} {decision}{': ' if note else ''}{note}"
+        return tx.emit("gate.resolved", msg, {
             **{key: opened.get(key) for key in ("gate_type", "question", "digest", "about")},
             "decision": decision,
             "note": note,
             "gate": opened["seq"],
             "via": "orchestrator" if lab.by == "orchestrator" else via,
-            "isolation": last_session["data"].get("isolation") if last_session else None,
+            "isolation": levels[-1] if levels else None,
         })  # fmt: skip
 
 

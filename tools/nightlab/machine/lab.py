@@ -76,26 +76,27 @@ class Lab:
         if not self.is_owner:
             raise LabError(f"Only the owner can {action}, and only while no session is running.")
 
-    def require_phase(self, action: str, *phases: str) -> None:
+    def require_phase(self, action: str, *phases: str, despite_gate: bool = False) -> None:
         """Refuse unless the project is in one of these phases, with no gate open."""
         state, session = self.state, self.host.session
         if state["status"] == "concluded":
             raise LabError(f"Cannot {action}: the project is concluded, and that is final.")
-        if state["awaiting"]:
+        if state["awaiting"] and not despite_gate:
             raise LabError(
                 f"Cannot {action} while a gate is open. The owner answers it with "
                 "`lab gate resolve --approve` or `--reject`."
             )
-        if (
-            self.by == "phase"
-            and session
-            and (session.phase, session.run) != (state["phase"], state["run"])
-        ):
+        now = state["phase"], state["run"]
+        if self.by == "phase" and session and (session.phase, session.run) != now:
             raise LabError(
                 f"The {session.phase} phase is over. Write HANDOFF.md, and end the session."
             )
         if phases and state["phase"] not in phases:
             where = " or ".join(phases)
-            raise LabError(
-                f"Cannot {action} in the {state['phase']} phase: that belongs in {where}."
-            )
+            raise LabError(f"Cannot {action} in the {now[0]} phase: that belongs in {where}.")
+
+    def require_no_job_in_hand(self, action: str) -> None:
+        """A loop with no session alive is running whatever job is waiting."""
+        in_hand = self.host.sockets and not self.host.session and not self.state["awaiting"]
+        if self.memory["jobs"] and in_hand:
+            raise LabError(f"Cannot {action} while the lab runs trials. Run `lab stop` first.")

@@ -138,7 +138,8 @@ def abandon(lab: Lab, reason: str) -> None:
         lab.require_phase("abandon the run", *PHASES[: PHASES.index("decide")])
         if not reason.strip():
             raise LabError("Abandoning a run needs a reason, which goes into the report.")
-        for job in lab.memory["jobs"] if not lab.memory["running"] else ():
+        lab.require_no_job_in_hand("abandon the run")
+        for job in lab.memory["jobs"]:
             jobs.finish(lab, job, "The run was abandoned.")
         _require_nothing_open(lab)
         if lab.state["phase"] != "analyze":

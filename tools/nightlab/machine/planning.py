@@ -116,7 +116,8 @@ def set_plan(
     """Returns the plan, or None if `ask` has put it to the owner at a gate."""
     record = lab.record
     with lab.transaction() as tx:
-        lab.require_phase("set the plan", *UNSEALED_PHASES)
+        lab.require_phase("set the plan", *UNSEALED_PHASES, despite_gate=lab.is_owner)
+        lab.require_no_job_in_hand("set the plan")
         run, revision = lab.state["run"], lab.state["revision"]
         protocol = _still_open(current.protocol(record), current.settled(record), draft)
         plan = compile_plan(protocol, draft, spec_for, name)

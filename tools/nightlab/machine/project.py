@@ -76,6 +76,7 @@ def _check_restart(lab: Lab, *, force: bool) -> None:
             "`lab init --force` starts it again from PROTOCOL.md as that now reads."
         )
     lab.require_owner("start a project again")
+    lab.require_no_job_in_hand("start again")
     if (
         lab.record.milestones("run.sealed", "run.done", "project.adopted")
         or lab.state["active_trials"]

@@ -41,7 +41,10 @@ def frozen_path(lab: Lab) -> str:
 def activate(lab: Lab, new: Protocol, summary: str, *, vouched: bool) -> None:
     """`vouched` is whether the owner wrote or approved this text."""
     with lab.transaction() as tx:
-        lab.require_phase("revise the protocol", *UNSEALED_PHASES, "decide")
+        # What a gate asks for is often a change to the protocol, which must precede the answer.
+        action = "revise the protocol"
+        lab.require_phase(action, *UNSEALED_PHASES, "decide", despite_gate=lab.is_owner)
+        lab.require_no_job_in_hand(action)
         old = current.protocol(lab.record)
         check_successor(old, new, new.name)
         if new.front.data and new.front.data != old.front.data:
