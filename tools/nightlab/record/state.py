@@ -211,6 +211,8 @@ def _trial_done(state: State, event: Event) -> None:
     state["active_trials"].remove(data["trial"])
     memory["running"] = [trial for trial in memory["running"] if trial != data["trial"]]
     _spend(state, data)
+    if data.get("purpose") == "search":
+        return  # most candidates may fail, and that stalls nothing
     if data.get("status") == "failed":
         memory["failed_in_a_row"] += 1
     elif data.get("status") == "ok":

@@ -24,6 +24,7 @@ Listener = Callable[[Sequence[Event], Sequence[str]], None]
 """Told of events once they are on disk, and of every path that the lab has just written."""
 
 BATCH_SECONDS = 30
+_ALWAYS_COMMITTED = (layout.EVENTS, layout.STATE, layout.LEDGER)
 
 
 def private_folder(git: Git) -> Path:
@@ -197,11 +198,12 @@ class Record(View):
             return
         start = max(last.offset, self._state["lab"]["origin"])
         events = list(self.feed.events(start, self._state["offset"]))
-        mended = self._mend_files(events) | self._mend_state()
+        self._mend_files(events)
+        self._mend_state()
         rows = ledger.updated(last.ledger, events) if last.ledger else ledger.rebuilt(self)
-        mended |= self._mend_ledger(rows, events)
-        if events or self.git.promises.read() or (mended and not last.by_lab):
-            paths = [layout.EVENTS, layout.STATE, layout.LEDGER, *self._evidence(events)]
+        self._mend_ledger(rows, events)
+        if events or self.git.promises.read() or self._owner_committed_damage(last):
+            paths = [*_ALWAYS_COMMITTED, *self._evidence(events)]
             commit = self.git.commit(self._branch, paths, message)
             self._history.remember(Committed(commit, True, self._state["offset"], rows))
             self._tell([], [".git"])
@@ -215,34 +217,33 @@ class Record(View):
             del digests[layout.PROTOCOL]  # the owner has edited it since
         return list(digests)
 
-    def _mend_files(self, uncommitted: Sequence[Event]) -> bool:
-        if not self._staging.leftovers():
-            return False
-        self._tell([], self._staging.install(uncommitted))
+    def _owner_committed_damage(self, last: Committed) -> bool:
+        against_head = ("--name-only", "HEAD", "--", *_ALWAYS_COMMITTED)
+        return not last.by_lab and bool(self.git.paths("diff", *against_head))
+
+    def _mend_files(self, uncommitted: Sequence[Event]) -> None:
+        if self._staging.leftovers():
+            self._tell([], self._staging.install(uncommitted))
         for unrecorded in self._staging.leftovers():
             unrecorded.unlink()
-        return True
 
-    def _mend_state(self) -> bool:
-        if (stored := self._stored()) == self._state:
-            return False
-        if stored is None:
+    def _mend_state(self) -> None:
+        if (stored := self._stored()) is None:
             _warn(f"{layout.STATE} was missing or edited, and is rebuilt from {layout.EVENTS}.")
-        self._save_state()
-        self._tell([], [layout.STATE])
-        return True
+        if stored != self._state:
+            self._save_state()
+            self._tell([], [layout.STATE])
 
-    def _mend_ledger(self, rows: str, uncommitted: Sequence[Event]) -> bool:
+    def _mend_ledger(self, rows: str, uncommitted: Sequence[Event]) -> None:
         path = self.root / layout.LEDGER
         if (found := _text(path)) == rows:
-            return False
+            return
         if found and ledger.updated(found, uncommitted) != rows:
             kept = self.git.private / f"edited-ledger-{time.time_ns()}.md"
             files.replace(kept, path.read_bytes())
             _warn(f"{layout.LEDGER} was edited, and is rebuilt. The edited one is now {kept}.")
         files.replace(path, rows.encode(), durable=False)
         self._tell([], [layout.LEDGER])
-        return True
 
     def _tell(self, events: Sequence[Event], paths: Sequence[str]) -> None:
         for listener in self.listeners:

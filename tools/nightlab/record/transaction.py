@@ -61,11 +61,12 @@ class Transaction:
         # An event that changes the phase, run or revision already bears the new one.
         entering = event_type == "phase.enter"
         revising = event_type in ("project.created", "protocol.revised")
+        phase = "init" if event_type == "project.created" else state["phase"]
         event = Event(
             format=FORMAT,
             ts=timestamp(),
             type=event_type,
-            phase=data["to"] if entering else state["phase"],
+            phase=data["to"] if entering else phase,
             run=state["run"] + (entering and data["to"] == "init"),
             revision=data["revision"] if revising else state["revision"],
             msg=shorten(self._redactor.text(msg)),
