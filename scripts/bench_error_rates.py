@@ -23,8 +23,8 @@ from numpy.typing import NDArray
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tools"))
 
 from nightlab import stats
-from nightlab.judge import design, stage, verdicts
-from nightlab.judge.types import Assessment, Claim, Condition, Design, Observation
+from nightlab.judge import sealing, verdicts
+from nightlab.judge.types import Claim, Condition, Observation
 
 Scores = NDArray[np.float64]
 GAIN = 1.0  # in SDs of one run's noise
@@ -93,28 +93,25 @@ def observation(new: float, old: float) -> Observation:
 
 
 @cache
-def seal(world: World, slot: int) -> tuple[Design, Design]:
-    """Sized for a gain of one SD. The noise is known: these two units have just its SD."""
-    known = [observation(1, 0), observation(0, 1)]
-    sizing = design.size(
-        world.claim, known, slot=slot, claims=1, expect=GAIN, units=None, looks=world.looks
+def seal(world: World, slot: int) -> sealing.SealedClaim:
+    """Sized for a gain of one SD, with the noise of a difference known."""
+    (sealed,) = sealing.seal(
+        [world.claim], [], slot=slot, claims=1, expect=GAIN, sd=math.sqrt(2), looks=world.looks
     )
-    return design.designs(world.claim, sizing.units, slot, 1, world.looks)
-
-
-def run_stage(world: World, plan: Design, random: Generator) -> Assessment:
-    units = [observation(*row) for row in world.draw(random, plan.units).tolist()]
-    return stage.assess(world.claim, plan, units)
+    return sealed
 
 
 def confirm(world: World, slot: int, random: Generator) -> tuple[bool, bool, int]:
     """Whether the first stage gave GO, whether the finding is SUPPORTED, and the trials used."""
-    first_plan, replication_plan = seal(world, slot)
-    first = run_stage(world, first_plan, random)
-    replication = run_stage(world, replication_plan, random) if first.verdict == "GO" else None
-    finding, _ = verdicts.finding(*verdicts.published(first, replication), checks=[])
-    units = first.units + (replication.units if replication else 0)
-    return first.verdict == "GO", finding == "SUPPORTED", 2 * units
+    sealed = seal(world, slot)
+
+    def observe(_stage: sealing.Stage) -> list[Observation]:
+        return [observation(*row) for row in world.draw(random, sealed.sizing.units).tolist()]
+
+    result = sealing.judge(sealed, observe)
+    finding, _ = verdicts.finding(result.verdict, result.reason, checks=[])
+    units = sum(stage.units for stage in (result.first, result.replication) if stage)
+    return result.first.verdict == "GO", finding == "SUPPORTED", 2 * units
 
 
 def keep_if_better(world: World, random: Generator) -> tuple[bool, int]:

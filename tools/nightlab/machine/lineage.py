@@ -6,7 +6,6 @@ stay in git's private folder, and a clone makes its own from the data file.
 
 import json
 import zlib
-from dataclasses import asdict
 from pathlib import Path
 
 from nightlab.contract.errors import LabError
@@ -57,7 +56,11 @@ def keep(record: Record, split: Event, cells: Cells, before: Event | None = None
     if before and same_columns and (old := _kept(record, before)):
         places = [old.columns.index(name) for name in cells.columns]
         cells = Cells(cells.columns, {**old.keys(places), **cells.rows})
-    files.replace(_path(record, split), strict_json.line(asdict(cells)))
+    path = _path(record, split)
+    files.replace(path, strict_json.line({"columns": cells.columns, "rows": cells.rows}))
+    # The split before stays too, in case this one never reaches the record.
+    for stale in set(path.parent.iterdir()) - {path, _path(record, before or split)}:
+        stale.unlink(missing_ok=True)
 
 
 def kinship(record: Record, last: Event, cells: Cells, source: Data) -> Kinship:
