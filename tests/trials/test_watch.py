@@ -207,12 +207,14 @@ def test_a_sessions_watch_sees_what_it_sees_and_a_fresh_session_is_told(study, i
         build="""
         if [ -e drafts/fetched ]; then cat >drafts/told; exit; fi
         lab watch start --op fetch --budget-min 5 -- \\
-            sh -c 'sleep 1; echo forged >PROTOCOL.md; touch drafts/fetched; exit 4'
+            sh -c 'sleep 1; echo forged >PROTOCOL.md; cat .env >drafts/fetched; exit 4'
         """
     )
+    study.write(".env", "LAB_SKEPTIC_KEY=for-the-lab-alone\n")
     protocol = study.read("PROTOCOL.md")
     study.lab("loop", "--max-iterations", 2)
     assert study.read("PROTOCOL.md") == protocol
+    assert ("for-the-lab-alone" in study.read("drafts/fetched")) == (isolation == "audited")
     assert len(study.events("audit.found")) == (isolation == "audited")
     assert "(fetch) failed: exit code 4. Read .lab/watch/" in study.read("drafts/told")
     order = [event["type"] for event in study.events("note", "session.end", "phase.held")]
