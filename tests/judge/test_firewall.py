@@ -1,0 +1,57 @@
+import pytest
+
+from nightlab.judge import firewall, lineage
+from nightlab.judge.firewall import Exposure
+from nightlab.judge.lineage import Cells
+
+SEEN = Exposure(ids={"old"}, contents={"seen"})
+FRESH = {"id": "a", "content": "1", "role": "confirmation", "exposed": False}
+
+
+def test_fresh_units_are_admitted():
+    assert firewall.breaches([FRESH, {**FRESH, "id": "b", "content": "2"}], SEEN) == {}
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"id": "old"}, "already exposed"),
+        ({"content": "seen"}, "the same in content"),
+        ({"exposed": True}, "already exposed"),
+        ({"role": "exploration"}, "not kept for confirmation"),
+        *(({"exposed": flag}, "true or false") for flag in ("false", "", 0, None)),
+    ],
+)
+def test_one_bad_unit_is_named(change, reason):
+    found = firewall.breaches([{**FRESH, "id": "b", "content": "2"}, FRESH | change], SEEN)
+    assert firewall.words("task", found).startswith("1 task ")
+    assert reason in firewall.words("task", found)
+
+
+@pytest.mark.parametrize("key", FRESH)
+def test_a_missing_field_is_a_refusal(key):
+    assert firewall.breaches([{k: v for k, v in FRESH.items() if k != key}], SEEN)
+
+
+def test_copies_and_an_empty_list_are_refused():
+    copies = [FRESH, {**FRESH, "id": "b"}]
+    assert firewall.breaches(copies, SEEN) == {"drawn more than once": ["a", "b"]}
+    assert firewall.breaches([], SEEN)
+
+
+def table(columns, rows, prefix):
+    return Cells(list(columns), {f"{prefix}{n}": row for n, row in enumerate(rows)})
+
+
+def test_rows_that_lost_what_set_them_apart_are_all_kin():
+    old = table("ab", [(n, n % 2) for n in range(20)], "old")
+    kin = lineage.trace(old, table("b", [(0,), (1,)], "new"))
+    assert kin.heirs(frozenset({"old4"})) == {"new0"}
+
+
+def test_an_unrelated_table_is_new_and_a_scrambled_one_cannot_be_followed():
+    old = table("ab", [(n, n + 100) for n in range(20)], "old")
+    unrelated = table("cd", [(n + 500, n + 900) for n in range(20)], "new")
+    assert not lineage.trace(old, unrelated).heirs(frozenset(old.rows))
+    scrambled = table("cd", [(n, 119 - n) for n in range(20)], "new")
+    assert lineage.trace(old, scrambled) is None
