@@ -102,6 +102,23 @@ def test_a_kill_before_the_first_commit_still_gives_a_whole_clone(study):
     assert_sound(study)
 
 
+def test_events_whose_files_never_reached_git_are_refused_with_both_remedies(started):
+    with killed_at(Git, "commit"):
+        started.lab("plan", "set")
+    started.git("commit", "--quiet", "--all", "--message", "Mine")
+    patient, hasty = started.clone("patient"), started.clone("hasty")
+    assert "then pull" in patient.refused(*LOG)
+    started.lab("status")
+    patient.git("pull", "--quiet", "--ff-only")
+    [remedy] = re.findall("`git (restore .*)`", hasty.refused(*LOG))
+    hasty.git(*remedy.split())
+    hasty.git("commit", "--quiet", "--all", "--message", "Give them up")
+    for clone, plans in ((patient, 1), (hasty, 0)):
+        note(clone)
+        assert len(clone.events("plan.set")) == plans
+    assert_sound(patient)
+
+
 def test_autocrlf_converts_nothing(started):
     started.git("config", "--global", "core.autocrlf", "true")
     clone = started.clone()

@@ -1,10 +1,13 @@
 """Closing what a killed driver left open, so that the next one can carry on."""
 
 from nightlab.contract import layout
+from nightlab.contract.clock import epoch
 from nightlab.contract.phases import EDITING_PHASES
 from nightlab.machine import current
 from nightlab.machine.lab import Lab
 from nightlab.record import code
+from nightlab.record.store import Record
+from nightlab.record.strict_json import Json
 from nightlab.sessions import aftermath
 from nightlab.sessions.access import Access
 from nightlab.sessions.provenance import agent_record
@@ -13,17 +16,20 @@ from nightlab.trials import runner
 
 def recover(lab: Lab) -> None:
     record = lab.record
+    if opened := lab.memory["session"]:
+        _close_session(record, opened)
     runner.close_interrupted(record)
-    if (opened := lab.memory["session"]) is None:
-        record.commit("Close the trials that were interrupted")
-        return
+    record.commit("Close the trials that were interrupted")
+
+
+def _close_session(record: Record, opened: Json) -> None:
     edit = current.protocol(record).front.edit if opened["phase"] in EDITING_PHASES else ()
     allowed = Access(opened["run"], edit, reads=(), secrets=())
+    # The time up to its last sign of life was spent, and budgets must count it.
+    seconds = max(0.0, epoch(record.state["updated_at"]) - opened["at"])
     with record.transaction() as tx:
         if opened["isolation"] == "audited":
-            # Its audit never ran, and nothing now tells its changes from the owner's.
-            changed = code.differing(record, opened["commit"], current.code_paths(record))
-            beyond = [path for path in changed if not layout.within(path, allowed.writable)]
+            beyond = _unaudited(record, opened["commit"], allowed)
             aftermath.record_code(tx, beyond, opened["session"], outside=True)
         aftermath.keep_work(record, tx, allowed)
         tx.emit("session.end", f"{opened['phase']}: interrupted", {
@@ -32,4 +38,13 @@ def recover(lab: Lab) -> None:
             "phase_ran": opened["phase"],
             "run_ran": opened["run"],
             "status": "interrupted",
+            "seconds": round(seconds, 3),
         })  # fmt: skip
+
+
+def _unaudited(record: Record, start: str, allowed: Access) -> list[str]:
+    """Changes beyond its paths that trials would run. Nothing now tells them from the owner's."""
+    committed = record.git.paths("diff", "--name-only", "--no-renames", start, "HEAD", "--")
+    changed = {*committed, *code.differing(record, start, current.code_paths(record))}
+    beyond = (path for path in changed if not layout.within(path, allowed.writable))
+    return sorted(filter(code.reaches_trials, beyond))

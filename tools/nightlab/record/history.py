@@ -12,12 +12,12 @@ from nightlab.record.git import Git, RecordError
 
 @dataclass(frozen=True)
 class Committed:
-    """The lab's own last commit. A later one of the owner's may hold events without their files."""
+    """What the lab has committed. The owner's commits may hold events without their files."""
 
     at: str | None
     """The commit that HEAD named when this was worked out."""
-    by_lab: bool
-    """Whether that is the lab's own."""
+    own: str | None
+    """The lab's own, if the feed continues it."""
     offset: int
     ledger: str
 
@@ -66,6 +66,6 @@ class History:
         if required and not self._reaches(required, end):
             raise RecordError(self._feed.why_not_held(), layout.EVENTS)
         if not (own and own_end and self._reaches(own_end, end)):
-            return Committed(head, False, 0, "")
+            return Committed(head, None, 0, "")
         ledger = (self._git.read(own, layout.LEDGER) or b"").decode(errors="replace")
-        return Committed(head, own == head, own_end.offset, ledger)
+        return Committed(head, own, own_end.offset, ledger)

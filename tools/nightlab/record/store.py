@@ -203,23 +203,30 @@ class Record(View):
         rows = ledger.updated(last.ledger, events) if last.ledger else ledger.rebuilt(self)
         self._mend_ledger(rows, events)
         if events or self.git.promises.read() or self._owner_committed_damage(last):
-            paths = [*_ALWAYS_COMMITTED, *self._evidence(events)]
+            paths = [*_ALWAYS_COMMITTED, *self._evidence(events, last)]
             commit = self.git.commit(self._branch, paths, message)
-            self._history.remember(Committed(commit, True, self._state["offset"], rows))
+            self._history.remember(Committed(commit, commit, self._state["offset"], rows))
             self._tell([], [".git"])
         self._history.mark(self._branch, self._end)
         files.replace(self._receipt, self._receipt_text().encode(), durable=False)
 
-    def _evidence(self, events: Sequence[Event]) -> list[str]:
+    def _evidence(self, events: Sequence[Event], last: Committed) -> list[str]:
         digests = {path: sha for event in events for path, sha in event.get("files", {}).items()}
         protocol = self.root / layout.PROTOCOL
         if layout.PROTOCOL in digests and files.sha256_of(protocol) != digests[layout.PROTOCOL]:
             del digests[layout.PROTOCOL]  # the owner has edited it since
+        if lost := next((path for path in digests if not (self.root / path).exists()), None):
+            back = f"git restore --source={last.own or 'HEAD'} {layout.EVENTS} {layout.STATE}"
+            raise RecordError(
+                "is missing, and git never had it. In a clone, run `lab status` where it was "
+                f"recorded, then pull. If it is gone, give its events up: `{back}`, and commit.",
+                lost,
+            )
         return list(digests)
 
     def _owner_committed_damage(self, last: Committed) -> bool:
         against_head = ("--name-only", "HEAD", "--", *_ALWAYS_COMMITTED)
-        return not last.by_lab and bool(self.git.paths("diff", *against_head))
+        return last.own != last.at and bool(self.git.paths("diff", *against_head))
 
     def _mend_files(self, uncommitted: Sequence[Event]) -> None:
         if self._staging.leftovers():

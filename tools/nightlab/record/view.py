@@ -15,8 +15,6 @@ from nightlab.record import state as states
 from nightlab.record.git import RecordError
 from nightlab.record.transaction import Transaction
 
-DIVERGED = "was rolled back or replaced while it was being read."
-
 
 class _PerThread(threading.local):
     """Other threads must not see events that may yet be taken back."""
@@ -54,7 +52,8 @@ class View:
     def _caught_up(self) -> states.State:
         state = self._stored()
         if state and not self.feed.holds(*states.end(state)):
-            raise RecordError(self.feed.why_not_held(), layout.EVENTS)
+            remedy = f"To give those events up instead, delete {layout.STATE}."
+            raise RecordError(f"{self.feed.why_not_held()} {remedy}", layout.EVENTS)
         state = state or states.blank(self.feed.origin())
         for command in self.feed.commands(*states.end(state)):
             for event, line in command:
