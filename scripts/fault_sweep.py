@@ -220,7 +220,8 @@ def main() -> int:
             project.endure(args.kills, args.writers)
             project.check()
             print(f"{counts['driver kills']} of {args.kills} kills", file=sys.stderr)
-    rows = (f"| {name} | {counts[name]} |" for name in dict.fromkeys([*counts, *FAULTS]))
+    done = [name for name in counts if name not in FAULTS]
+    rows = (f"| {name} | {counts[name]} |" for name in (*done, *FAULTS))
     print("| What | Count |", "|---|---|", *rows, sep="\n")
     return int(any(counts[name] for name in FAULTS))
 
