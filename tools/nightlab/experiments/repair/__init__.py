@@ -1,0 +1,1 @@
+"""Randomised trials of agent loops on fresh bugs."""

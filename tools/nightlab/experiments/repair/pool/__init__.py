@@ -1,0 +1,1 @@
+"""Bugs planted in real repositories: making them, admitting them and testing repairs."""

@@ -1,0 +1,53 @@
+"""What an agent did to its workspace, less whatever could sway the tests but the source."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from nightlab.contract.errors import LabError
+from nightlab.experiments.repair.pool import trees
+from nightlab.experiments.repair.pool.repository import Repository
+from nightlab.experiments.repair.pool.trees import Tree
+from nightlab.record import files
+
+
+class Changes(dict[str, str | None]):
+    """By path, the new text of each source file, or None for one that was deleted."""
+
+    def __init__(self, kept: Mapping[str, str | None], dropped: Iterable[str] = ()) -> None:
+        super().__init__(kept)
+        self.dropped = tuple(sorted(dropped))
+        """The other paths that were changed: tests, configuration, links and the like."""
+
+
+def read(repository: Repository, given: Tree, folder: Path) -> Changes:
+    kept: dict[str, str | None] = {}
+    dropped = []
+    for path in sorted({*given, *trees.walk(folder)}):
+        limit = max(files.MAX_TEXT_BYTES, len(given.get(path, b"")))
+        try:
+            found = _content(folder, path, limit)
+        except (LabError, OSError):
+            dropped.append(path)
+            continue
+        if found == given.get(path):
+            continue
+        if repository.may_change(path) and len(found or b"") <= limit:
+            kept[path] = None if found is None else trees.text(found)
+        else:
+            dropped.append(path)
+    return Changes(kept, dropped)
+
+
+def _content(folder: Path, path: str, limit: int) -> bytes | None:
+    try:
+        with files.open_untrusted(folder, path) as file:
+            return file.read(limit + 1)
+    except FileNotFoundError:
+        return None
+
+
+def apply(repository: Repository, tree: Tree, changes: Mapping[str, str | None]) -> Tree:
+    """Changes may come straight from a model, so they are filtered here too."""
+    allowed = {path: text for path, text in changes.items() if repository.may_change(path)}
+    kept = {path: content for path, content in tree.items() if path not in allowed}
+    return kept | {path: trees.content(text) for path, text in allowed.items() if text is not None}

@@ -1,0 +1,113 @@
+"""Where things lie in a pool's folder, and how they are written and read."""
+
+import json
+import shutil
+from dataclasses import asdict, dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic import TypeAdapter
+
+from nightlab.contract.errors import LabError
+from nightlab.experiments.repair.pool import trees
+from nightlab.experiments.repair.pool.repository import Baseline, Repository
+from nightlab.record import files
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Shape = TypeVar("Shape")
+
+MANIFEST = "manifest.json"
+SETTINGS = "settings.json"
+JOURNAL = "journal"
+BASELINES = "baselines"
+REPOSITORIES = "repositories"
+REMAKE = "Make the pool again in an empty folder, with the same sources, seed and count."
+
+
+@dataclass(frozen=True)
+class Origin:
+    name: str
+    commit: str
+    digest: str
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides which tasks a pool gets."""
+
+    generator_version: str
+    seed: int
+    count: int
+    compound: float
+    deselect: tuple[str, ...]
+    repositories: tuple[Origin, ...]
+
+    @property
+    def digest(self) -> str:
+        return files.sha256(encode(self))
+
+
+@dataclass(frozen=True)
+class Settings:
+    recipe: Recipe
+    python: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    recipe: Recipe
+    tasks: dict[str, str]
+    """By id, in the order of admission, the SHA-256 of each task's file."""
+    rejections: dict[str, int]
+
+
+def task_file(pool: Path, task_id: str) -> Path:
+    return pool / "tasks" / f"{task_id}.json"
+
+
+def failure_file(pool: Path, task_id: str) -> Path:
+    return pool / "failures" / f"{task_id}.txt"
+
+
+def baseline_file(pool: Path, name: str) -> Path:
+    return pool / BASELINES / f"{name}.json"
+
+
+def encode(document: "DataclassInstance") -> bytes:
+    return json.dumps(asdict(document), indent=1).encode() + b"\n"
+
+
+def save(path: Path, document: "DataclassInstance") -> None:
+    files.replace(path, encode(document))
+
+
+def load(path: Path, shape: type[Shape]) -> Shape:
+    try:
+        document: Shape = _adapter(shape).validate_python(json.loads(path.read_bytes()))
+    except (FileNotFoundError, ValueError):
+        raise LabError(f"is missing or damaged. {REMAKE}", path) from None
+    return document
+
+
+@cache
+def _adapter(shape: type) -> TypeAdapter[Any]:
+    return TypeAdapter(shape)
+
+
+def save_repository(pool: Path, repository: Repository) -> None:
+    copy = pool / REPOSITORIES / repository.name
+    shutil.rmtree(copy, ignore_errors=True)
+    trees.write(repository.tree, copy)
+    save(baseline_file(pool, repository.name), repository.baseline)
+
+
+def load_repository(pool: Path, origin: Origin) -> Repository:
+    baseline = load(baseline_file(pool, origin.name), Baseline)
+    copy = pool / REPOSITORIES / origin.name
+    repository = Repository(origin.name, origin.commit, trees.read(copy), baseline)
+    if repository.digest != origin.digest:
+        raise LabError(f"has changed since the pool was made. {REMAKE}", copy)
+    return repository

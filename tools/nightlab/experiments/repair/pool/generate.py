@@ -1,0 +1,148 @@
+"""Making a pool, or carrying on with one that was cut short."""
+
+import os
+import secrets
+import subprocess
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from nightlab.contract.errors import LabError
+from nightlab.experiments.repair.pool import folder, repository, suite, trees
+from nightlab.experiments.repair.pool.admission import Admission
+from nightlab.experiments.repair.pool.folder import Recipe, Settings
+from nightlab.experiments.repair.pool.repository import Repository
+from nightlab.experiments.repair.pool.sources import Source
+from nightlab.experiments.repair.pool.store import Pool
+from nightlab.judge.firewall import Exposure
+from nightlab.record.lock import Lock
+from nightlab.sandbox.base import Mount, Sandbox, ShouldStop
+
+# Raise it whenever the same seed would give other tasks.
+GENERATOR_VERSION = "1"
+
+
+@dataclass(frozen=True)
+class Request:
+    sources: Sequence[Source]
+    pool: Path
+    count: int
+    python: str
+    seed: int | None = None
+    """By default the pool's own, or else one from the operating system."""
+    compound: float = 0.25
+    deselect: Sequence[str] = ()
+    jobs: int = 1
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    sandbox: Sandbox
+    exposure: Callable[[Recipe], Exposure] = lambda recipe: Exposure()
+    say: Callable[[str], None] = lambda text: None
+    on_verdict: Callable[[int, int], None] = lambda admitted, tried: None
+    stopping: threading.Event = field(default_factory=threading.Event)
+
+
+def interpreter(python: str) -> str:
+    """The program behind a name or a version manager's shim, which a sandbox can run."""
+    ask = [python, "-I", "-c", "import sys, pytest; print(sys.executable)"]
+    try:
+        return subprocess.run(ask, capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        raise LabError(
+            f"`{python}` is not a Python that has pytest. Make a virtualenv with pytest and the "
+            "repositories' dependencies, and name its interpreter with `--python`."
+        ) from None
+
+
+def generate(request: Request, surroundings: Surroundings) -> Pool:
+    pool, ending = request.pool, threading.Event()
+
+    def should_stop(_: object) -> str | None:
+        return "The lab was told to." if ending.is_set() or surroundings.stopping.is_set() else None
+
+    with _holding(pool):
+        recipe = _recipe(request)
+        if (pool / folder.MANIFEST).exists():
+            folder.save(pool / folder.SETTINGS, Settings(recipe, request.python))
+            return Pool.open(pool)
+        prepared = [_prepare(s, request, surroundings, should_stop) for s in request.sources]
+        folder.save(pool / folder.SETTINGS, Settings(recipe, request.python))
+        repositories = sorted((each for each, _ in prepared), key=lambda each: each.name)
+        suites = {each.name: tests for each, tests in prepared}
+        exposure, told = surroundings.exposure(recipe), surroundings.on_verdict
+        admission = Admission(
+            pool, recipe, repositories, suites, exposure, request.jobs, ending, told
+        )
+        manifest = admission.run()
+        if not manifest.tasks:
+            raise LabError(
+                f"No mutation was admitted; {pool / folder.JOURNAL} says why. "
+                "Name a repository whose tests cover more of its functions."
+            )
+        folder.save(pool / folder.MANIFEST, manifest)
+    return Pool.open(pool)
+
+
+@contextmanager
+def _holding(pool: Path) -> Iterator[None]:
+    pool.mkdir(mode=0o700, parents=True, exist_ok=True)
+    ours = {folder.SETTINGS, folder.BASELINES, folder.REPOSITORIES}
+    held = {name for name in os.listdir(pool) if not name.startswith(".")}
+    if folder.SETTINGS not in held and held - ours:
+        raise LabError("holds other files. Name a new or an empty folder with `--pool`.", pool)
+    lock = Lock(pool)
+    if not lock.try_acquire():
+        raise LabError("is being made by another `lab`. Wait for it, or end it.", pool)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _recipe(request: Request) -> Recipe:
+    origins = sorted((source.origin for source in request.sources), key=lambda each: each.name)
+    for key in ("name", "digest"):
+        [(value, count)] = Counter(getattr(origin, key) for origin in origins).most_common(1)
+        if count > 1:
+            raise LabError(f"Two sources have the {key} {value}. Leave one out.")
+    path = request.pool / folder.SETTINGS
+    begun = folder.load(path, Settings).recipe if path.exists() else None
+    unsaid = begun.seed if begun else secrets.randbits(63)
+    seed, deselect = unsaid if request.seed is None else request.seed, sorted(request.deselect)
+    recipe = Recipe(
+        GENERATOR_VERSION, seed, request.count, request.compound, tuple(deselect), tuple(origins)
+    )
+    if begun and recipe != begun:
+        differing = [key for key, value in asdict(recipe).items() if asdict(begun)[key] != value]
+        raise LabError(
+            f"is a pool that differs in its {' and '.join(differing)}, and a pool never changes. "
+            "Repeat the command that began it, or name a new folder with `--pool`.",
+            request.pool,
+        )
+    return recipe
+
+
+def _prepare(
+    source: Source, request: Request, surroundings: Surroundings, should_stop: ShouldStop
+) -> tuple[Repository, suite.Suite]:
+    origin, pool, sandbox = source.origin, request.pool, surroundings.sandbox
+    packages = trees.packages(source.tree)
+    hidden = [Mount.hide(pool), *suite.installed_copies(request.python, sandbox, packages)]
+    tests = suite.Suite(request.python, sandbox, packages, hidden=hidden, should_stop=should_stop)
+    if not (pool / folder.SETTINGS).exists():
+        surroundings.say(f"{origin.name}: running its tests as they are.")
+        baseline = repository.measure(source.tree, tests, request.deselect)
+        if baseline.fault:
+            raise LabError(
+                f"The tests of {origin.name} must pass before a bug is planted.\n\n"
+                f"{baseline.fault}\n\nInstall what they need for {request.python}, or leave "
+                "tests out with `--deselect PREFIX`."
+            )
+        folder.save_repository(pool, Repository(origin.name, origin.commit, source.tree, baseline))
+    kept = folder.load_repository(pool, origin)
+    return kept, replace(tests, patience=kept.baseline.patience)
