@@ -65,7 +65,7 @@ def findings(call: Call) -> None:
     record = call.lab.record
     runs = {run.number: run for run in Run.all(record)}
     entries = [(entry, runs[entry.edition.results.run]) for entry in history.entries(record)]
-    made = [p for run in runs.values() for p in predictions.of_run(run.events, run.results)]
+    made = predictions.of_runs(runs.values())
     scores = predictions.scores(made)
     document = {
         "findings": [_document(*each) for each in entries],

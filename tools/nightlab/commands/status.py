@@ -50,6 +50,8 @@ def gate_lines(lab: Lab) -> list[str]:
 
 def _loop_runs(lab: Lab) -> bool:
     """Whether a driver answers. A killed one leaves its address behind."""
+    if not lab.record.git.exists:
+        return False
     try:
         client.connect(address_file(lab.record.git).read_text()).close()
     except OSError:

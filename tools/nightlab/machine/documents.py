@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from nightlab.contract import layout
 from nightlab.machine.lab import Lab
+from nightlab.record import files
 from nightlab.record.transaction import shorten
 from nightlab.report import history, markdown, plot, prose
 from nightlab.report.prose import Prose
@@ -46,6 +47,10 @@ def _write(
     with lab.transaction() as tx:
         written, last = _prose(lab, path, given), prose.last_written(record, path)
         texts = {source: written.text, path: render(written)}
+        if last is None and (lab.root / path).is_file():  # it is somebody's own, so it is kept
+            texts[f"{source.removesuffix('.md')}-before.md"] = files.read_text(
+                lab.root / path, path
+            )
         texts |= {name: svg for name, svg in plots.items() if svg}
         contents = {name: record.redactor.text(text) for name, text in texts.items()}
         # Leaving the conclude phase needs a report from that phase, even if it is the same.

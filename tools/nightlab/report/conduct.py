@@ -1,18 +1,19 @@
 """How one run went: every attempt and deviation, and who took part."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import get_args
 
 from nightlab.contract.events import Event
 from nightlab.judge.results import HypothesisResult, Results
-from nightlab.judge.types import Status
+from nightlab.judge.types import Claim, Status
 from nightlab.record.strict_json import Json
 from nightlab.record.view import View
 from nightlab.report import figures, history
 
+_FAULTS = {"failed": "The check `{}` failed: {}.", "unchecked": "`{}` is unchecked: {}."}
 _UNUSUAL = {
     "audit.found": "Audit finding. {msg}",
     "code.approved": "{msg}",
@@ -65,7 +66,8 @@ class Run:
     @classmethod
     def all(cls, record: View) -> list["Run"]:
         results = {each.run: each for each in history.all_results(record)}
-        return [cls(record, run, results.get(run)) for run in range(1, record.state["run"] + 1)]
+        first, last = history.revisions(record)[0]["run"], record.state["run"]
+        return [cls(record, run, results.get(run)) for run in range(first, last + 1)]
 
     def _data(self, event_type: str) -> list[Json]:
         return [event["data"] for event in self.events if event["type"] == event_type]
@@ -85,10 +87,21 @@ class Run:
             for key, seen in sorted(counts.items(), key=lambda item: item[0][0])
         ]
 
+    @cached_property
+    def _plans(self) -> list[Json]:
+        return [self._record.read_json(e) for e in self.events if e["type"] == "plan.set"]
+
+    def commands(self, claim: Claim) -> dict[str, str]:
+        """What a claim's arms ran, by the plan that was sealed."""
+        planned = (
+            each for each in self._plans[-1]["experiments"] if each["id"] == claim.experiment
+        )
+        arms = next(planned).get("arms", {})
+        return {arm: str(arms[arm]) for arm in (claim.arm, claim.control) if arm and arm in arms}
+
     def tallies_for(self, hypothesis: HypothesisResult) -> list[Tally]:
         """Of every experiment that some plan of this run gave it, whether sealed or dropped."""
-        plans = (self._record.read_json(e) for e in self.events if e["type"] == "plan.set")
-        planned = (each for plan in plans for each in plan["experiments"])
+        planned = (each for plan in self._plans for each in plan["experiments"])
         own = {each["id"] for each in planned if each["hypothesis"] == hypothesis.id}
         return [tally for tally in self.tallies if tally.experiment in own]
 
@@ -111,10 +124,13 @@ class Run:
         ]
 
     @property
+    def unpriced_sessions(self) -> int:
+        return sum(each.get("cost_usd") is None for each in self._data("session.end"))
+
+    @property
     def reviews(self) -> list[Review]:
-        events = self._record.milestones("review.done")
-        mine = (e for e in events if e["data"].get("for_run", e["run"]) == self.number)
-        found = map(self._record.read_json, mine)
+        events = self._record.milestones("review.done", run=self.number)
+        found = map(self._record.read_json, events)
         return [Review(each["model"], each["objections"], each.get("refused")) for each in found]
 
 
@@ -139,7 +155,8 @@ def deviation(event: Event) -> str | None:
         return "The run went back from pilot to build."
     if kind == "job.done" and not data["ok"]:
         return f"The {data['kind']} trials stopped: {data['detail']}"
-    if kind not in _UNUSUAL:
+    # The driver's error only names the log of a session whose end is told above.
+    if kind not in _UNUSUAL or (event["by"] == "lab" and "log" in data):
         return None
     by = "an agent" if event["by"] == "phase" else f"the {event['by']}"
     return _UNUSUAL[kind].format(msg=msg, by=by, reason=data.get("reason"))
@@ -154,11 +171,20 @@ def check_counts(hypothesis: HypothesisResult) -> str:
 
 def unexplained(hypothesis: HypothesisResult) -> list[str]:
     """What a finding leaves open."""
-    checks = [each for each in hypothesis.checks if each.status in ("failed", "unchecked")]
-    lines = [f"{each.name} ({each.status}): {each.detail}" for each in checks]
+    checks = [each for each in hypothesis.checks if each.status in _FAULTS]
+    lines = [_FAULTS[each.status].format(each.name, each.detail.rstrip(".")) for each in checks]
     if not hypothesis.claims:
         return [hypothesis.reason, *lines]
     return [*lines, *_open_claims(hypothesis)]
+
+
+def left_open(hypotheses: Iterable[HypothesisResult]) -> dict[str, list[str]]:
+    """Each open point once, with the hypotheses that it touches."""
+    points: dict[str, list[str]] = {}
+    for each in hypotheses:
+        for line in dict.fromkeys(unexplained(each)):
+            points.setdefault(line, []).append(each.id)
+    return points
 
 
 def _open_claims(hypothesis: HypothesisResult) -> Iterator[str]:

@@ -66,8 +66,8 @@ def standing(record: View) -> list[HypothesisResult]:
 def events_of(record: View, run: int) -> list[Event]:
     """One run's events. What an adopted project had logged before is left out."""
     earlier = record.latest("run.done", run=run - 1)
-    chained = (e for e in record.events(record.offset_of(earlier) if earlier else 0) if "seq" in e)
-    return [e for e in takewhile(lambda event: event["run"] <= run, chained) if e["run"] == run]
+    onward = record.events(record.offset_of(earlier) if earlier else record.state["lab"]["origin"])
+    return [e for e in takewhile(lambda event: event["run"] <= run, onward) if e["run"] == run]
 
 
 def revisions(record: View) -> list[Event]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from html import escape
 from importlib.resources import files
-from itertools import pairwise, zip_longest
+from itertools import zip_longest
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -13,8 +13,8 @@ from nightlab.contract import layout
 from nightlab.record.view import View
 from nightlab.report import history, markdown, plot, prose
 
-_SHORT = re.compile(r"[-+\d][-+\d.,exvs \[\]]{,40}|not applicable")
-"""Cells that read badly when they wrap."""
+_FIGURE = re.compile(r"\S+ \[[-+\d.e]+, [-+\d.e]+\]|[≥≤] \S+|\d\S* vs \S*\d|not applicable")
+"""What reads badly when it wraps."""
 _BADGES = {
     **dict.fromkeys(("GO", "SUPPORTED"), "go"),
     **dict.fromkeys(("NO-GO", "REFUTED", "failed"), "no-go"),
@@ -32,13 +32,11 @@ def body(record: View) -> str:
     tokens = parser.parse(markdown.report(record, prose.stored(record, layout.REPORT)))
     drawn = plot.intervals(history.standing(record))
     quoted = False
-    for token, following in pairwise(tokens):
+    for token in tokens:
         if token.tag == "blockquote" and token.level == 0:
             quoted = token.nesting == 1
         elif token.attrs.pop("style", None):  # a policy on content may forbid style attributes
             token.attrSet("class", "number")
-        elif token.type == "td_open" and _SHORT.fullmatch(following.content):
-            token.attrSet("class", "figure")
         elif token.children and not quoted:
             _decorate(token.children, drawn)
     fragment: str = parser.renderer.render(tokens, parser.options, {})
@@ -51,6 +49,9 @@ def _decorate(spans: Sequence[Token], drawn: str) -> None:
     for span, following in zip_longest(spans, spans[1:]):
         if span.type == "image":
             span.type, span.content = "html_inline", f'<span class="plot">{drawn}</span>'
+        elif span.type == "text":
+            unbroken = _FIGURE.sub(r'<span class="figure">\g<0></span>', escape(span.content))
+            span.type, span.content = "html_inline", unbroken
         elif span.type == "link_open":
             span.attrs.clear()  # the file does not travel with the page
         elif span.type == "strong_open" and following and following.content in _BADGES:

@@ -25,6 +25,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.globals |= {
     "budget": budget,
+    "code": markup.code,
     "conduct": conduct,
     "duration": duration,
     "evidence": terminal.evidence,
@@ -61,7 +62,7 @@ def summary(record: View, run: int, written: Prose) -> str:
         results=results,
         plotted=bool(plot.intervals(results.hypotheses)),
         reading=_reading(record, written),
-        predictions=predictions.of_run(went.events, results),
+        predictions=predictions.of_runs([went]),
     )
 
 
@@ -89,7 +90,7 @@ def report(record: View, written: Prose) -> str:
         seals=len(record.milestones("run.sealed")),
         last=record.latest("project.created", "project.adopted", "run.done", "findings.revised"),
         plotted=bool(plot.intervals(history.standing(record))),
-        predictions=[each for run in runs for each in predictions.of_run(run.events, run.results)],
+        predictions=predictions.of_runs(runs),
     )
 
 

@@ -15,10 +15,12 @@ _ACTIVE = re.compile(
       [\\`*|~$] | &(?=\#?\w+;) | (?<![^\W_])_ | _(?![^\W_])
     | \[(?![-+\d.e]+,\ [-+\d.e]+\](?![(\[:]))   # an interval keeps its bracket
     | :(?=//) | (?<=www)\.                      # GitHub's autolinks would swallow an escape
-    | ^[#>=(] | ^[-+](?![\d.]) | [!#]$          # these would join up with what stands beside them
+    | [!#]$                                     # these would join up with what follows
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+_OPENER = re.compile(r"^( ?(?:\d+(?=[.)](?: |$)))?)((?<=\d)[.)]|[#>=(]|[-+](?![\d.]))")
+"""What would begin a block, or complete a link, at the start of a piece of text."""
 _MARKS = {"em": "*", "strong": "**"}
 
 
@@ -32,7 +34,7 @@ def visible(words: str) -> str:
 
 def _escape(words: str) -> str:
     escaped = _ACTIVE.sub(r"\\\g<0>", re.sub(r"\s+", " ", words)).replace("<", "&lt;")
-    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", escaped)
+    return _OPENER.sub(r"\1\\\2", escaped)
 
 
 def text(value: object) -> Markdown:
@@ -99,13 +101,20 @@ def _columns(rows: Sequence[SyntaxTreeNode]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)) for row in cells)
 
 
-def _ticks(code: str, fewest: int) -> str:
-    return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", code))])
+def _ticks(content: str, fewest: int) -> str:
+    return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", content))])
 
 
-def _fenced(code: str) -> str:
-    fence = _ticks(code, 3)
-    return f"{fence}\n{visible(code).rstrip()}\n{fence}"
+def _fenced(content: str) -> str:
+    fence = _ticks(content, 3)
+    return f"{fence}\n{visible(content).rstrip()}\n{fence}"
+
+
+def code(content: str) -> Markdown:
+    """A code span, for anywhere but a table."""
+    ticks = _ticks(content, 1)
+    space = " " if len(ticks) > 1 else ""
+    return Markdown(f"{ticks}{space}{visible(' '.join(content.split())) or ' '}{space}{ticks}")
 
 
 def _inline(nodes: Iterable[SyntaxTreeNode]) -> str:
@@ -115,9 +124,7 @@ def _inline(nodes: Iterable[SyntaxTreeNode]) -> str:
 def _span(node: SyntaxTreeNode) -> str:
     match node.type:
         case "code_inline":
-            ticks = _ticks(node.content, 1)
-            space = " " if len(ticks) > 1 else ""
-            return f"{ticks}{space}{node.content}{space}{ticks}"
+            return code(node.content)
         case "link":
             label = _escape(_plain(node.to_tokens())).replace("]", r"\]")
             address = str(node.attrs["href"])

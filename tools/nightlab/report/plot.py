@@ -9,7 +9,7 @@ from nightlab.record.transaction import shorten
 from nightlab.report import figures
 from nightlab.report.markup import visible
 
-_WIDTH, _LEFT, _RIGHT, _ROW = 720, 96, 500, 26
+_WIDTH, _LEFT, _RIGHT, _ROW = 720, 96, 530, 26
 _COLOURS = {"GO": "#1f9d55", "NO-GO": "#e0524d", "INCONCLUSIVE": "#b8860b"}
 _NO_EFFECT = {"difference": 0.0, "ratio": 1.0}
 
@@ -17,9 +17,9 @@ _NO_EFFECT = {"difference": 0.0, "ratio": 1.0}
 def intervals(hypotheses: Iterable[HypothesisResult]) -> str:
     """One panel a claim, each on its own axis. Empty if nothing was measured."""
     panels, top = [], 0
-    for judged in (each for hypothesis in hypotheses for each in hypothesis.claims):
-        if judged.first.gate.estimate:
-            panel = _Panel(judged)
+    for hypothesis in hypotheses:
+        for judged in (each for each in hypothesis.claims if each.first.gate.estimate):
+            panel = _Panel(judged, doubted=hypothesis.finding == "UNCERTAIN")
             panels.append(f'<g transform="translate(0 {top})">\n{"".join(panel.parts())}</g>\n')
             top += panel.height
     if not panels:
@@ -45,7 +45,8 @@ def _ends(seen: Estimate) -> list[float]:
 
 
 class _Panel:
-    def __init__(self, judged: ClaimResult) -> None:
+    def __init__(self, judged: ClaimResult, *, doubted: bool) -> None:
+        self.doubted = doubted and judged.verdict != "INCONCLUSIVE"
         self.judged, self.claim, self.stages = judged, judged.claim, figures.stages(judged)
         self.no_effect = _NO_EFFECT.get(figures.scale(self.claim, self.claim.gate))
         seen = (stage.gate.estimate for stage in self.stages.values())
@@ -62,9 +63,10 @@ class _Panel:
     def parts(self) -> Iterator[str]:
         claim, verdict = self.claim, self.judged.verdict
         title = f"{claim.hypothesis} · {figures.arms(claim)} · {figures.gate(claim, claim.gate)}"
-        yield _text(0, 17, shorten(title, 80), 'font-weight="600"')
-        bold = f'font-weight="700" text-anchor="end" fill="{_COLOURS[verdict]}"'
-        yield _text(_WIDTH, 17, verdict, bold)
+        yield _text(0, 17, shorten(title, 70), 'font-weight="600"')
+        label = f"{verdict}, uncertain" if self.doubted else verdict
+        colour = _COLOURS["INCONCLUSIVE" if self.doubted else verdict]
+        yield _text(_WIDTH, 17, label, f'font-weight="700" text-anchor="end" fill="{colour}"')
         yield from self._axis()
         for row, (name, stage) in enumerate(self.stages.items()):
             y = self.top + 4 + _ROW // 2 + _ROW * row

@@ -12,7 +12,7 @@ from nightlab.judge import predictions as scoring
 from nightlab.judge import verdicts
 from nightlab.judge.results import ClaimResult, Results
 from nightlab.record.view import View
-from nightlab.report import history
+from nightlab.report.conduct import Run
 
 
 class Guess(BaseModel):
@@ -51,9 +51,11 @@ class Score:
 
 
 def of_project(record: View) -> list[Prediction]:
-    results = {each.run: each for each in history.all_results(record)}
-    runs = range(1, record.state["run"] + 1)
-    return [p for run in runs for p in of_run(history.events_of(record, run), results.get(run))]
+    return of_runs(Run.all(record))
+
+
+def of_runs(runs: Iterable[Run]) -> list[Prediction]:
+    return [each for run in runs for each in of_run(run.events, run.results)]
 
 
 def of_run(events: Sequence[Event], results: Results | None) -> list[Prediction]:
@@ -64,7 +66,7 @@ def of_run(events: Sequence[Event], results: Results | None) -> list[Prediction]
         guess, fault = _read(event)
         model, judged = _model(event, events), _outcome(guess, results)
         if fault or judged is None:
-            unscored = fault or "no such result"
+            unscored = fault or "it has no outcome"
         elif sealed is not None and event["seq"] > sealed:
             unscored = "made after the seal"
         else:

@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import islice
 
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import Event
 from nightlab.judge.results import Results
 from nightlab.record.transaction import shorten
 from nightlab.record.view import View
-from nightlab.report import history, references, typed
+from nightlab.report import history, references, typed_figures, typed_verdicts
 from nightlab.report.sources import Sources
 
 MAX_CHARACTERS = 2**16
@@ -20,7 +21,10 @@ _MOST_SHOWN = 10
 _REFERENCE = re.compile(r"\{\{([^{}\n]*)\}\}")
 _STRAY = re.compile(r"\{\{[^{}\n]{0,40}|\{(?:H|exp|r)\d+\.[\w.]+\}")
 # A sentence ends at its stop, a blank line, or where a list item, a heading or a row begins.
-_SENTENCE = re.compile(r"(?s).+?(?:[.!?;](?=\s)|\n(?=[ \t]*(?:[-+#|\n]|\d+[.)]\s))|\Z)")
+# One that runs on is cut, which bounds the work on it.
+_SENTENCE = re.compile(
+    r"(?s).{1,600}?(?:[.!?;](?=\s)|\n(?=[ \t]*(?:[-+#|\n]|\d+[.)]\s))|\Z)|.{1,600}\s|.{1,600}"
+)
 _HEDGE = re.compile(
     r"\b(?:(?i:promising|seem(?:s|ed|ingly)?|appear(?:s|ed)?\s+(?:to|that)|apparently"
     r"|looks?\s+(?:like|as\s+if)|suggest(?:s|ed|ing|ive)?|hint(?:s|ed)?\s+at|trend(?:s|ed|ing)?"
@@ -70,7 +74,7 @@ def check(record: View, text: str, name: str, *, claims: bool = False) -> None:
     runs = history.all_results(record)
     found = [*_unknown(text, references.known(runs))]
     plain = _as_read(text)
-    found += _unsourced(plain, runs, Sources.of(record, runs))
+    found += islice(_unsourced(plain, runs, Sources.of(record, runs)), _MOST_SHOWN)
     if claims:
         advice = "hedges. State what was found, and give its limits as limits."
         found += ((_line(plain, m.start()), f"`{m[0]}` {advice}") for m in _HEDGE.finditer(plain))
@@ -105,9 +109,9 @@ def _as_read(text: str) -> str:
 
 
 def _unsourced(plain: str, runs: Sequence[Results], sources: Sources) -> Iterator[tuple[int, str]]:
-    unlabelled = typed.without_labels(plain)
+    unlabelled = typed_figures.without_labels(plain)
     for sentence in _SENTENCE.finditer(unlabelled):
         start, end = sentence.span()
-        stated = typed.outcomes(plain[start:end], runs)
-        for offset, message in (*typed.numbers(sentence[0], sources), *stated):
+        stated = typed_verdicts.objections(plain[start:end], runs)
+        for offset, message in (*typed_figures.objections(sentence[0], sources), *stated):
             yield _line(plain, start + offset), message

@@ -1,50 +1,37 @@
 """The numbers that the record holds, and that prose may therefore type."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from decimal import Decimal
 
 from nightlab.contract.events import Event
 from nightlab.judge import budget
-from nightlab.judge.results import HypothesisResult, Results
+from nightlab.judge.results import ClaimResult, HypothesisResult, Results
 from nightlab.record.view import View
 from nightlab.report import figures, history
 
-DIGITS = r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d{1,2}(?!\d))?"
-_SETTING = re.compile(rf"(?<![\w.])(?=[\d.]){DIGITS}")
+DIGITS = r"(?=\.?\d)(?:\d{1,3}(?:,\d{3})+(?!\d)|\d*)(?:\.\d+)?(?:[eE][-+]?\d{1,2}(?!\d))?"
+PERCENT = r"%|pp\b|pts?\b|(?:percentage\s)?points?\b|per\s?cent\b"
+
+_SETTING = re.compile(rf"(?<![\w.])({DIGITS})\s?({PERCENT})?")
 _NOT_SETTINGS = re.compile(r"\d{4}-\d\d-\d\d(?:T[\d:]+)?|https?://\S+")
-_LOOSEST_ROUNDING = 0.1
-
-
-@dataclass(frozen=True)
-class Typed:
-    """A number as prose gave it."""
-
-    size: Decimal
-    sign: int
-    """0 if none was typed."""
-    percent: bool
-
-    def is_among(self, values: Iterable[float], *, rounded: bool = True) -> bool:
-        size, step = float(self.size), 10.0 ** int(self.size.as_tuple().exponent)
-        slack = min(step / 2, size * _LOOSEST_ROUNDING) if rounded else 0
-        return any(
-            math.isclose(abs(value) * factor, size, abs_tol=slack * (1 + 1e-9))
-            for value in values
-            if value * self.sign >= 0
-            for factor in ((1, 100) if self.percent else (1,))
-        )
+_NOT_EFFECTS = ("level", "power", "units", "failed_units", "condition", "claim")
 
 
 @dataclass(frozen=True)
 class Sources:
-    by_hypothesis: dict[str, set[float]]
+    """Kept apart by kind, so that "95% accurate" cannot lean on a 95% interval."""
+
+    effects: dict[str, set[float]]
+    """By hypothesis: its estimates, intervals and means."""
+    chances: set[float]
+    """Levels, powers and the error budget."""
     counts: set[float]
-    """Of trials, rows, runs and money: what belongs to no one hypothesis."""
+    """Of units, trials and rows."""
+    spend: set[float]
     settings: set[float]
+    percent_settings: set[float]
     scores: set[float]
     """Of single trials."""
     predicted: set[float]
@@ -53,46 +40,65 @@ class Sources:
 
     @classmethod
     def of(cls, record: View, runs: Sequence[Results]) -> "Sources":
-        events = [event for event in record.events() if "seq" in event]
+        memory = record.state["lab"]
+        events = list(record.events(memory["origin"]))
         hypotheses = [each for results in runs for each in results.hypotheses]
-        by_hypothesis: dict[str, set[float]] = {}
+        claims = [judged for each in hypotheses for judged in each.claims]
+        effects: dict[str, set[float]] = {}
         for each in hypotheses:
-            by_hypothesis.setdefault(each.id, set()).update(_figures(each))
+            effects.setdefault(each.id, set()).update(_effects(each))
         trials = [event["data"] for event in events if event["type"] == "trial.done"]
         names = (name for each in trials for name in (each.get("arm", ""), *each.get("scores", ())))
+        settings = list(_settings(record))
+        seconds = memory["spend"]["seconds"]
         return cls(
-            by_hypothesis,
-            counts={*_counts(events, runs), *record.state["lab"]["spend"].values()},
-            settings=_settings(record),
+            effects,
+            chances=set(_chances(runs, claims)),
+            counts={*_trials_and_rows(events), *_units(claims)},
+            spend={*memory["spend"].values(), seconds / 60, seconds / 3600},
+            settings={value for value, _ in settings} | {v / 100 for v, share in settings if share},
+            percent_settings={v if share else 100 * v for v, share in settings if share or v < 1},
             scores=set(_numbers([each.get("scores") for each in trials])),
             predicted=set(_numbers([e["data"] for e in events if e["type"] == "prediction"])),
             measured={name.lower() for name in names},
         )
 
 
-def _numbers(document: object) -> Iterator[float]:
+def _numbers(document: object, skip: Sequence[str] = ()) -> Iterator[float]:
     if isinstance(document, dict):
-        yield from _numbers(list(document.values()))
+        yield from _numbers([value for key, value in document.items() if key not in skip], skip)
     elif isinstance(document, list | tuple):
-        yield from (number for each in document for number in _numbers(each))
-    elif isinstance(document, int | float) and abs(document) < 1e300:
-        yield document
+        yield from (number for each in document for number in _numbers(each, skip))
+    elif isinstance(document, int | float) and not isinstance(document, bool):
+        yield from [document] if abs(document) < 1e300 else []
 
 
-def _figures(hypothesis: HypothesisResult) -> Iterator[float]:
-    yield from _numbers(asdict(hypothesis))
-    for judged in hypothesis.claims:
+def _effects(hypothesis: HypothesisResult) -> Iterator[float]:
+    yield from _numbers(asdict(hypothesis), _NOT_EFFECTS)
+    stages = (stage for judged in hypothesis.claims for stage in figures.stages(judged).values())
+    for ruling in (each for stage in stages for each in (stage.gate, *stage.guards)):
+        if (seen := ruling.estimate) and ruling.condition.of == "ratio":  # 1.31x is "31% more"
+            yield from (each - 1 for each in _numbers([seen.value, seen.low, seen.high]))
+
+
+def _chances(runs: Sequence[Results], claims: Iterable[ClaimResult]) -> Iterator[float]:
+    yield from (budget.PROJECT_BUDGET, budget.REPLICATION_LEVEL)
+    for results in runs:
+        yield from _numbers([results.level, budget.spent(results.slot or 0)])
+    for judged in claims:
+        yield from _numbers(judged.sizing.power)
+        for stage in figures.stages(judged).values():
+            yield from (stage.level, 1 - 2 * stage.level)
+
+
+def _units(claims: Iterable[ClaimResult]) -> Iterator[float]:
+    for judged in claims:
         stages = figures.stages(judged).values()
-        yield sum(stage.units for stage in stages)
-        for stage in stages:
-            yield 1 - 2 * stage.level
-            for ruling in (stage.gate, *stage.guards):
-                if (seen := ruling.estimate) and ruling.condition.of == "ratio":
-                    # 1.31x is also "31% more".
-                    yield from (each - 1 for each in _numbers([seen.value, seen.low, seen.high]))
+        yield from (judged.sizing.units, sum(stage.units for stage in stages))
+        yield from (count for stage in stages for count in (stage.units, stage.failed_units))
 
 
-def _counts(events: Sequence[Event], runs: Sequence[Results]) -> Iterator[float]:
+def _trials_and_rows(events: Sequence[Event]) -> Iterator[float]:
     tally: Counter[object] = Counter()
     for event in events:
         data = event["data"]
@@ -103,16 +109,12 @@ def _counts(events: Sequence[Event], runs: Sequence[Results]) -> Iterator[float]
         elif event["type"] == "data.split":
             yield from (data["open"], data["reserved"], data["open"] + data["reserved"])
     yield from tally.values()
-    yield from (budget.PROJECT_BUDGET, budget.REPLICATION_LEVEL)
-    for results in runs:
-        yield from _numbers([results.level, budget.spent(results.slot or 0)])
 
 
-def _settings(record: View) -> set[float]:
-    """Every number in a protocol or a plan, and so in every command."""
-    events = [*history.revisions(record), *record.milestones("plan.set")]
-    texts = (_NOT_SETTINGS.sub(" ", record.read(event).decode()) for event in events)
-    typed = (each for text in texts for each in _SETTING.findall(text))
-    return {
-        float(part) for each in typed if each for part in (each.replace(",", ""), *each.split(","))
-    }
+def _settings(record: View) -> Iterator[tuple[float, bool]]:
+    """Every number in a protocol or a plan, and so in a command, and whether it is a percentage."""
+    for event in (*history.revisions(record), *record.milestones("plan.set")):
+        text = _NOT_SETTINGS.sub(" ", record.read(event).decode())
+        for digits, percent in _SETTING.findall(text):
+            readings = (digits.replace(",", ""), *digits.split(","))  # 128,256 may be a list
+            yield from ((float(each), bool(percent)) for each in readings)
