@@ -55,3 +55,9 @@ def test_an_unrelated_table_is_new_and_a_scrambled_one_cannot_be_followed():
     assert not lineage.trace(old, unrelated).heirs(frozenset(old.rows))
     scrambled = table("cd", [(n, 119 - n) for n in range(20)], "new")
     assert lineage.trace(old, scrambled) is None
+
+
+def test_a_guess_that_finds_only_most_rows_is_refused():
+    rows = [(n, int(n < 3), int(3 <= n < 6)) for n in range(20)]
+    swapped = [(n, c, b) for n, b, c in [*rows, (20, 0, 0)]]
+    assert lineage.trace(table("abc", rows, "old"), table("xyz", swapped, "new")) is None

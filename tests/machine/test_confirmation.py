@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from nightlab.contract.events import EVENT_MAX_BYTES
-from nightlab.experiments import compare
+from nightlab.experiments import base
 from support.sealing import checks, failed, fix_the_draw, rerun, with_data
 from support.study import experiment, protocol
 
@@ -97,7 +97,7 @@ def test_every_seal_spends_a_slot_even_if_abandoned_and_too_few_units_are_refuse
 
 
 def test_a_seed_that_any_trial_has_had_is_drawn_again(study, monkeypatch):
-    monkeypatch.setattr(compare, "SEEDS", range(19))
+    monkeypatch.setattr(base, "SEEDS", range(19))
     study.walk_to("pilot").lab("run", "pilot", "--units", 1)
     study.lab("trial", "new", "exp01", "--seed", 7)
     study.lab("trial", "done", study.state["active_trials"][0], "--summary", "By hand.")

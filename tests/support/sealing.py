@@ -62,6 +62,4 @@ def rerun(study):
     """From decide, or before it, to the next run's init."""
     study.walk_to("decide")
     study.lab("decide", "rerun", "--reason", "Once more.")
-    if study.state["awaiting"]:
-        study.lab("gate", "resolve", "--approve")
-    study.lab("state", "set", "phase=init")
+    assert study.state["phase"] == "init"

@@ -195,7 +195,8 @@ def _drift(run: Conduct) -> Outcome:
         return "unchecked", "the environment was not read both before and after the trials"
     if _listed(run.trials, "models") and not _listed(run.trials, "fingerprints"):
         return "unchecked", "the environment held, but no trial reported a `system_fingerprint`"
-    return "passed", "the environment was the same before and after the trials"
+    which = "the sealed one" if seen == {run.environment} else "one that the owner accepted"
+    return "passed", f"the environment was {which}, both before and after the trials"
 
 
 def _human_touch(run: Conduct) -> Outcome:

@@ -40,6 +40,11 @@ class Kinship:
         shared = set(self.old.values()) & set(self.new.values())
         return 2 * len(shared) >= min(len(self.old), len(self.new))
 
+    def is_complete(self) -> bool:
+        """Whether rows were only added, or only removed, with none unaccounted for."""
+        old, new = set(self.old.values()), set(self.new.values())
+        return self.is_convincing() and (old <= new or new <= old)
+
 
 def trace(old: Cells, new: Cells) -> Kinship | None:
     """None if the tables look related, and yet the rows cannot be followed."""
@@ -48,9 +53,12 @@ def trace(old: Cells, new: Cells) -> Kinship | None:
     gone = [i for i in range(len(old.columns)) if i not in dict(steady)]
     came = [j for j in range(len(new.columns)) if j not in dict(steady).values()]
     alike = [*steady, *_alike(old, new, gone, came)]
-    # From the most columns to the fewest: with fewer, more rows pass for ones already seen.
-    for pairs in (named if len(named) >= len(alike) else (), alike, _by_place(old, new), steady):
-        if pairs and (kinship := _kinship(old, new, pairs)).is_convincing():
+    # A pairing that is nearly right finds most rows, so a guess must find them all.
+    for pairs in filter(None, (named, alike, _by_place(old, new), steady)):
+        if (kinship := _kinship(old, new, pairs)).is_complete():
+            return kinship
+    for pairs in filter(None, (steady, named)):
+        if (kinship := _kinship(old, new, pairs)).is_convincing():
             return kinship
     if len(named) >= len(alike) and named:
         return _kinship(old, new, named)  # mostly new rows, or columns too few to tell them apart

@@ -18,13 +18,8 @@ from nightlab.record import files, strict_json
 from nightlab.record.store import Record, private_folder
 
 
-def _row_cells(values: strict_json.Json, target: str) -> dict[str, object]:
-    kept = data._without(values, target).items()
-    return {k.casefold(): data._canonical(v) for k, v in kept if v not in (None, "")}
-
-
 def cells_of(table: Table, source: Data) -> Cells:
-    rows = {row.fingerprint: _row_cells(row.values, source.target) for row in table.rows}
+    rows = {row.fingerprint: data.cells(row.values, source.target) for row in table.rows}
     columns = list(dict.fromkeys(name for cells in rows.values() for name in cells))
     return Cells(columns, {
         row: [zlib.crc32(ascii(cells.get(name)).encode()) for name in columns]
