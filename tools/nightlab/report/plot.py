@@ -74,7 +74,7 @@ class _Panel:
             yield _text(_WIDTH, y + 4, figures.result(claim, stage.gate), 'text-anchor="end"')
             if seen := stage.gate.estimate:
                 colour, (low, *_, high) = _COLOURS[stage.verdict], sorted(_ends(seen) * 2)
-                stroke = f'stroke="{colour}" stroke-width="3" stroke-linecap="round"'
+                stroke = f'stroke="{colour}" stroke-width="3"'
                 yield _line(self.x(low), y, self.x(high), y, stroke)
                 yield f'<circle cx="{self.x(seen.value):.1f}" cy="{y}" r="5" fill="{colour}"/>\n'
 

@@ -11,7 +11,6 @@ from nightlab.contract.phases import Verdict
 from nightlab.judge import predictions as scoring
 from nightlab.judge import verdicts
 from nightlab.judge.results import ClaimResult, Results
-from nightlab.record.view import View
 from nightlab.report.conduct import Run
 
 
@@ -50,15 +49,11 @@ class Score:
     coverage: float | None
 
 
-def of_project(record: View) -> list[Prediction]:
-    return of_runs(Run.all(record))
-
-
 def of_runs(runs: Iterable[Run]) -> list[Prediction]:
-    return [each for run in runs for each in of_run(run.events, run.results)]
+    return [each for run in runs for each in _of_run(run.events, run.results)]
 
 
-def of_run(events: Sequence[Event], results: Results | None) -> list[Prediction]:
+def _of_run(events: Sequence[Event], results: Results | None) -> list[Prediction]:
     """Only a model's first word on a claim counts, and only before the seal."""
     sealed = next((event["seq"] for event in events if event["type"] == "run.sealed"), None)
     made, seen = [], set()
