@@ -16,7 +16,7 @@ from nightlab.machine.lab import Lab
 from nightlab.protocol import conf, document
 from nightlab.protocol.plan import plan_schema
 from nightlab.protocol.schema import Frontmatter
-from nightlab.record import code, files, integrity, strict_json
+from nightlab.record import code, files, inheritance, integrity, strict_json
 from nightlab.record.dotenv import read_dotenv
 from nightlab.record.git import GitError
 from nightlab.record.store import Record
@@ -49,7 +49,7 @@ def validate(lab: Lab) -> tuple[list[str], list[str]]:
         checks += [
             lambda: integrity.problems(lab.record),
             lambda: _trials(lab),
-            lambda: _plan(root),
+            lambda: _plan(lab),
         ]
     return [problem for check in checks for problem in _caught(check)], warnings
 
@@ -64,15 +64,18 @@ def unexported(root: Path, front: Frontmatter) -> Iterator[str]:
 
 
 def _trials(lab: Lab) -> Iterator[str]:
-    for folder in sorted(lab.root.glob(f"{layout.RUNS}/r[0-9]*/trials/*/")):
+    inherited = {(lab.root / path).parent for path in inheritance.paths(lab.record)}
+    for folder in sorted({*lab.root.glob(f"{layout.RUNS}/r[0-9]*/trials/*/")} - inherited):
         needed = TRIAL_FILES[:1] if folder.name in lab.state["active_trials"] else TRIAL_FILES
         for name in needed:
             if not (folder / name).is_file():
                 yield f"{(folder / name).relative_to(lab.root)}: is missing."
 
 
-def _plan(root: Path) -> Iterator[str]:
-    if not (root / layout.PLAN).exists():
+def _plan(lab: Lab) -> Iterator[str]:
+    root, record = lab.root, lab.record
+    inherited = record.milestones("project.adopted") and not record.milestones("plan.set")
+    if inherited or not (root / layout.PLAN).exists():
         return
     plan = strict_json.parse(files.read_text(root / layout.PLAN, layout.PLAN), layout.PLAN)
     errors = list(Draft202012Validator(plan_schema()).iter_errors(plan))

@@ -78,8 +78,7 @@ def commit(record: Record, within: Sequence[str], message: str) -> list[str]:
     """Commit the changes under these paths. Returns why any were left out."""
     with record.mutex:
         fit, problems = uncommitted(record, within)
-        if not record.commit(message, fit):
-            problems.append("git refused a commit. If no git is running, delete .git/index.lock.")
+        record.require_committed(message, fit)
     return problems
 
 

@@ -10,10 +10,13 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import EVENT_MAX_BYTES, Event
 from nightlab.contract.schemas import SCHEMAS
-from nightlab.record import feed, files, ledger, strict_json
+from nightlab.record import feed, files, inheritance, ledger, strict_json
 from nightlab.record import state as states
 from nightlab.record.git import Git
 from nightlab.record.view import View
+
+Digests = dict[str, tuple[str, int]]
+"""By path, a file's SHA-256 and the event that last wrote it."""
 
 _EVIDENCE = ("runs/r[0-9]*/trials/**/*", "runs/r[0-9]*/*.json", "protocol/rev*.md")
 
@@ -38,37 +41,51 @@ def _broken_link(event: Event | None, state: states.State, source: feed.Feed) ->
     return f"event {expected} was removed."
 
 
-def check_feed(root: Path) -> dict[str, tuple[str, int]]:
-    """Walk the chain, and raise at its first break. Returns each file's digest and its event."""
-    source = feed.Feed(root / layout.EVENTS)
-    stored = (
-        states.decode((root / layout.STATE).read_bytes())
-        if (root / layout.STATE).exists()
-        else None
-    )
-    git = Git(root)
-    committed = states.decode(git.read("HEAD", layout.STATE) or b"") if git.exists else None
-    ends = {end["seq"]: end["head"] for end in (stored, committed) if end}
-    digests: dict[str, tuple[str, int]] = {}
-    state, number = states.blank(), 0
-    for number, line in enumerate(source.lines(), 1):
-        event = feed.parse(line)
+def check_feed(root: Path) -> Digests:
+    """Walk the chain, and raise at its first break."""
+    source, git, path = feed.Feed(root / layout.EVENTS), Git(root), root / layout.STATE
+    stored = states.decode(path.read_bytes()) if path.exists() else None
+    committed = list(_committed_states(git)) if git.exists and git.head() else []
+    digests = _walk(source, stored, committed[0][1] if committed else None)
+    for commit, state in committed:
+        if not source.holds(state["offset"], state["head"]):
+            _name_the_rewrite(git, commit, source)
+    if stored is None:
+        raise LabError("is missing or was edited. `lab status` rebuilds it.", layout.STATE)
+    return digests
+
+
+def _start(source: feed.Feed, stored: states.State | None) -> states.State:
+    """The state before the chain, which in an adopted project follows the lines of format 1.3."""
+    if source.awaits_adoption:
+        message = "is of format 1.3, with no chain. `lab status` in a writable clone adopts it."
+        raise LabError(message, layout.EVENTS)
+    origin = source.origin()
+    if stored and stored["lab"]["origin"] and stored["lab"]["origin"] != origin.offset:
+        raise LabError("a line of format 1.3 was changed after its adoption.", layout.EVENTS)
+    return states.blank(origin)
+
+
+def _walk(source: feed.Feed, stored: states.State | None, head: states.State | None) -> Digests:
+    """No later line vouches for the last, so the stored and the committed state do."""
+    ends = {end["seq"]: end["head"] for end in (stored, head) if end}
+    digests: Digests = {}
+    state = _start(source, stored)
+    number = sum(1 for _ in source.lines(0, state["offset"]))
+    for line in source.lines(state["offset"]):
+        number, event = number + 1, feed.parse(line)
         if (fault := _broken_link(event, state, source)) or event is None:
             raise LabError(str(fault), layout.EVENTS, number)
         try:
             states.apply(state, event, line)
+            digests |= {path: (sha, state["seq"]) for path, sha in event.get("files", {}).items()}
         except (KeyError, TypeError, ValueError, AttributeError):
             raise LabError(f"event {event['seq']} was edited.", layout.EVENTS, number) from None
         if ends.get(state["seq"], state["head"]) != state["head"]:
             raise LabError(f"event {state['seq']} was edited.", layout.EVENTS, number)
         if stored and stored["seq"] == state["seq"] and stored != state:
             raise LabError("is not what the feed says. Delete it to have it rebuilt.", layout.STATE)
-        digests |= {path: (digest, state["seq"]) for path, digest in event.get("files", {}).items()}
     _check_end(state, max(ends, default=0), source, number)
-    if git.exists and git.head():
-        _check_history(git, source)
-    if stored is None:
-        raise LabError("is missing or was edited. `lab status` rebuilds it.", layout.STATE)
     return digests
 
 
@@ -80,7 +97,7 @@ def _check_end(state: states.State, last_known: int, source: feed.Feed, lines: i
             f"something was added after event {last_known}. "
             "If a crash left it there, `lab status` repairs that."
         )
-        raise LabError(message, layout.EVENTS, last_known + 1)
+        raise LabError(message, layout.EVENTS, lines - (state["seq"] - last_known) + 1)
 
 
 def _committed_states(git: Git) -> Iterator[tuple[str, states.State]]:
@@ -95,20 +112,17 @@ def _committed_states(git: Git) -> Iterator[tuple[str, states.State]]:
         yield commit, state
 
 
-def _check_history(git: Git, source: feed.Feed) -> None:
+def _name_the_rewrite(git: Git, commit: str, source: feed.Feed) -> None:
     """Anyone can work a chain out again, but every commit must hold the start of today's feed."""
-    for commit, state in _committed_states(git):
-        if source.holds(state["offset"], state["head"]):
-            continue
-        then = (git.read(commit, layout.EVENTS) or b"").splitlines()
-        for number, (old, new) in enumerate(zip_longest(then, source.lines()), 1):
-            if old and old != new:
-                seq = (feed.parse(old) or {"seq": number}).get("seq")
-                message = f"event {seq} was {'edited' if new else 'removed'} after {commit[:12]}."
-                raise LabError(message, layout.EVENTS, number)
+    then = (git.read(commit, layout.EVENTS) or b"").splitlines()
+    for number, (old, new) in enumerate(zip_longest(then, source.lines()), 1):
+        if old != new and old and (event := feed.parse(old)):
+            name = f"event {event['seq']}" if "seq" in event else "a line of format 1.3"
+            fate = "edited" if new else "removed"
+            raise LabError(f"{name} was {fate} after commit {commit[:12]}.", layout.EVENTS, number)
 
 
-def file_problems(view: View, digests: dict[str, tuple[str, int]]) -> Iterator[str]:
+def file_problems(view: View, digests: Digests) -> Iterator[str]:
     """Evidence that was edited, removed or added, in the order in which it was recorded."""
     root = view.root
     for path, (digest, seq) in digests.items():
@@ -118,18 +132,16 @@ def file_problems(view: View, digests: dict[str, tuple[str, int]]) -> Iterator[s
             yield f"{path}: was removed. Event {seq} wrote it."
         elif files.sha256_of(root / path) != digest:
             yield f"{path}: was edited after event {seq} wrote it."
-    still_open = set(view.state["active_trials"])
+    yield from inheritance.problems(view, digests)
+    still_open, known = set(view.state["active_trials"]), {*digests, *inheritance.paths(view)}
     for file in sorted(file for pattern in _EVIDENCE for file in root.glob(pattern)):
         path = file.relative_to(root).as_posix()
-        if not (path in digests or file.is_dir() or still_open.intersection(file.parts)):
+        if not (path in known or file.is_dir() or still_open.intersection(file.parts)):
             yield f"{path}: was added. No event wrote it."
-    rows = (
-        (root / layout.LEDGER).read_text("utf-8", "replace")
-        if (root / layout.LEDGER).exists()
-        else ""
-    )
-    if not still_open and rows != ledger.updated(ledger.EMPTY, view.events()):
-        yield f"{layout.LEDGER}: is not what the feed says. Delete it to have it rebuilt."
+    table = root / layout.LEDGER
+    rows = table.read_text("utf-8", "replace") if table.exists() else ""
+    if not still_open and rows != ledger.rebuilt(view):
+        yield f"{layout.LEDGER}: is not what the feed says. `lab status` rebuilds it."
 
 
 def _schema_problems(name: str, document: object, place: str) -> Iterator[str]:
@@ -143,13 +155,17 @@ def _schema_problems(name: str, document: object, place: str) -> Iterator[str]:
 def problems(view: View) -> Iterator[str]:
     """Where the state, an event or a trial's config does not have the format's shape."""
     yield from _schema_problems("state", json.loads(states.encode(view.state)), layout.STATE)
-    for number, line in enumerate(view.feed.lines(0, view.state["offset"]), 1):
+    origin, inherited = view.state["lab"]["origin"], inheritance.paths(view)
+    first = sum(1 for _ in view.feed.lines(0, origin)) + 1
+    for number, line in enumerate(view.feed.lines(origin, view.state["offset"]), first):
         place = f"{layout.EVENTS}:{number}"
         if len(line) > EVENT_MAX_BYTES:
             yield f"{place}: is longer than {EVENT_MAX_BYTES} bytes."
         yield from _schema_problems("event", feed.parse(line), place)
     for config in sorted(view.root.glob("runs/r[0-9]*/trials/*/config.json")):
         place = config.relative_to(view.root).as_posix()
+        if place in inherited:
+            continue  # its digest covers it, and not this format's schema
         try:
             document = strict_json.parse(files.read_untrusted(view.root, place), place)
         except LabError as error:

@@ -86,8 +86,9 @@ class Session:
     def may_write(self, path: str) -> bool:
         state = self._record.state
         opened = [layout.trial(state["run"], trial) for trial in state["active_trials"]]
-        return layout.within(path, [*self.access.writable, *opened]) and not (
-            layout.within(path, opened) and path.endswith("/config.json")
+        in_a_trial = layout.within(path, opened) and path not in opened
+        return layout.within(path, self.access.writable) or (
+            in_a_trial and not path.endswith("/config.json")
         )
 
     def save_work(self) -> None:

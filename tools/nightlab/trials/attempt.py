@@ -115,7 +115,7 @@ class Attempt:
             return replace(result, status="infra", note=f"the sandbox failed: {ended.detail}")
         if ended.code == 0:
             return None
-        if shutil.disk_usage(self._out).free < _FULL_DISK_BYTES:
+        if self._out.exists() and shutil.disk_usage(self._out).free < _FULL_DISK_BYTES:
             return replace(result, status="infra", note="the disk is full")
         infra = ended.code == INFRA_EXIT_CODE
         return replace(

@@ -8,12 +8,15 @@ import time
 from collections import deque
 from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nightlab.contract.errors import LabError
-from nightlab.protocol.schema import KillRule
 from nightlab.record import files, strict_json
 from nightlab.record.redact import Redactor
 from nightlab.sandbox.base import Stream
+
+if TYPE_CHECKING:  # quick commands use `Log`, and must not wait for pydantic
+    from nightlab.protocol.schema import KillRule
 
 KEPT_BYTES = 128 * 1024
 """Of a log, at each end."""
@@ -90,7 +93,7 @@ def json_object(line: str) -> strict_json.Json | None:
 class Output:
     """Follows one trial's streams and its results.jsonl, and holds them against its kill rules."""
 
-    def __init__(self, out: Path, names: Collection[str], rules: Collection[KillRule]) -> None:
+    def __init__(self, out: Path, names: Collection[str], rules: Collection["KillRule"]) -> None:
         self._out, self._rules = out, rules
         self._names = {*names, *(rule.metric for rule in rules if rule.metric)}
         alternatives = "|".join(map(re.escape, self._names))
@@ -177,7 +180,7 @@ class Output:
                 seen.add(label)
 
 
-def _meets(rule: KillRule, line: str, values: dict[str, float]) -> bool:
+def _meets(rule: "KillRule", line: str, values: dict[str, float]) -> bool:
     if rule.pattern:
         return re.search(rule.pattern, line) is not None
     if rule.metric not in values or rule.value is None:
