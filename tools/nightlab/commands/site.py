@@ -16,6 +16,7 @@ from nightlab.machine import budget, current, spend
 from nightlab.machine.lab import Lab
 from nightlab.record import files, state, strict_json
 from nightlab.record.strict_json import Json
+from nightlab.report import html
 from nightlab.report.site import assets, feed, rss
 
 OVERVIEW = "overview.json"
@@ -66,36 +67,25 @@ def _overview(lab: Lab) -> Json:
             for each in protocol.hypotheses.values()
         ],
         "results": lab.record.milestones(*_RESULTS),
-        "reported": sum(map(len, lab.memory["milestones"].values())),  # when to reread the report
+        "milestones": sum(map(len, lab.memory["milestones"].values())),  # each may alter the report
         "spend": _spend(lab),
         "error_budget": {"total": PROJECT_BUDGET, "spent": spent(seals), "seals": seals},
     }
-
-
-def _report(lab: Lab) -> bytes:
-    from nightlab.report import html
-
-    return html.body(lab.record).encode()
-
-
-def _report_style() -> bytes:
-    from nightlab.report import html
-
-    return html.stylesheet().encode()
 
 
 def public_files(lab: Lab, url: str) -> dict[str, Callable[[], bytes]]:
     """All that is public beside the feed and the page. Each is made from the record on demand."""
     record = lab.record
     results = [event for event in record.milestones(*_RESULTS) if "file" in event["data"]]
-    plans = current.plans(record)[-1:]
+    plans = current.plans(record)
     return {
         **{event["data"]["file"]: partial(record.read, event) for event in results},
-        **{layout.PLAN: partial(record.read, event) for event in plans},
+        **({layout.PLAN: partial(record.read, plans[-1])} if plans else {}),
         layout.MANIFEST: lambda: strict_json.pretty(manifest()).encode(),
         OVERVIEW: lambda: strict_json.line(_overview(lab)),
-        "report.html": partial(_report, lab),
-        "css/report.css": _report_style,
+        "report.html": lambda: html.page(record).encode(),
+        "report-body.html": lambda: html.body(record).encode(),
+        "css/report.css": lambda: html.stylesheet().encode(),
         "rss.xml": lambda: rss.feed(
             current.protocol(record).front.title, url, record.milestones(*rss.NEWS)
         ),

@@ -17,13 +17,14 @@ from nightlab.driver.reach_links import Links
 from nightlab.machine import gates
 from nightlab.machine.lab import Host, Lab
 from nightlab.record.redact import MARKER
+from nightlab.report import figures
 from nightlab.report.site import assets
 
 PREFIX = "/gate/"
 MAX_FORM_BYTES = 32 * 1024
 
 _TEMPLATE = Environment(autoescape=True, undefined=StrictUndefined).from_string(
-    (files(__package__) / "web_gate.html").read_text("utf-8")
+    (files(__package__) / "web_gate.html").read_text("utf-8"), {"figures": figures}
 )
 _THEME = assets.read()["css/theme.css"].decode()
 

@@ -23,6 +23,8 @@ export class Feed {
   events = [];
   start = 0;
   end = 0;
+  /** Whether the file has stopped being the one that was read. */
+  replaced = false;
   /** The whole file, from a host that ignores Range. Published bytes never change. */
   #whole = new Uint8Array();
 
@@ -33,6 +35,8 @@ export class Feed {
     // From the last newline, since a range that starts at the file's end is an error.
     const from = Math.max(0, this.end - 1);
     const bytes = await this.#read(from, offset);
+    this.replaced = this.end > 0 && bytes[0] !== NEWLINE;
+    if (this.replaced) return;
     const whole = bytes.subarray(0, bytes.lastIndexOf(NEWLINE) + 1);
     this.events = this.events.concat(eventsIn(whole));
     this.end = Math.max(this.end, from + whole.length);

@@ -1,7 +1,7 @@
 // Estimates with their intervals, against the gate. The side that clears the gate is shaded.
 
 import { svg } from "./dom.js";
-import { exact, number, span } from "./format.js";
+import { digitsToTell, exact, number, span } from "./format.js";
 import { scale } from "./scale.js";
 
 const TOP = 22;
@@ -12,21 +12,24 @@ export const gateWords = ({ direction, value }) => `${SIGNS[direction] ?? "at"} 
 
 const anchor = (at) => (at < 22 ? "start" : at > 78 ? "end" : "middle");
 
-const words = ({ value, low, high }) =>
-  low == null && high == null ? number(value) : `${number(value)} (${span(low, high)})`;
+function words({ value, low, high }, gate) {
+  const digits = digitsToTell([value, low, high, gate.value]);
+  const interval = low == null && high == null ? "" : ` (${span(low, high, digits)})`;
+  return number(value, digits) + interval;
+}
 
-function mark({ label, verdict, estimate }, x, y) {
+function mark({ label, verdict, estimate }, gate, x, y) {
   const { value, low, high } = estimate;
   const at = x.at(value);
   const [left, right] = [low == null ? 0 : x.at(low), high == null ? 100 : x.at(high)];
   const side = at < 38 ? "start" : at > 62 ? "end" : "middle";
-  const labelAt = { start: Math.min(Math.max(left, at - 15), at), middle: at, end: Math.min(right, at + 15) };
+  const labelAt = { start: Math.max(2, at - 12), middle: at, end: Math.min(98, at + 12) };
   return svg("g", { "data-tone": verdict },
     (low != null || high != null) &&
       svg("line", { class: "interval", x1: `${left}%`, x2: `${right}%`, y1: y, y2: y }),
-    svg("circle", { cx: `${at}%`, cy: y, r: 5.5 }),
+    svg("circle", { cx: `${at}%`, cy: y, r: 4.5 }),
     svg("text", { x: `${labelAt[side]}%`, y: y - 11, "text-anchor": side },
-      label && `${label} `, svg("tspan", {}, words(estimate))));
+      label && `${label} `, svg("tspan", {}, words(estimate, gate))));
 }
 
 /** Each row has a `label`, a `verdict` and an `estimate`. */
@@ -34,11 +37,11 @@ export function intervalPlot(gate, rows) {
   const x = scale([gate.value, ...rows.flatMap(({ estimate: e }) => [e.value, e.low, e.high])], {
     margin: 0.18,
   });
-  const [at, bottom] = [x.at(gate.value), TOP + rows.length * ROW + 6];
+  const [at, bottom] = [x.at(gate.value), TOP + Math.max(rows.length, 0.5) * ROW + 6];
   const [from, to] = { ">=": [at, 100], "<=": [0, at] }[gate.direction] ?? [at, at];
   const rule = (kind, place, y1, y2) =>
     svg("line", { class: kind, x1: `${place}%`, x2: `${place}%`, y1, y2 });
-  const spoken = rows.map((row) => `${row.label} ${words(row.estimate)}`).join("; ");
+  const spoken = rows.map((row) => `${row.label} ${words(row.estimate, gate)}`).join("; ");
   return svg("svg",
     { class: "intervals", height: bottom + 22, role: "img", "aria-label": `Gate ${gateWords(gate)}. ${spoken}` },
     svg("rect", { class: "clears", x: `${from}%`, width: `${to - from}%`, y: TOP, height: bottom - TOP }),
@@ -49,5 +52,5 @@ export function intervalPlot(gate, rows) {
     ]),
     rule("gate", at, TOP - 4, bottom),
     svg("text", { x: `${at}%`, y: 12, "text-anchor": anchor(at) }, svg("tspan", {}, `gate ${gateWords(gate)}`)),
-    rows.map((row, index) => mark(row, x, TOP + (index + 1) * ROW - 10)));
+    rows.map((row, index) => mark(row, gate, x, TOP + (index + 1) * ROW - 10)));
 }

@@ -50,7 +50,7 @@ export function linePlot({ title, across, series, stages }) {
       stages?.map(([value, label], index) => [
         index > 0 && divider(`${x.at(value)}%`),
         below(value, label, x.at(value) > 85 ? "end" : "start"),
-      ]) ?? x.ticks.map((tick) => below(tick, exact(tick), "middle")),
+      ]) ?? x.ticks.filter((tick) => x.at(tick) < 97).map((tick) => below(tick, exact(tick), "middle")),
       [...series.values()].map((each, index) => curve(each, x, y, colour(index)))),
     el("p", { class: "legend quiet" }, [...series.keys()].map((name, index) =>
       el("span", { style: `--tone: var(--series-${colour(index)})` }, name))));

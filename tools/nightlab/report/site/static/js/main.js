@@ -44,11 +44,11 @@ function draw() {
 const wantsEarlier = ({ start, end }) => start > 0 && end - start < wantedBytes;
 
 async function update() {
-  const reported = study.overview?.reported;
+  const milestones = study.overview?.milestones;
   if (wantsEarlier(study.feed)) await study.feed.extendBack();
   if (!(await study.refresh())) return;
   draw();
-  if (reported !== undefined && reported !== study.overview?.reported) showReport();
+  if (milestones && milestones !== study.overview?.milestones) showReport();
 }
 
 document.addEventListener("click", ({ target }) => {

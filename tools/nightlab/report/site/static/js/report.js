@@ -8,7 +8,7 @@ const body = document.createElement("div");
 export async function showReport() {
   if (!details.open) return;
   if (!body.isConnected) shadow.append(style, body);
-  const response = await fetch("report.html", { cache: "no-store" }).catch(() => null);
+  const response = await fetch("report-body.html", { cache: "no-store" }).catch(() => null);
   // The page's one use of markup: the lab has escaped it, and the page's policy bars any script.
   if (response?.ok) body.innerHTML = await response.text();
   else body.textContent = "The report cannot be fetched.";

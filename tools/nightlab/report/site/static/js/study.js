@@ -31,6 +31,7 @@ export class Study {
     }
     const { feed } = this;
     await feed.advance(state.offset);
+    if (feed.replaced) return false;
     const version = JSON.stringify([state, feed.start, feed.end]);
     if (version === this.version) return false;
     [this.format, this.overview, this.plan] = await Promise.all([
@@ -51,7 +52,7 @@ export class Study {
   #isAnotherRecord({ project, offset, head }) {
     const seen = this.state;
     if (!seen) return false;
-    const replaced = offset === seen.offset && head !== seen.head;
+    const replaced = this.feed.replaced || (offset === seen.offset && head !== seen.head);
     return project !== seen.project || offset < seen.offset || replaced;
   }
 

@@ -10,8 +10,9 @@ const measure = ({ metric, of }, control) =>
 
 function evidence({ estimate }, stage, { arm, control }) {
   const facts = [
-    Number.isFinite(estimate?.control_mean) &&
-      `${arm} ${number(estimate.arm_mean)}, ${control} ${number(estimate.control_mean)}`,
+    Number.isFinite(estimate?.control_mean)
+      ? `${arm} ${number(estimate.arm_mean)}, ${control} ${number(estimate.control_mean)}`
+      : arm,
     stage.units != null && counted(stage.units, "unit"),
     stage.failed_units > 0 && `${stage.failed_units} failed`,
   ];
@@ -20,7 +21,7 @@ function evidence({ estimate }, stage, { arm, control }) {
 
 /** The gate, or one guard. `pick` takes its ruling from a stage. */
 function figure({ claim, first, replication }, name, pick) {
-  const stages = replication ? [["first", first], ["replication", replication]] : [["", first]];
+  const stages = replication ? [["sealed", first], ["replication", replication]] : [["", first]];
   const rows = stages.map(([label, stage]) => ({ label, ...pick(stage) })).filter((row) => row.estimate);
   const ruling = pick(first);
   return el("figure", {},
@@ -44,27 +45,31 @@ function planned({ id, gate, metric, primary_metric: prose }) {
     intervalPlot(gate, []));
 }
 
-function checks(all) {
+function checks({ checks: all = [], reason, isolation, waived = [] }) {
   const passed = all.filter(({ status }) => status === "passed");
   const open = all.filter(({ status }) => ["failed", "unchecked"].includes(status));
   return [
-    open.map(({ name, status, detail }) => quiet(badge(status), ` ${name}: ${detail}`)),
-    passed.length > 0 && quiet(`Checks passed: ${passed.map(({ name }) => name).join(", ")}.`),
+    open.map(({ name, status, detail }) =>
+      quiet(badge(status), ` ${name}`, !reason.includes(detail) && `: ${detail}`)),
+    isolation && quiet(
+      `${counted(passed.length, "check")} passed. Isolation: ${isolation}.`,
+      waived.length > 0 && ` The owner accepts: ${waived.join(", ")}.`),
   ];
 }
 
 function card({ id, statement, criterion }, study) {
-  const attempts = study.runs.flatMap(({ run, hypotheses: judged }) =>
-    judged.filter((each) => each.id === id).map((each) => ({ ...each, run })));
+  const attempts = study.runs.flatMap((results) =>
+    results.hypotheses.filter((each) => each.id === id).map((each) => ({ ...results, ...each })));
   const last = attempts.at(-1);
   return el("article", { class: "card hypothesis" },
     el("div", { class: "stack" },
       el("p", { class: "facts" },
         el("b", {}, id),
-        last ? [badge(last.verdict), last.finding && badge(last.finding)] : badge("Untested")),
+        last ? [badge(last.verdict), last.finding && badge(last.finding)] : badge("Untested"),
+        last && study.state.run > 1 && el("span", { class: "quiet" }, `in run ${last.run}`)),
       el("h3", {}, last?.statement ?? statement),
       quiet(last?.reason ?? criterion),
-      checks(list(last?.checks)),
+      last && checks(last),
       attempts.length > 1 && quiet("Every attempt: ",
         attempts.map(({ run, verdict }) => [badge(`run ${run} ${verdict}`, verdict), " "]))),
     el("div", { class: "stack" },

@@ -1,12 +1,11 @@
 // Two kinds of curve: each arm's scores in the lab's trials, and what `metric` events report.
 
 import { choice, el, quiet } from "../dom.js";
-import { text } from "../format.js";
+import { stageName, text } from "../format.js";
 import { MOST_SERIES, linePlot } from "../line-plot.js";
 
 const FIRST_PLOTS = 6;
 const CLOCKS = ["step", "epoch", "iteration", "iter"];
-const STAGES = { first: "sealed" };
 
 const numbers = (row) => Object.entries(row ?? {}).filter(([, value]) => Number.isFinite(value));
 
@@ -21,7 +20,7 @@ function scorePlot(title, scores) {
   for (const { data: { purpose, unit, seed, arm }, value } of scores) {
     const key = `${purpose} ${unit} ${seed}`;
     if (!places.has(key)) places.set(key, places.size);
-    const label = STAGES[purpose] ?? purpose;
+    const label = stageName(purpose);
     if (stages.at(-1)?.[1] !== label) stages.push([places.get(key) - 0.5, label]);
     add(series, arm, [places.get(key), value]);
   }

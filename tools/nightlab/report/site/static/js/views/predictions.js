@@ -6,6 +6,12 @@ import { newest } from "./paging.js";
 
 const FIRST_ROWS = 8;
 
+function about({ run, seq, data }, seals) {
+  const late = seals.some((seal) => seal.run === run && seal.seq < seq);
+  return quiet(`run ${text(run)} · ${text(data.exp)} ${text(data.metric)} `,
+    late && badge("made after the seal", "unchecked"));
+}
+
 function predicted({ point, interval, verdict_guess: guess, confidence }) {
   const [low, high] = list(interval);
   return [
@@ -37,8 +43,9 @@ function outcome({ run, data }, runs) {
 export function predictions(study, choices) {
   const [shown, more] = newest(study.ofType("prediction"), "predictions", choices, FIRST_ROWS);
   if (shown.length === 0) return quiet("No prediction has been logged.");
+  const seals = study.ofType("run.sealed");
   const row = (event) => [
-    [el("p", {}, event.msg), quiet(`run ${text(event.run)} · ${[event.data.exp, event.data.metric].map(text).join(" ")}`)],
+    [el("p", {}, event.msg), about(event, seals)],
     predicted(event.data),
     outcome(event, study.runs),
   ];

@@ -14,6 +14,6 @@ export function spend({ overview }) {
   return [
     overview.spend.map(line),
     line({ name: "Error budget", used: percent(spent), cap: percent(total), share: spent / total }),
-    quiet(`The project's allowance for a false GO. Each seal takes a share: ${counted(seals, "seal")} so far.`),
+    quiet(`The allowance for a false GO, after ${counted(seals, "seal")}.`),
   ];
 }

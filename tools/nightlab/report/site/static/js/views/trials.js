@@ -1,7 +1,7 @@
 // Every trial, whatever became of it.
 
 import { badge, choice, el, quiet, table } from "../dom.js";
-import { count, number, text } from "../format.js";
+import { count, number, stageName, text } from "../format.js";
 import { newest } from "./paging.js";
 
 const FIRST_ROWS = 5;
@@ -28,14 +28,14 @@ function outcome({ scores, note, reason, verdict }) {
 const row = (trial) => [
   el("code", {}, text(trial.trial)),
   [trial.exp, trial.arm].map(text).join(" "),
-  `run ${text(trial.run)}, ${text(trial.purpose ?? "by hand")}`,
+  `run ${text(trial.run)}, ${stageName(trial.purpose ?? "by hand")}`,
   badge(trial.ending),
   outcome(trial),
 ];
 
 export function trials(study, choices) {
   const all = fold(study.ofType("trial.launch", "kill", "trial.done", "trial.verdict"));
-  if (all.length === 0) return quiet("No trial has run yet.");
+  if (all.length === 0) return quiet(study.feed.start > 0 ? "No trial is among these events." : "No trial has run yet.");
   const having = (ending) => all.filter((trial) => ending === "all" || trial.ending === ending);
   const endings = [...new Set(["all", ...all.map(({ ending }) => ending)])];
   const chosen = endings.includes(choices.ending) ? choices.ending : "all";

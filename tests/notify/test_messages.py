@@ -1,0 +1,59 @@
+from contextlib import closing
+
+import pytest
+
+from nightlab.contract.errors import LabError
+from nightlab.notify import delivery, messages
+from nightlab.notify.courier import Courier
+from nightlab.record.store import Record
+from support.web import MARKUP, receiving, until
+
+
+def test_services_are_named_without_their_urls(tmp_path):
+    assert messages.services(tmp_path) == []
+    (tmp_path / ".env").write_text('LAB_NOTIFY="json://127.0.0.1/a, xml://127.0.0.1/b"\n')
+    assert messages.services(tmp_path) == ["JSON", "XML"]
+
+
+@pytest.mark.parametrize("written", ["json://127.0.0.1 nonesuch://hunter22@127.0.0.1", "hunter22"])
+def test_a_bad_url_is_refused_by_its_place_and_never_quoted(tmp_path, monkeypatch, written):
+    monkeypatch.setenv("LAB_NOTIFY", written)
+    with pytest.raises(LabError, match=f"Entry {len(written.split())} of LAB_NOTIFY") as refusal:
+        messages.services(tmp_path)
+    assert "hunter22" not in str(refusal.value)
+
+
+def test_markup_is_escaped_for_a_service_that_reads_html():
+    with receiving() as receiver:
+        url = f"json://{receiver.address}?format=html"
+        assert delivery.ROUTES["message"].send(url, "A title", MARKUP)
+    assert "&lt;script&gt;" in receiver.documents[0]["message"]
+    assert "<script>" not in receiver.documents[0]["message"]
+
+
+@pytest.mark.slow
+def test_a_message_is_tried_again_and_a_hanging_channel_holds_up_no_other(started, monkeypatch):
+    with receiving() as hanging, receiving() as flaky:
+        hanging.answering.clear()
+        flaky.statuses.append(503)
+        monkeypatch.setenv("LAB_NOTIFY", f"json://{hanging.address}?rto=60 json://{flaky.address}")
+        with closing(messages.Messenger(Record(started.root), print)) as messenger:
+            messenger.send("one", "Text")
+            messenger.send("two", "Text")
+        until(lambda: len(flaky.posts) == 3 and hanging.posts)
+        assert [message["title"] for message in flaky.documents] == ["one", "one", "two"]
+        hanging.answering.set()
+        hanging.message("two")
+
+
+def test_a_courier_reports_each_loss(tmp_path):
+    losses = []
+    with receiving() as refusing:
+        refusing.statuses.extend([403, 200, 403])
+        address = [f"http://{refusing.address}", ""]
+        courier = Courier("push", address, tmp_path / "turn", lambda: losses.append("lost"))
+        with closing(courier):
+            for parcel in "1234":
+                courier.send(parcel)
+            until(lambda: len(refusing.posts) == 4 and len(losses) >= 2)
+    assert len(losses) == 2
