@@ -46,6 +46,7 @@ GROUPS: Groups = {
         ("state", "state", "Read the state, or change phase"),
         ("protocol", "protocol", "Freeze PROTOCOL.md, or activate its next revision"),
         ("trial", "trial", "List trials, or work one by hand"),
+        ("tasks", "tasks", "Make bugs for agents to repair"),
         ("watch", "watch", "Run a long command, such as a download, under limits"),
         ("log", "events", "Add a prediction, note, surprise, error or metric to the feed"),
         ("events", "events", "Read the feed"),

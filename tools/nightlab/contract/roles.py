@@ -6,7 +6,7 @@ from nightlab.contract.events import Role
 _READING = frozenset({
     "conf", "events tail", "format show", "format version", "hook", "model", "power", "state get",
     "status", "trial list", "trial show", "usage", "validate", "verify",
-    "watch check", "watch list", "digest", "findings", "replay",
+    "watch check", "watch list", "digest", "findings", "replay", "tasks list",
 })  # fmt: skip
 
 _WORKING = frozenset({
@@ -17,7 +17,9 @@ _WORKING = frozenset({
 })  # fmt: skip
 
 _RELAYING = frozenset({"check", "gate resolve", "loop", "stop"})
-_OWNING = frozenset({"approve", "demo", "format sync", "init", "new", "serve", "site"})
+_OWNING = frozenset({
+    "approve", "demo", "format sync", "init", "new", "serve", "site", "tasks generate",
+})  # fmt: skip
 
 VERBS: dict[Role, frozenset[str]] = {
     "phase": _READING | _WORKING,

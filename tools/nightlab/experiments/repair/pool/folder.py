@@ -3,9 +3,8 @@
 import json
 import shutil
 from dataclasses import asdict, dataclass
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import TypeAdapter
 
@@ -86,15 +85,9 @@ def save(path: Path, document: "DataclassInstance") -> None:
 
 def load(path: Path, shape: type[Shape]) -> Shape:
     try:
-        document: Shape = _adapter(shape).validate_python(json.loads(path.read_bytes()))
+        return TypeAdapter(shape).validate_python(json.loads(path.read_bytes()))
     except (FileNotFoundError, ValueError):
         raise LabError(f"is missing or damaged. {REMAKE}", path) from None
-    return document
-
-
-@cache
-def _adapter(shape: type) -> TypeAdapter[Any]:
-    return TypeAdapter(shape)
 
 
 def save_repository(pool: Path, repository: Repository) -> None:

@@ -23,6 +23,7 @@ from nightlab.sandbox.base import Mount, Sandbox, ShouldStop
 
 # Raise it whenever the same seed would give other tasks.
 GENERATOR_VERSION = "1"
+COMPOUND = 0.25
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Request:
     python: str
     seed: int | None = None
     """By default the pool's own, or else one from the operating system."""
-    compound: float = 0.25
+    compound: float = COMPOUND
     deselect: Sequence[str] = ()
     jobs: int = 1
 

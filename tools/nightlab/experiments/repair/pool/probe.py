@@ -1,4 +1,4 @@
-"""Runs pytest inside the sandbox, and reports on each test. It needs only pytest, and Python 3.8.
+"""Runs pytest inside the sandbox, and reports on each test. It needs only Python 3.8, pytest 7.
 
 The lab never imports this. It is a script for the pool's interpreter, which reads its order from
 standard input and writes JSON lines to standard output. All else goes to standard error.
@@ -13,6 +13,7 @@ import signal
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
@@ -24,6 +25,7 @@ ROOT = os.getcwd()
 IMPORT_ROOTS = [os.path.join(ROOT, "src"), ROOT]
 REPORTS = os.fdopen(os.dup(1), "w", buffering=1)
 EXPLAINED_FAILURES = 3
+ID = pytest.StashKey[str]()
 
 
 def say(kind: str, **facts: object) -> None:
@@ -47,6 +49,7 @@ class Reporter:
         self.outcomes: set[str] = set()
         self.failure = ""
         self.failures = 0
+        self.cases: Counter[str] = Counter()
 
     def pytest_load_initial_conftests(self, early_config: pytest.Config, args: list[str]) -> None:
         for plugin, switch_off in (("xdist", "-n0"), ("pytest_cov", "--no-cov")):
@@ -55,19 +58,30 @@ class Reporter:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
-            say("uncollected", id=report.nodeid, text=report.longreprtext)
+            say(
+                "uncollected",
+                id=report.nodeid,
+                text=f"ERROR {report.nodeid}\n{report.longreprtext}",
+            )
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        """A case goes by its number, since its parameters may hold the date or an address."""
+        path, _, name = item.nodeid.partition("::")
+        function = f"{path}::{name.partition('[')[0]}"
+        self.cases[function] += 1
+        item.stash[ID] = f"{function}[#{self.cases[function]}]" if "[" in name else function
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         # A doctest lies in the source, where a repair could rewrite it.
         functions = (item for item in items if isinstance(item, pytest.Function))
-        items[:] = [f for f in functions if self.wanted is None or f.nodeid in self.wanted]
+        items[:] = [f for f in functions if self.wanted is None or f.stash[ID] in self.wanted]
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Function) -> Iterator[None]:
         self.outcomes, self.failure, began = set(), "", time.process_time()
         if self.failures >= EXPLAINED_FAILURES:
             item.config.option.tbstyle = "native"  # many times quicker
-        say("began", id=item.nodeid)
+        say("began", id=item.stash[ID])
         # Processor time does not depend on the load, and this signal ends even a loop in C.
         signal.setitimer(signal.ITIMER_PROF, ORDER["cpu_per_test"])
         yield
@@ -76,9 +90,9 @@ class Reporter:
         self.failures += outcome == "failed"
         say(
             "ended",
-            id=item.nodeid,
+            id=item.stash[ID],
             outcome="passed" if outcome == "called" else outcome,
-            text=self.failure,
+            text=self.failure and f"FAILED {item.nodeid}\n{self.failure}",
             cpu=time.process_time() - began,
             definition=definition(item),
         )
@@ -115,7 +129,7 @@ class Tracer:
         sys.settrace(self.trace)
         yield
         sys.settrace(None)
-        say("covered", id=item.nodeid, lines={p: sorted(n) for p, n in list(self.lines.items())})
+        say("covered", id=item.stash[ID], lines={p: sorted(n) for p, n in list(self.lines.items())})
 
 
 def run_pytest(wanted: list[str] | None) -> None:

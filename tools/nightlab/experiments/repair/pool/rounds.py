@@ -84,8 +84,8 @@ class Round:
 
     def account(self) -> str:
         """The first few failures, and how it ended if that was early."""
-        failures = [*self.uncollected.items(), *self.failures.items()][:SHOWN_FAILURES]
-        parts = [f"FAILED {name[:200]}\n{_shortened(text)}" for name, text in failures]
+        failures = [*self.uncollected.values(), *self.failures.values()]
+        parts = list(map(_shortened, failures[:SHOWN_FAILURES]))
         if self.ending != "finished":
             place = f" in {self.in_hand[:200]}" if self.in_hand else ""
             parts.append(f"{_ENDINGS[self.ending]}{place}.\n{_shortened(self.detail)}".strip())

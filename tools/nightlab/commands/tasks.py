@@ -1,0 +1,122 @@
+"""lab tasks generate | list"""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+from rich import progress
+from rich.console import Console
+
+from nightlab.commands.call import Call, printable, table
+from nightlab.commands.parser import Parser, positive
+from nightlab.contract.errors import LabError
+from nightlab.experiments.repair.pool import generate as generator
+from nightlab.experiments.repair.pool import sources
+from nightlab.machine import tasks
+
+_PLAIN_LINE_EVERY = 10
+
+
+def _parser(parser: Parser) -> None:
+    verb = parser.verbs()
+    _generate_parser(verb("generate", "Plant bugs in repositories, and freeze those admitted"))
+    verb("list", "List the project's pools of tasks").does(list_pools, "reading", json=True)
+
+
+def _generate_parser(parser: Parser) -> None:
+    add = parser.does(generate, "hosting", json=True).add_argument
+    add("sources", nargs="+", metavar="SOURCE", help="a folder, an sdist, or a git URL[#REVISION]")
+    add("--pool", required=True, metavar="DIR", help="a folder outside the project")
+    add("--count", type=positive, default=100, metavar="N", help="tasks to admit (default 100)")
+    add("--seed", type=int, metavar="N", help="the master seed (default: one that none can guess)")
+    add("--python", default="python", help="has pytest and the dependencies (default: python)")
+    add("--compound", type=_share, default=generator.COMPOUND, metavar="SHARE",
+        help="the share of draws with two mutations (default %(default)s)")  # fmt: skip
+    add("--deselect", action="append", default=[], metavar="PREFIX",
+        help="leave out the tests whose ids start so; may be repeated")  # fmt: skip
+    add("--jobs", type=positive, metavar="N", help="suites run at once (default: one per core)")
+
+
+def _share(text: str) -> float:
+    if not (text.replace(".", "", 1).isdecimal() and float(text) <= 1):
+        raise argparse.ArgumentTypeError(f"`{text}` is not a number from 0 to 1")
+    return float(text)
+
+
+def generate(call: Call) -> None:
+    lab, args = call.lab, call.args
+    if call.forwarded:
+        raise LabError(
+            "Cannot generate tasks while another `lab` is at work. Run `lab stop` first."
+        )
+    pool, *places = (
+        (call.cwd / Path(p).expanduser()).resolve() for p in (args.pool, *args.sources)
+    )
+    tasks.require_apart(lab, pool, places)
+    in_an_image = lab.host.isolation.trials.name == "docker"
+    request = generator.Request(
+        python=args.python if in_an_image else generator.interpreter(args.python),
+        sources=[sources.fetch(source, call.cwd) for source in args.sources],
+        pool=pool,
+        count=args.count,
+        seed=args.seed,
+        compound=args.compound,
+        deselect=args.deselect,
+        jobs=args.jobs or os.cpu_count() or 1,
+    )
+    with _progress(call, args.count) as (say, on_verdict):
+        event = tasks.generate(lab, request, say, on_verdict)
+    data = event["data"]
+    reasons = "".join(f"\n  {count} {name}" for name, count in data["rejections"].items())
+    call.report(data, f"{event['msg']}: pool {data['pool'][:12]}, in {pool}.{reasons}")
+    if data["tasks"] < args.count:
+        call.warn(
+            f"These sources give {data['tasks']} tasks, not {args.count}. More need more code."
+        )
+    call.next_step("", "Run `lab tasks calibrate`.")
+
+
+@contextmanager
+def _progress(
+    call: Call, count: int
+) -> Iterator[tuple[Callable[[str], None], Callable[[int, int], None]]]:
+    live = sys.stderr.isatty()
+    columns = (*progress.Progress.get_default_columns(), progress.MofNCompleteColumn())
+    bar = progress.Progress(*columns, console=Console(stderr=True), transient=True)
+    admitting = bar.add_task("Admitted", total=count)
+
+    def say(text: str) -> None:
+        (sys.stderr.write if live else call.err)(f"{printable(text)}\n")
+
+    def on_verdict(admitted: int, tried: int) -> None:
+        bar.update(admitting, completed=admitted)
+        if not live and tried % _PLAIN_LINE_EVERY == 0:
+            say(f"{admitted} of {count} admitted, {tried} tried.")
+
+    with bar if live else nullcontext():
+        yield say, on_verdict
+
+
+def list_pools(call: Call) -> None:
+    record = call.lab.record
+    events = record.milestones(tasks.GENERATED)
+    pools = [{**e["data"], "made": e["ts"], "tasks": tasks.listed(record, e)} for e in events]
+    rows = [
+        (
+            pool["pool"][:12],
+            pool["made"],
+            len(pool["tasks"]),
+            sum(pool["rejections"].values()),
+            ", ".join(sorted({task["repository"] for task in pool["tasks"]})),
+        )
+        for pool in pools
+    ]
+    header = ("POOL", "MADE", "TASKS", "REJECTED", "FROM")
+    none = "There is no pool yet. Make one with `lab tasks generate`."
+    call.report(pools, table(header, rows) if rows else none)
+
+
+PARSERS = {"tasks": _parser}
