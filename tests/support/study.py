@@ -135,7 +135,7 @@ class Study:
         program = self.root.parent / f"{self.root.name} agent.sh"
         handoff = f"printf %s {shlex.quote(HANDOFF)} >HANDOFF.md"
         program.write_text(f'set -e\n{handoff}\ncase "$LAB_PHASE" in\n{cases}esac\n')
-        agents = {f"agent__{phase}": "command" for phase in scripts}
+        agents = {f"agent__{phase}": "command" for phase in scripts if phase in PHASES}
         self.conf(agent_command=f"sh {shlex.quote(str(program))}", **agents)
 
     def lab(self, *arguments, code=0, role="", stdin=""):

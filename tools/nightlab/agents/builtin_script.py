@@ -17,16 +17,6 @@ def lab(*arguments: str) -> str:
     return done.stdout
 
 
-def pilot() -> str:
-    sized = json.loads(lab("power", "--json"))["experiments"]
-    if unsized := [
-        each["id"] for each in sized if not (each["units_stated"] or each["pilot_units"])
-    ]:
-        lab("run", "pilot", *unsized)
-        return "Asked for a pilot."
-    return "Asked for no pilot, since the number of units is known."
-
-
 def work(phase: str) -> str:
     """Do a phase's part, and say what that was."""
     status = json.loads(lab("status", "--json"))
@@ -41,8 +31,6 @@ def work(phase: str) -> str:
         raise Refused(" ".join(status["held"]))
     if not status["planned"] and phase in ("init", "build", "pilot"):
         lab("plan", "set")
-    if phase == "pilot":
-        return pilot()
     if phase != "init":
         lab(*_COMMANDS[phase])
     return f"Did the {phase} phase."
@@ -50,6 +38,7 @@ def work(phase: str) -> str:
 
 _COMMANDS = {
     "build": ("run", "smoke"),
+    "pilot": ("run", "pilot", "--if-needed"),
     "execute": ("run", "sealed"),
     "analyze": ("analyze",),
     "decide": ("decide", "conclude", "--reason", "Every planned experiment has been judged."),

@@ -1,11 +1,14 @@
 """lab run"""
 
+from collections.abc import Sequence
+
 from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser, positive
 from nightlab.commands.progress import Progress
 from nightlab.contract.errors import LabError
 from nightlab.machine import jobs, phases
-from nightlab.machine.exploration import PILOT_UNITS
+from nightlab.machine.exploration import PILOT_UNITS, Explored
+from nightlab.machine.lab import Lab
 
 
 def _parser(parser: Parser) -> None:
@@ -15,7 +18,7 @@ def _parser(parser: Parser) -> None:
     sealed = verb("sealed", "Run the sealed trials, and the replication of any GO")
     for each in (smoke, pilot, sealed):
         each.does(run_trials, "hosting", json=True)
-        each.set_defaults(experiments=[], units=None, review=False)
+        each.set_defaults(experiments=[], units=None, review=False, if_needed=False)
     for each in (smoke, pilot):
         each.add_argument("experiments", nargs="*", metavar="EXP", help="default: all")
         each.add_argument(
@@ -24,16 +27,29 @@ def _parser(parser: Parser) -> None:
             help="start a fresh session afterwards, before moving on",
         )
     pilot.add_argument("--units", type=positive, help=f"how many (default {PILOT_UNITS})")
+    pilot.add_argument(
+        "--if-needed", action="store_true", help="leave out what can be sealed without one"
+    )
     abandon = verb("abandon", "End the run, recording what is unfinished as INCONCLUSIVE")
     abandon.does(run_abandon, "writing").add_argument(
         "--reason", required=True, help="for the report"
     )
 
 
+def _needing_a_pilot(lab: Lab, names: Sequence[str]) -> list[str]:
+    explored = Explored(lab.record)
+    asked = [explored.plan.get(name) for name in names] or explored.plan.experiments
+    return [each.id for each in asked if explored.needs_pilot(each)]
+
+
 def run_trials(call: Call) -> None:
     lab, args = call.lab, call.args
     kind = args.verb.removeprefix("run ")
-    jobs.request(lab, kind, args.experiments, args.units, review=args.review)
+    names = args.experiments
+    if args.if_needed and not (names := _needing_a_pilot(lab, names)):
+        call.report({"waiting": False}, "No experiment needs a pilot.")
+        return
+    jobs.request(lab, kind, names, args.units, review=args.review)
     if call.forwarded or call.role == "phase":
         call.report(
             {"waiting": True}, f"The lab will run the {kind} trials once no session is alive."

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from nightlab.contract import layout
 from nightlab.experiments import registry
+from nightlab.experiments.base import Frozen
 from nightlab.judge import design
 from nightlab.judge.types import Observation
 from nightlab.machine import current, gates
@@ -90,13 +91,25 @@ class Explored:
         kind = registry.named(experiment.type)
         return [kind.observe(experiment, unit) for unit in self.pilot_units(experiment)]
 
-    def pilot_problems(self, experiment: Experiment) -> Iterator[str]:
-        name = experiment.id
+    def frozen(self, experiment: Experiment) -> Frozen:
+        return registry.named(experiment.type).freeze(experiment, self._record)
+
+    def _clean_pilot(self, experiment: Experiment) -> list[list[TrialResult]]:
+        """The pilot's units in which nothing failed, if there are enough to learn from."""
         clean = [u for u in self.pilot_units(experiment) if all(r.status == "ok" for r in u)]
+        return clean if len(clean) >= _FEWEST_PILOT_UNITS else []
+
+    def needs_pilot(self, experiment: Experiment) -> bool:
+        unsized = experiment.units is None and not self._clean_pilot(experiment)
+        return unsized or bool(self.frozen(experiment).problems)
+
+    def pilot_problems(self, experiment: Experiment) -> Iterator[str]:
+        name, frozen, clean = experiment.id, self.frozen(experiment), self._clean_pilot(experiment)
+        yield from frozen.problems
         yield from self._worst_problems(experiment)
-        if len(clean) < _FEWEST_PILOT_UNITS:
-            if experiment.units is None:
-                yield f"{name} has no pilot on this code to size it by. Run `lab run pilot {name}`."
+        if not (clean or experiment.units or frozen.problems):
+            yield f"{name} has no pilot on this code to size it by. Run `lab run pilot {name}`."
+        if not (clean and frozen.arms_differ):
             return
         outputs = [{result.arm: result.output for result in unit} for unit in clean]
         for claim in registry.named(experiment.type).claims(experiment):

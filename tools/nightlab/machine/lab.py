@@ -98,5 +98,5 @@ class Lab:
     def require_no_job_in_hand(self, action: str) -> None:
         """A loop with no session alive is running whatever job is waiting."""
         in_hand = self.host.sockets and not self.host.session and not self.state["awaiting"]
-        if self.memory["jobs"] and in_hand:
+        if self.memory["jobs"] and in_hand and self.by != "lab":
             raise LabError(f"Cannot {action} while the lab runs trials. Run `lab stop` first.")

@@ -11,6 +11,7 @@ from nightlab.machine.confirmation import Confirmation
 from nightlab.machine.exploration import Explored
 from nightlab.machine.gates import NeedsOwner
 from nightlab.machine.lab import Lab
+from nightlab.record.git import RecordError
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import Transaction, shorten
 from nightlab.report import history
@@ -164,6 +165,8 @@ def advance(lab: Lab) -> None:
             move(lab, TRANSITIONS[phase][0])
     except NeedsOwner as need:
         need.open_gate(lab)
+    except RecordError:
+        raise  # a fault of the repository, which no session can mend
     except LabError as error:
         reasons = error.reasons if isinstance(error, NotReady) else [str(error)]
         kept = [shorten(lab.record.redactor.text(reason), 450) for reason in reasons[:5]]

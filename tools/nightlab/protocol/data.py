@@ -135,9 +135,14 @@ def _rows(records: list[Json], data: Data) -> list[Row]:
     ]
 
 
+def cells(values: Json, target: str) -> dict[str, object]:
+    """A row's content by column: what its fingerprint is made of."""
+    kept = _without(values, target).items()
+    return {key.casefold(): _canonical(value) for key, value in kept if value not in (None, "")}
+
+
 def _fingerprint(record: Json, target: str) -> str:
-    content = sorted(_without(record, target).items(), key=lambda cell: cell[0].casefold())
-    return _digest([(k.casefold(), _canonical(v)) for k, v in content if v not in (None, "")])
+    return _digest(cells(record, target))
 
 
 def _canonical(value: object) -> object:
