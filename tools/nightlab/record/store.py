@@ -49,6 +49,7 @@ class Record(View):
         self._history = History(self.git, self.feed)
         self._branch: str | None = None
         self._committed_at = time.monotonic()
+        self._commit_failed = False
 
     @cached_property
     def redactor(self) -> Redactor:
@@ -89,6 +90,10 @@ class Record(View):
             self._mine.transaction = None
 
     def _carry_out(self, transaction: Transaction, *, batched: bool) -> None:
+        launches = batched and any(e["type"] == "trial.launch" for _, e in transaction.events)
+        if launches and self._commit_failed:
+            # Were the seal not in git, a clone could draw again once this trial had been seen.
+            self.require_committed("Add what was recorded")
         may_wait = batched and time.monotonic() - self._committed_at < BATCH_SECONDS
         if may_wait and self._branch and self._feed_is_whole():
             self.git.require_settled()
@@ -101,9 +106,13 @@ class Record(View):
             if committed:
                 self._commit(committed, f"{events[-1]['type']}: {events[-1]['msg']}")
         except (GitError, OSError) as error:
-            _warn(f"Recorded, but not yet committed; the next command tries again. {error}")
+            self._put_off_commit(error)
         if any(event["type"] == "phase.enter" for event in events):
             self.git.tidy()
+
+    def _put_off_commit(self, error: Exception) -> None:
+        self._commit_failed = True
+        _warn(f"Recorded, but not yet committed; the next command tries again. {error}")
 
     def _feed_is_whole(self) -> bool:
         return self.feed.size() == self._state["offset"] and self.feed.holds(*self._end)
@@ -177,7 +186,7 @@ class Record(View):
             try:
                 self._commit(committed, message, also)
             except GitError as error:
-                _warn(f"Recorded, but not yet committed; the next command tries again. {error}")
+                self._put_off_commit(error)
                 return False
             return True
 
@@ -207,6 +216,7 @@ class Record(View):
             commit = self.git.commit(self._branch, paths, message)
             self._history.remember(Committed(commit, commit, self._state["offset"], rows))
             self._tell([], [".git"])
+        self._commit_failed = False
         self._history.mark(self._branch, self._end)
         files.replace(self._receipt, self._receipt_text().encode(), durable=False)
 
