@@ -1,0 +1,142 @@
+"""The one interface behind which every agent under test sits."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from pydantic import Field
+
+from nightlab.protocol.schema import Strict
+from nightlab.protocol.values import Line, Number, Text, Variable
+from nightlab.sandbox.base import Mount, Sandbox
+
+Spent = Literal["tokens", "seconds", "stopped"]
+
+
+class SubjectSpec(Strict):
+    """The agent under test. Both arms, and the calibration, use the same."""
+
+    kind: Literal["endpoint", "cli", "openhands"] = "endpoint"
+    model: Line = Field(description="The model's name, as its endpoint knows it.")
+    url: Line | None = Field(None, description="The model's endpoint. $VARIABLES are expanded.")
+    key: Variable | None = Field(None, description="The variable that holds the endpoint's key.")
+    temperature: Number = Field(0.7, ge=0, le=2)
+    agent: Literal["claude", "codex", "command"] | None = Field(None, description="With `cli`.")
+    command: Text | None = Field(None, description="With `agent: command`.")
+    server: Line | None = Field(None, description="With `openhands`: the agent server.")
+
+
+@dataclass(frozen=True)
+class ModelCall:
+    model: str | None
+    """The one that answered, as the endpoint names it."""
+    fingerprint: str | None
+    input_tokens: int
+    output_tokens: int
+    seconds: float
+    estimated: bool = False
+    """The endpoint gave no usage, so the lab counted from the text's length."""
+    cost_usd: float = 0
+    error: str = ""
+    request: str = ""
+    reply: str = ""
+    """These two may quote the answer, so they stay out of git."""
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: str
+    arguments: str
+    seconds: float | None = None
+    error: str = ""
+
+
+@dataclass
+class Meter:
+    """One trial's caps, and all that it has used. Every call is added here as it ends."""
+
+    max_tokens: int
+    max_seconds: float
+    should_stop: Callable[[], bool] = lambda: False
+    """Whether the lab itself is being stopped."""
+    model_calls: list[ModelCall] = field(default_factory=list)
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    began: float = field(default_factory=time.monotonic)
+
+    @property
+    def tokens(self) -> int:
+        return sum(call.input_tokens + call.output_tokens for call in self.model_calls)
+
+    @property
+    def tokens_left(self) -> int:
+        return self.max_tokens - self.tokens
+
+    @property
+    def seconds_left(self) -> float:
+        return self.max_seconds - (time.monotonic() - self.began)
+
+    def spent(self) -> Spent | None:
+        """Why no further call may be made, if so."""
+        if self.should_stop():
+            return "stopped"
+        if self.tokens_left <= 0:
+            return "tokens"
+        return "seconds" if self.seconds_left <= 0 else None
+
+
+@dataclass(frozen=True)
+class Setting:
+    """All that one conversation may reach."""
+
+    workspace: Path
+    """The task's tree. The agent's work is whatever this folder holds after a turn."""
+    scratch: Path
+    """An empty folder outside the workspace, for a home or logs. The controller deletes both."""
+    sandbox: Sandbox
+    hidden: Sequence[Mount]
+    """For every launch: they hide the pool, installed originals and the lab's secrets."""
+    python: str
+    """The interpreter that runs the task's tests."""
+    seed: int
+    meter: Meter
+
+
+@dataclass(frozen=True)
+class Turn:
+    claimed: bool
+    """Whether the agent said that it had repaired the bug."""
+    text: str = ""
+    """Its last words."""
+    cut: Spent | None = None
+    """The cap that ended the turn early."""
+    error: str = ""
+    """The model's own failure, such as a reply that cannot be applied. The trial goes on."""
+
+
+class Fault(Exception):
+    """The infrastructure failed, so the trial says nothing about the model, and is run again."""
+
+
+class Conversation(Protocol):
+    def turn(self, message: str) -> Turn:
+        """Let the agent work until it stops or a cap is met. It remembers its earlier turns.
+
+        The first message is the task's statement. The subject adds how to edit and how to claim.
+        Raises Fault, or LabError where trying again is of no use (a bad key, an unknown model).
+        """
+
+
+class Subject(Protocol):
+    """Made once for a job, by `subjects.registry.subject(spec)`. Trials may use it at once."""
+
+    harness: str
+    """Changes with the subject's own prompts and tools, since a calibration holds for one."""
+
+    def open(self, setting: Setting) -> AbstractContextManager[Conversation]:
+        """On leaving, nothing of the conversation is left running."""
+
+    def canary(self) -> str | None:
+        """A digest of the model's reply to a pinned prompt. None where it cannot be asked."""
