@@ -54,8 +54,12 @@ def loop(call: Call) -> int:
         return 0
     with _stopping_at_signals(lab.host) as signals:
         _check(call, lab)
-        carry_on = _detach if call.args.detach else _drive
-        exit_code = 0 if lab.host.stopping.is_set() else carry_on(call, lab, wait)
+        stopped = lab.host.stopping.is_set()
+        if call.args.detach and not stopped:
+            _detach(call, lab)
+            return 0
+        exit_code = 0 if stopped else _drive(call, lab, wait)
+        _say_where_it_stands(call, lab)
     return _KILLED_BY + signals[0] if signals else exit_code
 
 
@@ -84,11 +88,10 @@ def _check(call: Call, lab: Lab) -> None:
     check.require_fit(lab, check.examine(lab, call.print, plans=plans, smoke=True))
 
 
-def _detach(call: Call, lab: Lab, _wait: bool) -> int:
+def _detach(call: Call, lab: Lab) -> None:
     process = detach.start(lab, [word for word in call.argv if word != "--detach"])
     call.print(f"The loop runs as process {process}. Its log: {lab.root / detach.LOG}")
     call.next_step("", "`lab status` shows where it is, and `lab stop` stops it.")
-    return 0
 
 
 def _drive(call: Call, lab: Lab, wait: bool) -> int:
@@ -101,9 +104,7 @@ def _drive(call: Call, lab: Lab, wait: bool) -> int:
         _telling_of_pauses(lab, tell),
     ):
         night = Loop(lab, progress.say, max_sessions=max_sessions, wait=wait, retry=call.args.retry)
-        exit_code = night.run()
-    _say_where_it_stands(call, lab)
-    return exit_code
+        return night.run()
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
 from nightlab.driver import admission, sessions
 from nightlab.driver.admission import Terms
-from nightlab.machine import adoption, budget, gates, jobs, phases, watching
+from nightlab.machine import adoption, budget, gates, jobs, phases, review, watching
 from nightlab.machine.lab import Lab
 from nightlab.machine.pacing import Pacer, Pause
 from nightlab.record.git import GitError
@@ -52,6 +52,7 @@ class Loop:
         lab = self._lab
         if lab.state["status"] == "concluded" or self._failures >= self._conf.max_failures:
             return False
+        review.when_due(lab)
         if lab.state["awaiting"]:
             return self._wait and self._await_answer()
         if watching.wait_for_owner(lab, self._say):

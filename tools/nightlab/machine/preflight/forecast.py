@@ -205,4 +205,4 @@ def _trials(experiment: Experiment, units: int) -> int:
 
 
 def _span(least: object, most: object) -> str:
-    return str(most) if least == most else f"{least} to {most}"
+    return str(most) if least == most else f"{least} to {most}".replace(" GPU hours to", " to")

@@ -19,7 +19,11 @@ _NO_GPU = re.compile(
 )
 _NOT_THERE = re.compile("No such file|not found|not exist|nonexistent|cannot open", re.IGNORECASE)
 _READ_ONLY = "Read-only file system"
-_PATH = re.compile(r"""['"\u2018]([^'"\u2019\n]+)['"\u2019]|((?:/|\b[\w.-]+/)[^\s:'"`,)]+)""")
+_PATH = re.compile(
+    r"""['"\u2018]([^'"\u2019\n]+)['"\u2019]  # quoted
+    | ([\w.-]*/[^\s:'"`,)]+ | [^\s:]+(?=:\ Read-only))""",
+    re.VERBOSE,
+)
 _UNSET = re.compile(r"KeyError: '([A-Z]\w+)'|\b([A-Z]\w+): (?:unbound variable|parameter n)")
 _SEED = re.compile(r"(?:seed\w*\s*[(=]|default_rng\(|Random\(|PRNGKey\(|srand\()\s*\d+\b", re.I)
 
@@ -47,12 +51,11 @@ def _for_variables(output: str, grants: Grants, variables: Mapping[str, str]) ->
 def _for_paths(output: str, grants: Grants, root: Path, secrets: Sequence[Path]) -> Iterator[str]:
     readable = [root, *granted([*grants.read, *grants.write], root)]
     for line in output.splitlines():
-        for path in (Path(os.path.normpath(root / (a or b))) for a, b in _PATH.findall(line)):
-            if _READ_ONLY in line:
-                yield _for_a_write(path, grants, root)
-            elif not _NOT_THERE.search(line):
-                continue
-            elif path in secrets:
+        paths = [Path(os.path.normpath(root / (a or b))) for a, b in _PATH.findall(line)]
+        if paths and _READ_ONLY in line:
+            yield _for_a_write(paths[-1], grants, root)
+        for path in paths if _NOT_THERE.search(line) else ():
+            if path in secrets:
                 yield f"{_typed(path)} is kept from trials. Read $LAB_TRAIN and $LAB_CASES instead."
             elif any(map(path.is_relative_to, readable)) or _is_system(path):
                 continue

@@ -11,7 +11,7 @@ from nightlab.agents import registry
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.phases import PHASES
-from nightlab.machine import current, formats, pacing, rows, validation
+from nightlab.machine import current, formats, pacing, review, rows, validation
 from nightlab.machine.lab import Lab
 from nightlab.machine.preflight.rehearsal import Line, fatal
 from nightlab.notify import messages
@@ -43,8 +43,8 @@ def _git(lab: Lab) -> Iterator[Line]:
 
 
 def _settings(lab: Lab) -> Iterator[Line]:
-    protocol = current.protocol(lab.record)
-    for warning in (*protocol.warnings, *lab.host.conf.warnings, *formats.problems(lab.root)):
+    conf, written = lab.host.conf, current.protocol(lab.record).warnings
+    for warning in (*written, *conf.warnings, *review.problems(conf), *formats.problems(lab.root)):
         yield Line("settings", "warning", warning)
     if services := messages.services(lab.root):
         yield Line("settings", "ok", f"messages go to {', '.join(services)}")
