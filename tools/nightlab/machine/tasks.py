@@ -54,8 +54,10 @@ def register(lab: Lab, pool: Pool) -> Event:
     with lab.transaction() as tx:
         # Sorted, since the order of the draws would say something of the seed.
         listing.sort(key=lambda task: task["id"])
-        tx.write_json(f"{layout.RUNS}/tasks/{pool.digest[:12]}.json", {"tasks": listing})
+        path = f"{layout.RUNS}/tasks/{pool.digest[:12]}.json"
+        tx.write_json(path, {"tasks": listing})
         data = {
+            "file": path,
             "pool": pool.digest,
             "recipe": pool.manifest.recipe.digest,
             "tasks": count,

@@ -115,9 +115,8 @@ def _recipe(request: Request) -> Recipe:
     begun = folder.load(path, Settings).recipe if path.exists() else None
     unsaid = begun.seed if begun else secrets.randbits(63)
     seed, deselect = unsaid if request.seed is None else request.seed, sorted(request.deselect)
-    recipe = Recipe(
-        GENERATOR_VERSION, seed, request.count, request.compound, tuple(deselect), tuple(origins)
-    )
+    share = float(request.compound)  # 1 and 1.0 must have one digest
+    recipe = Recipe(GENERATOR_VERSION, seed, request.count, share, tuple(deselect), tuple(origins))
     if begun and recipe != begun:
         differing = [key for key, value in asdict(recipe).items() if asdict(begun)[key] != value]
         raise LabError(

@@ -88,6 +88,15 @@ def _clone(url: str, revision: str, folder: str) -> str:
     return done.stdout.decode()[:40]
 
 
+def _extract(tarred: tarfile.TarFile, folder: Path) -> None:
+    """Plain files alone. tarfile's own filter came only with Python 3.11.4."""
+    for member in tarred:
+        if ".." in Path(member.name).parts or member.name.startswith("/"):
+            raise tarfile.TarError(member.name)
+        if member.isfile() and (file := tarred.extractfile(member)):
+            trees.write({member.name: file.read()}, folder)
+
+
 def _unpack(archive: Path, folder: Path) -> Path:
     try:
         if zipfile.is_zipfile(archive):
@@ -97,7 +106,7 @@ def _unpack(archive: Path, folder: Path) -> Path:
         else:
             with tarfile.open(archive) as tarred:
                 _require_small((member.size for member in tarred), archive)
-                tarred.extractall(folder, [m for m in tarred if m.isfile()], filter="data")
+                _extract(tarred, folder)
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError):
         raise LabError("is not a sound .tar.gz or .zip. Download it again.", archive) from None
     entries = list(folder.iterdir())
