@@ -28,7 +28,12 @@ def test_a_revision_is_approved_from_its_link_and_the_loop_goes_on(study, receiv
         screen.goto(link)
         expect(screen.locator(".question")).to_contain_text(MARKUP)
         expect(screen.locator(".added", has_text=MARKUP)).to_have_count(1)
-        for words in ("-Try a treatment.", "GO · SUPPORTED", "score difference ≥ 0.1", "2.5% of the 5%"):
+        for words in (
+            "-Try a treatment.",
+            "GO · SUPPORTED",
+            "score difference ≥ 0.1",
+            "2.5% of the 5%",
+        ):
             expect(screen.locator("main")).to_contain_text(words)
         assert screen.locator("img, script, u").count() == 0
         assert screen.evaluate("document.documentElement.scrollWidth <= innerWidth")

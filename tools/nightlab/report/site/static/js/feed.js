@@ -2,8 +2,8 @@
 
 import { isObject, text } from "./format.js";
 
-const FIRST_BYTES = 2 ** 20;
-const EARLIER_BYTES = 4 * 2 ** 20;
+/** Small enough that parsing one never keeps a click waiting. */
+const BLOCK_BYTES = 2 ** 20;
 const NEWLINE = 10;
 
 function parse(line) {
@@ -31,7 +31,7 @@ export class Feed {
   /** Read on, up to the published offset. Format 1.3 has none, so there it reads to the end. */
   async advance(offset = Infinity) {
     if (this.end >= offset) return;
-    if (this.end === 0 && Number.isFinite(offset)) return this.#readBack(offset, FIRST_BYTES);
+    if (this.end === 0 && Number.isFinite(offset)) return this.#readBack(offset);
     // From the last newline, since a range that starts at the file's end is an error.
     const from = Math.max(0, this.end - 1);
     const bytes = await this.#read(from, offset);
@@ -42,12 +42,13 @@ export class Feed {
     this.end = Math.max(this.end, from + whole.length);
   }
 
-  async extendBack() {
-    await this.#readBack(this.start, EARLIER_BYTES);
+  /** Read earlier events, until so many bytes are held. */
+  async extendBack(bytes) {
+    while (this.start > 0 && this.end - this.start < bytes) await this.#readBack(this.start);
   }
 
-  async #readBack(to, size) {
-    const from = Math.max(0, to - size);
+  async #readBack(to) {
+    const from = Math.max(0, to - BLOCK_BYTES);
     const bytes = await this.#read(from, to);
     if (bytes.length < to - from) throw new Error("events.jsonl is behind state.json");
     const skipped = from ? bytes.indexOf(NEWLINE) + 1 : 0;

@@ -26,26 +26,26 @@ const [trouble, earlier] = ["#trouble", "#earlier"].map((id) => document.querySe
 let wantedBytes = UNASKED_BYTES;
 let wake = () => {};
 
+function drawView(node) {
+  try {
+    fill(node, VIEWS[node.dataset.view](study, choices));
+  } catch (error) {
+    fill(node, quiet("This part of the record cannot be shown."));
+    reportError(error);
+  }
+}
+
 function draw() {
   document.title = study.overview?.title ?? study.state.project;
-  for (const node of document.querySelectorAll("[data-view]")) {
-    try {
-      fill(node, VIEWS[node.dataset.view](study, choices));
-    } catch (error) {
-      fill(node, quiet("This part of the record cannot be shown."));
-      reportError(error);
-    }
-  }
+  document.querySelectorAll("[data-view]").forEach(drawView);
   earlier.hidden = study.feed.start === 0;
   earlier.querySelector("b").textContent = count(study.feed.events.length);
   document.body.dataset.ready = "";
 }
 
-const wantsEarlier = ({ start, end }) => start > 0 && end - start < wantedBytes;
-
 async function update() {
   const milestones = study.overview?.milestones;
-  if (wantsEarlier(study.feed)) await study.feed.extendBack();
+  await study.feed.extendBack(wantedBytes);
   if (!(await study.refresh())) return;
   draw();
   if (milestones && milestones !== study.overview?.milestones) showReport();
@@ -55,19 +55,19 @@ document.addEventListener("click", ({ target }) => {
   const button = target.closest("[data-view] button");
   if (!button) return;
   choices[button.name] = button.value;
-  draw();
+  drawView(button.closest("[data-view]"));
 });
 document.addEventListener("visibilitychange", () => wake());
-earlier.querySelector("button").addEventListener("click", () => {
+earlier.querySelector("button").addEventListener("click", ({ target }) => {
+  target.textContent = "Loading…";
   wantedBytes = Infinity;
   wake();
 });
 
 for (;;) {
-  let pause = study.state?.status === "concluded" ? CONCLUDED_POLL_MS : POLL_MS;
+  const pause = study.state?.status === "concluded" ? CONCLUDED_POLL_MS : POLL_MS;
   try {
     if (!document.hidden || !study.state) await update();
-    if (!document.hidden && wantsEarlier(study.feed)) pause = 0;
     trouble.hidden = true;
   } catch (error) {
     trouble.textContent = `The record cannot be read (${error.message}). This page keeps trying.`;
