@@ -1,8 +1,9 @@
-"""A model behind an OpenAI-compatible `chat/completions` endpoint."""
+"""A model behind an HTTP endpoint. `chat` needs one that is OpenAI-compatible."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from urllib.parse import urljoin, urlsplit
 
 import requests
 from pydantic import BaseModel, Field, ValidationError
@@ -10,7 +11,10 @@ from pydantic import BaseModel, Field, ValidationError
 from nightlab.contract.errors import LabError
 from nightlab.record.strict_json import Json
 
-_BUSY = (429, 500, 502, 503, 504, 529)
+CHAT, RESPONSES, MESSAGES = "chat/completions", "responses", "messages"
+
+_BUSY = (408, 429, *range(500, 600))
+_SUSPECTS = {401: "key", 402: "account's credit", 403: "key"}
 _LONGEST_WAIT_SECONDS = 60
 
 
@@ -66,20 +70,43 @@ class Endpoint:
     def chat(self, messages: Sequence[Mapping[str, str]], **options: object) -> Reply:
         """`options`, such as `temperature` or `max_tokens`, go into the request as they are."""
         body: Json = {"model": self.model, "messages": list(messages), **options}
+        return _reply(self.post(CHAT, body))
+
+    def post(
+        self,
+        route: str,
+        body: Json,
+        headers: Mapping[str, str] | None = None,
+        on_busy: Callable[[str, float], None] = lambda fault, wait: None,
+    ) -> requests.Response:
+        """The first answer that is not "busy". `on_busy` is told of each wait beforehand."""
         waits = iter(self.waits)
         while True:
-            response, fault = self._post(body)
+            response, fault = self._try(route, body, headers)
             if response is not None and response.status_code not in _BUSY:
-                return _reply(response)
-            wait = next(waits, None)
-            if wait is None or self.stopping.wait(_asked_wait(response) or wait):
+                return response
+            if (wait := next(waits, None)) is not None:
+                wait = _asked_wait(response) or wait
+                on_busy(fault, wait)
+            if wait is None or self.stopping.wait(wait):
                 raise Busy(f"The model's endpoint {fault}. Try again later.")
 
-    def _post(self, body: Json) -> tuple[requests.Response | None, str]:
-        url = f"{self.url.rstrip('/').removesuffix('/chat/completions')}/chat/completions"
+    def _address(self, route: str) -> str:
+        """People give the server alone, its /v1, or the whole address."""
+        base = self.url.rstrip("/").removesuffix(f"/{CHAT}").removesuffix(f"/{route}")
+        return urljoin(f"{base}/" if urlsplit(base).path else f"{base}/v1/", route)
+
+    def _try(
+        self, route: str, body: Json, headers: Mapping[str, str] | None
+    ) -> tuple[requests.Response | None, str]:
         try:
             response = requests.post(
-                url, json=body, auth=self._sign, timeout=self.timeout, allow_redirects=False
+                self._address(route),
+                json=body,
+                headers=headers,
+                auth=self._sign,
+                timeout=self.timeout,
+                allow_redirects=False,
             )
         except requests.Timeout:
             return None, f"did not answer within {self.timeout:g} seconds"
@@ -91,9 +118,18 @@ class Endpoint:
 
     def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         """Given as `auth`, since requests would otherwise send a password from ~/.netrc."""
-        if self.key:
+        if self.key and request.path_url.endswith(f"/{MESSAGES}"):
+            request.headers["X-Api-Key"] = self.key.strip()
+        elif self.key:
             request.headers["Authorization"] = f"Bearer {self.key.strip()}"
         return request
+
+
+def failure(status: int) -> EndpointError:
+    suspect = _SUSPECTS.get(status, "address and the model's name")
+    return EndpointError(
+        f"The model's endpoint answered with status {status}. Check the {suspect}."
+    )
 
 
 def _asked_wait(response: requests.Response | None) -> float | None:
@@ -102,11 +138,8 @@ def _asked_wait(response: requests.Response | None) -> float | None:
 
 
 def _reply(response: requests.Response) -> Reply:
-    if (status := response.status_code) != 200:
-        suspect = "key" if status in (401, 403) else "address and the model's name"
-        raise EndpointError(
-            f"The model's endpoint answered with status {status}. Check the {suspect}."
-        )
+    if response.status_code != 200:
+        raise failure(response.status_code)
     try:
         completion = _Completion.model_validate_json(response.content)
     except ValidationError:

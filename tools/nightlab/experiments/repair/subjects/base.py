@@ -5,15 +5,22 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, Protocol, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from nightlab.protocol.schema import Strict
-from nightlab.protocol.values import Line, Number, Text, Variable
+from nightlab.protocol.values import Amount, Line, Number, Text, Variable, Whole
 from nightlab.sandbox.base import Mount, Sandbox
 
 Spent = Literal["tokens", "seconds", "stopped"]
+
+
+class Price(Strict):
+    """In dollars for a million tokens."""
+
+    input: Amount
+    output: Amount
 
 
 class SubjectSpec(Strict):
@@ -21,12 +28,28 @@ class SubjectSpec(Strict):
 
     kind: Literal["endpoint", "cli", "openhands"] = "endpoint"
     model: Line = Field(description="The model's name, as its endpoint knows it.")
-    url: Line | None = Field(None, description="The model's endpoint. $VARIABLES are expanded.")
+    url: Line = Field(description="The model's endpoint. $VARIABLES are expanded.")
     key: Variable | None = Field(None, description="The variable that holds the endpoint's key.")
-    temperature: Number = Field(0.7, ge=0, le=2)
+    price: Price | None = Field(None, description="Dollars for a million tokens, in and out.")
+    temperature: Number = Field(0.7, ge=0, le=2, description="Not for `cli`, which sets its own.")
+    reply_tokens: Whole = Field(2048, ge=16, description="With `endpoint`: the longest reply.")
     agent: Literal["claude", "codex", "command"] | None = Field(None, description="With `cli`.")
     command: Text | None = Field(None, description="With `agent: command`.")
-    server: Line | None = Field(None, description="With `openhands`: the agent server.")
+    server: Line | None = Field(None, description="With `openhands`: its virtual environment.")
+
+    @model_validator(mode="after")
+    def _keys_fit_the_kind(self) -> Self:
+        conditions = {
+            "agent": ("kind: cli", self.kind == "cli"),
+            "command": ("agent: command", self.agent == "command"),
+            "server": ("kind: openhands", self.kind == "openhands"),
+        }
+        for key, (condition, holds) in conditions.items():
+            if holds and getattr(self, key) is None:
+                raise ValueError(f"needs `{key}`, since it has `{condition}`.")
+            if not holds and getattr(self, key) is not None:
+                raise ValueError(f"has `{key}`, which goes only with `{condition}`.")
+        return self
 
 
 @dataclass(frozen=True)
@@ -39,7 +62,8 @@ class ModelCall:
     seconds: float
     estimated: bool = False
     """The endpoint gave no usage, so the lab counted from the text's length."""
-    cost_usd: float = 0
+    cost_usd: float | None = None
+    """None where the endpoint does not say and the subject has no `price`."""
     error: str = ""
     request: str = ""
     reply: str = ""
@@ -51,7 +75,8 @@ class ToolCall:
     name: str
     arguments: str
     seconds: float | None = None
-    error: str = ""
+    error: str | None = ""
+    """Empty if it worked. None where the agent's program does not say."""
 
 
 @dataclass
@@ -65,6 +90,8 @@ class Meter:
     model_calls: list[ModelCall] = field(default_factory=list)
     tool_calls: list[ToolCall] = field(default_factory=list)
     began: float = field(default_factory=time.monotonic)
+    excused: float = 0
+    """Seconds lost to a busy endpoint or to starting a server. The cap does not count them."""
 
     @property
     def tokens(self) -> int:
@@ -76,7 +103,7 @@ class Meter:
 
     @property
     def seconds_left(self) -> float:
-        return self.max_seconds - (time.monotonic() - self.began)
+        return self.max_seconds + self.excused - (time.monotonic() - self.began)
 
     def spent(self) -> Spent | None:
         """Why no further call may be made, if so."""
