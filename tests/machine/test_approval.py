@@ -1,6 +1,6 @@
 import pytest
 
-from support.study import protocol
+from support.study import experiment, protocol
 
 EDIT = "echo '# tuned' >>code/score.sh"
 
@@ -36,3 +36,31 @@ def test_the_protocol_can_waive_it(study):
     study.agent(build=EDIT)
     study.lab("loop", "--max-iterations", 5)
     assert study.last("run.done")["findings"] == {"H1": "SUPPORTED"}
+
+
+def test_an_approval_covers_the_ignored_files_that_trials_see(study):
+    study.write("code/.gitignore", "local.sh\n")
+    study.agent(build="echo one >code/local.sh", pilot="echo two >code/local.sh")
+    study.lab("loop", "--max-iterations", 2)
+    study.lab("approve")
+    study.lab("loop", "--max-iterations", 3)
+    assert study.last("run.done")["findings"] == {"H1": "UNCERTAIN"}
+
+
+def test_timing_an_agents_code_is_self_reported_too(study):
+    gate = {"direction": "<=", "value": 5}
+    timed = experiment(metric="wall_seconds", gate=gate, arms={"only": "sh code/score.sh 1"})
+    study.write("PROTOCOL.md", protocol([timed]))
+    study.agent(build="echo true >code/score.sh")
+    study.lab("loop", "--max-iterations", 5)
+    assert "doing nothing is the fastest" in study.results()["H1"]["reason"]
+
+
+def test_a_run_that_tested_nothing_replaces_no_finding(study):
+    study.agent(build=EDIT, decide="lab decide rerun --reason Again.")
+    study.lab("loop", "--max-iterations", 6)
+    study.lab("run", "abandon", "--reason", "Never mind.")
+    assert "SUPPORTED" in study.lab("approve", "--run", 1).out
+    assert [each["finding"] for each in study.lab("status", "--json").json["findings"]] == [
+        "SUPPORTED"
+    ]

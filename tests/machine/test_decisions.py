@@ -154,3 +154,13 @@ class TestTheOwnersOwnRevision:
         assert (study / "events.jsonl").read_bytes().startswith(published)
         assert "holds a seal" in study.walk_to("execute").refused("init", "--force")
         study.lab("verify")
+
+
+def test_the_diff_shows_what_earlier_unapproved_revisions_changed(study):
+    changed = [experiment(treatment=0.777)]
+    propose(deciding(study, "auto"), protocol(changed, revision=2))
+    study.lab("state", "set", "phase=init", role="phase")
+    study.lab("run", "abandon", "--reason", "Again.")
+    propose(study, protocol(changed, revision=3, budgets={"money_usd": 5}))
+    assert "that you have not seen" in study.state["awaiting"]["question"]
+    assert "0.777" in study.lab("status").out

@@ -201,3 +201,32 @@ class TestTheLabsTurn:
         study.lab("loop")
         assert study.state["status"] == "concluded"
         assert study.last("run.done")["verdicts"] == {"H1": "INCONCLUSIVE"}
+
+
+def test_abandoning_closes_what_was_opened_by_hand(study):
+    study.walk_to("build").lab("trial", "new", "exp01", "--seed", 1, role="phase")
+    study.lab("run", "abandon", "--reason", "Out of money.")
+    assert study.last("kill")["reason"] == "the run was abandoned"
+
+
+def test_a_no_after_failed_trials_ends_the_run_whoever_the_agent_is(study):
+    study.write("code/score.sh", "case $LAB_OUT in */sealed/*) exit 3;; esac\n" + SCORE_SCRIPT)
+    study.agent(execute="lab run sealed")
+    study.lab("loop")
+    trials = len(study.events("trial.done"))
+    study.lab("gate", "resolve", "--reject")
+    study.lab("loop", "--max-iterations", 1)
+    assert len(study.events("trial.done")) == trials
+    assert study.last("run.done")["verdicts"] == {"H1": "INCONCLUSIVE"}
+
+
+def test_a_pilot_has_a_limit(study):
+    assert "at most" in study.walk_to("pilot").refused("run", "pilot", "--units", 10**9)
+
+
+def test_a_sessions_watch_gets_no_more_time_than_a_session(study):
+    study.agent(
+        init="lab watch start --op serve --budget-min 999 -- sleep 60000 2>drafts/said || true"
+    )
+    study.lab("loop", "--max-iterations", 1)
+    assert "session_timeout_sec" in study.read("drafts/said")

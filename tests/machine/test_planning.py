@@ -131,3 +131,19 @@ class TestLaterRuns:
         study.lab("state", "set", "phase=init", role="phase")
         study.lab("plan", "set", role="phase", code=0 if autonomy == "gated" else 1)
         assert len(study.events("gate.overridden")) == (autonomy == "gated")
+
+
+@pytest.mark.parametrize("check", [{"control_floor": 0.5}, {"bound": 1}, {"range": [0, 1]}])
+def test_a_check_may_be_added_but_not_taken_away(prose_only, check):
+    for planned in (experiment(), experiment(**check)):
+        prose_only.lab(*draft(prose_only, planned), role="phase")
+    said = prose_only.refused(*draft(prose_only, experiment()), role="phase")
+    assert f"H1 changes its {next(iter(check))}" in said
+
+
+def test_one_of_two_like_experiments_cannot_be_dropped(prose_only):
+    hard = experiment(2, hypothesis="H1", treatment=0.5)
+    prose_only.lab(*draft(prose_only, experiment(), hard), role="phase")
+    assert "H1 changes its experiments" in prose_only.refused(
+        *draft(prose_only, experiment()), role="phase"
+    )

@@ -15,6 +15,9 @@ Status = Literal[
     "interrupted",  # the lab itself was stopped
 ]
 
+FINISHED: tuple[Status, ...] = ("ok", "out_of_room")
+"""Of a session that had its chance to do the work."""
+
 UNKNOWN_MODEL = "unknown"
 
 

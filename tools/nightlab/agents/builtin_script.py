@@ -27,7 +27,7 @@ def work(phase: str) -> str:
         if phase != "conclude":
             lab("run", "abandon", f"--reason=The owner said no to: {answer['question'][:200]}")
             return "Abandoned the run, as the owner asked."
-    if status["held"]:
+    if status["held"] and phase in ("build", "pilot"):  # these call for a change to the code
         raise Refused(" ".join(status["held"]))
     if not status["planned"] and phase in ("init", "build", "pilot"):
         lab("plan", "set")

@@ -40,6 +40,7 @@ GROUPS: Groups = {
         ("plan", "plan", "Set this run's experiments"),
         ("run", "run", "Ask for trials, or abandon the run"),
         ("power", "power", "Show how the next seal would be sized"),
+        ("certify", "certify", "Seal a search's winner, and test it once on the reserve"),
         ("analyze", "analysis", "Compute this run's verdicts"),
         ("decide", "decide", "Propose a revision, another run or the end"),
         ("report", "report", "Write REPORT.md and CLAIMS.md"),

@@ -6,9 +6,11 @@ from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser, positive
 from nightlab.commands.progress import Progress
 from nightlab.contract.errors import LabError
+from nightlab.experiments.base import NeedsSession
 from nightlab.machine import jobs, phases
 from nightlab.machine.exploration import PILOT_UNITS, Explored
 from nightlab.machine.lab import Lab
+from nightlab.record.strict_json import Json
 
 
 def _parser(parser: Parser) -> None:
@@ -56,12 +58,20 @@ def run_trials(call: Call) -> None:
         )
         call.next_step("Write HANDOFF.md, and end the session. Do not wait.", "`lab status`")
         return
-    with Progress(lab.record, call.err):
-        ended = [event["data"] for event in jobs.run_waiting(lab)]
-    call.report(ended, "")
+    call.report(run_here(call), "")
+    call.next_step("", "`lab state set phase=…` moves on, and so does `./loop.sh`.")
+
+
+def run_here(call: Call) -> list[Json]:
+    """With no loop, the owner's command runs the waiting jobs itself."""
+    try:
+        with Progress(call.lab.record, call.err):
+            ended = [event["data"] for event in jobs.run_waiting(call.lab)]
+    except NeedsSession:
+        raise LabError("This job needs an agent's sessions. `./loop.sh` carries it on.") from None
     if faults := [job["detail"] for job in ended if not job["ok"]]:
         raise LabError(" ".join(faults))
-    call.next_step("", "`lab state set phase=…` moves on, and so does `./loop.sh`.")
+    return ended
 
 
 def run_abandon(call: Call) -> None:

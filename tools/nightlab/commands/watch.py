@@ -129,11 +129,14 @@ def _start_detached(call: Call) -> Watch:
 
 
 def _start_beside_session(call: Call) -> Watch:
+    from nightlab.machine import watching  # the other verbs are quick, and must stay so
+
     lab, args, session = call.lab, call.args, call.lab.host.session
     if session is None or not call.cwd.is_relative_to(lab.root):
         raise LabError("A session starts a watch from a folder of the project. Go to one.")
     lab.require_phase("start a watch")
     watch = _described(call, session.id)
+    watching.admit(lab, watch)
     launch = replace(session.launch(args.command, session.request.home, Limits()), cwd=call.cwd)
     with lab.transaction() as tx:
         tx.emit("note", watch.words(), supervising.facts(watch))

@@ -25,6 +25,8 @@ STATUS_BADGES = {
 
 GATE_TYPES = ("revision_approval", "conclude_approval", "question", "blocked", "stalled")
 
+Stage = Literal["first", "replication"]
+
 Verdict = Literal["GO", "NO-GO", "INCONCLUSIVE"]
 VERDICTS: tuple[Verdict, ...] = ("GO", "NO-GO", "INCONCLUSIVE")
 

@@ -10,7 +10,7 @@ _READING = frozenset({
 })  # fmt: skip
 
 _WORKING = frozenset({
-    "analyze", "decide conclude", "decide rerun", "decide revise", "gate request", "log",
+    "analyze", "certify", "decide conclude", "decide rerun", "decide revise", "gate request", "log",
     "plan set", "protocol activate", "protocol freeze", "report", "run abandon", "run pilot",
     "run sealed", "run smoke", "state set", "trial done", "trial log", "trial new",
     "trial verdict", "watch close", "watch kill", "watch start",
@@ -39,7 +39,10 @@ def claimed(variable: str) -> Role:
     )
 
 
-def permit(role: Role, verb: str) -> None:
+def permit(role: Role, verb: str, *, on_errand: bool = False) -> None:
+    """A session on an errand serves a job that is under way, so it may not steer the run."""
+    if on_errand and verb not in _READING | {"log"}:
+        raise LabError(f"`lab {verb}` is not open to a session that proposes a candidate.")
     if verb not in VERBS.get(role, ()):
         remedy = (
             'Ask for it: `lab gate request --type question --question "…"`, then end the session.'

@@ -13,6 +13,7 @@ from nightlab.trials import watches
 _MOVES = (
     "project.created", "project.adopted", "phase.enter", "plan.set", "code.changed", "trial.done",
     "run.done", "gate.requested", "decision.proposed", "protocol.revised", "document.written",
+    "candidate.proposed",
 )  # fmt: skip
 
 

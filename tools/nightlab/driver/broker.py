@@ -56,7 +56,8 @@ def _answer(host: Host, connection: socket.socket, role_of: RoleOf) -> None:
     def work() -> int | None:
         call.role = role_of(connection, claim)
         call.args = parser.parse(argv, GROUPS)
-        roles.permit(call.role, call.args.verb)
+        on_errand = call.role == "phase" and bool(host.session and host.session.errand)
+        roles.permit(call.role, call.args.verb, on_errand=on_errand)
         if call.args.needs == "driving":
             raise LabError("A loop is already running in this project.")
         with host.record.mutex:
@@ -132,7 +133,8 @@ def hosting(host: Host) -> Iterator[None]:
             raise LabError("A trial cannot run `lab` commands.")
         return "phase"
 
-    def stop(_number: int, _frame: object) -> None:
+    def stop(number: int, _frame: object) -> None:
+        host.signals.append(number)
         host.aborting.set()
         host.stopping.set()
 

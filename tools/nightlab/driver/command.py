@@ -1,7 +1,6 @@
 """lab loop"""
 
 import argparse
-import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -15,7 +14,7 @@ from nightlab.contract.events import Event
 from nightlab.driver import admission, detach, reach
 from nightlab.driver.loop import Loop
 from nightlab.machine import current, project
-from nightlab.machine.lab import Host, Lab
+from nightlab.machine.lab import Lab
 from nightlab.report import history, terminal
 
 _KILLED_BY = 128
@@ -52,33 +51,14 @@ def loop(call: Call) -> int:
     if lab.state["status"] == "concluded" or (lab.state["awaiting"] and not wait):
         _say_where_it_stands(call, lab)
         return 0
-    with _stopping_at_signals(lab.host) as signals:
-        _check(call, lab)
-        stopped = lab.host.stopping.is_set()
-        if call.args.detach and not stopped:
-            _detach(call, lab)
-            return 0
-        exit_code = 0 if stopped else _drive(call, lab, wait)
-        _say_where_it_stands(call, lab)
-    return _KILLED_BY + signals[0] if signals else exit_code
-
-
-@contextmanager
-def _stopping_at_signals(host: Host) -> Iterator[list[int]]:
-    """Yields the signals that have come, which decide the exit code."""
-    heard: list[int] = []
-
-    def stop(number: int, _frame: object) -> None:
-        heard.append(number)
-        host.aborting.set()
-        host.stopping.set()
-
-    earlier = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield heard
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
+    _check(call, lab)
+    stopped = lab.host.stopping.is_set()
+    if call.args.detach and not stopped:
+        _detach(call, lab)
+        return 0
+    exit_code = 0 if stopped else _drive(call, lab, wait)
+    _say_where_it_stands(call, lab)
+    return _KILLED_BY + lab.host.signals[0] if lab.host.signals else exit_code
 
 
 def _check(call: Call, lab: Lab) -> None:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
+from nightlab.agents.base import FINISHED
 from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
 from nightlab.driver import admission, sessions
 from nightlab.driver.admission import Terms
+from nightlab.experiments.base import NeedsSession
 from nightlab.machine import adoption, budget, gates, jobs, phases, review, watching
 from nightlab.machine.lab import Lab
 from nightlab.machine.pacing import Pacer, Pause
@@ -34,6 +36,8 @@ class Loop:
         self._setbacks = 0
         """Sessions in a row that failed or found the service busy."""
         self._pushed = 0
+        self._errand: NeedsSession | None = None
+        """What the job in hand has asked an agent for."""
 
     def run(self) -> int:
         """Returns the exit code."""
@@ -59,14 +63,25 @@ class Loop:
             return True
         if lab.memory["inherited"]:
             adoption.end_run(lab)
+        elif gates.told_to_abandon(lab):
+            phases.abandon(lab, "The owner said no to going on.")
         elif lab.memory["jobs"]:
-            jobs.run_waiting(lab)
+            return self._jobs_turn()
         elif lab.memory["turn"] == "lab":
             if not watching.hand_back(lab):
                 phases.advance(lab)
             self._push()
         else:
             return self._sessions_turn()
+        return True
+
+    def _jobs_turn(self) -> bool:
+        if self._errand:
+            return self._sessions_turn()
+        try:
+            jobs.run_waiting(self._lab)
+        except NeedsSession as errand:
+            self._errand = errand
         return True
 
     def _await_answer(self) -> bool:
@@ -91,7 +106,11 @@ class Loop:
                 self._say(f"The budget has no room for a model, so the builtin agent does {phase}.")
             self._sessions_left -= 1
             self._retry = False
-            self._react(sessions.hold(lab, terms.conf, terms.max_cost_usd))
+            errand, self._errand = self._errand, None
+            held = sessions.hold(lab, terms.conf, terms.max_cost_usd, errand)
+            # A search has its own budget of candidates, so only its failed sessions count here.
+            self._sessions_left += errand is not None and held.outcome.status in FINISHED
+            self._react(held)
         return True
 
     def _admit(self) -> Terms | Pause | None:
@@ -104,6 +123,7 @@ class Loop:
         except gates.NeedsOwner as need:
             need.open_gate(lab)
         except budget.Spent:
+            self._errand = None
             phases.abandon(lab, "The budget is spent, and the owner added no more.")
         return None
 
@@ -114,7 +134,8 @@ class Loop:
         if status == "usage_limit":
             self._sessions_left += 1
             if not admission.usage_limit(self._lab):  # it named no reset that is still to come
-                self._rest(max(self._conf.backoff_sec, 1))
+                self._setbacks += 1
+                self._rest(max(self._doubled_wait(), 1))
         elif status in ("failed", "overloaded"):
             self._failures += status == "failed"
             self._setbacks += 1
@@ -128,8 +149,11 @@ class Loop:
         if self._failures >= self._conf.max_failures or self._sessions_left == 0:
             self._say(f"Failed sessions in a row: {self._setbacks}. The last one's log: {log}")
             return
+        self._rest(self._doubled_wait())
+
+    def _doubled_wait(self) -> float:
         doublings = min(self._setbacks - 1, 30)
-        self._rest(min(self._conf.backoff_sec * 2**doublings, LONGEST_BACKOFF_SECONDS))
+        return min(self._conf.backoff_sec * (1 << doublings), LONGEST_BACKOFF_SECONDS)
 
     def _rest(self, seconds: float) -> None:
         self._say(f"Trying again in {duration(seconds)}.")

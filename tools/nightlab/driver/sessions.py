@@ -8,6 +8,7 @@ from nightlab.agents.base import Outcome
 from nightlab.contract import layout
 from nightlab.contract.phases import EDITING_PHASES
 from nightlab.driver import broker
+from nightlab.experiments.base import NeedsSession
 from nightlab.machine import current, rows
 from nightlab.machine.briefing import briefing
 from nightlab.machine.lab import Lab
@@ -26,31 +27,40 @@ class Held:
     log: str
 
 
-def _access(lab: Lab) -> Access:
+def _access(lab: Lab, *, on_errand: bool) -> Access:
     front = current.protocol(lab.record).front
     shared = granted([*front.trial.read, *front.trial.write], lab.root)
     return Access(
         run=lab.state["run"],
-        edit=front.edit if lab.state["phase"] in EDITING_PHASES else (),
+        edit=front.edit if lab.state["phase"] in EDITING_PHASES and not on_errand else (),
         reads=[path for path in shared if path.exists()],
         secrets=[*current.secrets(lab.record), *filter(None, [lab.host.sockets])],
     )
 
 
-def hold(lab: Lab, conf: Conf, max_cost_usd: float | None) -> Held:
+def hold(
+    lab: Lab, conf: Conf, max_cost_usd: float | None, errand: NeedsSession | None = None
+) -> Held:
     record, host = lab.record, lab.host
     with (
         tempfile.TemporaryDirectory(prefix="lab-session-", ignore_cleanup_errors=True) as scratch,
         broker.session_door(host) as door,
     ):
         with record.mutex:
-            access = _access(lab)
+            access = _access(lab, on_errand=errand is not None)
             access.prepare(lab.root)
             rows.lay_out_open_rows(lab)
             # What has changed by now is the owner's work, and must not be taken for an agent's.
             code.commit(record, current.code_paths(record), "Add the owner's changes")
-            told = briefing(lab, access.writable)
-            host.session = session = Session(record, conf, host.isolation, access, Path(scratch))
+            told = errand.brief if errand else briefing(lab, access.writable)
+            host.session = session = Session(
+                record,
+                conf,
+                host.isolation,
+                access,
+                Path(scratch),
+                errand.prompt if errand else None,
+            )
         try:
             outcome = session.conduct(told, door, host.aborting.is_set, max_cost_usd)
         finally:
@@ -64,7 +74,7 @@ def _log_faults(lab: Lab, session: Session, outcome: Outcome) -> None:
         if outcome.status in ("failed", "unusable"):
             data = {"phase": session.phase, "exit_code": session.exit_code, "log": session.log}
             tx.emit("error", f"The {session.phase} session failed. Its log: {session.log}", data)
-        elif outcome.status == "ok" and not session.wrote_handoff:
+        elif outcome.status == "ok" and not (session.wrote_handoff or session.errand):
             reasons = f"{layout.HANDOFF} was not updated"
             tx.emit(
                 "error", f"The {session.phase} session ended, but {reasons}", {"reasons": reasons}

@@ -49,8 +49,6 @@ class Frozen:
     """What the owner must approve first, under `autonomy: gated`."""
     arms_differ: bool = True
     """False if exploring found nothing, so the arms are known to be the same."""
-    reserve_share: float | None = None
-    """How much of the unused reserve the seal takes, where the protocol does not say."""
     scope: str = ""
     """A limit on what the finding may be said of."""
 
@@ -89,6 +87,8 @@ class Bench(Protocol):
 class ExperimentType(ABC, Generic[Spec]):
     spec: type[Spec]
     """Its keys in the protocol and the plan."""
+    reserve_share: float | None = None
+    """How much of the unused reserve its seal takes, where the protocol does not say."""
 
     def explore(self, experiment: Spec, request: Exploration, bench: Bench) -> None:
         """Do the cheap work that comes before a seal, and never gives GO."""

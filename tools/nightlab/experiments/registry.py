@@ -1,12 +1,13 @@
 """Finding a type of experiment by its name."""
 
+from collections.abc import Iterable
 from importlib import import_module
 
 from nightlab.contract.errors import LabError, suggest
 from nightlab.experiments.base import AnyType
-from nightlab.protocol.schema import Experiment
+from nightlab.protocol.schema import Data, Experiment
 
-NAMES = ("compare",)
+NAMES = ("compare", "search")
 
 
 def named(name: str) -> AnyType:
@@ -18,3 +19,9 @@ def named(name: str) -> AnyType:
 
 def spec_for(name: str) -> type[Experiment]:
     return named(name).spec
+
+
+def per_seal(source: Data, experiments: Iterable[Experiment]) -> float:
+    """The share of the unused reserve that a seal of these experiments takes."""
+    asked = [named(each.type).reserve_share or source.per_seal for each in experiments]
+    return source.per_seal if "per_seal" in source.model_fields_set else max(asked)

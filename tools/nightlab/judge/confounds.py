@@ -3,6 +3,7 @@
 Caps are judged and usage is only reported, since an arm that finishes sooner is no confound.
 """
 
+import math
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from nightlab.judge.types import Check, Outcome
 
 Trial = Mapping[str, Any]
 """All that the record says of one attempt. A key that is absent was not recorded."""
+
+_LOPSIDED = 0.02
 
 
 @dataclass(frozen=True)
@@ -103,12 +106,24 @@ def _spending_cap(run: Conduct, used: str) -> Outcome:
     return "not applicable", "trials had no network, and reported none"
 
 
+def _chance_of_as_many(heads: int, tosses: int) -> float:
+    return sum(math.comb(tosses, count) for count in range(heads, tosses + 1)) / (1 << tosses)
+
+
 def _attempt_caps(run: Conduct) -> Outcome:
     for (stage, unit), trials in run.by_unit().items():
         for arm in run.commands:
             tries = [t for t in trials if t["arm"] == arm and not t.get("interrupted")]
             if len(tries) > run.most_attempts or any(t["status"] != "infra" for t in tries[:-1]):
                 return "failed", f"{arm} was given another try on {stage} unit {unit + 1}"
+    asked = {arm: sum(t.get("ending") == "asked" for t in ts) for arm, ts in run.by_arm().items()}
+    most, fewest = max(asked.values()), min(asked.values())
+    if _chance_of_as_many(most, most + fewest) < _LOPSIDED:
+        counts = ", ".join(f"{arm} {count}" for arm, count in asked.items())
+        return (
+            "failed",
+            f"one arm asked for more reruns, with exit 75, than chance explains: {counts}",
+        )
     reruns = (
         f"{arm} {sum(t['status'] == 'infra' for t in trials)}"
         for arm, trials in run.by_arm().items()

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
 
+from nightlab.contract.phases import Stage
 from nightlab.judge import design, verdicts
 from nightlab.judge.results import ClaimResult
 from nightlab.judge.stage import assess
 from nightlab.judge.types import Claim, Design, Observation, Sizing
-
-Stage = Literal["first", "replication"]
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from itertools import takewhile
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import Event
 from nightlab.judge.results import HypothesisResult, Results
-from nightlab.machine import checks, current, documents, jobs, results
+from nightlab.machine import checks, documents, jobs, results
 from nightlab.machine.confirmation import Confirmation
+from nightlab.machine.exploration import Explored
 from nightlab.machine.lab import Lab
-from nightlab.record import code
 from nightlab.record import state as states
 from nightlab.record.strict_json import Json
 from nightlab.record.view import View
@@ -68,10 +67,7 @@ def analyze(lab: Lab, prose: str | None = None, name: str = "") -> Results:
 
 def events_before(record: View, done: Event) -> Sequence[Event]:
     """The events of a run, up to its `run.done`."""
-    earlier = record.milestones("run.done", run=done["run"] - 1)
-    start = record.offset_of(earlier[-1]) if earlier else 0
-    events = takewhile(lambda event: event.get("seq", 0) < done["seq"], record.events(start))
-    return [event for event in events if "seq" in event and event["run"] == done["run"]]
+    return [event for event in history.events_of(record, done["run"]) if event["seq"] < done["seq"]]
 
 
 def approve(lab: Lab, run: int | None) -> Event:
@@ -82,15 +78,20 @@ def approve(lab: Lab, run: int | None) -> Event:
     done = record.latest("run.done", run=run)
     events = events_before(record, done) if done else record.this_run()
     if confirmation := Confirmation.of(record, events) if done or run == lab.state["run"] else None:
-        tree, plan = confirmation.seal.tree, confirmation.plan
+        tree, beside = confirmation.seal.tree, checks.sealed_digest(confirmation)
     elif done or run != lab.state["run"]:
         raise LabError(f"Run {run} has no sealed code to approve.")
     elif problems := jobs.commit_code(lab):
         raise LabError(" ".join(problems))
     else:
-        tree, plan = code.tree(record), current.plan(record)
+        explored = Explored(record)
+        choices = {each.id: explored.frozen(each).choice for each in explored.plan.experiments}
+        tree, beside = (
+            explored.tree,
+            checks.beside_digest(explored.plan, choices, explored.untracked),
+        )
     with lab.transaction() as tx:
-        data = {"tree": tree, "commands": checks.commands_digest(plan), "for_run": run}
+        data = {"tree": tree, "beside": beside, "for_run": run}
         approval = tx.emit(
             "code.approved", f"The owner approved the code in tree {tree[:12]}", data
         )

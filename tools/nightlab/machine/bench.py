@@ -11,13 +11,14 @@ from nightlab.contract.errors import LabError
 from nightlab.experiments import registry
 from nightlab.experiments.base import Unit
 from nightlab.machine import budget, current
-from nightlab.machine.gates import NeedsOwner
+from nightlab.machine.gates import OR_ABANDON, NeedsOwner
 from nightlab.machine.lab import Lab
 from nightlab.machine.pacing import Pacer, Pause
 from nightlab.protocol.schema import Experiment
+from nightlab.record.strict_json import Json
 from nightlab.trials import spec as trial_specs
 from nightlab.trials.runner import Runner
-from nightlab.trials.spec import Inputs, TrialResult, TrialSpec
+from nightlab.trials.spec import STAGES, Inputs, TrialResult, TrialSpec
 
 FAILURES_IN_A_ROW = 3
 _TRIALS_TO_ESTIMATE_FROM = 20
@@ -34,9 +35,12 @@ class Bench:
         runner: Runner,
         version: Callable[[Experiment, str], str],
         inputs: Callable[[Experiment, Unit], Inputs | None],
+        choice: Callable[[Experiment], Json],
     ) -> None:
+        self._choice = choice
         self._lab, self._runner, self._version, self._inputs = lab, runner, version, inputs
         self._front = current.protocol(lab.record).front
+        self.record, self.conf, self.edit = lab.record, lab.host.conf, self._front.edit
         self._plan = current.plan(lab.record)
         self._scorers = {e.id: current.scorer(lab.record, e) for e in self._plan.experiments}
         self._attempts: dict[tuple[object, ...], list[TrialResult]] = defaultdict(list)
@@ -59,31 +63,54 @@ class Bench:
             by_arm[result.exp, result.arm].append(result)
 
     def run(self, experiment: Experiment, units: Sequence[Unit]) -> None:
+        choice = self._choice(experiment)
         with ThreadPoolExecutor(self._front.trial.parallel) as pool:
-            futures = [pool.submit(self._run_unit, experiment, unit) for unit in units]
+            futures = [pool.submit(self._run_unit, experiment, unit, choice) for unit in units]
         # One unit's fault stops the others, so it is the one to tell of.
         faults = [fault for future in futures if (fault := future.exception())]
         if faults:
             raise min(faults, key=lambda fault: isinstance(fault, Stopped))
 
-    def _run_unit(self, experiment: Experiment, unit: Unit) -> None:
+    def attempt(self, experiment: Experiment, unit: Unit, spec: TrialSpec) -> TrialResult:
+        return trial_specs.settled(self._attempts_at(spec)) or self._settle(
+            self._completed(experiment, spec, self._inputs(experiment, unit))
+        )
+
+    def affords(self, experiment: Experiment, trials: int) -> bool:
+        lab = self._lab
+        known = [
+            each
+            for (name, _), done in self._in_full.items()
+            if name == experiment.id
+            for each in done
+        ]
+        ahead = (trials, budget.mean_cost(known)), (1, budget.session_cost(lab, "pilot"))
+        return not budget.shortfall(lab, budget.total(*ahead, (1, budget.wrap_up_cost(lab))))
+
+    def _run_unit(self, experiment: Experiment, unit: Unit, choice: Json) -> None:
         if self._halted.is_set():
             return
         try:
             inputs = self._inputs(experiment, unit)
             for arm in unit.arms:
-                self._settle(experiment, self._spec(experiment, unit, arm, inputs))
+                spec = registry.named(experiment.type).trial(experiment, unit, arm, choice)
+                spec = replace(spec, version=self._version(experiment, arm))
+                self._require_ok(
+                    experiment, self._settle(self._completed(experiment, spec, inputs))
+                )
         except BaseException:
             self._halted.set()
             raise
 
-    def _spec(
-        self, experiment: Experiment, unit: Unit, arm: str, inputs: Inputs | None
+    def _completed(
+        self, experiment: Experiment, spec: TrialSpec, inputs: Inputs | None
     ) -> TrialSpec:
-        limits = (experiment.time_limit, self._front.budgets.max_wall_clock_per_trial)
+        limits = (
+            spec.time_limit or experiment.time_limit,
+            self._front.budgets.max_wall_clock_per_trial,
+        )
         return replace(
-            registry.named(experiment.type).trial(experiment, unit, arm),
-            version=self._version(experiment, arm),
+            spec,
             scorer=self._scorers[experiment.id],
             inputs=inputs,
             time_limit=min(filter(None, limits), default=None),
@@ -91,21 +118,27 @@ class Bench:
             spec_file=self._plan.spec(experiment.id, self._lab.state["run"]),
         )
 
-    def _settle(self, experiment: Experiment, spec: TrialSpec) -> None:
+    def _attempts_at(self, spec: TrialSpec) -> list[TrialResult]:
+        return self._attempts[spec.experiment, spec.arm, spec.purpose, spec.seed, spec.version]
+
+    def _settle(self, spec: TrialSpec) -> TrialResult:
         """Run a trial until an attempt counts. Only the infrastructure's faults earn another."""
-        attempts = self._attempts[spec.experiment, spec.arm, spec.purpose, spec.seed, spec.version]
+        attempts = self._attempts_at(spec)
         while (result := trial_specs.settled(attempts)) is None:
             if faults := sum(not attempt.interrupted for attempt in attempts):
                 self._lab.host.stopping.wait(self._lab.host.conf.backoff_sec * 2 ** (faults - 1))
             self._attempt(spec)
             if counted := trial_specs.settled(attempts):
                 self._lost_in_a_row = self._lost_in_a_row + 1 if counted.status == "infra" else 0
-        # An exploratory failure ends its job: there is code to mend, and more trials would not.
-        tolerated = spec.sealed or (spec.purpose == "pilot" and experiment.worst is not None)
-        if result.status != "ok" and not tolerated:
+        return result
+
+    def _require_ok(self, experiment: Experiment, result: TrialResult) -> None:
+        """An exploratory failure ends its job: there is code to mend, and more trials would not."""
+        scored_as_worst = result.purpose == "pilot" and experiment.worst is not None
+        if result.status != "ok" and result.purpose not in STAGES and not scored_as_worst:
             self._check_failures()
             log = f"{layout.trial(self._lab.state['run'], result.trial)}/console.log"
-            raise LabError(f"{spec.experiment} {spec.arm} failed: {result.note}. See {log}.")
+            raise LabError(f"{result.exp} {result.arm} failed: {result.note}. See {log}.")
 
     def _attempt(self, spec: TrialSpec) -> None:
         while isinstance(cost := self._reserve(spec), Pause):
@@ -166,4 +199,5 @@ class Bench:
                 f"{FAILURES_IN_A_ROW} trials in a row have failed. The last: {last['msg']}. "
                 "Approve to go on, with any advice as the note; reject to have the run abandoned.",
                 gate_type="stalled",
+                about=OR_ABANDON,
             )

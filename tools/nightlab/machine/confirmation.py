@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from nightlab.contract.events import Event
+from nightlab.contract.phases import Stage
 from nightlab.experiments import registry
 from nightlab.experiments.base import Unit
 from nightlab.judge import sealing
@@ -19,9 +20,10 @@ from nightlab.machine.exploration import by_unit
 from nightlab.machine.sealed import Draw, Seal
 from nightlab.protocol.plan import Plan
 from nightlab.protocol.schema import Experiment
+from nightlab.record.strict_json import Json
 from nightlab.record.view import View
 from nightlab.trials import spec as trial_specs
-from nightlab.trials.spec import STAGES, Stage, TrialResult
+from nightlab.trials.spec import STAGES, TrialResult
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,10 @@ class Confirmation:
     @cached_property
     def results(self) -> list[TrialResult]:
         return trial_specs.results(self.events)
+
+    @property
+    def choices(self) -> dict[str, Json]:
+        return {name: sealed.choice for name, sealed in self.seal.experiments.items()}
 
     def trials(self, experiment: Experiment, *stages: Stage) -> list[TrialResult]:
         """Every attempt, those that were rerun included."""

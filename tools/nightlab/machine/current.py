@@ -13,10 +13,9 @@ from nightlab.protocol.document import Protocol
 from nightlab.protocol.plan import Plan, read_plan
 from nightlab.protocol.schema import Experiment
 from nightlab.record.view import View
+from nightlab.report import history
 from nightlab.trials.spec import Scorer
 from nightlab.trials.workspace import scorer_files
-
-REVISIONS = ("project.created", "project.adopted", "protocol.revised")
 
 
 @functools.lru_cache(maxsize=8)
@@ -38,12 +37,12 @@ def plan_of(record: View, event: Event) -> Plan:
 
 
 def protocol(record: View) -> Protocol:
-    return protocol_of(record, record.milestones(*REVISIONS)[-1])
+    return protocol_of(record, history.revisions(record)[-1])
 
 
 def owners_protocol(record: View) -> Protocol:
     """The latest revision that the owner wrote or approved. Any later one is an agent's."""
-    revisions = record.milestones(*REVISIONS)
+    revisions = history.revisions(record)
     return protocol_of(record, [e for e in revisions if e["data"].get("vouched", True)][-1])
 
 
@@ -70,13 +69,9 @@ def plan(record: View) -> Plan:
 
 def settled(record: View, before: int | None = None) -> set[str]:
     """The hypotheses whose latest finding, before some event, is SUPPORTED or REFUTED."""
-    by_run = {
-        event["data"].get("for_run", event["run"]): event["data"]["findings"]
-        for event in record.milestones("run.done", "findings.revised")
-        if before is None or event["seq"] < before
-    }
-    latest = {name: finding for run in sorted(by_run) for name, finding in by_run[run].items()}
-    return {hypothesis for hypothesis, finding in latest.items() if finding != "UNCERTAIN"}
+    earlier = (e for e in history.editions(record) if before is None or e.event["seq"] < before)
+    found = history.latest(edition.results for edition in earlier)
+    return {each.id for each in found if each.finding != "UNCERTAIN"}
 
 
 def _spelled(record: View, key: str) -> list[object]:

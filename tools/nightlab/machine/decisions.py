@@ -47,6 +47,10 @@ def propose(
         proposal = tx.emit("decision.proposed", f"Proposed to {kind}: {reason}", data)
         if gated:
             warning = f" It changes {', '.join(reserved)}." if reserved else ""
+            if kind == "revise" and current.owners_protocol(lab.record) != old:
+                warning += (
+                    " It also carries earlier revisions that you have not seen: read the diff."
+                )
             gates.request(lab, gate_type, f"{question}{warning} {reason}", digest, {"file": path})
         return proposal
 
@@ -56,11 +60,12 @@ def latest(record: View) -> Event | None:
 
 
 def diff(record: View, proposal: Event) -> str:
-    """What a proposed revision would change."""
+    """What an approval would vouch for: all that differs from the last text that the owner saw."""
     if not proposal["data"]["file"]:
         return ""
-    old, new = current.protocol(record).text, record.read(proposal).decode()
-    names = layout.revision(record.state["revision"]), proposal["data"]["file"]
+    seen = current.owners_protocol(record)
+    old, new = seen.text, record.read(proposal).decode()
+    names = layout.revision(seen.front.revision), proposal["data"]["file"]
     return "".join(difflib.unified_diff(old.splitlines(True), new.splitlines(True), *names))
 
 

@@ -41,10 +41,13 @@ class Explored:
         self.results = trial_specs.results(record.this_run("trial.done"))
 
     @cached_property
+    def untracked(self) -> str:
+        return trees.untracked_digest(self._record, current.protocol(self._record).front.edit)
+
+    @cached_property
     def _surroundings(self) -> tuple[object, ...]:
         front, split = current.protocol(self._record).front, self._record.latest("data.split")
-        untracked = trees.untracked_digest(self._record, front.edit)
-        return untracked, front.trial.model_dump(), front.data and split and split["seq"]
+        return self.untracked, front.trial.model_dump(), front.data and split and split["seq"]
 
     def version(self, experiment: Experiment, arm: str) -> str:
         """A trial speaks for the code only while this has not changed."""

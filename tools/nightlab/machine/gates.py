@@ -10,6 +10,8 @@ from nightlab.record.strict_json import Json
 from nightlab.record.transaction import shorten
 
 MAX_TEXT_CHARS = 1000
+OR_ABANDON: Json = {"if_rejected": "abandon"}
+"""The `about` of a gate whose question promises that a no ends the run."""
 
 
 class NeedsOwner(LabError):
@@ -92,6 +94,16 @@ def rejection(lab: Lab, digest: str) -> str | None:
     if last is None or last["decision"] == "approved":
         return None
     return f"The owner has rejected this{': ' if last['note'] else ''}{last['note'].rstrip('.')}."
+
+
+def told_to_abandon(lab: Lab) -> bool:
+    """Whether nothing has happened since the owner said no at such a gate."""
+    answer = lab.record.latest("gate.resolved", run=lab.state["run"])
+    if not answer or answer["data"]["decision"] == "approved":
+        return False
+    promised = OR_ABANDON.items() <= (answer["data"]["about"] or {}).items()
+    since = ("gate.resolved", "phase.enter", "job.requested")
+    return promised and lab.record.this_run(*since)[-1]["seq"] == answer["seq"]
 
 
 def ensure_approved(

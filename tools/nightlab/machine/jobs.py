@@ -15,7 +15,7 @@ from nightlab.machine import rows as project_rows
 from nightlab.machine.bench import Bench, Stopped
 from nightlab.machine.confirmation import Confirmation
 from nightlab.machine.exploration import PILOT_UNITS, Explored
-from nightlab.machine.gates import NeedsOwner
+from nightlab.machine.gates import OR_ABANDON, NeedsOwner
 from nightlab.machine.lab import Lab
 from nightlab.protocol.schema import Experiment
 from nightlab.record import code
@@ -24,6 +24,8 @@ from nightlab.record.strict_json import Json
 from nightlab.record.transaction import shorten
 from nightlab.trials.runner import Runner
 from nightlab.trials.spec import Inputs
+
+MOST_PILOT_UNITS = 10_000
 
 _PHASES = {"smoke": ("build", "pilot"), "pilot": ("pilot",), "sealed": ("execute",)}
 
@@ -39,6 +41,8 @@ def request(
     """Ask for a job. Returns None if the same one is already waiting."""
     with lab.transaction() as tx:
         lab.require_phase(f"run {kind} trials", *_PHASES[kind])
+        if (units or 0) > MOST_PILOT_UNITS:
+            raise LabError(f"A pilot has {MOST_PILOT_UNITS} units at most. Lower `--units`.")
         plan = current.plan(lab.record)
         asked = {
             "kind": kind,
@@ -62,7 +66,10 @@ def commit_code(lab: Lab) -> list[str]:
 
 
 def run_waiting(lab: Lab) -> list[Event]:
-    """Run the waiting jobs until none is left, a gate opens, or the lab is stopped."""
+    """Run the waiting jobs until none is left, a gate opens, or the lab is stopped.
+
+    A job that needs an agent's judgement raises NeedsSession, and stays waiting.
+    """
     lab, done = Lab(lab.host), []
     while lab.memory["jobs"] and not lab.state["awaiting"]:
         job = lab.memory["jobs"][0]
@@ -112,7 +119,9 @@ def _explore(lab: Lab, job: Json) -> Json:
         return rows.exploratory(unit.seed) if rows else None
 
     with _runner(lab, job, explored.tree, lab.record.git.head() or "") as runner:
-        bench = Bench(lab, runner, explored.version, inputs)
+        bench = Bench(
+            lab, runner, explored.version, inputs, lambda each: explored.frozen(each).choice
+        )
         for experiment in explored.plan.experiments:
             if job["experiments"] and experiment.id not in job["experiments"]:
                 continue
@@ -144,7 +153,7 @@ def _run_sealed(lab: Lab, job: Json) -> Json:
     # The tree is no commit's own, so a fresh clone must work it out again.
     with _runner(lab, job, code.tree(record, sealed.commit), sealed.commit) as runner:
         seal.require_same_environment(lab, sealed)
-        bench = Bench(lab, runner, version, inputs)
+        bench = Bench(lab, runner, version, inputs, lambda each: confirmation.choices[each.id])
         for experiment in confirmation.plan.experiments:
             while units := replace(confirmation, events=record.this_run()).due(experiment):
                 bench.run(experiment, units)
@@ -166,4 +175,5 @@ def _check_unchanged(lab: Lab, confirmation: Confirmation) -> None:
             f"{changed} has changed since the seal. Put back the one that was sealed and approve, "
             "or reject to have the run abandoned.",
             gate_type="blocked",
+            about=OR_ABANDON,
         )

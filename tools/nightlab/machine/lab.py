@@ -26,6 +26,8 @@ class Host:
         self.session: Session | None = None
         self.sockets: Path | None = None
         """The folder of the owner's socket, which no sandbox may see."""
+        self.signals: list[int] = []
+        """Those that have asked it to stop."""
         self.stopping = threading.Event()
         """Finish what is in hand, and start nothing more."""
         self.aborting = threading.Event()
@@ -66,7 +68,7 @@ class Lab:
 
     @property
     def is_owner(self) -> bool:
-        """While a session lives, a call that claims to be the owner's may really be the session's."""
+        """While a session lives, a call that claims to be the owner's may be the session's."""
         return self.by in ("owner", "orchestrator") and self.host.session is None
 
     def transaction(self) -> AbstractContextManager[Transaction]:

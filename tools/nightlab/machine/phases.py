@@ -9,12 +9,13 @@ from nightlab.machine import analysis, current, decisions, documents, jobs, proj
 from nightlab.machine import rows as project_rows
 from nightlab.machine.confirmation import Confirmation
 from nightlab.machine.exploration import Explored
-from nightlab.machine.gates import NeedsOwner
+from nightlab.machine.gates import OR_ABANDON, NeedsOwner
 from nightlab.machine.lab import Lab
 from nightlab.record.git import RecordError
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import Transaction, shorten
 from nightlab.report import history
+from nightlab.trials import evidence, manual
 
 MOST_LAPS = 3
 
@@ -82,6 +83,7 @@ def _exit(lab: Lab, tx: Transaction, to: str) -> Json | None:
                 f"This would be lap {MOST_LAPS} between pilot and build. Approve to go on, with "
                 "any advice as the note; reject to have the run abandoned.",
                 gate_type="stalled",
+                about=OR_ABANDON,
             )
     elif phase in ("build", "pilot"):
         project_rows.current_rows(lab)
@@ -142,6 +144,11 @@ def abandon(lab: Lab, reason: str) -> None:
         lab.require_no_job_in_hand("abandon the run")
         for job in lab.memory["jobs"]:
             jobs.finish(lab, job, "The run was abandoned.")
+        for trial in list(lab.state["active_trials"]):
+            manual.close(
+                lab.record, lab.by, evidence.launch_of(lab.record, trial)[0], verdict=None, note="",
+                summary="The lab closed this trial.", kill_reason="the run was abandoned",
+            )  # fmt: skip
         _require_nothing_open(lab)
         if lab.state["phase"] != "analyze":
             tx.emit("run.abandoned", f"Abandoned: {reason}", {"reason": reason})

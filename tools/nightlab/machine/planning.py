@@ -27,8 +27,7 @@ class Override:
 
     @property
     def changed(self) -> list[str]:
-        old, new = _binding(self.old), _binding(self.new)
-        return [key for key in old if old[key] != new[key]] or ["experiments"]
+        return _changes(self.old, self.new) or ["experiments"]
 
     def words(self) -> str:
         old, new = (f"{each.metric} {each.gate.words()}" for each in (self.old, self.new))
@@ -46,6 +45,18 @@ def _binding(experiment: Experiment) -> Json:
     }
 
 
+def _changes(old: Experiment, new: Experiment) -> list[str]:
+    """A check on the measurement may be added freely, and from then on it binds too."""
+    was, now = _binding(old) | _checks(old), _binding(new) | _checks(new)
+    return [key for key in was if was[key] != now.get(key)]
+
+
+def _checks(experiment: Experiment) -> Json:
+    declared = experiment.model_dump(include={"control_floor", "bound", "range"})
+    declared["placebo"] = experiment.arms.get(experiment.placebo or "")
+    return {key: value for key, value in declared.items() if value is not None}
+
+
 def _testing(plan: Plan, hypothesis: str) -> list[Experiment]:
     return [each for each in plan.experiments if each.hypothesis == hypothesis]
 
@@ -55,8 +66,11 @@ def _overrides(record: View, plan: Plan) -> Iterator[Override]:
     earlier = [current.plan_of(record, event) for event in reversed(current.plans(record))]
     for hypothesis in dict.fromkeys(each.hypothesis for each in plan.experiments):
         now = _testing(plan, hypothesis)
+        unmatched = list(now)
         for old in next(filter(None, (_testing(each, hypothesis) for each in earlier)), []):
-            if _binding(old) not in map(_binding, now):
+            if kept := next((new for new in unmatched if not _changes(old, new)), None):
+                unmatched.remove(kept)
+            else:
                 yield Override(hypothesis, old, next((e for e in now if e.id == old.id), now[0]))
 
 
@@ -83,7 +97,8 @@ def _owner_spelled(record: View, override: Override) -> bool:
     if current.owners_protocol(record) != protocol:
         return False
     spelled = set(protocol.spelled.get(override.new.id, {}))
-    spelled |= {"control"} if "arms" in spelled else set()
+    if "arms" in spelled:  # the owner has written the experiment, so what it lacks is meant too
+        spelled |= {"control", *_checks(override.old)} - _checks(override.new).keys()
     last_plan = current.plans(record)[-1]
     if last_plan["revision"] < protocol.front.revision and not criteria.unheld(
         protocol, [override.new]

@@ -13,10 +13,9 @@ from nightlab.machine.checks import Evidence
 from nightlab.machine.confirmation import Confirmation
 from nightlab.protocol.document import Hypothesis, Protocol
 from nightlab.record.view import View
+from nightlab.report import history
 
-_BEARING = (
-    *current.REVISIONS, "plan.set", "code.approved", "gate.overridden", "run.sealed", "run.done",
-)  # fmt: skip
+_BEARING = ("plan.set", "code.approved", "gate.overridden", "run.sealed", "run.done")
 
 
 def compute(record: View, events: Sequence[Event], as_of: int) -> Results:
@@ -25,7 +24,7 @@ def compute(record: View, events: Sequence[Event], as_of: int) -> Results:
     milestones = [e for e in record.milestones(*_BEARING) if e["seq"] <= last["seq"]]
     milestones += [e for e in record.milestones("code.approved") if last["seq"] < e["seq"] <= as_of]
     protocol = current.protocol_of(
-        record, [e for e in milestones if e["type"] in current.REVISIONS][-1]
+        record, [e for e in history.revisions(record) if e["seq"] <= last["seq"]][-1]
     )
     latest = {event["type"]: event for event in events}
     abandoned = latest["run.abandoned"]["data"]["reason"] if "run.abandoned" in latest else None
@@ -87,6 +86,7 @@ def _hypothesis(evidence: Evidence, hypothesis: Hypothesis) -> HypothesisResult:
             made = checks.of_experiment(evidence, experiment, resting)
             found += (replace(each, detail=label + each.detail) for each in made)
     finding, reason = verdicts.finding(verdict, reason, found)
+    limits = (confirmation.seal.experiments[each.id].scope for each in experiments)
     scope = (
         "on fresh seeds and reserved rows"
         if confirmation.seal.data
@@ -94,7 +94,8 @@ def _hypothesis(evidence: Evidence, hypothesis: Hypothesis) -> HypothesisResult:
     )
     claims = tuple(claim for arms in by_experiment for claim in arms)
     return HypothesisResult(
-        hypothesis.id, hypothesis.statement, hypothesis.criterion, verdict, finding, reason, scope,
+        hypothesis.id, hypothesis.statement, hypothesis.criterion, verdict, finding, reason,
+        ", ".join(dict.fromkeys([scope, *filter(None, limits)])),
         claims, tuple(found),
     )  # fmt: skip
 

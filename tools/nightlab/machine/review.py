@@ -125,7 +125,7 @@ def _dossier(record: Record) -> str:
     run = record.state["run"]
     sealed, plan = (record.milestones(name, run=run)[-1] for name in ("run.sealed", "plan.set"))
     parts = {
-        "Protocol": record.read(record.milestones(*current.REVISIONS)[-1]).decode(),
+        "Protocol": current.protocol(record).text,
         "Plan": record.read(plan).decode(),
         "Results": strict_json.line(asdict(history.results_of(record, run))).decode(),
         **dict(_code(record, sealed["data"]["commit"])),

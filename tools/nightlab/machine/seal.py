@@ -54,6 +54,7 @@ def seal(lab: Lab, tx: Transaction, explored: Explored) -> None:
             "rows or raise `data.per_seal`.",
             otherwise='With no fresh rows, run `lab run abandon --reason "no fresh rows"`.',
         )
+    _ask_before_opening(lab, explored)
     reserved = budget.total((1, budget.wrap_up_cost(lab)), *((1, each.cost) for each in sized))
     budget.admit(lab, reserved, "the sealed run, with its replication and wrap-up,")
     with workspace(lab, explored.tree) as space:
@@ -93,6 +94,18 @@ def seal(lab: Lab, tx: Transaction, explored: Explored) -> None:
     tx.emit("units.drawn", f"Drew {count} fresh units", {"file": path})
 
 
+def _ask_before_opening(lab: Lab, explored: Explored) -> None:
+    frozen = [explored.frozen(each) for each in explored.plan.experiments]
+    questions = [each.question for each in frozen if each.question]
+    if questions and current.protocol(lab.record).front.autonomy == "gated" and not lab.is_owner:
+        gates.ensure_approved(
+            lab,
+            gates.digest_of("seal", explored.tree, [each.choice for each in frozen]),
+            " ".join(questions),
+            otherwise='Run `lab run abandon --reason "…"`, which leaves the reserve unopened.',
+        )
+
+
 def _sealed(record: Record, explored: Explored, sized: Sized) -> SealedExperiment:
     experiment, edit = sized.experiment, current.protocol(record).front.edit
     # Agents wrote an adopted project's code before anything kept track of that.
@@ -102,7 +115,10 @@ def _sealed(record: Record, explored: Explored, sized: Sized) -> SealedExperimen
     inside, outside = scorer_files(scorer.command, record.root) if scorer else ([], [])
     editable = any(layout.within(path, edit) for path in inside)
     touched = (editable and bool(changes)) or (unaudited and bool(inside or outside))
+    frozen = explored.frozen(experiment)
     return SealedExperiment(
+        choice=frozen.choice,
+        scope=frozen.scope,
         claims=sized.claims,
         versions={arm: explored.version(experiment, arm) for arm in experiment.arms},
         unit_cost=dict(sized.unit_cost),
@@ -122,8 +138,10 @@ def _draw(record: Record, sizer: Sizer, sized: list[Sized]) -> Draw:
         units = _fresh_units(experiment, count, chance, taken)
         if (rows := sizer.rows) is not None:
             units = [replace(unit, block=unit.index) for unit in units]
-            share, seed = rows.source.per_seal, chance.getrandbits(64)
-            dealt = splits.deal(rows.table, rows.split, sizer.used, share, count, seed)
+            share, seed = sizer.share, chance.getrandbits(64)
+            dealt = splits.deal(
+                rows.table, rows.split, sizer.used, share, count, seed, sizer.labels
+            )
             draw.blocks.setdefault(count, [sorted({row.fingerprint for row in b}) for b in dealt])
         again = enumerate(units[each.units :])
         draw.units[experiment.id] = {
@@ -176,5 +194,5 @@ def require_same_environment(lab: Lab, sealed: Seal) -> None:
         f"those in {layout.run(sealed.run)}/seal.json. Put them back, or leave them if they do not "
         "matter, and approve; or reject to have the run abandoned.",
         otherwise='Put the environment back, or run `lab run abandon --reason "environment"`.',
-        about={"environment": digest},
+        about={"environment": digest, **gates.OR_ABANDON},
     )

@@ -2,10 +2,10 @@
 
 from pydantic import BaseModel, StrictBool
 
+from nightlab.contract.phases import Stage
 from nightlab.experiments.base import Unit
 from nightlab.judge.sealing import SealedClaim
 from nightlab.record.strict_json import Json
-from nightlab.trials.spec import Stage
 
 
 class SealedExperiment(BaseModel):
@@ -19,6 +19,9 @@ class SealedExperiment(BaseModel):
     """Whether an agent wrote the code or the commands whose output its trials print."""
     outside_scorer: dict[str, str]
     """The digest of each file that its scorer names outside the project."""
+    choice: Json
+    """What exploring arrived at, such as a search's winner."""
+    scope: str
 
     @property
     def units(self) -> int:

@@ -59,6 +59,9 @@ class Sizer:
         self.claim_count = sum(map(len, self._claims.values()))
         self.used = rows.used if rows else frozenset()
         """The rows that the seal must leave alone."""
+        self.share = registry.per_seal(rows.source, plan.experiments) if rows else 0
+        metrics = {m for e in plan.experiments for m in (e.metric, *(g.metric for g in e.guards))}
+        self.labels = rows.source.target if rows and "roc_auc" in metrics else None
         self.reuse: str | None = None
         """The digest of the approval that the seal needs, if it can only reuse rows."""
         needed = len(STAGES) * max(e.units or self.fewest(e) for e in plan.experiments)
@@ -70,7 +73,7 @@ class Sizer:
         """The rows that the seal will take, and how many independent clusters they make."""
         rows = self.rows
         assert rows
-        return splits.takeable(rows.table, rows.split, self.used, rows.source.per_seal)
+        return splits.takeable(rows.table, rows.split, self.used, self.share, self.labels)
 
     def fewest(self, experiment: Experiment) -> int:
         level = slot_level(self.slot) / self.claim_count
@@ -105,7 +108,8 @@ class Sizer:
         if self.rows and (clusters := self.takeable()[1]) < needed:
             raise LabError(
                 f"{experiment.id} needs {needed} blocks of reserved rows, and a seal's share of "
-                f"the reserve holds only {clusters} independent rows or groups. Lower `units`, "
+                f"the reserve holds only {clusters} independent rows or groups"
+                f"{' of the rarer label' if self.labels else ''}. Lower `units`, "
                 "raise `data.per_seal`, or add rows to the data file."
             )
 

@@ -1,7 +1,11 @@
 """How the loop takes account of watches."""
 
+import math
 from collections.abc import Callable
 
+from nightlab.contract.clock import duration
+from nightlab.contract.errors import LabError
+from nightlab.machine import budget
 from nightlab.machine.lab import Lab
 from nightlab.trials import watches
 
@@ -16,6 +20,16 @@ def wait_for_owner(lab: Lab, say: Callable[[str], None]) -> bool:
     while watches.running(lab.root) and not lab.host.stopping.wait(lab.host.conf.watch_poll_sec):
         pass
     return True
+
+
+def admit(lab: Lab, watch: watches.Watch) -> None:
+    """A session's watch holds the night up, so it gets no more time than a session could."""
+    longest = min(lab.host.conf.session_timeout_sec, budget.remaining(lab).get("seconds", math.inf))
+    if watches.seconds_left(watch) > math.ceil(longest):
+        raise LabError(
+            f"A session's watch may run for {duration(max(longest, 0))} at most, by the budget and "
+            "loop.conf's `session_timeout_sec`. Lower `--budget-min`, or raise a `blocked` gate."
+        )
 
 
 def left_by_last_session(lab: Lab) -> list[watches.Watch]:

@@ -66,15 +66,31 @@ def fold(table: Table, data: Data, split: Split, seed: int) -> tuple[list[Row], 
     return _rows(_touching(steps, _fingerprints(cases))[1]), _rows(cases)
 
 
-def takeable(table: Table, split: Split, used: frozenset[str], share: float) -> tuple[int, int]:
-    """How many rows and clusters one seal would take of the unused reserve."""
+def takeable(
+    table: Table, split: Split, used: frozenset[str], share: float, labels: str | None = None
+) -> tuple[int, int]:
+    """How many rows one seal would take of the unused reserve, and the most blocks they make.
+
+    `labels` names a column of which every block must hold each value, as roc_auc needs.
+    """
     taken = _taken(table, split, used, share)
-    return sum(map(len, taken)), len(taken)
+    return sum(map(len, taken)), len(_with_rarest_label(taken, labels))
+
+
+def _with_rarest_label(clusters: list[Cluster], labels: str | None) -> list[Cluster]:
+    if labels is None:
+        return clusters
+    holding: dict[str, list[Cluster]] = {}
+    for cluster in clusters:
+        for label in {str(row.values[labels]) for row in cluster}:
+            holding.setdefault(label, []).append(cluster)
+    return min(holding.values(), key=len) if len(holding) > 1 else []
 
 
 def deal(
-    table: Table, split: Split, used: frozenset[str], share: float, blocks: int, seed: int
-) -> list[list[Row]]:
+    table: Table, split: Split, used: frozenset[str], share: float, blocks: int, seed: int,
+    labels: str | None = None,
+) -> list[list[Row]]:  # fmt: skip
     """The rows that `takeable` counts, in disjoint blocks of near-equal size."""
     taken = _taken(table, split, used, share)
     if len(taken) < blocks:
@@ -85,7 +101,11 @@ def deal(
         )
     dealt: list[Cluster] = [[] for _ in range(blocks)]
     smallest = [(0, index) for index in range(blocks)]
-    for cluster in sorted(_shuffled(taken, f"deal {seed}"), key=len, reverse=True):
+    rare = {cluster[0].cluster for cluster in _with_rarest_label(taken, labels)}
+    in_order = sorted(
+        _shuffled(taken, f"deal {seed}"), key=lambda c: (c[0].cluster not in rare, -len(c))
+    )
+    for cluster in in_order:
         size, index = smallest[0]
         dealt[index] += cluster
         heapq.heapreplace(smallest, (size + len(cluster), index))

@@ -280,6 +280,7 @@ _FOLDS: dict[str, Callable[[State, Event], None]] = {
     "session.end": _session_ended,
     "trial.launch": _launched,
     "trial.done": _trial_done,
+    "candidate.proposed": lambda state, event: _spend(state, event["data"]),
     "metric": _metric,
     "gate.requested": _gate_requested,
     "gate.resolved": _gate_resolved,

@@ -40,9 +40,13 @@ def editions(record: View) -> list[Edition]:
 
 
 def entries(record: View) -> list[Entry]:
-    every = [(edition, each) for edition in editions(record) for each in edition.results.hypotheses]
-    last = {each.id: edition for edition, each in every}
-    return [Entry(edition, each, last[each.id] is not edition) for edition, each in every]
+    every = editions(record)
+    stands = {each.id: each for each in latest(edition.results for edition in every)}
+    return [
+        Entry(edition, each, stands[each.id] is not each)
+        for edition in every
+        for each in edition.results.hypotheses
+    ]
 
 
 def all_results(record: View) -> list[Results]:
@@ -55,7 +59,13 @@ def results_of(record: View, run: int) -> Results:
 
 
 def latest(runs: Iterable[Results]) -> list[HypothesisResult]:
-    return list({each.id: each for results in runs for each in results.hypotheses}.values())
+    """A run that ended before its seal tested nothing, so it replaces no run that did."""
+    found: dict[str, HypothesisResult] = {}
+    for results in runs:
+        for each in results.hypotheses:
+            if each.claims or not (each.id in found and found[each.id].claims):
+                found[each.id] = each
+    return list(found.values())
 
 
 def standing(record: View) -> list[HypothesisResult]:

@@ -12,7 +12,10 @@ from nightlab.record.store import Record, private_folder
 from nightlab.sandbox.base import Mount
 
 _READABLE_SCRATCH = (layout.EXPLORATORY_OUTPUTS, layout.WATCHES)
-_LAB_ONLY = ("LAB_NOTIFY", "NULLSILVER_INGEST_URL", "NULLSILVER_TOKEN", "LAB_SKEPTIC_KEY")
+_LAB_ONLY = (
+    "LAB_NOTIFY", "NULLSILVER_INGEST_URL", "NULLSILVER_TOKEN", "LAB_SKEPTIC_KEY",
+    "LAB_PROPOSER_KEY",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,11 @@ def _few(paths: Sequence[str]) -> list[str]:
     return [shorten(ascii(path)[1:-1], 90) for path in paths[:10]]
 
 
+def _harmless(path: str) -> bool:
+    """An event names only a few paths, and those that could sway a result must be among them."""
+    return not (layout.within(path, layout.CONTROLS) or "/site-packages/" in path)
+
+
 def record_audit(tx: Transaction, found: Findings, session: str, isolation: str) -> None:
     if not found:
         return
@@ -32,7 +37,7 @@ def record_audit(tx: Transaction, found: Findings, session: str, isolation: str)
         "isolation": isolation,
         "changed": _few(found.changed),
         "added": _few(found.added),
-        "left": _few(found.left),
+        "left": _few(sorted(found.left, key=_harmless)),
         "count": len(paths),
         "commit": found.commit,
     })  # fmt: skip

@@ -55,9 +55,19 @@ def request(root: Path, conf: Conf, phase: str, home: Path, isolation: Isolation
 
 class Session:
     def __init__(
-        self, record: Record, conf: Conf, isolation: Isolation, access: Access, scratch: Path
+        self,
+        record: Record,
+        conf: Conf,
+        isolation: Isolation,
+        access: Access,
+        scratch: Path,
+        errand: str | None = None,
     ) -> None:
-        """`scratch` is an empty private folder that lasts as long as the session."""
+        """`scratch` is an empty private folder that lasts as long as the session.
+
+        `errand` names the prompt of a session that a job has asked for, in place of the phase's.
+        """
+        self.errand = errand
         self._record, self._conf, self._isolation = record, conf, isolation
         self._scratch = scratch
         self.access = access
@@ -65,6 +75,10 @@ class Session:
         self.agent = registry.get(conf.agent_for(self.phase))
         (scratch / "home").mkdir()
         self.request = request(record.root, conf, self.phase, scratch / "home", isolation)
+        if errand:
+            prompt = files.read_text(record.root / layout.prompt(errand), layout.prompt(errand))
+            env = {**self.request.env, "LAB_PHASE": errand}
+            self.request = replace(self.request, prompt=prompt, env=env)
         self.id = self.request.session_id
         self.log = f"{layout.SCRATCH}/sessions/{self.id}.log"
         self.exit_code: int | None = None
@@ -93,7 +107,8 @@ class Session:
 
     def save_work(self) -> None:
         """Put the session's work on record now, since a seal or a check is about to rest on it."""
-        assert self.audit
+        if self.audit is None:
+            return  # it has not begun, or has ended and been saved
         findings = self.audit.check_all()
         with self._record.transaction() as tx:
             aftermath.record_audit(tx, findings, self.id, self._isolation.level)
@@ -207,7 +222,8 @@ class Session:
                 "agent": self.agent.name,
                 "isolation": self._isolation.level,
                 "status": outcome.status,
-                "handoff": self.wrote_handoff,
+                "handoff": self.wrote_handoff or bool(self.errand),
+                "errand": self.errand,
                 "seconds": round(seconds, 3),
                 **_usage(outcome),
             })  # fmt: skip

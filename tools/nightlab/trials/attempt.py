@@ -36,7 +36,7 @@ class Attempt:
         self._blank = TrialResult(
             trial, spec.experiment, spec.arm, spec.purpose, spec.unit, spec.seed, spec.version, "ok"
         )
-        self.output = Output(out, [*spec.metrics, "cost_usd", "tokens"], spec.kill)
+        self.output = Output(out, [*spec.metrics, *spec.watched, "cost_usd", "tokens"], spec.kill)
 
     def run(self, on_progress: Callable[[Usage, Mapping[str, float]], None]) -> TrialResult:
         self._out.mkdir(parents=True)
@@ -87,9 +87,11 @@ class Attempt:
                 (rows / "train.jsonl").write_bytes(inputs.train)
                 (rows / "cases.jsonl").write_bytes(data.case_lines(inputs.cases, inputs.target))
                 env |= {"LAB_TRAIN": f"{rows}/train.jsonl", "LAB_CASES": f"{rows}/cases.jsonl"}
-            command = fill_in(spec.command, spec.seed)
             own = [Mount.read(rows), Mount.write(self._out)]
-            launch = workspace.trial(command, home, env, own, spec.time_limit, spec.scorer)
+            launch = workspace.trial(
+                fill_in(spec.command, spec.seed), home, {**spec.env, **env}, own, spec.time_limit,
+                spec.scorer, spec.overlay,
+            )  # fmt: skip
             return workspace.sandbox.run(launch, self.output.add, reason_to_stop)
 
     def _with_usage(self, result: TrialResult) -> TrialResult:
@@ -110,16 +112,24 @@ class Attempt:
             "stopped": ended.detail,
         }.get(ended.how) or self.output.kill_reason()
         if killed:
-            return replace(result, status="failed", note=killed, killed=True)
+            ending = ended.how if ended.how in ("timeout", "memory") else ""
+            return replace(result, status="failed", note=killed, killed=True, ending=ending)
         if ended.how == "broken":
             return replace(result, status="infra", note=f"the sandbox failed: {ended.detail}")
         if ended.code == 0:
             return None
         if self._out.exists() and shutil.disk_usage(self._out).free < _FULL_DISK_BYTES:
             return replace(result, status="infra", note="the disk is full")
+        # One that has seen its own score could ask for another try whenever that is a poor one.
+        scored_itself = self._spec.scorer is None and self._spec.metrics[0] in self.output.values
+        if ended.code == INFRA_EXIT_CODE and scored_itself:
+            return replace(result, status="failed", note="exit code 75, after it gave its metric")
         infra = ended.code == INFRA_EXIT_CODE
         return replace(
-            result, status="infra" if infra else "failed", note=f"exit code {ended.code}"
+            result,
+            status="infra" if infra else "failed",
+            note=f"exit code {ended.code}",
+            ending="asked" if infra else "",
         )
 
     def _scored(self, result: TrialResult) -> TrialResult:
@@ -143,8 +153,12 @@ class Attempt:
             if has_predictions
             else files.sha256(strict_json.line(scores))
         )
+        checked = (*scored, *spec.watched) if spec.purpose == "search" else ()
         return replace(
             result,
+            claimed={
+                n: v for n, v in self.output.values.items() if n in checked and math.isfinite(v)
+            },
             scores=scores,
             printed=[name for name in spec.metrics if name not in independent],
             output=digest[:16],

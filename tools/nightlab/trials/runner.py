@@ -82,7 +82,12 @@ class Runner:
             "spec": spec.spec_file,
             "command": spec.command,
             "seed": spec.seed,
-            "config": {**place, **limits, "scorer": spec.scorer and spec.scorer.command},
+            "config": {
+                **place,
+                **limits,
+                "scorer": spec.scorer and spec.scorer.command,
+                **spec.env,
+            },
         }
         msg = f"{spec.experiment} {spec.arm}, {spec.purpose} unit {spec.unit + 1}"
         data = {**place, **limits, **self._conditions, "version": spec.version}

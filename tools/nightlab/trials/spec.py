@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, fields
 from typing import Literal
 
 from nightlab.contract.events import Event
+from nightlab.contract.phases import Stage
 from nightlab.protocol.data import Row
 from nightlab.protocol.schema import KillRule
 from nightlab.record import files
 
-Stage = Literal["first", "replication"]
-Purpose = Literal["smoke", "pilot"] | Stage
+Purpose = Literal["smoke", "pilot", "search"] | Stage
 STAGES: tuple[Stage, Stage] = ("first", "replication")
 
 INFRA_EXIT_CODE = 75
@@ -53,6 +53,11 @@ class TrialSpec:
     time_limit: float | None = None
     kill: tuple[KillRule, ...] = ()
     spec_file: str = ""
+    env: Mapping[str, str] = field(default_factory=dict)
+    overlay: Mapping[str, str | None] = field(default_factory=dict)
+    """Files that it sees in place of the tree's. None removes one."""
+    watched: tuple[str, ...] = ()
+    """Further names whose printed values are kept, as `claimed`."""
 
     @property
     def sealed(self) -> bool:
@@ -74,11 +79,15 @@ class TrialResult:
     note: str = ""
     """Why it did not end as ok."""
     killed: bool = False
+    ending: str = ""
+    """`timeout` or `memory` if that limit ended it, and `asked` if it asked to be run again."""
     interrupted: bool = False
     """The lab was stopped under it. That is `infra`, and uses up none of its reruns."""
     scores: Mapping[str, float] = field(default_factory=dict)
     printed: Sequence[str] = ()
     """The scores that came from the trial's own output, and from no scorer."""
+    claimed: Mapping[str, float] = field(default_factory=dict)
+    """In a search, what it printed of the values that the lab knows by other means."""
     output: str = ""
     """A digest of its predictions, or else of its scores."""
     seconds: float = 0

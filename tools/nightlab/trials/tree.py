@@ -3,10 +3,11 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from nightlab.contract import layout
+from nightlab.contract.errors import LabError
 from nightlab.record import code, files
 from nightlab.record.store import Record
 from nightlab.sandbox.base import Mount
@@ -26,9 +27,11 @@ class Export:
         edit: Sequence[str],
         omit: Sequence[str],
         isolates: bool,
+        overlay: Mapping[str, str | None],
     ) -> None:
-        self._root, self._folder = record.root, folder
+        self._root, self.folder = record.root, folder
         record.git.export(tree, folder)
+        apply_overlay(folder, overlay)
         for path in (*omit, layout.DOTENV):
             if not files.behind_link(folder, path):
                 _remove(folder / path)
@@ -39,8 +42,8 @@ class Export:
                 self._show(path, agents_own=layout.within(path, edit), isolates=isolates)
 
     def _show(self, path: str, *, agents_own: bool, isolates: bool) -> None:
-        live, place = self._root / path, self._folder / path
-        if os.path.lexists(place) or files.behind_link(self._folder, path):
+        live, place = self._root / path, self.folder / path
+        if os.path.lexists(place) or files.behind_link(self.folder, path):
             return
         place.parent.mkdir(parents=True, exist_ok=True)
         if not isolates:
@@ -54,6 +57,19 @@ class Export:
 
     def _leads_out(self, link: Path) -> bool:
         return link.exists() and not link.resolve().is_relative_to(self._root.resolve())
+
+
+def apply_overlay(folder: Path, overlay: Mapping[str, str | None]) -> None:
+    """Put these texts in place of an exported tree's files, and remove those that are None."""
+    for path, text in overlay.items():
+        if files.behind_link(folder, path):
+            raise LabError("lies behind a link, so a candidate cannot change it.", path)
+        place = folder / path
+        if text is None or place.is_symlink() or place.is_dir():
+            _remove(place)
+        if text is not None:
+            place.parent.mkdir(parents=True, exist_ok=True)
+            place.write_text(text, encoding="utf-8")
 
 
 def _remove(path: Path) -> None:

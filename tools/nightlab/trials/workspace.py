@@ -96,7 +96,7 @@ class Workspace:
         self._edit, self._secrets = front.edit, secrets
         self.folder = Path(tempfile.mkdtemp(prefix="lab-work-")).resolve()
         self._always_hidden = [Mount.hide(path) for path in (*_labs_own(record), self.folder)]
-        self._exports: dict[tuple[str, ...], trees.Export] = {}
+        self._exports: dict[tuple[object, object], trees.Export] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -104,15 +104,21 @@ class Workspace:
     def __exit__(self, *_: object) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _export(self, omit: tuple[str, ...]) -> trees.Export:
+    def _export(
+        self, omit: tuple[str, ...], overlay: Mapping[str, str | None] | None = None
+    ) -> trees.Export:
+        key = omit, tuple(sorted((overlay or {}).items()))
         with self.record.mutex:
-            if omit not in self._exports:
-                folder = self.folder / f"tree-{len(self._exports)}"
-                self._exports[omit] = trees.Export(
-                    self.record, self.tree, folder, edit=self._edit, omit=omit,
-                    isolates=self.sandbox.isolates,
+            if key not in self._exports:
+                # Candidates run one after another, so an earlier one's copy is no longer in use.
+                for spent in [other for other in self._exports if overlay and other[1]]:
+                    shutil.rmtree(self._exports.pop(spent).folder, ignore_errors=True)
+                self._exports[key] = trees.Export(
+                    self.record, self.tree, Path(tempfile.mkdtemp(dir=self.folder), "tree"),
+                    edit=self._edit, omit=omit, isolates=self.sandbox.isolates,
+                    overlay=overlay or {},
                 )  # fmt: skip
-            return self._exports[omit]
+            return self._exports[key]
 
     def _grant_mounts(self, *, writes: bool) -> list[Mount]:
         root = self.record.root
@@ -165,10 +171,11 @@ class Workspace:
         own: Sequence[Mount],
         seconds: float | None,
         scorer: Scorer | None = None,
+        overlay: Mapping[str, str | None] | None = None,
     ) -> Launch:
         mounts = [
             *self._grant_mounts(writes=True),
-            *self._export(self._scorers_own(command, scorer)).mounts,
+            *self._export(self._scorers_own(command, scorer), overlay).mounts,
             *self._always_hidden,
             *map(Mount.hide, self._secrets),
             *own,

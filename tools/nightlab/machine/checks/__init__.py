@@ -6,10 +6,25 @@ from nightlab.judge import attacks, confounds
 from nightlab.judge.results import ClaimResult
 from nightlab.judge.types import Check, Outcome
 from nightlab.machine.checks import conduct, firewall, rivals, shortcuts
-from nightlab.machine.checks.evidence import Evidence, commands_digest, isolation, stamps, weakest
+from nightlab.machine.checks.evidence import (
+    Evidence,
+    beside_digest,
+    isolation,
+    sealed_digest,
+    stamps,
+    weakest,
+)
 from nightlab.protocol.schema import Experiment
 
-__all__ = ["Evidence", "commands_digest", "isolation", "of_experiment", "stamps", "weakest"]
+__all__ = [
+    "Evidence",
+    "beside_digest",
+    "isolation",
+    "of_experiment",
+    "sealed_digest",
+    "stamps",
+    "weakest",
+]
 
 
 def of_experiment(

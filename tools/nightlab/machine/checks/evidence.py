@@ -1,6 +1,6 @@
 """What the checks are given."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from nightlab.machine.confirmation import Confirmation
 from nightlab.protocol.document import Protocol
 from nightlab.protocol.plan import Plan
 from nightlab.protocol.schema import Experiment
+from nightlab.record.strict_json import Json
 from nightlab.record.view import View
 from nightlab.trials.spec import STAGES
 
@@ -48,14 +49,20 @@ class Evidence:
     @property
     def approved(self) -> bool:
         """Whether the owner has vouched for the sealed code."""
-        sealed = self.confirmation.seal.tree, commands_digest(self.confirmation.plan)
+        sealed = self.confirmation.seal.tree, sealed_digest(self.confirmation)
         approvals = (event["data"] for event in self.of_type("code.approved"))
-        return any((each["tree"], each["commands"]) == sealed for each in approvals)
+        return any((each["tree"], each["beside"]) == sealed for each in approvals)
 
 
-def commands_digest(plan: Plan) -> str:
-    """An agent can put code in a command too, so an approval covers those with the tree."""
-    return gates.digest_of([(each.id, each.arms, each.scorer) for each in plan.experiments])
+def beside_digest(plan: Plan, choices: Mapping[str, Json], untracked: str) -> str:
+    """An approval covers the tree, and this: all else in which an agent can put code."""
+    commands = [(each.id, each.arms, each.scorer, choices[each.id]) for each in plan.experiments]
+    return gates.digest_of(commands, untracked)
+
+
+def sealed_digest(confirmation: Confirmation) -> str:
+    untracked = confirmation.seal.environment["untracked"]
+    return beside_digest(confirmation.plan, confirmation.choices, untracked)
 
 
 def stamps(events: Iterable[Event]) -> list[str | None]:

@@ -9,6 +9,7 @@ from nightlab.judge.types import Outcome
 from nightlab.machine.checks.evidence import Evidence
 from nightlab.machine.exploration import by_unit
 from nightlab.protocol.schema import Experiment
+from nightlab.trials.spec import WALL_SECONDS
 
 _APPROVE = "Read the code, then run `lab approve`"
 
@@ -45,6 +46,8 @@ def _independent_metric(evidence: Evidence, experiment: Experiment) -> Outcome:
         fault = "an agent wrote or changed the scorer"
     elif sealed.agents_output and printed:
         fault = f"an agent wrote the code that reports {', '.join(printed)}"
+    elif sealed.agents_output and experiment.metric == WALL_SECONDS:
+        fault = "an agent wrote the code that is timed, and doing nothing is the fastest"
     else:
         return "passed", "no agent changed the code that computes it"
     if evidence.approved:

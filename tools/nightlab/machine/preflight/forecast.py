@@ -98,7 +98,8 @@ class Forecast:
         """The reserved rows that a seal would take, and the most blocks that they could make."""
         assert self._rows
         found, used = self._rows, rows.used(self._lab.record)
-        return splits.takeable(found.table, found.split, used, found.source.per_seal)
+        share = registry.per_seal(found.source, self._experiments)
+        return splits.takeable(found.table, found.split, used, share)
 
     def _units(self, experiment: Experiment) -> tuple[int, int]:
         """The fewest and the most in a stage."""
