@@ -147,8 +147,9 @@ def scorer_sees(study, command, path, *, trusted=True, **options):
         output='cat "$LAB_OUT/made"', write='touch "$LAB_OUT/more"', variable='[ "$GRANTED" ]',
     ) + "exit 1")  # fmt: skip
     study.write(Path(path).with_name("key"), "42")
+    # By a glob, since a trial whose command names the scorer's file is shown it.
     script = probes(
-        scorer=f'cat "{path}"', answers='grep hidden "$LAB_CASES"',
+        scorer=f"cat {path}*", answers='grep hidden "$LAB_CASES"',
         cases='grep c0 "$LAB_CASES"', train='grep open "$LAB_TRAIN"', out='touch "$LAB_OUT/made"',
     )  # fmt: skip
     ran = attempt(
