@@ -163,4 +163,4 @@ def test_the_diff_shows_what_earlier_unapproved_revisions_changed(study):
     study.lab("run", "abandon", "--reason", "Again.")
     propose(study, protocol(changed, revision=3, budgets={"money_usd": 5}))
     assert "that you have not seen" in study.state["awaiting"]["question"]
-    assert "0.777" in study.lab("status").out
+    assert "0.777" in study.lab("loop", "--dry-run").out

@@ -8,6 +8,7 @@ from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser, positive
 from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
+from nightlab.experiments import registry
 from nightlab.experiments.registry import spec_for
 from nightlab.judge import design
 from nightlab.judge.budget import slot_level
@@ -109,7 +110,7 @@ def _entry(sizer: Sizer, sized: Sized, parallel: int) -> Json:
         "id": sized.experiment.id,
         "units": sized.units,
         "units_stated": sized.experiment.units is not None,
-        "most_trials": len(STAGES) * sized.units * len(sized.experiment.arms),
+        "most_trials": len(STAGES) * sized.units * registry.trials_per_unit(sized.experiment),
         "cost": cost if all(timed) else None,
         "claims": {
             each.claim.arm: {**asdict(each.sizing), "detectable": _detectable(sizer, sized, each)}

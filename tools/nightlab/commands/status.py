@@ -77,9 +77,9 @@ def _where(lab: Lab, *, running: bool) -> Iterator[str]:
 
 def _needs(lab: Lab) -> list[str]:
     if gate := lab.memory["gate"]:
-        changes = _proposed_changes(lab, gate)
+        changes = [line for line in _proposed_changes(lab, gate) if line.startswith(("+", "-"))]
         if len(changes) > _MOST_DIFF_LINES:
-            changes[_MOST_DIFF_LINES:] = [f"… The whole proposal: {gate['about']['file']}"]
+            changes[_MOST_DIFF_LINES:] = ["… `./loop.sh --dry-run` prints the whole diff."]
         return [_question(gate), *changes]
     return ["Nothing from you."]
 

@@ -93,7 +93,7 @@ def manifest() -> dict[str, Any]:
         },
         "protocol": {
             "frontmatter_keys": list(phases.PROTOCOL_KEYS),
-            "optional_keys": ["edit", "trial", "data", "accept", "experiments"],
+            "optional_keys": ["edit", "trial", "data", "accept", "simulated", "experiments"],
             "sections": list(phases.PROTOCOL_SECTIONS),
             "kinds": ["research", "artifact", "writing"],
             "autonomy": ["gated", "auto"],

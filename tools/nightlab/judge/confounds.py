@@ -50,6 +50,8 @@ class Conduct:
     """Whether a trial could reach a model."""
     shared_state: str | None
     """What one trial could leave behind for the next, in words."""
+    canaries: Sequence[bool] = ()
+    """For each check of the model after the first trial, whether it had changed."""
 
     def by_arm(self) -> dict[str, list[Trial]]:
         arms = {arm: [t for t in self.trials if t["arm"] == arm] for arm in self.commands}
@@ -112,8 +114,9 @@ def _chance_of_as_many(heads: int, tosses: int) -> float:
 
 def _attempt_caps(run: Conduct) -> Outcome:
     for (stage, unit), trials in run.by_unit().items():
-        for arm in run.commands:
-            tries = [t for t in trials if t["arm"] == arm and not t.get("interrupted")]
+        counted = [(t["arm"], t.get("rerun"), t) for t in trials if not t.get("interrupted")]
+        for arm, rerun in dict.fromkeys(each[:2] for each in counted):
+            tries = [each[2] for each in counted if each[:2] == (arm, rerun)]
             if len(tries) > run.most_attempts or any(t["status"] != "infra" for t in tries[:-1]):
                 return "failed", f"{arm} was given another try on {stage} unit {unit + 1}"
     asked = {arm: sum(t.get("ending") == "asked" for t in ts) for arm, ts in run.by_arm().items()}
@@ -159,10 +162,10 @@ def _tasks(run: Conduct) -> Outcome:
     if not any(unit.cases for unit in run.drawn.values()):
         return "not applicable", "the lab deals out no rows or tasks"
     if run.lacks("cases"):
-        return "unchecked", "the rows that a trial was given were not recorded"
+        return "unchecked", "the rows or task that a trial was given were not recorded"
     if strays := _strays(run, "cases"):
-        return "failed", f"{strays} trials were not given the rows drawn for their unit"
-    return "passed", "in each unit, every arm had the rows drawn for it"
+        return "failed", f"{strays} trials were not given the rows or task drawn for their unit"
+    return "passed", "in each unit, every arm had the rows or task drawn for it"
 
 
 def _asked_for(run: Conduct, arm: str, models: Sequence[str]) -> bool:
@@ -198,6 +201,8 @@ def _served_model(run: Conduct) -> Outcome:
 
 
 def _drift(run: Conduct) -> Outcome:
+    if any(run.canaries):
+        return "failed", "the model's answer to the canary prompt changed during the run"
     for arm, trials in run.by_arm().items():
         if len(prints := _listed(trials, "fingerprints")) > max(1, len(_listed(trials, "models"))):
             return "failed", f"the model behind {arm} changed its fingerprint: {', '.join(prints)}"
@@ -208,10 +213,11 @@ def _drift(run: Conduct) -> Outcome:
         return "unchecked", "the environment changed during the run, and the owner accepted that"
     if run.lacks("environment") or run.last_environment is None:
         return "unchecked", "the environment was not read both before and after the trials"
-    if _listed(run.trials, "models") and not _listed(run.trials, "fingerprints"):
+    if _listed(run.trials, "models") and not (_listed(run.trials, "fingerprints") or run.canaries):
         return "unchecked", "the environment held, but no trial reported a `system_fingerprint`"
     which = "the sealed one" if seen == {run.environment} else "one that the owner accepted"
-    return "passed", f"the environment was {which}, both before and after the trials"
+    canary = ", and the canary's answer held" if run.canaries else ""
+    return "passed", f"the environment was {which}, both before and after the trials{canary}"
 
 
 def _human_touch(run: Conduct) -> Outcome:

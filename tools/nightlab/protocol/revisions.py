@@ -6,7 +6,7 @@ from nightlab.contract.errors import LabError
 from nightlab.protocol import prose
 from nightlab.protocol.document import Protocol
 
-OWNER_ONLY_KEYS = ("autonomy", "budgets", "edit", "trial", "data", "accept", "kind")
+OWNER_ONLY_KEYS = ("autonomy", "budgets", "edit", "trial", "data", "accept", "kind", "simulated")
 
 
 def check_successor(old: Protocol, new: Protocol, name: str) -> None:

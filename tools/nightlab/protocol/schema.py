@@ -248,6 +248,7 @@ SpecFor = Callable[[str], type[Experiment]]
 
 class Frontmatter(Strict):
     id: ProjectId
+    simulated: bool = Field(False, description="Whether a stand-in plays the thing under test.")
     title: Line
     kind: Literal["research", "artifact", "writing"]
     revision: Whole = Field(ge=1, le=999)
@@ -264,3 +265,8 @@ class Frontmatter(Strict):
     accept: Annotated[tuple[Literal["self-reported", "audited"], ...], OneOrMore] = Field(
         (), description="Weaknesses that the owner waives."
     )
+
+    @field_validator("title")
+    @classmethod
+    def _labelled(cls, title: str, info: ValidationInfo) -> str:
+        return f"Simulated: {title}" if info.data.get("simulated") else title

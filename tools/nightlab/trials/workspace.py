@@ -163,6 +163,11 @@ class Workspace:
             project=str(self.record.root),
         )
 
+    @property
+    def hidden(self) -> list[Mount]:
+        """What no part of a trial may see."""
+        return [*self._always_hidden, *map(Mount.hide, self._secrets)]
+
     def trial(
         self,
         command: str,
@@ -176,8 +181,7 @@ class Workspace:
         mounts = [
             *self._grant_mounts(writes=True),
             *self._export(self._scorers_own(command, scorer), overlay).mounts,
-            *self._always_hidden,
-            *map(Mount.hide, self._secrets),
+            *self.hidden,
             *own,
         ]
         return self._launch(command, home, env, mounts, seconds)
