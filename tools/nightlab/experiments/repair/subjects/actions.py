@@ -5,7 +5,6 @@ Nothing here runs code. So the only test results that a model sees are those tha
 
 import posixpath
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,13 +31,13 @@ the lines to put in their place
 >>>>>>> REPLACE
 """
 
-_ACTION = re.compile(
-    r"""^(?:EDIT[ :]+)?(?P<path>[^\s<`][^\s]*|`[^\s`]+`)[ \t]*\n(?:```\w*\n)?
-        (?P<blocks>(?:<{5,9}\ SEARCH\ *\n(?s:.*?)^>{5,9}\ REPLACE\s*)+)
-    | ^[ `*]*(?P<name>READ|FIND|EDIT)[ :]+(?P<arguments>.+)""",
+_PIECE = re.compile(
+    r"""^<{5,9}\ SEARCH\ *\n(?P<old>(?s:.*?))^={5,9}\ *\n(?P<new>(?s:.*?))^>{5,9}\ REPLACE
+    | ^[ `*]*(?P<name>READ|FIND|EDIT)[ :]+(?P<arguments>.+)
+    | ^[`*]*(?P<path>[\w./-]+\.py)[`*:]*$  # models often name the file and leave out EDIT
+    """,
     re.M | re.X,
 )
-_BLOCK = re.compile(r"^<{5,9} SEARCH *\n(.*?)^={5,9} *\n(.*?)^>{5,9} REPLACE", re.M | re.S)
 
 
 class Mistake(Exception):
@@ -56,13 +55,21 @@ class Action:
         return f"{self.arguments}\n{self.old}=======\n{self.new}" if self.old else self.arguments
 
 
-def parse(reply: str) -> Iterator[Action]:
-    for found in _ACTION.finditer(reply.replace("\r\n", "\n")):
-        if found["name"]:
-            yield Action(found["name"], found["arguments"].strip().strip("`"))
-            continue
-        for old, new in _BLOCK.findall(found["blocks"]) or [("", "")]:
-            yield Action("EDIT", found["path"].strip("`*"), old, new)
+def parse(reply: str) -> list[Action]:
+    """A SEARCH and REPLACE block applies to the file that was last named."""
+    asked: list[Action] = []
+    path = ""
+    for piece in _PIECE.finditer(reply.replace("\r\n", "\n")):
+        if piece["path"]:
+            path = piece["path"]
+        elif piece["name"]:
+            asked.append(Action(piece["name"], piece["arguments"].strip().strip("`")))
+            path = asked[-1].arguments.rstrip("`*:") if piece["name"] == "EDIT" else path
+        else:
+            if asked and asked[-1].name == "EDIT" and not asked[-1].old:
+                asked.pop()  # the line that announced this block
+            asked.append(Action("EDIT", path, piece["old"], piece["new"]))
+    return asked
 
 
 class Desk:
@@ -109,7 +116,8 @@ class Desk:
             raise Mistake("EDIT needs a SEARCH part with some lines, and then a REPLACE part.")
         text = self._text(path)
         newline = "\r\n" if "\r\n" in text else "\n"
-        pattern = "^" + r"\r?\n".join(map(re.escape, old[:-1].split("\n"))) + r"(?:\r?\n|\Z)"
+        lines = r"\r?\n".join(map(re.escape, old[:-1].split("\n")))
+        pattern = rf"^(?!\Z){lines}(?:\r?\n|\Z)"
         edited, places = re.subn(pattern, lambda _: new.replace("\n", newline), text, flags=re.M)
         if places != 1:
             remedy = "Add lines around them." if places else "Copy them exactly, indentation too."
@@ -119,7 +127,7 @@ class Desk:
 
     def _known(self, name: str) -> str:
         if (path := posixpath.normpath(name.strip("\"'`"))) not in self._paths:
-            raise Mistake(f"The project has no file {name[:MAX_COLUMNS]}.")
+            raise Mistake(f"The project has no file `{name[:MAX_COLUMNS]}`.")
         return path
 
     def _text(self, path: str) -> str:

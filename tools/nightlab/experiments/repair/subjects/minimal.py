@@ -55,7 +55,7 @@ class _Conversation:
     def _work(self) -> Turn:
         for _ in range(MAX_REPLIES):
             reply = self._ask()
-            asked = list(actions.parse(reply))
+            asked = actions.parse(reply)
             worked = [self._perform(action) for action in asked[:MAX_ACTIONS]]
             if len(asked) > MAX_ACTIONS:
                 self._tell(f"Only the first {MAX_ACTIONS} commands were carried out.")

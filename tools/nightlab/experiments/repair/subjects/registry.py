@@ -1,14 +1,23 @@
 """The agents under test, by kind."""
 
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from nightlab.experiments.repair.subjects.base import Subject, SubjectSpec
+from nightlab.experiments.repair.subjects.cli import CliSubject
 from nightlab.experiments.repair.subjects.minimal import MinimalSubject
 from nightlab.experiments.repair.subjects.model import Model
+from nightlab.experiments.repair.subjects.openhands import OpenHandsSubject
 from nightlab.record.dotenv import read_dotenv
+
+_KINDS: Mapping[str, Callable[[Model], Subject]] = {
+    "endpoint": MinimalSubject,
+    "cli": CliSubject,
+    "openhands": OpenHandsSubject,
+}
 
 
 def subject(spec: SubjectSpec, root: Path | None = None) -> Subject:
     """`root` is the project, whose .env may hold the key."""
     model = Model(spec, read_dotenv(root) if root else {})
-    return MinimalSubject(model)
+    return _KINDS[spec.kind](model)
