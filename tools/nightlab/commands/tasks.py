@@ -1,4 +1,4 @@
-"""lab tasks generate | list"""
+"""lab tasks generate | calibrate | list"""
 
 import argparse
 import os
@@ -10,12 +10,16 @@ from pathlib import Path
 from rich import progress
 from rich.console import Console
 
+from nightlab.commands import run
 from nightlab.commands.call import Call, printable, table
 from nightlab.commands.parser import Parser, positive
 from nightlab.contract.errors import LabError
+from nightlab.experiments.repair.calibration import Calibration
 from nightlab.experiments.repair.pool import generate as generator
 from nightlab.experiments.repair.pool import sources
-from nightlab.machine import tasks
+from nightlab.experiments.repair.pools import GENERATED
+from nightlab.experiments.repair.spec import RepairSpec
+from nightlab.machine import current, jobs, tasks
 
 _PLAIN_LINE_EVERY = 10
 
@@ -23,6 +27,12 @@ _PLAIN_LINE_EVERY = 10
 def _parser(parser: Parser) -> None:
     verb = parser.verbs()
     _generate_parser(verb("generate", "Plant bugs in repositories, and freeze those admitted"))
+    calibrating = verb(
+        "calibrate", "Screen a pool for tasks that are neither too easy nor too hard"
+    )
+    calibrating.does(calibrate, "hosting", json=True).add_argument(
+        "experiments", nargs="*", metavar="EXP", help="default: every repair experiment"
+    )
     verb("list", "List the project's pools of tasks").does(list_pools, "reading", json=True)
 
 
@@ -76,7 +86,9 @@ def generate(call: Call) -> None:
         call.warn(
             f"These sources give {data['tasks']} tasks, not {args.count}. More need more code."
         )
-    call.next_step("", "Run `lab tasks calibrate`.")
+    call.next_step(
+        "", "Run `lab plan set` and `lab tasks calibrate`, or leave both to `./loop.sh`."
+    )
 
 
 @contextmanager
@@ -100,9 +112,39 @@ def _progress(
         yield say, on_verdict
 
 
+def calibrate(call: Call) -> None:
+    lab = call.lab
+    experiments = _repair_experiments(call)
+    for each in experiments:
+        if each.screen:
+            call.err(f"{each.id}: {each.screen.words()}\n")
+    jobs.request(lab, "calibration", [each.id for each in experiments])
+    if call.forwarded:
+        call.report({"waiting": True}, "The loop will calibrate once no session is alive.")
+        return
+    run.run_here(call)
+    found = {each.id: Calibration(each, lab.record) for each in experiments}
+    counts = {name: each.counts for name, each in found.items()}
+    rows = [(name, *each.values()) for name, each in counts.items()]
+    document = {name: {**counts[name], "warnings": each.warnings} for name, each in found.items()}
+    call.report(document, table(("EXP", *map(str.upper, counts[experiments[0].id])), rows))
+    for name, calibration in found.items():
+        for warning in calibration.warnings:
+            call.warn(f"{name}: {warning}")
+    call.next_step("", "Run `./loop.sh`.")
+
+
+def _repair_experiments(call: Call) -> list[RepairSpec]:
+    plan = current.plan(call.lab.record)
+    asked = [plan.get(name) for name in call.args.experiments] or plan.experiments
+    if found := [each for each in asked if isinstance(each, RepairSpec)]:
+        return found
+    raise LabError("Only an experiment of `type: repair` has tasks to calibrate.")
+
+
 def list_pools(call: Call) -> None:
     record = call.lab.record
-    events = record.milestones(tasks.GENERATED)
+    events = record.milestones(GENERATED)
     pools = [{**e["data"], "made": e["ts"], "tasks": tasks.listed(record, e)} for e in events]
     rows = [
         (

@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from random import Random
 from typing import Any, Generic, Protocol, TypeVar
 
+from nightlab.judge.results import Table
 from nightlab.judge.types import Claim, Condition, Observation
 from nightlab.protocol.conf import Conf
-from nightlab.protocol.schema import CONTROL, Experiment
+from nightlab.protocol.schema import CONTROL, Experiment, Grants
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.trials.spec import Purpose, TrialResult, TrialSpec
@@ -20,7 +22,7 @@ SEEDS = range(2**31)
 
 @dataclass(frozen=True)
 class Unit:
-    """One fresh draw, on which each arm runs once."""
+    """One fresh draw, on which each arm runs equally often."""
 
     purpose: Purpose
     index: int
@@ -29,6 +31,9 @@ class Unit:
     """In the order in which they run."""
     block: int | None = None
     """Which of its seal's blocks of reserved rows it is scored on."""
+    task: str | None = None
+    reruns: int = 1
+    """How often each arm runs. The arms take turns."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,8 @@ class Frozen:
     """False if exploring found nothing, so the arms are known to be the same."""
     scope: str = ""
     """A limit on what the finding may be said of."""
+    tasks: Sequence[str] | None = None
+    """Where each unit needs a task of its own, those from which the seal draws."""
 
 
 class NeedsSession(Exception):
@@ -74,8 +81,11 @@ class Bench(Protocol):
     def edit(self) -> Sequence[str]:
         """The protocol's `edit` paths."""
 
-    def run(self, experiment: Experiment, units: Sequence[Unit]) -> None:
-        """Run each unit's arms, but for those already run."""
+    @property
+    def grants(self) -> Grants: ...
+
+    def run(self, experiment: Experiment, units: Sequence[Unit], version: str = "") -> None:
+        """Run each unit's arms, but for those already run. By default `version` is each arm's."""
 
     def attempt(self, experiment: Experiment, unit: Unit, spec: TrialSpec) -> TrialResult:
         """Run one trial of the type's own making, unless it has been run. It may fail."""
@@ -90,6 +100,23 @@ class ExperimentType(ABC, Generic[Spec]):
     reserve_share: float | None = None
     """How much of the unused reserve its seal takes, where the protocol does not say."""
 
+    owners_keys: tuple[str, ...] = ()
+    """The keys that only the owner may write, since the lab acts on them with its own reach."""
+    scores_itself = False
+    """Whether the lab computes its metric, so that nothing an agent writes can report it."""
+
+    def reruns(self, experiment: Spec) -> int:
+        """How often each arm runs on one unit."""
+        return 1
+
+    def conditions(self, experiment: Spec) -> Json:
+        """What decides its trials' results, beside the code, the arm and the scorer."""
+        return {}
+
+    def secrets(self, keys: Json, root: Path) -> list[Path]:
+        """What no session or trial may see. `keys` may be only a part of an experiment's."""
+        return []
+
     def explore(self, experiment: Spec, request: Exploration, bench: Bench) -> None:
         """Do the cheap work that comes before a seal, and never gives GO."""
         bench.run(experiment, self.draw(experiment, "pilot", request.units, request.random))
@@ -97,10 +124,14 @@ class ExperimentType(ABC, Generic[Spec]):
     def freeze(self, experiment: Spec, record: Record) -> Frozen:
         return Frozen()
 
+    def changed(self, experiment: Spec, choice: Json, bench: Bench) -> str | None:
+        """What lies outside git and is no longer as it was sealed, such as "The pool of exp01"."""
+        return None
+
     def draw(self, experiment: Spec, purpose: Purpose, count: int, random: Random) -> list[Unit]:
-        arms = list(experiment.arms)
+        arms, reruns = list(experiment.arms), 1 if purpose == "smoke" else self.reruns(experiment)
         return [
-            Unit(purpose, index, seed, tuple(random.sample(arms, len(arms))))
+            Unit(purpose, index, seed, tuple(random.sample(arms, len(arms))), reruns=reruns)
             for index, seed in enumerate(random.sample(SEEDS, count))
         ]
 
@@ -133,6 +164,12 @@ class ExperimentType(ABC, Generic[Spec]):
     def observe(self, experiment: Spec, results: Sequence[TrialResult]) -> Observation:
         """Reduce one unit's settled trials to what the judge is given."""
         return {result.arm: result.scores if result.status == "ok" else None for result in results}
+
+    def tables(
+        self, experiment: Spec, units: Sequence[Observation], trials: Sequence[TrialResult]
+    ) -> list[Table]:
+        """Further figures for the report, from the sealed units and their trials."""
+        return []
 
 
 AnyType = ExperimentType[Any]

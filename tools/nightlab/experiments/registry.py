@@ -7,7 +7,7 @@ from nightlab.contract.errors import LabError, suggest
 from nightlab.experiments.base import AnyType
 from nightlab.protocol.schema import Data, Experiment
 
-NAMES = ("compare", "search")
+NAMES = ("compare", "search", "repair")
 
 
 def named(name: str) -> AnyType:
@@ -25,3 +25,7 @@ def per_seal(source: Data, experiments: Iterable[Experiment]) -> float:
     """The share of the unused reserve that a seal of these experiments takes."""
     asked = [named(each.type).reserve_share or source.per_seal for each in experiments]
     return source.per_seal if "per_seal" in source.model_fields_set else max(asked)
+
+
+def trials_per_unit(experiment: Experiment) -> int:
+    return len(experiment.arms) * named(experiment.type).reruns(experiment)

@@ -27,6 +27,16 @@ class ClaimResult:
 
 
 @dataclass(frozen=True)
+class Table:
+    """Figures that describe an experiment. No verdict rests on them."""
+
+    title: str
+    header: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+    note: str
+
+
+@dataclass(frozen=True)
 class HypothesisResult:
     id: str
     statement: str
@@ -38,6 +48,7 @@ class HypothesisResult:
     """What the finding may be said of."""
     claims: tuple[ClaimResult, ...] = ()
     checks: tuple[Check, ...] = ()
+    tables: tuple[Table, ...] = ()
 
 
 @dataclass(frozen=True)

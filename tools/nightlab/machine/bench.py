@@ -1,9 +1,10 @@
-"""Running a job's units: each arm once, back to back, within the budgets and the failure limit."""
+"""Running a job's units: their arms back to back, within the budgets and the failure limit."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import product
 from threading import Condition, Event
 
 from nightlab.contract import layout
@@ -28,6 +29,11 @@ class Stopped(Exception):
     """The lab was asked to stop. The job stays on the record, and resumes at the next start."""
 
 
+def _place(experiment: str, trial: TrialSpec | TrialResult) -> tuple[object, ...]:
+    """What the attempts at one trial have in common."""
+    return experiment, trial.arm, trial.purpose, trial.seed, trial.rerun, trial.version
+
+
 class Bench:
     def __init__(
         self,
@@ -41,6 +47,7 @@ class Bench:
         self._lab, self._runner, self._version, self._inputs = lab, runner, version, inputs
         self._front = current.protocol(lab.record).front
         self.record, self.conf, self.edit = lab.record, lab.host.conf, self._front.edit
+        self.grants = self._front.trial
         self._plan = current.plan(lab.record)
         self._scorers = {e.id: current.scorer(lab.record, e) for e in self._plan.experiments}
         self._attempts: dict[tuple[object, ...], list[TrialResult]] = defaultdict(list)
@@ -56,16 +63,17 @@ class Bench:
             self._remember(result)
 
     def _remember(self, result: TrialResult) -> None:
-        key = result.exp, result.arm, result.purpose, result.seed, result.version
-        self._attempts[key].append(result)
+        self._attempts[_place(result.exp, result)].append(result)
         if result.status == "ok":
             by_arm = self._smoked if result.purpose == "smoke" else self._in_full
             by_arm[result.exp, result.arm].append(result)
 
-    def run(self, experiment: Experiment, units: Sequence[Unit]) -> None:
+    def run(self, experiment: Experiment, units: Sequence[Unit], version: str = "") -> None:
         choice = self._choice(experiment)
         with ThreadPoolExecutor(self._front.trial.parallel) as pool:
-            futures = [pool.submit(self._run_unit, experiment, unit, choice) for unit in units]
+            futures = [
+                pool.submit(self._run_unit, experiment, unit, choice, version) for unit in units
+            ]
         # One unit's fault stops the others, so it is the one to tell of.
         faults = [fault for future in futures if (fault := future.exception())]
         if faults:
@@ -87,14 +95,14 @@ class Bench:
         ahead = (trials, budget.mean_cost(known)), (1, budget.session_cost(lab, "pilot"))
         return not budget.shortfall(lab, budget.total(*ahead, (1, budget.wrap_up_cost(lab))))
 
-    def _run_unit(self, experiment: Experiment, unit: Unit, choice: Json) -> None:
+    def _run_unit(self, experiment: Experiment, unit: Unit, choice: Json, version: str) -> None:
         if self._halted.is_set():
             return
         try:
             inputs = self._inputs(experiment, unit)
-            for arm in unit.arms:
+            for rerun, arm in product(range(unit.reruns), unit.arms):
                 spec = registry.named(experiment.type).trial(experiment, unit, arm, choice)
-                spec = replace(spec, version=self._version(experiment, arm))
+                spec = replace(spec, rerun=rerun, version=version or self._version(experiment, arm))
                 self._require_ok(
                     experiment, self._settle(self._completed(experiment, spec, inputs))
                 )
@@ -119,7 +127,7 @@ class Bench:
         )
 
     def _attempts_at(self, spec: TrialSpec) -> list[TrialResult]:
-        return self._attempts[spec.experiment, spec.arm, spec.purpose, spec.seed, spec.version]
+        return self._attempts[_place(spec.experiment, spec)]
 
     def _settle(self, spec: TrialSpec) -> TrialResult:
         """Run a trial until an attempt counts. Only the infrastructure's faults earn another."""

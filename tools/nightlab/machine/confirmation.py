@@ -52,6 +52,9 @@ class Confirmation:
     def choices(self) -> dict[str, Json]:
         return {name: sealed.choice for name, sealed in self.seal.experiments.items()}
 
+    def has_tasks(self, experiment: Experiment) -> bool:
+        return any(unit.task for unit in self.draw.all_units(experiment.id))
+
     def trials(self, experiment: Experiment, *stages: Stage) -> list[TrialResult]:
         """Every attempt, those that were rerun included."""
         wanted = stages or STAGES

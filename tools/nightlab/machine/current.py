@@ -3,11 +3,13 @@
 import functools
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
+from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import Event
-from nightlab.experiments.registry import spec_for
+from nightlab.experiments.registry import named, spec_for
 from nightlab.protocol import data, document
 from nightlab.protocol.document import Protocol
 from nightlab.protocol.plan import Plan, read_plan
@@ -85,19 +87,35 @@ def scorer(record: View, experiment: Experiment) -> Scorer | None:
     return Scorer(command, trusted=command.strip() in spelled)
 
 
-def owner_wrote_arms(record: View, experiment: Experiment) -> bool:
-    return "arms" in owners_protocol(record).spelled.get(experiment.id, {}) and (
-        owners_protocol(record).spelled[experiment.id]["arms"]
-        == protocol(record).spelled.get(experiment.id, {}).get("arms")
-    )
+def owner_wrote(record: View, experiment: Experiment, key: str) -> bool:
+    theirs = owners_protocol(record).spelled.get(experiment.id, {})
+    return key in theirs and theirs[key] == protocol(record).spelled.get(experiment.id, {}).get(key)
+
+
+def require_owners_keys(record: View, experiment: Experiment) -> None:
+    for key in named(experiment.type).owners_keys:
+        if not owner_wrote(record, experiment, key):
+            raise LabError(
+                f"must give `{key}` for {experiment.id}, in a revision that the owner wrote or "
+                "approved. Raise a `question` gate to ask for it.",
+                layout.PROTOCOL,
+            )
 
 
 def secrets(record: View) -> list[Path]:
-    """What no session or trial may see: the data file, and scorers kept outside the project."""
+    """What no session or trial may see: the data, scorers outside the project, and task pools."""
     source = protocol(record).front.data
     commands = [str(command) for command in _spelled(record, "scorer") if command]
     scorers = [path for command in commands for path in scorer_files(command, record.root)[1]]
-    return [*([data.locate(source, record.root, os.environ).resolve()] if source else []), *scorers]
+    table = [data.locate(source, record.root, os.environ).resolve()] if source else []
+    return list(dict.fromkeys([*table, *scorers, *_types_secrets(record)]))
+
+
+def _types_secrets(record: View) -> Iterator[Path]:
+    planned = (each for event in plans(record) for each in plan_of(record, event).experiments)
+    spelled = (*owners_protocol(record).spelled.values(), *protocol(record).spelled.values())
+    for keys in (*spelled, *(each.model_dump() for each in planned)):
+        yield from named(keys.get("type", "compare")).secrets(keys, record.root)
 
 
 def code_paths(record: View) -> list[str]:

@@ -1,7 +1,7 @@
 """What smoke and pilot trials have shown of the code as it now stands."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from nightlab.contract import layout
@@ -22,15 +22,25 @@ _FEWEST_PILOT_UNITS = 3
 
 
 def by_unit(results: Sequence[TrialResult]) -> dict[int, list[TrialResult]]:
-    """By seed, the attempt that counts for each arm."""
+    """By seed, the attempt that counts for each run of each arm."""
     attempts = defaultdict(list)
     for result in results:
-        attempts[result.seed, result.arm].append(result)
+        attempts[result.seed, result.arm, result.rerun].append(result)
     units = defaultdict(list)
-    for (seed, _), tries in attempts.items():
+    for (seed, *_), tries in attempts.items():
         if counted := trial_specs.settled(tries):
             units[seed].append(counted)
     return dict(units)
+
+
+def by_arm(
+    unit: Iterable[TrialResult], figure: Callable[[TrialResult], Hashable]
+) -> dict[str, tuple[Hashable, ...]]:
+    """One figure of each of an arm's runs on a unit."""
+    figures: dict[str, tuple[Hashable, ...]] = {}
+    for result in unit:
+        figures[result.arm] = (*figures.get(result.arm, ()), figure(result))
+    return figures
 
 
 class Explored:
@@ -52,7 +62,8 @@ class Explored:
     def version(self, experiment: Experiment, arm: str) -> str:
         """A trial speaks for the code only while this has not changed."""
         measured = experiment.scorer, experiment.metric, [g.metric for g in experiment.guards]
-        return gates.digest_of(self.tree, experiment.arms[arm], measured, self._surroundings)[:12]
+        own = experiment.arms[arm], registry.named(experiment.type).conditions(experiment)
+        return gates.digest_of(self.tree, own, measured, self._surroundings)[:12]
 
     def current(self, experiment: Experiment, *purposes: str) -> list[TrialResult]:
         versions = {(arm, self.version(experiment, arm)) for arm in experiment.arms}
@@ -88,7 +99,7 @@ class Explored:
 
     def pilot_units(self, experiment: Experiment) -> list[list[TrialResult]]:
         units = by_unit(self.current(experiment, "pilot")).values()
-        return [unit for unit in units if len(unit) == len(experiment.arms)]
+        return [unit for unit in units if len(unit) == registry.trials_per_unit(experiment)]
 
     def pilot(self, experiment: Experiment) -> list[Observation]:
         kind = registry.named(experiment.type)
@@ -114,7 +125,7 @@ class Explored:
             yield f"{name} has no pilot on this code to size it by. Run `lab run pilot {name}`."
         if not (clean and frozen.arms_differ):
             return
-        outputs = [{result.arm: result.output for result in unit} for unit in clean]
+        outputs = [by_arm(unit, lambda result: result.output) for unit in clean]
         for claim in registry.named(experiment.type).claims(experiment):
             if claim.control and all(unit[claim.arm] == unit[CONTROL] for unit in outputs):
                 yield (

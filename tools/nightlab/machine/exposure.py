@@ -1,4 +1,4 @@
-"""The role and the exposure of each seed and row, as the record has them, for the firewall."""
+"""What the record says of each seed, task and row, for the firewall."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,7 @@ from nightlab.judge import firewall
 from nightlab.judge.firewall import CONFIRMATION, EXPLORATION, Exposure
 from nightlab.machine import rows as project_rows
 from nightlab.record.view import View
-from nightlab.trials.spec import STAGES
+from nightlab.trials.spec import STAGES, exposed_tasks
 
 
 def trials_before(record: View, seq: float = math.inf) -> list[Event]:
@@ -34,6 +34,15 @@ def seed_breaches(units: Iterable[Unit], exposed: Exposure) -> dict[str, list[st
         for unit in units
     )
     return firewall.breaches(entries, exposed)
+
+
+def task_breaches(units: Iterable[Unit], trials: Iterable[Event]) -> dict[str, list[str]]:
+    """A task is known by the digest of its tree, which its copies share."""
+    entries = (
+        {"id": unit.task, "content": unit.task, "role": CONFIRMATION, "exposed": False}
+        for unit in units
+    )
+    return firewall.breaches(entries, Exposure(exposed_tasks(trials)))
 
 
 def row_breaches(

@@ -27,7 +27,14 @@ from nightlab.trials.spec import Inputs
 
 MOST_PILOT_UNITS = 10_000
 
-_PHASES = {"smoke": ("build", "pilot"), "pilot": ("pilot",), "sealed": ("execute",)}
+_PHASES = {
+    "smoke": ("build", "pilot"),
+    "calibration": ("init", "build", "pilot"),
+    "pilot": ("pilot",),
+    "sealed": ("execute",),
+}
+_UNITS = {"pilot": PILOT_UNITS, "calibration": 0}
+"""A calibration is a type's exploring without the pilot that may follow it."""
 
 
 def request(
@@ -47,7 +54,7 @@ def request(
         asked = {
             "kind": kind,
             "experiments": sorted({plan.get(name).id for name in experiments}),
-            "units": units or (PILOT_UNITS if kind == "pilot" else 1),
+            "units": units or _UNITS.get(kind, 1),
             "review": review,
         }
         if any(asked.items() <= job.items() for job in lab.memory["jobs"]):
@@ -125,8 +132,9 @@ def _explore(lab: Lab, job: Json) -> Json:
         for experiment in explored.plan.experiments:
             if job["experiments"] and experiment.id not in job["experiments"]:
                 continue
+            current.require_owners_keys(lab.record, experiment)
             kind, random = registry.named(experiment.type), Random(f"{job['seed']} {experiment.id}")
-            if job["kind"] == "pilot":
+            if job["kind"] != "smoke":
                 kind.explore(experiment, Exploration(job["units"], random), bench)
                 continue
             unproven = explored.unproven(experiment)
@@ -155,9 +163,17 @@ def _run_sealed(lab: Lab, job: Json) -> Json:
         seal.require_same_environment(lab, sealed)
         bench = Bench(lab, runner, version, inputs, lambda each: confirmation.choices[each.id])
         for experiment in confirmation.plan.experiments:
-            while units := replace(confirmation, events=record.this_run()).due(experiment):
-                bench.run(experiment, units)
+            _confirm(experiment, confirmation, bench)
     return {"environment": seal.environment_now(lab, sealed)}
+
+
+def _confirm(experiment: Experiment, confirmation: Confirmation, bench: Bench) -> None:
+    kind, choice = registry.named(experiment.type), confirmation.choices[experiment.id]
+    if confirmation.due(experiment):
+        _refuse_changed(kind.changed(experiment, choice, bench))
+    while units := replace(confirmation, events=bench.record.this_run()).due(experiment):
+        bench.run(experiment, units)
+    kind.changed(experiment, choice, bench)  # too late to ask, but the checks read what it records
 
 
 def _check_unchanged(lab: Lab, confirmation: Confirmation) -> None:
@@ -170,6 +186,10 @@ def _check_unchanged(lab: Lab, confirmation: Confirmation) -> None:
         digests = sealed.experiments[experiment.id].outside_scorer
         if digests and digests != seal.outside_scorer(experiment.scorer, lab.root):
             changed = f"The scorer of {experiment.id}"
+    _refuse_changed(changed)
+
+
+def _refuse_changed(changed: str | None) -> None:
     if changed:
         raise NeedsOwner(
             f"{changed} has changed since the seal. Put back the one that was sealed and approve, "

@@ -4,14 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from nightlab.contract.events import Event
+from nightlab.experiments import registry
 from nightlab.judge import verdicts
-from nightlab.judge.results import ClaimResult, EarlierGate, HypothesisResult, Results
+from nightlab.judge.results import ClaimResult, EarlierGate, HypothesisResult, Results, Table
 from nightlab.judge.sealing import SealedClaim
 from nightlab.judge.types import Check, Claim, Condition
 from nightlab.machine import checks, current
 from nightlab.machine.checks import Evidence
 from nightlab.machine.confirmation import Confirmation
 from nightlab.protocol.document import Hypothesis, Protocol
+from nightlab.protocol.schema import Experiment
 from nightlab.record.view import View
 from nightlab.report import history
 
@@ -86,18 +88,30 @@ def _hypothesis(evidence: Evidence, hypothesis: Hypothesis) -> HypothesisResult:
             made = checks.of_experiment(evidence, experiment, resting)
             found += (replace(each, detail=label + each.detail) for each in made)
     finding, reason = verdicts.finding(verdict, reason, found)
-    limits = (confirmation.seal.experiments[each.id].scope for each in experiments)
-    scope = (
-        "on fresh seeds and reserved rows"
-        if confirmation.seal.data
-        else "on this data, over fresh seeds"
-    )
     claims = tuple(claim for arms in by_experiment for claim in arms)
     return HypothesisResult(
         hypothesis.id, hypothesis.statement, hypothesis.criterion, verdict, finding, reason,
-        ", ".join(dict.fromkeys([scope, *filter(None, limits)])),
-        claims, tuple(found),
+        _scope(evidence, experiments), claims, tuple(found), tuple(_tables(evidence, experiments)),
     )  # fmt: skip
+
+
+def _scope(evidence: Evidence, experiments: Sequence[Experiment]) -> str:
+    confirmation = evidence.confirmation
+    seal, units = confirmation.seal, "on this data, over fresh seeds"
+    if seal.data:
+        units = "on fresh seeds and reserved rows"
+    elif all(map(confirmation.has_tasks, experiments)):
+        units = "on fresh tasks"
+    setting = "in a simulation" if evidence.protocol.front.simulated else ""
+    limits = (seal.experiments[each.id].scope for each in experiments)
+    return ", ".join(dict.fromkeys(filter(None, [setting, units, *limits])))
+
+
+def _tables(evidence: Evidence, experiments: Sequence[Experiment]) -> Iterator[Table]:
+    for each in experiments:
+        kind, trials = registry.named(each.type), evidence.confirmation.trials(each)
+        for table in kind.tables(each, evidence.units(each), trials):
+            yield replace(table, title=f"{each.id}: {table.title}")
 
 
 def _claim(evidence: Evidence, sealed: SealedClaim) -> ClaimResult:

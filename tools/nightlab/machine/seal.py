@@ -123,7 +123,7 @@ def _sealed(record: Record, explored: Explored, sized: Sized) -> SealedExperimen
         versions={arm: explored.version(experiment, arm) for arm in experiment.arms},
         unit_cost=dict(sized.unit_cost),
         agents_scorer=scorer is not None and (touched or not scorer.trusted),
-        agents_output=bool(changes) or not current.owner_wrote_arms(record, experiment),
+        agents_output=bool(changes) or not current.owner_wrote(record, experiment, "arms"),
         outside_scorer=outside_scorer(experiment.scorer, record.root)
         if scorer and scorer.trusted
         else {},
@@ -132,10 +132,16 @@ def _sealed(record: Record, explored: Explored, sized: Sized) -> SealedExperimen
 
 def _draw(record: Record, sizer: Sizer, sized: list[Sized]) -> Draw:
     chance, draw = random.SystemRandom(), Draw(units={}, blocks={})
-    taken = set(exposure.seeds(exposure.trials_before(record)).ids)
+    earlier = exposure.trials_before(record)
+    taken = set(exposure.seeds(earlier).ids)
     for each in sized:
         experiment, count = each.experiment, len(STAGES) * each.units
         units = _fresh_units(experiment, count, chance, taken)
+        if (tasks := sizer.tasks(experiment)) is not None:
+            drawn = zip(units, chance.sample(tasks, count), strict=True)
+            units = [replace(unit, task=task) for unit, task in drawn]
+            if found := exposure.task_breaches(units, earlier):
+                raise LabError(f"The firewall refuses the seal: {firewall.words('task', found)}.")
         if (rows := sizer.rows) is not None:
             units = [replace(unit, block=unit.index) for unit in units]
             share, seed = sizer.share, chance.getrandbits(64)

@@ -1,6 +1,7 @@
 """How many units each experiment gets, within the reserved rows and the budget."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nightlab.contract.errors import LabError
@@ -86,7 +87,8 @@ class Sizer:
         return [[t for t in trials if t.purpose == "pilot"] or trials for trials in arms]
 
     def _unit_cost(self, experiment: Experiment) -> budget.Cost:
-        return budget.total(*((1, budget.mean_cost(each)) for each in self.timed(experiment)))
+        reruns = registry.named(experiment.type).reruns(experiment)
+        return budget.total(*((reruns, budget.mean_cost(each)) for each in self.timed(experiment)))
 
     def _affordable(self) -> int:
         """The most units that the budgets can give to every experiment that states none."""
@@ -98,6 +100,10 @@ class Sizer:
         fitting = (int((left[key] - fixed[key]) / each[key]) for key in left if each[key])
         return min([MOST_UNITS, *fitting])
 
+    def tasks(self, experiment: Experiment) -> Sequence[str] | None:
+        """Those that the seal may draw. None if it needs none, or they are not yet known."""
+        return self._explored.frozen(experiment).tasks if self._explored else None
+
     def _refuse_too_few(self, experiment: Experiment, fewest: int) -> None:
         if experiment.units and experiment.units < fewest:
             raise LabError(
@@ -105,6 +111,11 @@ class Sizer:
                 f"least {fewest} for a verdict. Raise `units`, or use `test: point`."
             )
         needed = len(STAGES) * (experiment.units or fewest)
+        if (tasks := self.tasks(experiment)) is not None and len(tasks) < needed:
+            raise LabError(
+                f"{experiment.id} needs {needed} fresh tasks for its two stages, and has "
+                f"{len(tasks)}. Make a larger pool with `lab tasks generate`."
+            )
         if self.rows and (clusters := self.takeable()[1]) < needed:
             raise LabError(
                 f"{experiment.id} needs {needed} blocks of reserved rows, and a seal's share of "
@@ -119,6 +130,8 @@ class Sizer:
         self._refuse_too_few(experiment, fewest)
         # Short of money, it is sized at its floor, and the seal asks the owner for the rest.
         most = fewest if experiment.units else max(fewest, self._affordable())
+        if (tasks := self.tasks(experiment)) is not None:
+            most = min(most, len(tasks) // len(STAGES))
         fold_rows = taken_rows = 0
         if self.rows:
             taken_rows, clusters = self.takeable()

@@ -10,11 +10,10 @@ from nightlab.contract.events import Event
 from nightlab.experiments.repair.pool import generate as generator
 from nightlab.experiments.repair.pool.folder import Recipe
 from nightlab.experiments.repair.pool.store import Pool
+from nightlab.experiments.repair.pools import GENERATED
 from nightlab.judge.firewall import Exposure
 from nightlab.machine.lab import Lab
 from nightlab.record.view import View
-
-GENERATED = "tasks.generated"
 
 
 def generate(

@@ -31,20 +31,23 @@ class Attempt:
         out: Path,
         should_stop: Callable[[], bool],
     ) -> None:
-        self._workspace, self._spec = workspace, spec
-        self._out, self._should_stop = out, should_stop
-        self._blank = TrialResult(
-            trial, spec.experiment, spec.arm, spec.purpose, spec.unit, spec.seed, spec.version, "ok"
-        )
+        self.workspace, self.spec = workspace, spec
+        self._out, self.should_stop = out, should_stop
+        self.blank = TrialResult(
+            trial, spec.experiment, spec.arm, spec.purpose, spec.unit, spec.seed, spec.version,
+            "ok", task=spec.task, rerun=spec.rerun,
+        )  # fmt: skip
         self.output = Output(out, [*spec.metrics, *spec.watched, "cost_usd", "tokens"], spec.kill)
 
     def run(self, on_progress: Callable[[Usage, Mapping[str, float]], None]) -> TrialResult:
+        if self.spec.perform:
+            return self.spec.perform(self)
         self._out.mkdir(parents=True)
         ended = self._execute(on_progress)
         result = replace(
-            self._blank,
+            self.blank,
             seconds=round(ended.seconds, 4),
-            gpu_hours=round(self._workspace.grants.gpus * ended.seconds / 3600, 6),
+            gpu_hours=round(self.workspace.grants.gpus * ended.seconds / 3600, 6),
         )
         try:
             self.output.finish()
@@ -59,15 +62,15 @@ class Attempt:
         if result.status == "failed" and not self._out.exists():
             result = replace(result, status="infra", note="$LAB_OUT was deleted while it ran")
         # A trial that had already failed stays failed: a stop must not buy it another try.
-        if ended.detail == INTERRUPTED or (ended.code == 0 and result.note and self._should_stop()):
+        if ended.detail == INTERRUPTED or (ended.code == 0 and result.note and self.should_stop()):
             return replace(result, status="infra", note=INTERRUPTED, interrupted=True, killed=True)
         return result
 
     def _execute(self, on_progress: Callable[[Usage, Mapping[str, float]], None]) -> Exit:
-        spec, workspace = self._spec, self._workspace
+        spec, workspace = self.spec, self.workspace
 
         def reason_to_stop(usage: Usage) -> str | None:
-            if self._should_stop():
+            if self.should_stop():
                 return INTERRUPTED
             try:
                 self.output.follow_results()
@@ -107,7 +110,7 @@ class Attempt:
     def _judge_ending(self, result: TrialResult, ended: Exit) -> TrialResult | None:
         """The result of a trial that did not run cleanly to its end."""
         killed = {
-            "timeout": f"passed its time limit of {duration(self._spec.time_limit or 0)}",
+            "timeout": f"passed its time limit of {duration(self.spec.time_limit or 0)}",
             "memory": "passed its memory limit (`trial.memory`)",
             "stopped": ended.detail,
         }.get(ended.how) or self.output.kill_reason()
@@ -121,7 +124,7 @@ class Attempt:
         if self._out.exists() and shutil.disk_usage(self._out).free < _FULL_DISK_BYTES:
             return replace(result, status="infra", note="the disk is full")
         # One that has seen its own score could ask for another try whenever that is a poor one.
-        scored_itself = self._spec.scorer is None and self._spec.metrics[0] in self.output.values
+        scored_itself = self.spec.scorer is None and self.spec.metrics[0] in self.output.values
         if ended.code == INFRA_EXIT_CODE and scored_itself:
             return replace(result, status="failed", note="exit code 75, after it gave its metric")
         infra = ended.code == INFRA_EXIT_CODE
@@ -133,9 +136,9 @@ class Attempt:
         )
 
     def _scored(self, result: TrialResult) -> TrialResult:
-        spec = self._spec
+        spec = self.spec
         log = self._out.parent.parent / "scorers" / f"{result.trial}.log"
-        scored = scoring.score(self._workspace, spec, self._out, log, self._should_stop)
+        scored = scoring.score(self.workspace, spec, self._out, log, self.should_stop)
         independent = {**scored, WALL_SECONDS: result.seconds}
         available = self.output.values | independent
         for name in spec.metrics:

@@ -75,7 +75,10 @@ class Runner:
 
     def _open(self, spec: TrialSpec) -> Json:
         place = {"arm": spec.arm, "purpose": spec.purpose, "unit": spec.unit, "seed": spec.seed}
+        if spec.task:
+            place |= {"task": spec.task, "rerun": spec.rerun}
         limits = {"time_limit": spec.time_limit, "memory": self._workspace.grants.memory}
+        limits |= spec.caps
         particulars = {
             **self._config,
             "exp_id": spec.experiment,
@@ -122,7 +125,7 @@ def close_interrupted(record: Record) -> None:
         last_seen = min(time.time(), epoch(record.state["updated_at"]))
         seconds = max(0.0, last_seen - epoch(launch["ts"]))
         result = TrialResult(
-            **{key: data[key] for key in _IDENTITY},
+            **{key: data[key] for key in (*_IDENTITY, "task", "rerun") if key in data},
             status="infra", note=INTERRUPTED, killed=True, interrupted=True,
             seconds=seconds, gpu_hours=round(data["gpus"] * seconds / 3600, 6),
         )  # fmt: skip

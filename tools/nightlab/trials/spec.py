@@ -1,8 +1,8 @@
 """What a trial is asked to do, and what came of it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from nightlab.contract.events import Event
 from nightlab.contract.phases import Stage
@@ -10,7 +10,10 @@ from nightlab.protocol.data import Row
 from nightlab.protocol.schema import KillRule
 from nightlab.record import files
 
-Purpose = Literal["smoke", "pilot", "search"] | Stage
+if TYPE_CHECKING:
+    from nightlab.trials.attempt import Attempt
+
+Purpose = Literal["smoke", "pilot", "search", "calibration"] | Stage
 STAGES: tuple[Stage, Stage] = ("first", "replication")
 
 INFRA_EXIT_CODE = 75
@@ -58,6 +61,12 @@ class TrialSpec:
     """Files that it sees in place of the tree's. None removes one."""
     watched: tuple[str, ...] = ()
     """Further names whose printed values are kept, as `claimed`."""
+    task: str = ""
+    rerun: int = 0
+    caps: Mapping[str, float] = field(default_factory=dict)
+    """Further limits, such as `max_tokens`, which `perform` enforces."""
+    perform: Callable[["Attempt"], "TrialResult"] | None = None
+    """Carries the trial out and scores it, in place of a shell that runs `command`."""
 
     @property
     def sealed(self) -> bool:
@@ -97,6 +106,12 @@ class TrialResult:
     models: Sequence[str] = ()
     fingerprints: Sequence[str] = ()
     """Of the models that served it. These three are the trial's own word."""
+    unpriced_tokens: int = 0
+    """Those that the lab counted itself, and whose price it does not know."""
+    task: str = ""
+    rerun: int = 0
+    trace: str = ""
+    """The SHA-256 of a full account that is kept outside git."""
 
 
 def cases_digest(fingerprints: Iterable[str]) -> str:
@@ -108,6 +123,13 @@ def results(events: Sequence[Event]) -> list[TrialResult]:
     names = {entry.name for entry in fields(TrialResult)}
     closed = (e["data"] for e in events if e["type"] == "trial.done" and "purpose" in e["data"])
     return [TrialResult(**{key: data[key] for key in names if key in data}) for data in closed]
+
+
+def exposed_tasks(events: Iterable[Event]) -> set[str]:
+    """Those that an arm has met. A calibration uses no arm, so it exposes none."""
+    launched = (event["data"] for event in events if event["type"] == "trial.launch")
+    by_an_arm = (data for data in launched if data.get("purpose") != "calibration")
+    return {str(data["task"]) for data in by_an_arm if "task" in data}
 
 
 def settled(attempts: Sequence[TrialResult]) -> TrialResult | None:

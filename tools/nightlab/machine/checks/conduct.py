@@ -38,6 +38,7 @@ def of(evidence: Evidence, experiment: Experiment) -> Conduct:
         shared_state="no sandbox kept one from leaving files for the next"
         if unconfined
         else shared,
+        canaries=_canaries(evidence, experiment, trials),
     )
 
 
@@ -45,11 +46,21 @@ def _trials(evidence: Evidence, experiment: Experiment) -> Sequence[Trial]:
     """What was set at a trial's launch outranks whatever came back from it."""
     closed = {event["data"]["trial"]: event for event in evidence.in_run("trial.done")}
     return [
-        {**done["data"], **data, "closed_at": done["seq"]}
+        {**done["data"], **data, **_task_as_cases(data), "closed_at": done["seq"]}
         for data in (event["data"] for event in evidence.in_run("trial.launch"))
         if data["exp"] == experiment.id and data.get("purpose") in STAGES
         if (done := closed.get(data["trial"]))
     ]
+
+
+def _task_as_cases(launch: Trial) -> Trial:
+    return {"cases": launch["task"]} if "task" in launch else {}
+
+
+def _canaries(evidence: Evidence, experiment: Experiment, trials: Sequence[Trial]) -> list[bool]:
+    first = min((trial["closed_at"] for trial in trials), default=0)
+    checked = (event["data"] for event in evidence.in_run("canary.checked") if event["seq"] > first)
+    return [each["changed"] for each in checked if each["exp"] == experiment.id and each["answer"]]
 
 
 def _drawn(evidence: Evidence, experiment: Experiment) -> dict[tuple[str, int], Drawn]:
@@ -58,7 +69,7 @@ def _drawn(evidence: Evidence, experiment: Experiment) -> dict[tuple[str, int], 
         (unit.purpose, unit.index): Drawn(
             unit.seed,
             unit.arms,
-            None if unit.block is None else cases_digest(draw.block(experiment.id, unit)),
+            unit.task if unit.block is None else cases_digest(draw.block(experiment.id, unit)),
         )
         for unit in draw.all_units(experiment.id)
     }

@@ -10,11 +10,17 @@ _NO_DATA: Outcome = ("not applicable", "the protocol has no `data`")
 
 
 def outcomes(evidence: Evidence, experiment: Experiment) -> dict[str, Outcome]:
+    if evidence.confirmation.has_tasks(experiment):
+        return {
+            "fresh seeds": _fresh_seeds(evidence, experiment),
+            "fresh tasks": _fresh_tasks(evidence, experiment),
+            "hidden answers": _hidden_answers(evidence, "the pool of tasks"),
+        }
     has_data = evidence.confirmation.seal.data is not None
     return {
         "fresh seeds": _fresh_seeds(evidence, experiment),
         "fresh rows": _fresh_rows(evidence, experiment) if has_data else _NO_DATA,
-        "hidden answers": _hidden_answers(evidence) if has_data else _NO_DATA,
+        "hidden answers": _hidden_answers(evidence, "the reserved rows") if has_data else _NO_DATA,
     }
 
 
@@ -23,6 +29,13 @@ def _fresh_seeds(evidence: Evidence, experiment: Experiment) -> Outcome:
     if found := exposure.seed_breaches(units, exposure.seeds(evidence.earlier_trials)):
         return "failed", firewall.words("seed", found)
     return "passed", f"no earlier trial had any of its {len(units)} seeds"
+
+
+def _fresh_tasks(evidence: Evidence, experiment: Experiment) -> Outcome:
+    units = evidence.confirmation.draw.all_units(experiment.id)
+    if found := exposure.task_breaches(units, evidence.earlier_trials):
+        return "failed", firewall.words("task", found)
+    return "passed", f"no arm had met any of its {len(units)} tasks"
 
 
 def _fresh_rows(evidence: Evidence, experiment: Experiment) -> Outcome:
@@ -37,10 +50,10 @@ def _fresh_rows(evidence: Evidence, experiment: Experiment) -> Outcome:
     return "passed", f"no earlier trial had seen its {data.rows} rows, or a copy of one"
 
 
-def _hidden_answers(evidence: Evidence) -> Outcome:
+def _hidden_answers(evidence: Evidence, where: str) -> Outcome:
     if isolation(evidence) == "enforced":
-        return "passed", "no session or trial could reach the reserved rows"
-    fault = "isolation was `audited`, so a session or trial could have read the reserved rows"
+        return "passed", f"no session or trial could reach {where}"
+    fault = f"isolation was `audited`, so a session or trial could have read {where}"
     if "audited" in evidence.protocol.front.accept:
         return "unchecked", f"{fault}, which the protocol accepts"
     return "failed", f"{fault}. Run under `enforced`, or add `accept: [audited]`"

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from nightlab.experiments import registry
 from nightlab.judge import attacks
 from nightlab.judge.results import ClaimResult
 from nightlab.judge.types import Outcome
 from nightlab.machine import current
 from nightlab.machine.checks.evidence import Evidence
+from nightlab.machine.exploration import by_unit
 from nightlab.machine.sealed import Seal
 from nightlab.protocol.schema import CONTROL, Experiment
 from nightlab.trials import spec as trial_specs
@@ -33,7 +35,8 @@ def outcomes(
 def _control(experiment: Experiment, seal: Seal) -> object:
     """What makes two runs' controls the same one. The code is left out: it is what may regress."""
     command = experiment.arms.get(CONTROL)
-    return command, experiment.metric, experiment.scorer, seal.data and seal.data.sha256
+    setting = registry.named(experiment.type).conditions(experiment), seal.data and seal.data.sha256
+    return command, experiment.metric, experiment.scorer, setting
 
 
 def _earlier_controls(
@@ -49,11 +52,8 @@ def _earlier_controls(
         planned = current.plan_of(record, plans[seal.plan]).experiments
         same = {each.id for each in planned if _control(each, seal) == wanted}
         trials = trial_specs.results([e for e in evidence.earlier_trials if e["run"] == seal.run])
-        scores = [
-            trial.scores[experiment.metric]
-            for trial in trials
-            if trial.exp in same and trial.arm == CONTROL and trial.status == "ok"
-            if trial.purpose in trial_specs.STAGES
-        ]
-        if scores:
+        sealed = [t for t in trials if t.exp in same and t.purpose in trial_specs.STAGES]
+        kind = registry.named(experiment.type)
+        units = (kind.observe(experiment, unit) for unit in by_unit(sealed).values())
+        if scores := [seen[experiment.metric] for unit in units if (seen := unit.get(CONTROL))]:
             yield seal, scores

@@ -7,7 +7,7 @@ from nightlab.judge import attacks
 from nightlab.judge.results import ClaimResult
 from nightlab.judge.types import Outcome
 from nightlab.machine.checks.evidence import Evidence
-from nightlab.machine.exploration import by_unit
+from nightlab.machine.exploration import by_arm, by_unit
 from nightlab.protocol.schema import Experiment
 from nightlab.trials.spec import WALL_SECONDS
 
@@ -33,7 +33,10 @@ def outcomes(
 def _outputs(evidence: Evidence, experiment: Experiment) -> attacks.Outputs:
     """The gate's score counts with the output: a faster kernel makes the very same predictions."""
     return [
-        {t.arm: (t.output, t.scores.get(experiment.metric)) for t in unit if t.status == "ok"}
+        by_arm(
+            (t for t in unit if t.status == "ok"),
+            lambda t: (t.output, t.scores.get(experiment.metric)),
+        )
         for unit in by_unit(evidence.confirmation.trials(experiment)).values()
     ]
 

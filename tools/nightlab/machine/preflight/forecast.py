@@ -85,7 +85,10 @@ class Forecast:
             inside = scorer_files(scorer.command, lab.root)[0]
             exposed = not scorer.trusted or any(layout.within(p, front.edit) for p in inside)
         else:
-            exposed = experiment.metric != WALL_SECONDS
+            exposed = (
+                experiment.metric != WALL_SECONDS
+                and not registry.named(experiment.type).scores_itself
+            )
         if exposed:
             text = (
                 f"{experiment.metric} is self-reported once an agent changes "
@@ -146,7 +149,7 @@ class Forecast:
         if self._rows and experiment.metric == "accuracy":
             block = max(self._takeable()[0] / (len(STAGES) * units), 1)
             return math.sqrt(arms / 4 / block), "at the most noise that its rows can give"
-        if claim.scale == "binary" or claim.range:
+        if claim.scale != "continuous" or claim.range:
             low, high = claim.range or (0, 1)
             return math.sqrt(arms / 4) * (high - low), "at the most noise that its range allows"
         return None, ""
@@ -156,7 +159,8 @@ class Forecast:
         ran = [self._smoked.get((experiment.id, arm)) for arm in experiment.arms]
         if getattr(experiment, "smoke", "") or None in ran:
             return None
-        unit = budget.total(*((1, budget.mean_cost([each])) for each in ran if each))
+        reruns = registry.named(experiment.type).reruns(experiment)
+        unit = budget.total(*((reruns, budget.mean_cost([each])) for each in ran if each))
         exploratory, sealed = _exploratory_units(experiment), len(STAGES) * units
         cost = budget.total((exploratory + sealed, unit))
         if self._rows:  # money goes by the row, and the units of a seal share theirs out
@@ -202,7 +206,9 @@ def _exploratory_units(experiment: Experiment) -> int:
 
 
 def _trials(experiment: Experiment, units: int) -> int:
-    return len(experiment.arms) * (_exploratory_units(experiment) + len(STAGES) * units)
+    return registry.trials_per_unit(experiment) * (
+        _exploratory_units(experiment) + len(STAGES) * units
+    )
 
 
 def _span(least: object, most: object) -> str:

@@ -73,16 +73,22 @@ class Smoker:
         }
 
     def _spec(self, experiment: Experiment, arm: str) -> TrialSpec:
+        current.require_owners_keys(self._lab.record, experiment)
         kind = registry.named(experiment.type)
         unit = kind.draw(experiment, "smoke", 1, Random(0))[0]
-        limits = (experiment.time_limit, self._front.budgets.max_wall_clock_per_trial)
+        spec = kind.trial(experiment, unit, arm)
+        limits = (
+            spec.time_limit or experiment.time_limit,
+            self._front.budgets.max_wall_clock_per_trial,
+        )
         spec = replace(
-            kind.trial(experiment, unit, arm),
+            spec,
             scorer=current.scorer(self._lab.record, experiment),
             time_limit=min(filter(None, (*limits, LONGEST_SECONDS))),
         )
         version = gates.digest_of(
-            self._tree, asdict(spec), self._front.trial.model_dump(),
+            self._tree, asdict(replace(spec, perform=None)), kind.conditions(experiment),
+            self._front.trial.model_dump(),
             self._rows and self._rows.table.sha256, self._lab.host.isolation.trials.name,
         )  # fmt: skip
         inputs = self._rows.exploratory(unit.seed) if self._rows else None

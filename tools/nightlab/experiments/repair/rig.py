@@ -1,0 +1,115 @@
+"""What a job's trials share: the pool, the agent under test and the tests' earlier answers."""
+
+import re
+import threading
+import time
+from dataclasses import replace
+from pathlib import Path
+from random import Random
+from weakref import WeakKeyDictionary
+
+from nightlab.contract import layout
+from nightlab.contract.errors import LabError
+from nightlab.experiments.base import SEEDS
+from nightlab.experiments.repair import loops, pools, trace
+from nightlab.experiments.repair.controller import Controller
+from nightlab.experiments.repair.examiner import Examiner
+from nightlab.experiments.repair.spec import RepairSpec
+from nightlab.experiments.repair.subjects import registry
+from nightlab.experiments.repair.subjects.base import Fault, Meter, Subject, SubjectSpec
+from nightlab.experiments.repair.trace import Trace
+from nightlab.protocol.schema import Grants
+from nightlab.record import files
+from nightlab.trials.attempt import INTERRUPTED, Attempt
+from nightlab.trials.spec import TrialResult
+from nightlab.trials.workspace import Workspace
+
+_RIGS: WeakKeyDictionary[Workspace, dict[str, "Rig"]] = WeakKeyDictionary()
+_MAKING = threading.Lock()
+
+
+def granted_subject(spec: SubjectSpec, grants: Grants, root: Path) -> Subject:
+    """The protocol's grants say all that a trial reaches, and the checks go by them."""
+    named = re.findall(r"\$\{?(\w+)", f"{spec.url} {spec.server}")
+    if not grants.network:
+        raise LabError(
+            "must grant `trial.network: true`, for the agent under test.", layout.PROTOCOL
+        )
+    if missing := [name for name in (*named, spec.key) if name and name not in grants.env]:
+        message = f"must list {', '.join(missing)} under `trial.env`, for the agent under test."
+        raise LabError(message, layout.PROTOCOL)
+    return registry.subject(spec, root)
+
+
+def perform(experiment: RepairSpec, attempt: Attempt) -> TrialResult:
+    workspace = attempt.workspace
+    with _MAKING:
+        rigs = _RIGS.setdefault(workspace, {})
+        if experiment.id not in rigs:
+            try:
+                rigs[experiment.id] = Rig(experiment, workspace)
+            except LabError as error:  # a setting to mend, so a rerun would be of no use
+                return replace(attempt.blank, status="failed", note=str(error))
+    return rigs[experiment.id].perform(attempt)
+
+
+class Rig:
+    def __init__(self, experiment: RepairSpec, workspace: Workspace) -> None:
+        self._caps = experiment.caps
+        self._pool = pools.opened(experiment, workspace.record)
+        self._subject = granted_subject(experiment.subject, workspace.grants, workspace.record.root)
+        self._examiner = Examiner(self._pool, workspace.sandbox)
+        self._tasks = pools.for_trials(self._pool)
+
+    def perform(self, attempt: Attempt) -> TrialResult:
+        spec, workspace, began = attempt.spec, attempt.workspace, time.monotonic()
+        task = self._tasks[spec.task] if spec.task else pools.for_smoke(self._pool)
+        seed = Random(f"{spec.seed} {spec.rerun}").choice(SEEDS)
+        loop = loops.BUILT_IN.get(spec.command) or loops.CommandLoop(spec.command, workspace, seed)
+        meter = Meter(self._caps.tokens, spec.time_limit or self._caps.seconds, attempt.should_stop)
+        told = Trace(pools.key(task), spec.arm, seed, self._subject.harness)
+        result = attempt.blank
+        try:
+            controller = Controller(self._examiner, task, meter, told)
+            controller.run(self._subject, loop, self._caps.turns, workspace.hidden)
+        except (Fault, LabError, OSError) as fault:
+            result = replace(result, status="infra", note=str(fault))
+        except loops.LoopFailed as failure:
+            result = replace(result, status="failed", note=str(failure))
+        if told.repaired is None and result.status != "failed" and attempt.should_stop():
+            result = replace(
+                result, status="infra", note=INTERRUPTED, interrupted=True, killed=True
+            )
+        told.fault = result.note
+        digest = trace.save(self._pool.folder, told)
+        attempt.output.add("stdout", f"{told.outline()}Trace {digest}\n".encode())
+        return _summed_up(replace(result, trace=digest), told, time.monotonic() - began)
+
+
+def _summed_up(result: TrialResult, told: Trace, seconds: float) -> TrialResult:
+    calls = told.model_calls
+    used = replace(
+        result,
+        seconds=round(seconds, 4),
+        tokens=sum(call.input_tokens + call.output_tokens for call in calls),
+        cost_usd=sum(call.cost_usd or 0 for call in calls),
+        unpriced_tokens=sum(c.input_tokens + c.output_tokens for c in calls if c.cost_usd is None),
+        models=sorted({call.model for call in calls if call.model}),
+        fingerprints=sorted({call.fingerprint for call in calls if call.fingerprint}),
+    )
+    if result.status != "ok":
+        return used
+    scores = {
+        "repaired": told.repaired,
+        "claimed": told.claimed,
+        "verified": told.verified,
+        "turns": len(told.steps),
+        "capped": told.ending in ("tokens", "seconds"),
+        "discarded": len(told.discarded),
+        "overhead": round(seconds - sum(told.seconds.values()), 4),
+    }
+    return replace(
+        used,
+        scores={name: float(value) for name, value in scores.items() if value is not None},
+        output=files.sha256(told.outline().encode())[:16],
+    )
