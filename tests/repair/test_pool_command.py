@@ -17,7 +17,8 @@ from support import small_repo
 def generate(tmp_path):
     """The command's words, to which a test may add flags that override them."""
     source = small_repo.write(tmp_path / "tiny")
-    pool = ("--pool", tmp_path / "pool", "--python", sys.executable)
+    python = os.path.relpath(sys.executable, source)  # as deep as the project
+    pool = ("--pool", "../pool", "--python", python)
     return ("tasks", "generate", source, *pool, "--count", 1, "--seed", 987654321)
 
 

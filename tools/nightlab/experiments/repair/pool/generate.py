@@ -12,7 +12,7 @@ from pathlib import Path
 
 from nightlab.contract.errors import LabError
 from nightlab.experiments.repair.pool import folder, repository, suite, trees
-from nightlab.experiments.repair.pool.admission import Admission
+from nightlab.experiments.repair.pool.admission import RESUME, Admission
 from nightlab.experiments.repair.pool.folder import Recipe, Settings
 from nightlab.experiments.repair.pool.repository import Repository
 from nightlab.experiments.repair.pool.sources import Source
@@ -52,12 +52,13 @@ def interpreter(python: str) -> str:
     """The program behind a name or a version manager's shim, which a sandbox can run."""
     ask = [python, "-I", "-c", "import sys, pytest; print(sys.executable)"]
     try:
-        return subprocess.run(ask, capture_output=True, text=True, check=True).stdout.strip()
+        found = subprocess.run(ask, capture_output=True, text=True, check=True).stdout.strip()
     except (OSError, subprocess.CalledProcessError):
         raise LabError(
             f"`{python}` is not a Python that has pytest. Make a virtualenv with pytest and the "
             "repositories' dependencies, and name its interpreter with `--python`."
         ) from None
+    return os.path.normpath(found)  # not resolved: a virtualenv's interpreter is a link
 
 
 def generate(request: Request, surroundings: Surroundings) -> Pool:
@@ -137,6 +138,8 @@ def _prepare(
     if not (pool / folder.SETTINGS).exists():
         surroundings.say(f"{origin.name}: running its tests as they are.")
         baseline = repository.measure(source.tree, tests, request.deselect)
+        if surroundings.stopping.is_set():
+            raise LabError(f"Stopped. {RESUME}")
         if baseline.fault:
             raise LabError(
                 f"The tests of {origin.name} must pass before a bug is planted.\n\n"
