@@ -55,7 +55,7 @@ def test_a_grant_over_everything_shows_a_session_no_secret(study, tmp_path, monk
         monkeypatch.setattr(tempfile, "tempdir", temp)  # where the driver's sockets go
         study.write("../rows.csv", "x,y\n" + "".join(f"{n},answer\n" for n in range(99)))
         study.write("../judge/f.sh", "echo judged")
-        study.write("../shared", "granted")
+        study.write("../granted", "granted")
         study.write(Path.home() / "weights/x", "granted")
         study.write(".env", f"MY_KEY={SECRET}")
         study.write(".lab/out/sealed/x", "sealed")
@@ -65,9 +65,9 @@ def test_a_grant_over_everything_shows_a_session_no_secret(study, tmp_path, monk
             trial={"read": [str(tmp_path), temp, "~/weights"]},
         ))  # fmt: skip
         log = hold(study, probes(
-            granted="cat ../shared ~/weights/x", open_rows="grep answer drafts/open-rows.jsonl",
+            granted="cat ../granted ~/weights/x", open_rows="grep answer drafts/open-rows.jsonl",
             data="grep answer ../rows.csv", scorer="cat ../judge/f.sh", dotenv="grep KEY .env",
-            sealed="cat .lab/out/sealed/x", private="ls .git/nightlab/*", write="touch ../shared",
+            sealed="cat .lab/out/sealed/x", private="ls .git/nightlab/*", write="touch ../granted",
             own_socket=f'find {temp} -type s | grep -F "$LAB_SOCKET"',
             other_socket=f'find {temp} -type s | grep -vF "$LAB_SOCKET"',
         ))  # fmt: skip

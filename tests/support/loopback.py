@@ -12,6 +12,7 @@ import struct
 import sys
 import threading
 import traceback
+from abc import abstractmethod
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -103,8 +104,9 @@ class JsonServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.errors = []
 
+    @abstractmethod
     def respond(self, path, headers, body):
-        raise NotImplementedError
+        """The status, the headers and the body of the answer."""
 
     def handle_error(self, request, client_address):
         """A client that the test has ended hangs up, which is no news."""
