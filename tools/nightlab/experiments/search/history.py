@@ -1,0 +1,170 @@
+"""A search as the record has it. Nothing else is remembered, so it resumes after any kill."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from nightlab.contract.events import Event
+from nightlab.experiments.search.spec import Value
+from nightlab.record import files
+from nightlab.record.strict_json import Json
+from nightlab.record.view import View
+
+Diagnosis = Literal[
+    "start", "better", "plain miss", "regression", "noise", "broken guard", "corrupt metric",
+    "wrong result", "timeout", "out of memory", "crash", "schema error", "off axis", "repeat",
+]  # fmt: skip
+NOT_RUN: tuple[Diagnosis, ...] = ("schema error", "off axis", "repeat")
+
+_TYPES = (
+    "search.started",
+    "search.closed",
+    "candidate.asked",
+    "candidate.proposed",
+    "candidate.judged",
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    """All that sets a candidate apart from the committed code."""
+
+    values: Mapping[str, Value] = field(default_factory=dict)
+    files: Mapping[str, str | None] = field(default_factory=dict)
+    """The text of each file that differs. None is a deleted one."""
+
+    @property
+    def digest(self) -> str:
+        return files.sha256(json.dumps([self.values, self.files], sort_keys=True).encode())
+
+
+@dataclass(frozen=True)
+class Proposal:
+    source: Source
+    hypothesis: str
+    origin: str
+    """`start`, the proposer's name, or `recovery`."""
+    parent: str | None = None
+    mends: Diagnosis | None = None
+    """The parent's diagnosis, if this is a recovery from it."""
+    time_factor: float = 1
+    repairs: tuple[str, ...] = ()
+    usage: Json = field(default_factory=dict)
+    """The models and the tokens, where the lab itself asked a model."""
+    void: Diagnosis | None = None
+    fault: str = ""
+    """Why it is void."""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    diagnosis: Diagnosis
+    detail: str
+    score: float | None = None
+    """Its mean over the shared folds, if it gave one on each."""
+    guards: Mapping[str, float] = field(default_factory=dict)
+    valid: bool = False
+    kept: bool = False
+    """Whether it became the best so far."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    id: str
+    proposal: Proposal
+    judgement: Judgement | None
+
+    @property
+    def source(self) -> Source:
+        return self.proposal.source
+
+    @property
+    def score(self) -> float | None:
+        return self.judgement.score if self.judgement else None
+
+
+class History:
+    def __init__(
+        self, record: View, experiment: str, events: Iterable[Event] | None = None
+    ) -> None:
+        """Of the run in hand, unless it is given another run's events."""
+        self._record, self.experiment = record, experiment
+        events = record.this_run(*_TYPES) if events is None else events
+        self.events = [e for e in events if e["type"] in _TYPES and e["data"]["exp"] == experiment]
+
+    def _of(self, event_type: str) -> list[Event]:
+        return [event for event in self.events if event["type"] == event_type]
+
+    @property
+    def start(self) -> Json | None:
+        return next((event["data"] for event in self._of("search.started")), None)
+
+    @property
+    def close(self) -> Json | None:
+        return next((event["data"] for event in self._of("search.closed")), None)
+
+    @cached_property
+    def candidates(self) -> list[Candidate]:
+        judged = {
+            event["data"]["id"]: event["data"]["judgement"]
+            for event in self._of("candidate.judged")
+        }
+        found = []
+        for event in self._of("candidate.proposed"):
+            name, stored = event["data"]["id"], self._record.read_json(event)
+            proposal = Proposal(**{**stored, "source": Source(**stored["source"])})
+            found.append(
+                Candidate(name, proposal, Judgement(**judged[name]) if name in judged else None)
+            )
+        return found
+
+    def get(self, name: str) -> Candidate:
+        return next(candidate for candidate in self.candidates if candidate.id == name)
+
+    @property
+    def run(self) -> list[Candidate]:
+        """Those that were run, or are being run."""
+        return [
+            c for c in self.candidates if not (c.judgement and c.judgement.diagnosis in NOT_RUN)
+        ]
+
+    @property
+    def baseline(self) -> Candidate | None:
+        """The starting point, the first time that it gave a score."""
+        digest = self.candidates[0].source.digest if self.candidates else None
+        return next(
+            (c for c in self.candidates if c.source.digest == digest and c.score is not None), None
+        )
+
+    @property
+    def best(self) -> Candidate | None:
+        """The best valid candidate: it holds every guard, and its gain was beyond the noise."""
+        return next(
+            (c for c in reversed(self.candidates) if c.judgement and c.judgement.kept), None
+        )
+
+    @property
+    def best_observed(self) -> Candidate | None:
+        """The best score of all, be it from luck or from a broken guard."""
+        sign = 1 if self.start and self.start["direction"] == ">=" else -1
+        scored = (candidate for candidate in self.candidates if candidate.score is not None)
+        return max(scored, key=lambda candidate: sign * (candidate.score or 0), default=None)
+
+    @property
+    def recoveries(self) -> int:
+        return sum(candidate.proposal.mends is not None for candidate in self.candidates)
+
+    @property
+    def since_progress(self) -> int:
+        return len(self.candidates) - 1 - (self.candidates.index(self.best) if self.best else 0)
+
+    def recoveries_behind(self, candidate: Candidate) -> int:
+        """How many recoveries in a row have led to it."""
+        proposal = candidate.proposal
+        return (
+            1 + self.recoveries_behind(self.get(proposal.parent))
+            if proposal.mends and proposal.parent
+            else 0
+        )

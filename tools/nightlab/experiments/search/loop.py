@@ -1,0 +1,172 @@
+"""The search: propose, score, diagnose, and go on until the goal or a budget says to stop."""
+
+import secrets
+from dataclasses import asdict, replace
+
+from nightlab.contract import layout
+from nightlab.contract.errors import LabError
+from nightlab.experiments.base import Bench
+from nightlab.experiments.search import recovery, staging
+from nightlab.experiments.search.evaluation import Evaluator, reaches_target
+from nightlab.experiments.search.history import Candidate, History, Judgement, Proposal, Source
+from nightlab.experiments.search.proposers import Proposer, editable
+from nightlab.experiments.search.spec import SearchSpec
+from nightlab.record import code, files, strict_json
+from nightlab.record.store import Record
+from nightlab.record.transaction import shorten
+from nightlab.sessions import aftermath
+
+CERTIFYING_UNITS = 12
+"""What is kept back for the seal where `units` is not stated: the fewest that sizing picks."""
+
+
+def goal_digest(spec: SearchSpec) -> str:
+    """Of all but what concerns the certificate alone."""
+    goal = spec.model_dump(mode="json", exclude={"units", "expect", "worst", "looks", "smoke"})
+    return files.sha256(strict_json.line(goal))
+
+
+def stale(spec: SearchSpec, history: History, record: Record) -> str | None:
+    """Why a search that has started no longer speaks for the plan and the code."""
+    if (start := history.start) is None:
+        return None
+    remedy = 'Put it back, or run `lab run abandon --reason "…"`.'
+    if start["goal"] != goal_digest(spec):
+        return f"The plan has changed the goal of {spec.id}, which its search had frozen. {remedy}"
+    if changed := code.differing(record, start["commit"], start["edit"]):
+        return f"{changed[0]} has changed since the search of {spec.id} started from it. {remedy}"
+    return None
+
+
+def search(spec: SearchSpec, bench: Bench, pilot_units: int) -> None:
+    record = bench.record
+    if fault := stale(spec, History(record, spec.id), record):
+        raise LabError(fault)
+    while (history := History(record, spec.id)).close is None:
+        if history.start is None:
+            _start(spec, bench)
+        elif (last := history.candidates[-1]).judgement is None:
+            _judge(spec, record, last, Evaluator(spec, history, bench).judge(last))
+        elif reason := _reason_to_stop(spec, history, bench, pilot_units):
+            _close(spec, history, record, reason)
+        else:
+            step = recovery.next_step(spec, history)
+            proposal = (
+                step
+                if isinstance(step, Proposal)
+                else Proposer(spec, history, bench, step).propose()
+            )
+            _add(spec, history, record, proposal)
+
+
+def _start(spec: SearchSpec, bench: Bench) -> None:
+    record = bench.record
+    if outside := [
+        path for path in editable(spec, bench.edit) if not layout.within(path, bench.edit)
+    ]:
+        raise LabError(f"An axis of {spec.id} names {outside[0]}, which is not under `edit`.")
+    with record.transaction() as tx:
+        tx.emit("search.started", f"{spec.id}: a search of up to {spec.candidates} candidates", {
+            "exp": spec.id,
+            "goal": goal_digest(spec),
+            "commit": record.git.head(),
+            "edit": bench.edit,
+            "seed": secrets.randbits(48) if spec.seed is None else spec.seed,
+            "metric": spec.metric,
+            "direction": spec.gate.direction,
+            "target": spec.target,
+            "most": spec.candidates,
+        })  # fmt: skip
+        start = Proposal(Source(spec.defaults), "The code as it stands.", "start")
+        _add(spec, History(record, spec.id), record, start)
+
+
+def _add(spec: SearchSpec, history: History, record: Record, proposal: Proposal) -> None:
+    """The lab gives the id. A candidate that is void, or a repeat, is judged without a trial."""
+    assert history.start
+    name, source = f"c{len(history.candidates):03d}", proposal.source
+    twin = next((c for c in history.run if c.source.digest == source.digest), None)
+    meant = (
+        proposal.origin == "recovery"
+        and proposal.parent
+        and history.get(proposal.parent).source == source
+    )
+    if twin and not (meant or proposal.void):
+        proposal = replace(proposal, void="repeat", fault=f"the same as {twin.id}")
+    folder = f"{layout.run(record.state['run'])}/candidates/{spec.id}/{name}"
+    with record.transaction(batched=True) as tx:
+        if source.files and not proposal.void:
+            aftermath.record_code(tx, list(source.files), name)
+        if source.files:
+            tx.write(f"{folder}.diff", staging.diff(record, history.start["commit"], source.files))
+        proposal = replace(proposal, fault=record.redactor.text(proposal.fault))
+        tx.write_verbatim(f"{folder}.json", strict_json.pretty(asdict(proposal)))
+        tx.emit("candidate.proposed", f"{spec.id} {name}: {proposal.hypothesis}", {
+            "exp": spec.id,
+            "id": name,
+            "parent": proposal.parent,
+            "origin": proposal.origin,
+            "mends": proposal.mends,
+            "digest": source.digest,
+            **proposal.usage,
+            "file": f"{folder}.json",
+        })  # fmt: skip
+        if proposal.void:
+            _judge(
+                spec,
+                record,
+                Candidate(name, proposal, None),
+                Judgement(proposal.void, proposal.fault),
+            )
+
+
+def _judge(spec: SearchSpec, record: Record, candidate: Candidate, judgement: Judgement) -> None:
+    judgement = replace(judgement, detail=shorten(record.redactor.text(judgement.detail), 500))
+    score = "" if judgement.score is None else f"{spec.metric} {judgement.score:.4g}, "
+    msg = f"{spec.id} {candidate.id}: {score}{judgement.diagnosis} ({judgement.detail})"
+    with record.transaction(batched=True) as tx:
+        tx.emit(
+            "candidate.judged",
+            msg,
+            {"exp": spec.id, "id": candidate.id, "judgement": asdict(judgement)},
+        )
+
+
+def _reason_to_stop(
+    spec: SearchSpec, history: History, bench: Bench, pilot_units: int
+) -> str | None:
+    units = 2 * spec.units if spec.units else 2 * CERTIFYING_UNITS + pilot_units
+    if history.best and reaches_target(spec, history.best.score):
+        return "it reached its target"
+    if len(history.run) >= spec.candidates:
+        return "it ran all its candidates"
+    if history.since_progress >= spec.patience:
+        return f"{spec.patience} candidates in a row brought no gain"
+    # One more candidate may need its folds twice over, and the best its further ones.
+    if not bench.affords(spec, 3 * spec.folds + units * len(spec.arms)):
+        return "the rest of the budget is kept for the certificate"
+    return None
+
+
+def _close(spec: SearchSpec, history: History, record: Record, reason: str) -> None:
+    assert history.start
+    winner = history.best
+    roles = {"start": history.baseline, "winner": winner, "best_observed": history.best_observed}
+    branch = None
+    if winner and winner.source.files:
+        branch = f"nightlab/r{record.state['run']:03d}-{spec.id}"
+        subject = shorten(winner.proposal.hypothesis, 70)
+        message = f"{subject}\n\nThe winner, {winner.id}, of {spec.id}."
+        staging.put_on_branch(record, history.start["commit"], winner.source.files, branch, message)
+    outcome = f"{winner.id} is the best" if winner else "no candidate was valid"
+    with record.transaction() as tx:
+        tx.emit("search.closed", f"{spec.id}: {outcome}; it ended as {reason}", {
+            "exp": spec.id,
+            "reason": reason,
+            "reached": bool(winner and reaches_target(spec, winner.score)),
+            "candidates": len(history.run),
+            "recoveries": history.recoveries,
+            "joint": len(spec.axes) > 1,
+            "branch": branch,
+            **{role: each and {"id": each.id, "score": each.score} for role, each in roles.items()},
+        })  # fmt: skip

@@ -1,0 +1,141 @@
+"""Where the next candidate comes from: a session, a model's endpoint, or the optimiser."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from nightlab.agents import endpoint
+from nightlab.agents.base import FINISHED
+from nightlab.contract import layout
+from nightlab.contract.errors import LabError
+from nightlab.experiments.base import Bench, NeedsSession
+from nightlab.experiments.search import memory, staging, values
+from nightlab.experiments.search.history import Candidate, History, Proposal, Source
+from nightlab.experiments.search.recovery import Mend
+from nightlab.experiments.search.spec import SearchSpec
+from nightlab.record import files, strict_json
+
+PROMPT = "candidate"
+KEY_VARIABLE = "LAB_PROPOSER_KEY"
+
+_ANSWER_FORMAT = 'Answer with JSON alone: {"parameters": {…}, "hypothesis": "why it should help"}'
+_MAX_ANSWER_TOKENS = 4000
+
+
+def editable(spec: SearchSpec, edit: Sequence[str]) -> list[str]:
+    return [path for axis in spec.axes.values() for path in axis.files] or list(edit)
+
+
+class Proposer:
+    def __init__(self, spec: SearchSpec, history: History, bench: Bench, mend: Mend | None) -> None:
+        assert history.start
+        self._spec, self._history, self._bench, self._mend = spec, history, bench, mend
+        self._start = history.start
+        self._seed = (history.start["seed"] + len(history.candidates)) % 2**31
+        mendable = mend is not None and mend.diagnosis != "schema error"
+        self._parent: Candidate = (
+            mend.candidate if mend and mendable else history.best or history.candidates[0]
+        )
+        no_model = spec.proposer == "agent" and bench.conf.agent_for("pilot") == "builtin"
+        self._origin = "builtin" if no_model else spec.proposer
+
+    def propose(self) -> Proposal:
+        parent = self._mend.candidate if self._mend else self._parent
+        blank = Proposal(
+            Source(), "", self._origin, parent.id, self._mend.diagnosis if self._mend else None
+        )
+        if self._origin in ("builtin", "random"):
+            return self._from_optimiser(blank)
+        answer = None
+        if self._origin == "model":
+            blank, answer = self._from_model(blank)
+        else:
+            self._await_session()
+        try:
+            return self._read(blank, answer)
+        except LabError as error:
+            return replace(blank, void="schema error", fault=str(error))
+
+    def _brief(self) -> str:
+        paths = editable(self._spec, self._bench.edit)
+        return memory.brief(self._spec, self._history, self._parent, self._mend, paths)
+
+    def _from_optimiser(self, blank: Proposal) -> Proposal:
+        if not self._spec.parameters:
+            raise LabError(f"{self._spec.id} searches code, which needs an agent with a model.")
+        from nightlab.experiments.search import optimiser  # slow to import
+
+        at_random = self._origin == "random"
+        if not at_random and (flip := optimiser.flipped(self._spec, self._history)):
+            return replace(blank, source=flip[1], hypothesis=f"The best, with {flip[0]} flipped.")
+        source = optimiser.suggest(self._spec, self._history, self._seed, at_random=at_random)
+        return replace(
+            blank,
+            source=source,
+            hypothesis="Drawn at random." if at_random else "The optimiser's pick.",
+        )
+
+    def _from_model(self, blank: Proposal) -> tuple[Proposal, str]:
+        conf = self._bench.conf
+        if not (conf.proposer and conf.proposer_url):
+            raise LabError(
+                "`proposer: model` needs `proposer=MODEL` and `proposer_url=URL`.", layout.CONF
+            )
+        model = endpoint.Endpoint(conf.proposer_url, conf.proposer, os.environ.get(KEY_VARIABLE))
+        schema = {"name": "proposal", "strict": True, "schema": values.json_schema(self._spec)}
+        reply = model.chat(
+            [{"role": "user", "content": f"{self._brief()}\n\n{_ANSWER_FORMAT}"}],
+            response_format={"type": "json_schema", "json_schema": schema},
+            seed=self._seed,
+            max_tokens=_MAX_ANSWER_TOKENS,
+        )
+        tokens = (reply.input_tokens or 0) + (reply.output_tokens or 0)
+        usage = {"requested": conf.proposer, "served": reply.served, "unpriced_tokens": tokens}
+        # Models that ignore the schema tend to put prose or a code fence around their JSON.
+        braced = reply.text[reply.text.find("{") : reply.text.rfind("}") + 1]
+        return replace(blank, usage=usage), braced or reply.text
+
+    def _await_session(self) -> None:
+        """Pass if a session has answered the last request. Otherwise, ask for one."""
+        record, asked = self._bench.record, self._history.events[-1]
+        ended = [e["data"] for e in record.this_run("session.end") if e["seq"] > asked["seq"]]
+        staged = self._spec.parameters or (record.root / layout.CANDIDATE).exists()
+        if (
+            asked["type"] == "candidate.asked"
+            and ended
+            and ended[-1]["status"] in FINISHED
+            and staged
+        ):
+            return
+        staging.stage(
+            record, self._start["commit"], None if self._spec.parameters else self._parent.source
+        )
+        with record.transaction() as tx:
+            data = {"exp": self._spec.id, "parent": self._parent.id}
+            tx.emit(
+                "candidate.asked", f"{self._spec.id}: asked for a child of {self._parent.id}", data
+            )
+        raise NeedsSession(PROMPT, self._brief())
+
+    def _read(self, blank: Proposal, answer: str | None) -> Proposal:
+        record, spec = self._bench.record, self._spec
+        text = (
+            files.read_untrusted(record.root, layout.CANDIDATE_NOTE) if answer is None else answer
+        )
+        note = strict_json.parse_object(text or "{}", "the proposal")
+        hypothesis = note.get("hypothesis")
+        if not (isinstance(hypothesis, str) and hypothesis.strip()):
+            raise LabError("The proposal needs a `hypothesis`: why should this change help?")
+        proposal = replace(blank, hypothesis=record.redactor.text(hypothesis)[:1000])
+        if spec.parameters:
+            given, repairs = values.validated(spec, note.get("parameters"))
+            source = Source({**self._parent.source.values, **given})
+            return replace(proposal, source=source, repairs=tuple(repairs))
+        source, allowed = (
+            staging.collect(record, self._start["commit"]),
+            editable(spec, self._bench.edit),
+        )
+        if strays := [path for path in source.files if not layout.within(path, allowed)]:
+            fault = f"it changed {', '.join(strays[:5])}, outside {', '.join(allowed)}"
+            return replace(proposal, source=source, void="off axis", fault=fault)
+        return replace(proposal, source=source)

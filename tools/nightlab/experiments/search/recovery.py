@@ -1,0 +1,81 @@
+"""One bounded strategy for each failure that calls for another candidate.
+
+The rest need none. After a plain miss or a regression the search goes on from its best, a corrupt
+metric gives way to the lab's own score, and noise has had its further folds.
+"""
+
+from dataclasses import dataclass
+
+from nightlab.experiments.search import values
+from nightlab.experiments.search.history import Candidate, Diagnosis, History, Proposal, Source
+from nightlab.experiments.search.spec import SearchSpec
+
+MOST_IN_A_ROW = 3
+MORE_TIME = 1.5
+
+_FAILURES = ("broken guard", "timeout", "out of memory", "crash", "wrong result", "schema error")
+
+
+@dataclass(frozen=True)
+class Mend:
+    """Ask the proposer to mend this candidate."""
+
+    candidate: Candidate
+    diagnosis: Diagnosis
+
+
+def next_step(spec: SearchSpec, history: History) -> Proposal | Mend | None:
+    """What the last candidate's failure calls for, if it failed and any recoveries are left."""
+    last = history.candidates[-1]
+    diagnosis = last.judgement.diagnosis if last.judgement else None
+    if diagnosis is None or diagnosis not in _FAILURES or history.recoveries >= spec.recoveries:
+        return None
+    if spec.recovery == "none" or history.recoveries_behind(last) >= MOST_IN_A_ROW:
+        return None
+    if diagnosis == "schema error":
+        return Mend(last, diagnosis)
+    if spec.recovery == "retry":
+        return _again(last, diagnosis, last.source, "The same again.")
+    return _strategy(spec, history, last, diagnosis)
+
+
+def _again(
+    last: Candidate, diagnosis: Diagnosis, source: Source, why: str, more_time: float = 1
+) -> Proposal:
+    return Proposal(
+        source, why, "recovery", last.id, diagnosis, last.proposal.time_factor * more_time
+    )
+
+
+def _strategy(
+    spec: SearchSpec, history: History, last: Candidate, diagnosis: Diagnosis
+) -> Proposal | Mend | None:
+    is_code, retried = not spec.parameters, last.proposal.mends == diagnosis
+    unedited = last.source == history.candidates[0].source
+    if diagnosis == "wrong result" or (diagnosis == "crash" and (unedited or not is_code)):
+        return (
+            None
+            if retried
+            else _again(last, diagnosis, last.source, "Once more, in a fresh process.")
+        )
+    if is_code:
+        return Mend(last, diagnosis)
+    was = last.source.values
+    if diagnosis == "timeout":
+        shorter = Source(values.halved(spec, was, "timeout"))
+        return _again(last, diagnosis, shorter, "Less work, and more time for it.", MORE_TIME)
+    if diagnosis == "out of memory":
+        smaller = Source(values.halved(spec, was, "memory"))
+        return (
+            None
+            if retried and smaller == last.source
+            else _again(last, diagnosis, smaller, "Less at once.")
+        )
+    lighter = values.halved(spec, was, "guard")
+    if lighter == was and history.best:
+        lighter = values.halfway(spec, was, history.best.source.values)
+    return (
+        None
+        if lighter == was
+        else _again(last, diagnosis, Source(lighter), "Back towards the guard.")
+    )

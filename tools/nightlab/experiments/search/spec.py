@@ -1,0 +1,125 @@
+"""The keys of a search. Together they are its goal, which is frozen when it starts."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from nightlab.experiments.compare import CompareSpec
+from nightlab.protocol.schema import CONTROL, Strict
+from nightlab.protocol.values import EditPath, Number, OneOrMore, Text, Whole, Word
+
+WINNER = "winner"
+
+Value = bool | int | float | str
+
+
+class Parameter(Strict):
+    type: Literal["int", "float", "bool", "choice"]
+    default: Value = Field(description="The control's value, from which the search starts.")
+    low: Number | None = None
+    high: Number | None = None
+    log: bool = Field(False, description="Whether to search it on a logarithmic scale.")
+    choices: tuple[Value, ...] = Field((), max_length=1000)
+    aliases: Annotated[tuple[Word, ...], OneOrMore] = Field((), description="Its other names.")
+    echoed: bool = Field(False, description="Whether trials print it back, to be checked.")
+    halve_for: Annotated[tuple[Literal["timeout", "memory", "guard"], ...], OneOrMore] = Field(
+        (), description="The failures that a smaller value may mend."
+    )
+
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        if self.type not in ("int", "float"):
+            for key in ("low", "high", "log", "echoed", "halve_for"):
+                if getattr(self, key) != Parameter.model_fields[key].default:
+                    raise ValueError(f"is no number, so it takes no `{key}`.")
+            if self.default not in self.options:
+                raise ValueError("needs a `default` among its `choices`, or true or false.")
+        elif self.low is None or self.high is None or self.choices:
+            raise ValueError("is a number, so it needs `low` and `high`, and no `choices`.")
+        elif isinstance(self.default, str | bool) or not self.low <= self.default <= self.high:
+            raise ValueError("needs a `default` from `low` to `high`.")
+        elif self.type == "int" and any(end % 1 for end in (self.low, self.high, self.default)):
+            raise ValueError("is an int, so its `low`, `high` and `default` must be whole.")
+        elif self.log and self.low <= 0:
+            raise ValueError("is on a log scale, so `low` must be above 0.")
+        elif self.halve_for and self.low < 0:
+            raise ValueError("has `halve_for`, so `low` cannot be below 0.")
+        return self
+
+    @property
+    def start(self) -> Value:
+        """In one spelling, so that 1 and 1.0 are known for the same candidate."""
+        if self.type in ("int", "float"):
+            return int(self.default) if self.type == "int" else float(self.default)
+        return self.options[self.options.index(self.default)]
+
+    @property
+    def options(self) -> tuple[Value, ...]:
+        return (False, True) if self.type == "bool" else self.choices
+
+
+class Axis(Strict):
+    files: Annotated[tuple[EditPath, ...], OneOrMore] = Field(min_length=1)
+    instructions: Text | None = Field(None, description="What to try there, and what to leave.")
+
+
+class SearchSpec(CompareSpec):
+    parameters: dict[Word, Parameter] = Field({}, max_length=100)
+    joint: bool = Field(False, description="Whether several axes may change together.")
+    axes: dict[Word, Axis] = Field({}, max_length=20, description="Default: the `edit` paths.")
+    proposer: Literal["agent", "model", "builtin", "random"] = "agent"
+    target: Number | None = Field(None, description="A score at which the search may stop.")
+    candidates: Whole = Field(30, ge=2, le=1000, description="To run at most, with the start.")
+    recoveries: Whole = Field(6, ge=0, le=1000)
+    patience: Whole = Field(15, ge=1, le=1000, description="Candidates in a row with no gain.")
+    folds: Whole = Field(3, ge=1, le=100, description="Units on which a candidate is scored.")
+    seed: Whole | None = Field(None, ge=0, description="Of its folds and draws; not of the seal.")
+    recovery: Literal["diagnose", "retry", "none"] = "diagnose"
+
+    @field_validator("arms", mode="before")
+    @classmethod
+    def _one_command(cls, arms: object) -> object:
+        """The winner runs the control's command, on its own files or values."""
+        if not isinstance(arms, dict) or set(arms) == {WINNER}:
+            return arms
+        both = {WINNER: arms.get(CONTROL), **arms}
+        if set(both) != {CONTROL, WINNER} or both[CONTROL] != both[WINNER]:
+            raise ValueError(
+                f"must hold one command: as `{CONTROL}` to certify a gain over it, "
+                f"or as `{WINNER}` to certify the metric itself."
+            )
+        return {CONTROL: both[CONTROL], WINNER: both[WINNER]}
+
+    @field_validator("parameters")
+    @classmethod
+    def _not_the_labs_own(cls, parameters: dict[str, Parameter]) -> dict[str, Parameter]:
+        for name in ("seed", "out"):
+            if name in parameters:
+                raise ValueError(f"cannot hold `{name}`, which the lab sets. Choose another name.")
+        return parameters
+
+    @field_validator("axes")
+    @classmethod
+    def _one_at_a_time(cls, axes: dict[str, Axis], info: ValidationInfo) -> dict[str, Axis]:
+        if axes and info.data.get("parameters"):
+            raise ValueError("cannot go with `parameters`: a search is of code, or of values.")
+        if len(axes) > 1 and not info.data.get("joint"):
+            raise ValueError(
+                "holds several axes. Give each an experiment of its own, or ask with `joint: true` "
+                "for a search that cannot say which of them brought the gain."
+            )
+        return axes
+
+    @model_validator(mode="after")
+    def _code_needs_an_agent(self) -> Self:
+        if self.proposer != "agent" and not self.parameters:
+            raise ValueError(f"has `proposer: {self.proposer}`, which needs `parameters`.")
+        return self
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.gate.direction == ">=" else -1
+
+    @property
+    def defaults(self) -> dict[str, Value]:
+        return {name: each.start for name, each in self.parameters.items()}

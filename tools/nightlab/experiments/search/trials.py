@@ -1,0 +1,35 @@
+"""Making a trial of a candidate."""
+
+import json
+import re
+import shlex
+from dataclasses import replace
+
+from nightlab.experiments.base import Unit
+from nightlab.experiments.compare import command_trial
+from nightlab.experiments.search.history import Source
+from nightlab.experiments.search.spec import WINNER, SearchSpec
+from nightlab.trials.spec import TrialSpec
+
+
+def trial_of(
+    spec: SearchSpec, unit: Unit, arm: str, source: Source, time_factor: float
+) -> TrialSpec:
+    """Values reach it as JSON in LAB_PARAMS, and in the command wherever that says `{name}`."""
+    plain = command_trial(spec, unit, WINNER)
+
+    def filled(place: re.Match[str]) -> str:
+        value = source.values.get(place[1])
+        if value is None:
+            return place[0]
+        return shlex.quote(value) if isinstance(value, str) else json.dumps(value)
+
+    return replace(
+        plain,
+        arm=arm,
+        command=re.sub(r"(?<!\$)\{([\w-]+)\}", filled, plain.command),
+        env={"LAB_PARAMS": json.dumps(source.values)} if source.values else {},
+        overlay=source.files,
+        watched=tuple(name for name, each in spec.parameters.items() if each.echoed),
+        time_limit=spec.time_limit and spec.time_limit * time_factor,
+    )
