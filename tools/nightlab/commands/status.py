@@ -17,7 +17,7 @@ from nightlab.machine import budget, current, decisions
 from nightlab.machine.lab import Host, Lab
 from nightlab.record.store import Record, address_file
 from nightlab.record.strict_json import Json
-from nightlab.report import conduct, figures, history, terminal
+from nightlab.report import conduct, figures, history, searches, terminal
 
 _WATCH_SECONDS = 1
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
@@ -72,6 +72,7 @@ def _where(lab: Lab, *, running: bool) -> Iterator[str]:
     done = Counter(conduct.status_of(event["data"]) for event in lab.record.this_run("trial.done"))
     if counts := +Counter({**done, "open": len(state["active_trials"])}):
         yield "Trials in this run: " + ", ".join(f"{n} {name}" for name, n in counts.items())
+    yield from searches.states(lab.record)
     yield from (f"Held: {reason}" for reason in memory["held"])
 
 
@@ -120,6 +121,7 @@ def _document(lab: Lab, *, running: bool) -> Json:
         "planned": current.plan_event(lab.record) is not None,
         "seals": len(lab.record.milestones("run.sealed")),
         "findings": [asdict(each) for each in history.standing(lab.record)],
+        "searches": searches.states(lab.record),
         "loop_running": running,
         "next": _next(lab, running=running),
     }

@@ -13,7 +13,7 @@ from nightlab.machine.exploration import Explored
 from nightlab.machine.lab import Lab
 from nightlab.protocol.schema import Experiment
 from nightlab.record import files
-from nightlab.report import history, terminal
+from nightlab.report import history, searches, terminal
 
 MAX_BYTES = 16_000
 _ROUTINE = (
@@ -118,6 +118,7 @@ def _plan(lab: Lab) -> Iterator[str]:
     if current.plan_event(lab.record) is None:
         yield "No plan is set for this run and revision."
         return
+    yield from searches.states(lab.record)
     explored = Explored(lab.record)
     predicted = [event["data"].get("exp") for event in lab.record.this_run("prediction")]
     for experiment in explored.plan.experiments:

@@ -7,7 +7,7 @@ from nightlab.contract import layout
 from nightlab.machine.lab import Lab
 from nightlab.record import files
 from nightlab.record.transaction import shorten
-from nightlab.report import history, markdown, plot, prose
+from nightlab.report import markdown, prose
 from nightlab.report.prose import Prose
 
 Given = tuple[str, str] | None
@@ -77,7 +77,7 @@ def write_summary(lab: Lab, run: int, text: str | None, name: str = "") -> None:
         f"{folder}/prose/summary.md",
         None if text is None else (text, name),
         lambda written: markdown.summary(record, run, written),
-        {f"{folder}/{markdown.PLOT}": plot.intervals(history.results_of(record, run).hypotheses)},
+        markdown.summary_plots(record, run),
     )
 
 
@@ -90,7 +90,7 @@ def write_report(lab: Lab, report: Given = None, claims: Given = None) -> None:
             f"{folder}/prose/{layout.REPORT}",
             report,
             lambda written: markdown.report(record, written),
-            {f"{folder}/{markdown.PLOT}": plot.intervals(history.standing(record))},
+            markdown.report_plots(record),
         )
         _write(
             lab,

@@ -11,7 +11,7 @@ from nightlab.judge.results import HypothesisResult, Results
 from nightlab.judge.types import Claim, Status
 from nightlab.record.strict_json import Json
 from nightlab.record.view import View
-from nightlab.report import figures, history
+from nightlab.report import figures, history, searches
 
 _FAULTS = {"failed": "The check `{}` failed: {}.", "unchecked": "`{}` is unchecked: {}."}
 _UNUSUAL = {
@@ -75,6 +75,10 @@ class Run:
     @property
     def seal(self) -> Json | None:
         return next(iter(self._data("run.sealed")), None)
+
+    @cached_property
+    def searches(self) -> list[searches.Search]:
+        return list(searches.of_run(self._record, self.events, self.results))
 
     @cached_property
     def tallies(self) -> list[Tally]:

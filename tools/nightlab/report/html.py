@@ -1,17 +1,18 @@
 """The report as HTML that needs no other file."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from importlib.resources import files
 from itertools import zip_longest
+from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from nightlab.contract import layout
 from nightlab.record.view import View
-from nightlab.report import history, markdown, plot, prose
+from nightlab.report import history, markdown, prose
 
 _FIGURE = re.compile(r"\S+ \[[-+\d.e]+, [-+\d.e]+\]|[≥≤] \S+|\d\S* vs \S*\d|not applicable")
 """What reads badly when it wraps."""
@@ -30,7 +31,7 @@ def body(record: View) -> str:
     """A fragment with no script, no style and nothing to fetch."""
     parser = MarkdownIt("commonmark", {"html": False}).enable("table")
     tokens = parser.parse(markdown.report(record, prose.stored(record, layout.REPORT)))
-    drawn = plot.intervals(history.standing(record))
+    drawn = markdown.report_plots(record)
     quoted = False
     for token in tokens:
         if token.tag == "blockquote" and token.level == 0:
@@ -44,11 +45,12 @@ def body(record: View) -> str:
     return f"<article>\n{wrapped.replace('</table>', '</table></div>')}</article>\n"
 
 
-def _decorate(spans: Sequence[Token], drawn: str) -> None:
+def _decorate(spans: Sequence[Token], drawn: Mapping[str, str]) -> None:
     """Only the lab's own Markdown has an image, a link to a file, or bold outside a quotation."""
     for span, following in zip_longest(spans, spans[1:]):
         if span.type == "image":
-            span.type, span.content = "html_inline", f'<span class="plot">{drawn}</span>'
+            svg = drawn[unquote(str(span.attrs["src"]))]
+            span.type, span.content = "html_inline", f'<span class="plot">{svg}</span>'
         elif span.type == "text":
             unbroken = _FIGURE.sub(r'<span class="figure">\g<0></span>', escape(span.content))
             span.type, span.content = "html_inline", unbroken

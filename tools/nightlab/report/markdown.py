@@ -1,6 +1,7 @@
 """REPORT.md, CLAIMS.md and a run's summary.md. The same record always gives the same bytes."""
 
 import re
+from collections.abc import Iterable
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -8,7 +9,17 @@ from nightlab.contract import layout
 from nightlab.contract.clock import duration
 from nightlab.judge import budget
 from nightlab.record.view import View
-from nightlab.report import conduct, figures, history, markup, plot, predictions, prose, terminal
+from nightlab.report import (
+    conduct,
+    figures,
+    history,
+    markup,
+    plot,
+    predictions,
+    prose,
+    search_plot,
+    terminal,
+)
 from nightlab.report.conduct import Run
 from nightlab.report.prose import Prose
 
@@ -41,6 +52,26 @@ _TEMPLATES.filters["number"] = figures.number
 def render(template: str, **values: object) -> str:
     text = _TEMPLATES.get_template(f"{template}.md.jinja").render(values)
     return re.sub(r"\n{3,}", "\n\n", text).strip() + "\n"
+
+
+def _search_plots(runs: Iterable[Run]) -> dict[str, str]:
+    return {
+        f"{layout.run(search.run)}/{search.plot_file}": search_plot.progress(search)
+        for run in runs
+        for search in run.searches
+    }
+
+
+def summary_plots(record: View, run: int) -> dict[str, str]:
+    """By their paths in the project. One that would show nothing is empty."""
+    results = history.results_of(record, run)
+    intervals = {f"{layout.run(run)}/{PLOT}": plot.intervals(results.hypotheses)}
+    return intervals | _search_plots([Run(record, run, results)])
+
+
+def report_plots(record: View) -> dict[str, str]:
+    intervals = {f"{layout.RUNS}/{PLOT}": plot.intervals(history.standing(record))}
+    return intervals | _search_plots(Run.all(record))
 
 
 def _reading(record: View, written: Prose) -> dict[str, object]:
@@ -87,6 +118,7 @@ def report(record: View, written: Prose) -> str:
         "report",
         **_project(record, written),
         runs=runs,
+        searches=[search for run in runs for search in run.searches],
         seals=len(record.milestones("run.sealed")),
         last=record.latest("project.created", "project.adopted", "run.done", "findings.revised"),
         plotted=bool(plot.intervals(history.standing(record))),

@@ -9,8 +9,8 @@ from nightlab.record.transaction import shorten
 from nightlab.report import figures
 from nightlab.report.markup import visible
 
-_WIDTH, _LEFT, _RIGHT, _ROW = 720, 96, 530, 26
-_COLOURS = {"GO": "#1f9d55", "NO-GO": "#e0524d", "INCONCLUSIVE": "#b8860b"}
+WIDTH, _LEFT, _RIGHT, _ROW = 720, 96, 530, 26
+COLOURS = {"GO": "#1f9d55", "NO-GO": "#e0524d", "INCONCLUSIVE": "#b8860b"}
 _NO_EFFECT = {"difference": 0.0, "ratio": 1.0}
 
 
@@ -22,21 +22,24 @@ def intervals(hypotheses: Iterable[HypothesisResult]) -> str:
             panel = _Panel(judged, doubted=hypothesis.finding == "UNCERTAIN")
             panels.append(f'<g transform="translate(0 {top})">\n{"".join(panel.parts())}</g>\n')
             top += panel.height
-    if not panels:
-        return ""
+    title = "Estimates and intervals against their gates"
+    return svg(title, top, "".join(panels)) if panels else ""
+
+
+def svg(title: str, height: int, content: str) -> str:
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" class="intervals" role="img" width="{_WIDTH}" '
-        f'height="{top}" viewBox="0 0 {_WIDTH} {top}" color="#747c87" fill="currentColor" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" class="intervals" role="img" width="{WIDTH}" '
+        f'height="{height}" viewBox="0 0 {WIDTH} {height}" color="#747c87" fill="currentColor" '
         'font-family="system-ui, Helvetica, Arial, sans-serif" font-size="13">\n'
-        f"<title>Estimates and intervals against their gates</title>\n{''.join(panels)}</svg>\n"
+        f"<title>{escape(title)}</title>\n{content}</svg>\n"
     )
 
 
-def _text(x: float, y: float, words: str, attributes: str = "") -> str:
+def label(x: float, y: float, words: str, attributes: str = "") -> str:
     return f'<text x="{x:.1f}" y="{y}" {attributes}>{escape(visible(words))}</text>\n'
 
 
-def _line(x1: float, y1: float, x2: float, y2: float, attributes: str) -> str:
+def line(x1: float, y1: float, x2: float, y2: float, attributes: str) -> str:
     return f'<path d="M{x1:.1f} {y1}L{x2:.1f} {y2}" {attributes}/>\n'
 
 
@@ -63,19 +66,19 @@ class _Panel:
     def parts(self) -> Iterator[str]:
         claim, verdict = self.claim, self.judged.verdict
         title = f"{claim.hypothesis} · {figures.arms(claim)} · {figures.gate(claim, claim.gate)}"
-        yield _text(0, 17, shorten(title, 70), 'font-weight="600"')
-        label = f"{verdict}, uncertain" if self.doubted else verdict
-        colour = _COLOURS["INCONCLUSIVE" if self.doubted else verdict]
-        yield _text(_WIDTH, 17, label, f'font-weight="700" text-anchor="end" fill="{colour}"')
+        yield label(0, 17, shorten(title, 70), 'font-weight="600"')
+        words = f"{verdict}, uncertain" if self.doubted else verdict
+        colour = COLOURS["INCONCLUSIVE" if self.doubted else verdict]
+        yield label(WIDTH, 17, words, f'font-weight="700" text-anchor="end" fill="{colour}"')
         yield from self._axis()
         for row, (name, stage) in enumerate(self.stages.items()):
             y = self.top + 4 + _ROW // 2 + _ROW * row
-            yield _text(0, y + 4, name if row else "first stage")
-            yield _text(_WIDTH, y + 4, figures.result(claim, stage.gate), 'text-anchor="end"')
+            yield label(0, y + 4, name if row else "first stage")
+            yield label(WIDTH, y + 4, figures.result(claim, stage.gate), 'text-anchor="end"')
             if seen := stage.gate.estimate:
-                colour, (low, *_, high) = _COLOURS[stage.verdict], sorted(_ends(seen) * 2)
+                colour, (low, *_, high) = COLOURS[stage.verdict], sorted(_ends(seen) * 2)
                 stroke = f'stroke="{colour}" stroke-width="3"'
-                yield _line(self.x(low), y, self.x(high), y, stroke)
+                yield line(self.x(low), y, self.x(high), y, stroke)
                 yield f'<circle cx="{self.x(seen.value):.1f}" cy="{y}" r="5" fill="{colour}"/>\n'
 
     def _axis(self) -> Iterator[str]:
@@ -85,17 +88,17 @@ class _Panel:
         start, end = (at, _RIGHT) if gate.sign > 0 else (_LEFT, at)
         yield (
             f'<rect x="{start:.1f}" y="{top}" width="{end - start:.1f}" height="{bottom - top}" '
-            f'fill="{_COLOURS["GO"]}" opacity="0.1"/>\n'
+            f'fill="{COLOURS["GO"]}" opacity="0.1"/>\n'
         )
-        yield _line(_LEFT, bottom, _RIGHT, bottom, f'{ink} opacity="0.5"')
-        yield _line(at, top, at, bottom + 4, f'{ink} stroke-width="1.5" stroke-dasharray="4 3"')
+        yield line(_LEFT, bottom, _RIGHT, bottom, f'{ink} opacity="0.5"')
+        yield line(at, top, at, bottom + 4, f'{ink} stroke-width="1.5" stroke-dasharray="4 3"')
         marks = [(at, f"gate {figures.number(gate.value)}")]
         if self.no_effect is not None and self.no_effect != gate.value:
             nothing = self.x(self.no_effect)
-            yield _line(nothing, top, nothing, bottom + 4, f'{ink} opacity="0.5"')
+            yield line(nothing, top, nothing, bottom + 4, f'{ink} opacity="0.5"')
             marks.append((nothing, "no effect"))
         # Two labels face away from each other, so they never overlap.
         anchors = ("end", "start") if len(marks) > 1 else ("middle",)
-        for (x, label), anchor in zip(sorted(marks), anchors, strict=True):
+        for (x, words), anchor in zip(sorted(marks), anchors, strict=True):
             nudge = {"end": 2, "start": -2}.get(anchor, 0)
-            yield _text(x - nudge, bottom + 17, label, f'font-size="12" text-anchor="{anchor}"')
+            yield label(x - nudge, bottom + 17, words, f'font-size="12" text-anchor="{anchor}"')

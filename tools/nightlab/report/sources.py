@@ -9,7 +9,7 @@ from nightlab.contract.events import Event
 from nightlab.judge import budget
 from nightlab.judge.results import ClaimResult, HypothesisResult, Results
 from nightlab.record.view import View
-from nightlab.report import figures, history
+from nightlab.report import figures, history, searches
 
 DIGITS = r"(?=\.?\d)(?:\d{1,3}(?:,\d{3})+(?!\d)|\d*)(?:\.\d+)?(?:[eE][-+]?\d{1,2}(?!\d))?"
 PERCENT = r"%|pp\b|pts?\b|(?:percentage\s)?points?\b|per\s?cent\b"
@@ -51,10 +51,16 @@ class Sources:
         names = (name for each in trials for name in (each.get("arm", ""), *each.get("scores", ())))
         settings = list(_settings(record))
         seconds = memory["spend"]["seconds"]
+        searched = _searches(record, events, runs)
+        for search in searched:
+            if judged := search.certificate:
+                effects[judged.claim.hypothesis].update(_of_search(search))
+        tried = (len(each.history.run) for each in searched)
+        mended = (each.history.recoveries for each in searched)
         return cls(
             effects,
             chances=set(_chances(runs, claims)),
-            counts={*_trials_and_rows(events), *_units(claims)},
+            counts={*_trials_and_rows(events), *_units(claims), *tried, *mended},
             spend={*memory["spend"].values(), seconds / 60, seconds / 3600},
             settings={value for value, _ in settings} | {v / 100 for v, share in settings if share},
             percent_settings={v if share else 100 * v for v, share in settings if share or v < 1},
@@ -79,6 +85,19 @@ def _effects(hypothesis: HypothesisResult) -> Iterator[float]:
     for ruling in (each for stage in stages for each in (stage.gate, *stage.guards)):
         if (seen := ruling.estimate) and ruling.condition.of == "ratio":  # 1.31x is "31% more"
             yield from (each - 1 for each in _numbers([seen.value, seen.low, seen.high]))
+
+
+def _searches(
+    record: View, events: Sequence[Event], runs: Sequence[Results]
+) -> list[searches.Search]:
+    by_run = ((results, [e for e in events if e["run"] == results.run]) for results in runs)
+    return [search for results, own in by_run for search in searches.of_run(record, own, results)]
+
+
+def _of_search(search: searches.Search) -> Iterator[float]:
+    past = search.history
+    named = filter(None, (past.baseline, past.best, past.best_observed))
+    return _numbers([search.gain, *(candidate.score for candidate in named)])
 
 
 def _chances(runs: Sequence[Results], claims: Iterable[ClaimResult]) -> Iterator[float]:
