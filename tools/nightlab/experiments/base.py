@@ -18,6 +18,7 @@ from nightlab.trials.spec import Purpose, TrialResult, TrialSpec
 Spec = TypeVar("Spec", bound=Experiment)
 
 SEEDS = range(2**31)
+FEWEST_PILOT_UNITS = 3
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,10 @@ class ExperimentType(ABC, Generic[Spec]):
     def reruns(self, experiment: Spec) -> int:
         """How often each arm runs on one unit."""
         return 1
+
+    def preparatory_trials(self, experiment: Spec, units: int) -> int:
+        """The fewest that exploring runs beside any pilot, for a forecast of the cost."""
+        return 0
 
     def conditions(self, experiment: Spec) -> Json:
         """What decides its trials' results, beside the code, the arm and the scorer."""

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from nightlab.contract import layout
 from nightlab.experiments import registry
-from nightlab.experiments.base import Frozen
+from nightlab.experiments.base import FEWEST_PILOT_UNITS, Frozen
 from nightlab.judge import design
 from nightlab.judge.types import Observation
 from nightlab.machine import current, gates
@@ -18,7 +18,6 @@ from nightlab.trials import tree as trees
 from nightlab.trials.spec import TrialResult
 
 PILOT_UNITS = 10
-_FEWEST_PILOT_UNITS = 3
 
 
 def by_unit(results: Sequence[TrialResult]) -> dict[int, list[TrialResult]]:
@@ -111,7 +110,7 @@ class Explored:
     def _clean_pilot(self, experiment: Experiment) -> list[list[TrialResult]]:
         """The pilot's units in which nothing failed, if there are enough to learn from."""
         clean = [u for u in self.pilot_units(experiment) if all(r.status == "ok" for r in u)]
-        return clean if len(clean) >= _FEWEST_PILOT_UNITS else []
+        return clean if len(clean) >= FEWEST_PILOT_UNITS else []
 
     def needs_pilot(self, experiment: Experiment) -> bool:
         unsized = experiment.units is None and not self._clean_pilot(experiment)

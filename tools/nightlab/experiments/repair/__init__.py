@@ -6,11 +6,20 @@ from functools import partial
 from pathlib import Path
 
 from nightlab.contract.errors import LabError
-from nightlab.experiments.base import Bench, ExperimentType, Exploration, Frozen, Unit
+from nightlab.experiments.base import (
+    FEWEST_PILOT_UNITS,
+    Bench,
+    ExperimentType,
+    Exploration,
+    Frozen,
+    Unit,
+)
 from nightlab.experiments.repair import drift, figures, pools, rig
 from nightlab.experiments.repair.calibration import Calibration
 from nightlab.experiments.repair.pool.folder import MANIFEST
 from nightlab.experiments.repair.spec import RepairSpec, pool_folder
+from nightlab.judge import design
+from nightlab.judge.budget import REPLICATION_LEVEL
 from nightlab.judge.results import Table
 from nightlab.judge.types import Claim, Observation
 from nightlab.record.store import Record
@@ -26,6 +35,9 @@ class Repair(ExperimentType[RepairSpec]):
 
     def reruns(self, experiment: RepairSpec) -> int:
         return experiment.reruns or 2 * experiment.k
+
+    def preparatory_trials(self, experiment: RepairSpec, units: int) -> int:
+        return len(STAGES) * units * experiment.screen.total if experiment.screen else 0
 
     def conditions(self, experiment: RepairSpec) -> Json:
         keys = experiment.model_dump(mode="json", include={"pool", "subject", "caps", "screen"})
@@ -44,7 +56,7 @@ class Repair(ExperimentType[RepairSpec]):
                 "`canary: false` if it never answers the same way twice."
             )
         calibration.complete(bench, request.random)
-        if experiment.units is None:
+        if experiment.units is None and request.units:
             self._pilot(experiment, calibration, request, bench)
 
     def _pilot(
@@ -52,10 +64,19 @@ class Repair(ExperimentType[RepairSpec]):
     ) -> None:
         """It uses up its tasks, so it takes first those that this run has piloted already."""
         launched = trial_specs.exposed_tasks(bench.record.this_run("trial.launch"))
-        usable = launched | set(calibration.fresh)
-        tasks = [task for task in calibration.admitted if task in usable][: request.units]
+        usable = [t for t in calibration.admitted if t in launched or t in calibration.fresh]
+        spare = len(usable) - self._tasks_needed(experiment)
+        if spare < FEWEST_PILOT_UNITS:
+            short = f"{experiment.id} has {len(usable)} tasks, too few to spare any for a pilot."
+            remedy = calibration.warnings or ["Give it `units`, or make a larger pool."]
+            raise LabError(" ".join([short, *remedy]))
+        tasks = usable[: min(spare, request.units)]
         units = self.draw(experiment, "pilot", len(tasks), request.random)
         bench.run(experiment, [replace(u, task=t) for u, t in zip(units, tasks, strict=True)])
+
+    def _tasks_needed(self, experiment: RepairSpec) -> int:
+        fewest = design.fewest_units(self.claims(experiment)[0], REPLICATION_LEVEL)
+        return len(STAGES) * (experiment.units or fewest)
 
     def freeze(self, experiment: RepairSpec, record: Record) -> Frozen:
         try:
@@ -65,7 +86,7 @@ class Repair(ExperimentType[RepairSpec]):
         name, fresh = experiment.id, calibration.fresh
         if calibration.due:
             return Frozen(problems=[f"{name} has tasks to calibrate. Run `lab run pilot {name}`."])
-        if len(fresh) < (needed := len(STAGES) * (experiment.units or 1)):
+        if len(fresh) < (needed := self._tasks_needed(experiment)):
             short = (
                 f"{name} needs {needed} fresh tasks or more, and its pool has {len(fresh)} left."
             )

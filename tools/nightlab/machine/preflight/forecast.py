@@ -159,10 +159,9 @@ class Forecast:
         ran = [self._smoked.get((experiment.id, arm)) for arm in experiment.arms]
         if getattr(experiment, "smoke", "") or None in ran:
             return None
-        reruns = registry.named(experiment.type).reruns(experiment)
-        unit = budget.total(*((reruns, budget.mean_cost([each])) for each in ran if each))
-        exploratory, sealed = _exploratory_units(experiment), len(STAGES) * units
-        cost = budget.total((exploratory + sealed, unit))
+        unit = budget.total(*((1, budget.mean_cost([each])) for each in ran if each))
+        exploratory = _exploratory_units(experiment)
+        cost = budget.total((_trials(experiment, units) / len(experiment.arms), unit))
         if self._rows:  # money goes by the row, and the units of a seal share theirs out
             folds = self._takeable()[0] / len(self._rows.exploratory(0).cases)
             cost["cost_usd"] = unit["cost_usd"] * (exploratory + folds)
@@ -206,9 +205,10 @@ def _exploratory_units(experiment: Experiment) -> int:
 
 
 def _trials(experiment: Experiment, units: int) -> int:
-    return registry.trials_per_unit(experiment) * (
-        _exploratory_units(experiment) + len(STAGES) * units
-    )
+    """One smoke trial an arm, and all that follow."""
+    in_full = _exploratory_units(experiment) - 1 + len(STAGES) * units
+    preparatory = registry.named(experiment.type).preparatory_trials(experiment, units)
+    return len(experiment.arms) + preparatory + in_full * registry.trials_per_unit(experiment)
 
 
 def _span(least: object, most: object) -> str:
