@@ -201,7 +201,7 @@ def test_a_report_from_before_the_conclude_phase_can_be_handed_in_again(mine):
 @pytest.mark.slow
 def test_a_night_with_no_model_says_so_and_ends_with_a_current_report(study):
     study.lab("loop")
-    assert "No model took part: the builtin agent" in study.read("REPORT.md")
+    assert "No model took part in any session: the builtin agent" in study.read("REPORT.md")
     before = study.snapshot()
     study.lab("report")
     assert study.snapshot() == before

@@ -71,6 +71,11 @@ class Search:
         ]
 
     @property
+    def models(self) -> list[str]:
+        asked = (each.proposal.usage for each in self.history.candidates)
+        return sorted({usage["served"] or "unknown" for usage in asked if usage})
+
+    @property
     def corrupt(self) -> list[Candidate]:
         judged = self.history.candidates
         return [c for c in judged if c.judgement and c.judgement.diagnosis == "corrupt metric"]

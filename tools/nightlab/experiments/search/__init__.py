@@ -24,6 +24,10 @@ class Search(ExperimentType[SearchSpec]):
         if experiment.units is None and not self.freeze(experiment, bench.record).problems:
             super().explore(experiment, request, bench)
 
+    def preparatory_trials(self, experiment: SearchSpec, units: int) -> int:
+        """If it runs all its candidates, and none needs further folds."""
+        return experiment.candidates * experiment.folds
+
     def freeze(self, experiment: SearchSpec, record: Record) -> Frozen:
         history, name = History(record, experiment.id), experiment.id
         if fault := loop.stale(experiment, history, record):
