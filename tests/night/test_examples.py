@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from support.loopback import loopback_only
+from support.searching import diagnoses, with_agent
 from support.study import REPOSITORY, Study
 
 pytestmark = pytest.mark.slow
@@ -43,15 +44,17 @@ def test_an_agents_edit_of_a_training_script_is_confirmed_against_the_original(e
     study = example("tuning")
     subprocess.run([sys.executable, study / "prepare.py"], check=True)
     adopt(study)
-    study.agent(
-        build="sed 's/^CONTEXT = 0/CONTEXT = 1/' train.py >drafts/t; cat drafts/t >train.py"
-    )
+    study.write("PROTOCOL.md", study.read("PROTOCOL.md").replace("candidates: 45", "candidates: 3"))
+    edits = ("s/^CONTEXT = 0/CONTEXT = 1/", "s/^SMOOTHING = 0.01/SMOOTHING = 50/")
+    with_agent(study, *(f"sed '{each}' train.py >../t; cat ../t >train.py" for each in edits))
     said = study.lab("loop")
     assert "val_bpb is self-reported" in said.out
     assert study.state["status"] == "concluded"
     assert study.last("run.done")["verdicts"] == {"H1": "GO"}
     assert study.last("run.done")["findings"] == {"H1": "UNCERTAIN"}
-    assert "CONTEXT = 1" in study.git("show", "HEAD:train.py")
+    assert diagnoses(study) == ["start", "better", "regression"]
+    assert "CONTEXT = 1\nSMOOTHING = 0.01" in study.git("show", "nightlab/r001-exp01:train.py")
+    assert "CONTEXT = 0" in study.read("train.py")
     assert (Path.home() / ".cache/nightlab/tuning/kernels/context-1").exists()
     assert study.state["lab"]["spend"]["gpu_hours"] > 0
     study.lab("approve")
