@@ -64,3 +64,8 @@ def test_a_run_that_tested_nothing_replaces_no_finding(study):
     assert [each["finding"] for each in study.lab("status", "--json").json["findings"]] == [
         "SUPPORTED"
     ]
+
+
+def test_it_is_not_taken_for_the_answer_to_a_gate(study):
+    study.walk_to("build").lab("gate", "request", "--type", "blocked", "--question", "Go on?")
+    assert "gate resolve --approve" in study.refused("approve")

@@ -164,3 +164,8 @@ def test_the_diff_shows_what_earlier_unapproved_revisions_changed(study):
     propose(study, protocol(changed, revision=3, budgets={"money_usd": 5}))
     assert "that you have not seen" in study.state["awaiting"]["question"]
     assert "0.777" in study.lab("loop", "--dry-run").out
+
+
+def test_status_tells_of_an_edit_that_would_stop_the_loop(started):
+    started.write("PROTOCOL.md", protocol(title="Another title"))
+    assert "differs from protocol/rev001.md" in " ".join(started.lab("status").out.split())

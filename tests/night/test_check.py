@@ -154,3 +154,18 @@ def test_what_would_stop_the_night_fails_the_check(study, front, conf, cause):
     study.write("PROTOCOL.md", protocol(**front))
     study.conf(**conf)
     assert cause in study.lab("check", code=1).out
+
+
+def test_a_scorer_that_fails_is_a_failed_line_with_its_log(study):
+    study.write("scorers/score.sh", "echo no such key >&2; exit 1\n")
+    study.write("PROTOCOL.md", protocol([experiment(scorer="sh scorers/score.sh")]))
+    assert ".lab/out/scorers/smoke.log" in study.lab("check", code=1).out
+    assert "no such key" in study.read(".lab/out/scorers/smoke.log")
+
+
+def test_a_target_of_text_is_refused_for_a_metric_that_needs_numbers(study):
+    rows = study.root.parent / "prices.csv"
+    rows.write_text("size,price\n" + "".join(f"{n},${n}.0\n" for n in range(100)))
+    data = {"path": str(rows), "target": "price"}
+    study.write("PROTOCOL.md", protocol([experiment(metric="mae")], data=data))
+    assert "`price` holds text" in study.lab("check", code=1).out

@@ -36,6 +36,7 @@ def work(phase: str) -> str:
     return f"Did the {phase} phase."
 
 
+_CHOICE = "Mend that and approve, or reject to end the run."
 _COMMANDS = {
     "build": ("run", "smoke"),
     "pilot": ("run", "pilot", "--if-needed"),
@@ -53,7 +54,7 @@ def main() -> None:
     except Refused as refusal:
         happened = f"The builtin agent cannot go on. {refusal}"
         kind = "question" if phase == "init" else "blocked"
-        lab("gate", "request", "--type", kind, f"--question={happened}")
+        lab("gate", "request", "--type", kind, f"--question={happened} {_CHOICE}")
     sections = {
         "Just happened": happened,
         "State of the run": "`lab status` has it.",

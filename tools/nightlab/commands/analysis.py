@@ -5,8 +5,11 @@ from dataclasses import asdict
 from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser, positive
 from nightlab.contract import layout
+from nightlab.contract.errors import LabError
 from nightlab.machine import analysis
 from nightlab.report import history, terminal
+
+_AT_THE_GATE = "The open gate takes `lab gate resolve --approve`."
 
 
 def _analyze_parser(parser: Parser) -> None:
@@ -31,7 +34,17 @@ def analyze(call: Call) -> None:
 
 
 def approve(call: Call) -> None:
-    event = analysis.approve(call.lab, call.args.run)
+    lab = call.lab
+    lab.require_owner("approve code")
+    judged = lab.record.latest("run.done", run=lab.state["run"])
+    if lab.state["awaiting"] and not (judged or call.args.run):
+        raise LabError(
+            f"This vouches for code, and answers no gate. {_AT_THE_GATE} To vouch for the code "
+            f"as it stands, add `--run {lab.state['run']}`."
+        )
+    event = analysis.approve(lab, call.args.run)
+    if lab.state["awaiting"]:
+        call.warn(f"That approved the code alone. {_AT_THE_GATE}")
     findings = terminal.findings(history.standing(call.lab.record))
     call.report(event, f"{event['msg']}.\n{findings}".strip())
 

@@ -84,7 +84,8 @@ def check(call: Call) -> int:
     failed = sum(line.status == "failed" for line in found)
     call.report({"ok": not failed, "lines": [asdict(line) for line in found]}, "")
     advice = f"Mend what failed ({failed}), and check again." if failed else "Run `./loop.sh`."
-    call.next_step("", advice)
+    if lab.state["status"] != "concluded":
+        call.next_step("", advice)
     return REFUSED if failed else 0
 
 

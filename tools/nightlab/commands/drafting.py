@@ -29,7 +29,7 @@ Measure {metric}{against}.
 - Does the command clear its gate, on seeds that played no part in choosing it?
 
 ## Hypotheses
-- **H1**: The command's {metric} clears its gate.
+- **H1**: {criterion}
 
 ## Success criteria
 - **H1**: {criterion}

@@ -13,7 +13,7 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.phases import PHASES, STATUS_BADGES
 from nightlab.judge.budget import PROJECT_BUDGET, spent
-from nightlab.machine import budget, current, decisions
+from nightlab.machine import budget, current, decisions, revisions
 from nightlab.machine.lab import Host, Lab
 from nightlab.record.store import Record, address_file
 from nightlab.record.strict_json import Json
@@ -82,6 +82,10 @@ def _needs(lab: Lab) -> list[str]:
         if len(changes) > _MOST_DIFF_LINES:
             changes[_MOST_DIFF_LINES:] = ["… `./loop.sh --dry-run` prints the whole diff."]
         return [_question(gate), *changes]
+    try:
+        revisions.frozen_path(lab)
+    except LabError as edited:
+        return [str(edited)]
     return ["Nothing from you."]
 
 

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from nightlab.sessions.isolation import Isolation
     from nightlab.sessions.session import Session
 
+CONCLUDED = "the project is concluded, and that is final. `lab new DIR` starts another."
+
 
 class Host:
     """The process that holds the lock, and what lives only as long as it does."""
@@ -82,7 +84,7 @@ class Lab:
         """Refuse unless the project is in one of these phases, with no gate open."""
         state, session = self.state, self.host.session
         if state["status"] == "concluded":
-            raise LabError(f"Cannot {action}: the project is concluded, and that is final.")
+            raise LabError(f"Cannot {action}: {CONCLUDED}")
         if state["awaiting"] and not despite_gate:
             raise LabError(
                 f"Cannot {action} while a gate is open. The owner answers it with "

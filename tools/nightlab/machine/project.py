@@ -8,7 +8,7 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.experiments.registry import spec_for
 from nightlab.machine import formats
-from nightlab.machine.lab import Lab
+from nightlab.machine.lab import CONCLUDED, Lab
 from nightlab.protocol import conf, data, document
 from nightlab.protocol.document import Protocol
 from nightlab.record import code
@@ -70,6 +70,8 @@ def make_run_folders(lab: Lab) -> None:
 
 
 def _check_restart(lab: Lab, *, force: bool) -> None:
+    if lab.state["status"] == "concluded":
+        raise LabError(f"Cannot start again: {CONCLUDED}")
     if not force:
         raise LabError(
             "This project has started: `lab status` shows where it is. Until its first seal, "

@@ -36,7 +36,7 @@ def _changes(event: Event) -> dict[str, object]:
         return {
             "status": "killed" if data["killed"] else "done",
             "verdict": data["verdict"],
-            **note,
+            **({"note": event["msg"]} if "purpose" in data else note),
         }
     return {"verdict": data["verdict"], **note}
 

@@ -164,8 +164,9 @@ class Session:
         record = self._record
         with record.mutex:
             with record.transaction() as tx:
-                who = self.agent_record
-                tx.emit("session.start", f"{self.phase}: {self.agent.name}, {who['requested']}", {
+                who, model = self.agent_record, self.request.model
+                asked = "" if model in (None, self.agent.name) else f", asking for {model}"
+                tx.emit("session.start", f"{self.errand or self.phase}: {self.agent.name}{asked}", {
                     "requested": who["requested"],
                     "requested_source": who["requested_source"],
                     "session": self.id,

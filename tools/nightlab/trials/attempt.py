@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from nightlab.contract import layout
 from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
 from nightlab.protocol import data
@@ -137,14 +138,15 @@ class Attempt:
 
     def _scored(self, result: TrialResult) -> TrialResult:
         spec = self.spec
-        log = self._out.parent.parent / "scorers" / f"{result.trial}.log"
+        log = self.workspace.record.root / layout.SCORER_LOGS / f"{result.trial}.log"
         scored = scoring.score(self.workspace, spec, self._out, log, self.should_stop)
         independent = {**scored, WALL_SECONDS: result.seconds}
         available = self.output.values | independent
         for name in spec.metrics:
             if name not in available:
                 raise LabError(
-                    f"gave no {name}: print `{name}: 0.5`, or write $LAB_OUT/results.jsonl"
+                    f"gave no {name}: print exactly `{name}: 0.5`, with no unit, "
+                    "or write $LAB_OUT/results.jsonl"
                 )
             if not math.isfinite(available[name]):
                 raise LabError(f"gave a {name} that is not a finite number")

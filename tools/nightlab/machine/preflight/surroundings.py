@@ -82,6 +82,13 @@ def _data(lab: Lab) -> Iterator[Line]:
     if lab.record.git.exists and (found := rows.current_rows(lab)):
         reserved = sum(row.fingerprint in found.split.reserved for row in found.table.rows)
         yield Line("data", "ok", f"{len(found.table.rows)} rows, of which {reserved} are reserved")
+        metrics = {entry.get("metric") for entry in current.protocol(lab.record).spelled.values()}
+        target = found.source.target
+        is_text = any(isinstance(row.values[target], str) for row in found.table.rows)
+        if is_text and (numeric := sorted(metrics & {"mae", "rmse"}, key=str)):
+            yield fatal(
+                "data", f"The column `{target}` holds text, and {numeric[0]} needs numbers."
+            )
 
 
 def grants(lab: Lab) -> Iterator[Line]:
