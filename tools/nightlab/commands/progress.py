@@ -63,7 +63,8 @@ class Progress:
         if self._status and kind in ("trial.launch", "session.start"):
             self._status.update(Text(printable(f"{msg}  {tally}")))
         routine = data.get("status") == "ok" or kind == "session.start"
-        if kind in _QUIET or (self._status and routine):
+        # Of an arm's reruns on one unit, the first is enough to show that the work goes on.
+        if kind in _QUIET or (routine and (self._status or data.get("rerun"))):
             return
         indent = "" if kind == "phase.enter" else "  "
         self.say(f"{event['ts'][11:19]} {indent}{msg}", _STYLES.get(kind, ""))
