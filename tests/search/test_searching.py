@@ -142,12 +142,12 @@ class TestCode:
         assert diagnoses(study) == ["start", "off axis", "better"]
 
     def test_a_link_is_never_followed(self, study):
-        (study.root.parent / "secret").write_text("the answers")
+        (study.root.parent / "secret").write_text("kept-outside-7f3a")
         searched_by_agent(
             code_search(study, patience=1), f"ln -sf '{study.root.parent}/secret' code/x"
         )
         assert diagnoses(study) == ["start", "schema error"]
-        assert "the answers" not in study.git("log", "--all", "--patch")
+        assert "kept-outside-7f3a" not in study.git("log", "--all", "--patch")
 
     def test_a_crash_goes_back_to_an_agent_with_its_error(self, study):
         searched_by_agent(code_search(study, candidates=3), "rm code/x", "echo 6 >code/x")
