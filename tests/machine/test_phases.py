@@ -157,9 +157,8 @@ def test_nothing_else_can_be_set(started, setting):
 
 class TestTheLabsTurn:
     def test_a_failed_exit_check_is_told_to_a_fresh_session(self, study):
-        study.agent(
-            init='cat >drafts/told; if grep -q "exit check failed" drafts/told; then lab plan set; fi'
-        )
+        told = 'cat >drafts/told; grep -q "exit check failed" drafts/told'
+        study.agent(init=f"if {told}; then lab plan set; fi")
         study.lab("loop", "--max-iterations", 2)
         assert "has no plan" in study.read("drafts/told")
         assert study.state["phase"] == "build"

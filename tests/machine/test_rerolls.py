@@ -7,7 +7,8 @@ from support.study import SCORE_SCRIPT, experiment, protocol
 
 def judged(study, before_exiting):
     tried = study.root.parent / "tried"
-    reroll = f'if [ "$LAB_ARM" = treatment ] && mkdir "{tried}/$LAB_SEED"; then {before_exiting}; exit 75; fi'
+    first_try = f'[ "$LAB_ARM" = treatment ] && mkdir "{tried}/$LAB_SEED"'
+    reroll = f"if {first_try}; then {before_exiting}; exit 75; fi"
     study.write("code/score.sh", f"case $LAB_OUT in */sealed/*) {reroll};; esac\n{SCORE_SCRIPT}")
     study.write("PROTOCOL.md", protocol([experiment()], trial={"write": [str(tried)]}))
     return study.walk_to("decide").results()["H1"]

@@ -22,9 +22,10 @@ REPOSITORY = Path(__file__).parents[2]
 LAB = [sys.executable, "-I", "-m", "nightlab"]
 
 SCORE_SCRIPT = """\
-# Prints a score: the first argument, plus noise of at most 0.01 that depends on the seed and on it.
+# Prints a score: its argument, plus noise of at most 0.01.
 awk -v mean="$1" -v seed="$LAB_SEED" \\
-    'BEGIN { srand((seed % 1000003) * 1000 + mean * 997); print "score: " mean + (rand() - 0.5) / 50 }'
+    'BEGIN { srand((seed % 1000003) * 1000 + mean * 997)
+        print "score: " mean + (rand() - 0.5) / 50 }'
 """
 
 HANDOFF = "".join(

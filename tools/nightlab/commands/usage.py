@@ -74,7 +74,7 @@ def _charges(lab: Lab, event: Event) -> Iterator[Json]:
     data = event["data"]
     whole = {"cost_usd": data.get("cost_usd") or 0, "seconds": data.get("seconds", 0)}
     if event["type"] == "trial.done":
-        names = dict.fromkeys(_GROUPS, "trials") | {"phase": event["phase"]}
+        names: Json = dict.fromkeys(_GROUPS, "trials") | {"phase": event["phase"]}
         yield names | whole | {"gpu_hours": data.get("gpu_hours", 0)}
         return
     models = data.get("tokens") or {}
