@@ -41,6 +41,7 @@ def result(arm, repaired, status="ok", **scores):
         ({"screen": {"first": 4}}, "admits nothing"),
         ({"screen": {"frist": 4}}, "first"),
         ({"caps": {"turn": 4}}, "turns"),
+        ({"worst": 1}, "needs `worst: 0`"),
         ({"time_limit": 5}, "`caps` ends it"),
     ],
 )

@@ -75,7 +75,11 @@ def _charges(lab: Lab, event: Event) -> Iterator[Json]:
     whole = {"cost_usd": data.get("cost_usd") or 0, "seconds": data.get("seconds", 0)}
     if event["type"] == "trial.done":
         names: Json = dict.fromkeys(_GROUPS, "trials") | {"phase": event["phase"]}
-        yield names | whole | {"gpu_hours": data.get("gpu_hours", 0)}
+        yield (
+            names
+            | whole
+            | {"gpu_hours": data.get("gpu_hours", 0), "assumed_usd": spend.assumed_usd(lab, event)}
+        )
         return
     models = data.get("tokens") or {}
     names = {"session": data.get("session"), "phase": data.get("phase_ran"), "role": "phase"}

@@ -54,6 +54,8 @@ class Loop:
     def _step(self) -> bool:
         """Do the next thing. Returns whether there may be more."""
         lab = self._lab
+        if not lab.memory["jobs"]:
+            self._errand = None  # its run may have been abandoned meanwhile
         if lab.state["status"] == "concluded" or self._failures >= self._conf.max_failures:
             return False
         review.when_due(lab)
@@ -123,7 +125,6 @@ class Loop:
         except gates.NeedsOwner as need:
             need.open_gate(lab)
         except budget.Spent:
-            self._errand = None
             phases.abandon(lab, "The budget is spent, and the owner added no more.")
         return None
 

@@ -92,7 +92,7 @@ class Bench(Protocol):
         """Run one trial of the type's own making, unless it has been run. It may fail."""
 
     def affords(self, experiment: Experiment, trials: int) -> bool:
-        """Whether the budgets cover this many more of its trials, and then the wrap-up."""
+        """Whether the budgets cover these further trials, the rest of the plan, and the wrap-up."""
 
 
 class ExperimentType(ABC, Generic[Spec]):
@@ -113,6 +113,10 @@ class ExperimentType(ABC, Generic[Spec]):
     def preparatory_trials(self, experiment: Spec, units: int) -> int:
         """The fewest that exploring runs beside any pilot, for a forecast of the cost."""
         return 0
+
+    def binds(self, experiment: Spec) -> Json:
+        """By key, what else makes up the control, and so changes only with the owner's consent."""
+        return {}
 
     def conditions(self, experiment: Spec) -> Json:
         """What decides its trials' results, beside the code, the arm and the scorer."""

@@ -16,7 +16,7 @@ from nightlab.judge.samples import Sample, Unjudgeable, has_failed, sample_of
 from nightlab.judge.types import Claim, Design, Observation, Sizing
 
 TARGET_POWER = 0.8
-_FEWEST_SIZED = 12
+FEWEST_SIZED = 12
 _HOPELESS_POWER = 0.2
 _PLAIN_SIZE = 20
 """Where power is unknown or hopeless: enough to measure the effect and size a better run."""
@@ -117,7 +117,7 @@ def size(
 
     if units is not None:
         return sizing_at(units)
-    fewest = max(_FEWEST_SIZED, fewest_units(claim, slot_level(slot) / claims))
+    fewest = max(FEWEST_SIZED, fewest_units(claim, slot_level(slot) / claims))
     return _choose(sizing_at, min(fewest, most), most)
 
 

@@ -11,6 +11,7 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.experiments import registry
 from nightlab.experiments.base import Unit
+from nightlab.judge.design import FEWEST_SIZED
 from nightlab.machine import budget, current
 from nightlab.machine.gates import OR_ABANDON, NeedsOwner
 from nightlab.machine.lab import Lab
@@ -86,14 +87,25 @@ class Bench:
 
     def affords(self, experiment: Experiment, trials: int) -> bool:
         lab = self._lab
-        known = [
-            each
-            for (name, _), done in self._in_full.items()
-            if name == experiment.id
-            for each in done
-        ]
-        ahead = (trials, budget.mean_cost(known)), (1, budget.session_cost(lab, "pilot"))
-        return not budget.shortfall(lab, budget.total(*ahead, (1, budget.wrap_up_cost(lab))))
+        others = (
+            (
+                len(STAGES) * (each.units or FEWEST_SIZED) * registry.trials_per_unit(each),
+                self._mean_cost(each),
+            )
+            for each in self._plan.experiments
+            if each.id != experiment.id
+        )
+        sessions = (1, budget.session_cost(lab, "pilot")), (1, budget.wrap_up_cost(lab))
+        return not budget.shortfall(
+            lab, budget.total((trials, self._mean_cost(experiment)), *others, *sessions)
+        )
+
+    def _mean_cost(self, experiment: Experiment) -> budget.Cost:
+        full, smoked = (
+            [each for (name, _), done in by_arm.items() if name == experiment.id for each in done]
+            for by_arm in (self._in_full, self._smoked)
+        )
+        return budget.mean_cost(self._lab, full or smoked)
 
     def _run_unit(self, experiment: Experiment, unit: Unit, choice: Json, version: str) -> None:
         if self._halted.is_set():
@@ -196,7 +208,7 @@ class Bench:
     def _estimate(self, spec: TrialSpec) -> budget.Cost:
         arm = spec.experiment, spec.arm
         if known := self._in_full[arm] or self._smoked[arm]:
-            return budget.mean_cost(known[-_TRIALS_TO_ESTIMATE_FROM:])
+            return budget.mean_cost(self._lab, known[-_TRIALS_TO_ESTIMATE_FROM:])
         gpu_hours = budget.SOME if self._front.trial.gpus else 0
         return {"cost_usd": budget.SOME, "seconds": budget.SOME, "gpu_hours": gpu_hours}
 

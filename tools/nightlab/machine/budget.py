@@ -69,10 +69,10 @@ def remaining(lab: Lab) -> dict[str, float]:
     return {key: cap - spent[key] for key, cap in limits.items()}
 
 
-def mean_cost(results: Iterable[TrialResult]) -> Cost:
+def mean_cost(lab: Lab, results: Iterable[TrialResult]) -> Cost:
     known = list(results)
-    keys = ("cost_usd", "gpu_hours", "seconds")
-    return {key: fmean(getattr(each, key) for each in known) if known else 0 for key in keys}
+    mean = {key: fmean(getattr(each, key) for each in known) if known else 0 for key in _TOTALS}
+    return {**mean, "cost_usd": mean["cost_usd"] + spend.for_tokens(lab, mean)}
 
 
 def total(*parts: tuple[float, Cost]) -> dict[str, float]:
@@ -110,7 +110,7 @@ def kept_from_sessions(lab: Lab) -> Cost:
         return kept_for_later_phases(lab)
     ran = [r for r in trial_specs.results(lab.record.this_run("trial.done")) if r.purpose in STAGES]
     due = total(
-        (1, sealed["data"]["reserved"]), (-1, wrap_up_cost(lab)), (-len(ran), mean_cost(ran))
+        (1, sealed["data"]["reserved"]), (-1, wrap_up_cost(lab)), (-len(ran), mean_cost(lab, ran))
     )
     return total((1, {key: max(0, due[key]) for key in due}), (1, kept_for_later_phases(lab)))
 

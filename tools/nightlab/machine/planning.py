@@ -7,7 +7,7 @@ from nightlab.contract import layout
 from nightlab.contract.clock import timestamp
 from nightlab.contract.errors import LabError
 from nightlab.contract.phases import UNSEALED_PHASES
-from nightlab.experiments.registry import spec_for
+from nightlab.experiments.registry import named, spec_for
 from nightlab.machine import current, gates
 from nightlab.machine.lab import Lab
 from nightlab.protocol import criteria
@@ -42,6 +42,7 @@ def _binding(experiment: Experiment) -> Json:
         "guards": sorted(guard.words() for guard in experiment.guards),
         "control": experiment.arms.get(CONTROL) if len(experiment.arms) > 1 else None,
         "scorer": experiment.scorer,
+        **named(experiment.type).binds(experiment),
     }
 
 

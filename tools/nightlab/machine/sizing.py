@@ -88,7 +88,9 @@ class Sizer:
 
     def _unit_cost(self, experiment: Experiment) -> budget.Cost:
         reruns = registry.named(experiment.type).reruns(experiment)
-        return budget.total(*((reruns, budget.mean_cost(each)) for each in self.timed(experiment)))
+        return budget.total(
+            *((reruns, budget.mean_cost(self._lab, each)) for each in self.timed(experiment))
+        )
 
     def _affordable(self) -> int:
         """The most units that the budgets can give to every experiment that states none."""

@@ -19,7 +19,7 @@ def caps_tokens(lab: Lab) -> bool:
     return bool(current.protocol(lab.record).front.budgets.tokens)
 
 
-def _for_tokens(lab: Lab, figures: Json) -> float:
+def for_tokens(lab: Lab, figures: Json) -> float:
     """With no `tokens` budget of their own, tokens that have no price count as money."""
     tokens: float = figures.get("unpriced_tokens") or 0
     return tokens / UNPRICED_TOKENS_PER_USD if tokens and not caps_tokens(lab) else 0
@@ -33,15 +33,15 @@ def _for_a_kill(lab: Lab, ended: Json) -> float:
 
 
 def assumed_usd(lab: Lab, event: Event) -> float:
-    """What the budgets charge for a session, beyond the cost that it reported."""
+    """What the budgets charge for a session or a trial, beyond the cost that it reported."""
     data = event["data"]
-    return _for_tokens(lab, data) + _for_a_kill(lab, data) if event["type"] == "session.end" else 0
+    return for_tokens(lab, data) + (_for_a_kill(lab, data) if event["type"] == "session.end" else 0)
 
 
 def totals(lab: Lab) -> dict[str, float]:
     spent = dict(lab.memory["spend"])
     kills = (_for_a_kill(lab, event["data"]) for event in lab.record.milestones("session.end"))
-    spent["cost_usd"] += _for_tokens(lab, spent) + sum(kills)
+    spent["cost_usd"] += for_tokens(lab, spent) + sum(kills)
     return spent
 
 

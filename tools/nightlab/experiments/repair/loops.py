@@ -12,7 +12,7 @@ from nightlab.experiments.repair.pool.rounds import SuiteResult
 from nightlab.experiments.repair.subjects.base import Fault, Meter
 from nightlab.experiments.repair.trace import Step
 from nightlab.record.strict_json import Json
-from nightlab.sandbox.base import Stream
+from nightlab.sandbox.base import Mount, Stream
 from nightlab.trials.spec import INFRA_EXIT_CODE
 from nightlab.trials.workspace import Workspace
 
@@ -75,11 +75,13 @@ class _Answer(BaseModel):
 
 @dataclass(frozen=True)
 class CommandLoop:
-    """An owner's loop. It runs in the trial's sandbox, and sees neither the task nor the model."""
+    """An owner's loop. It runs in the trial's sandbox, and reaches neither the task nor a model."""
 
     command: str
     workspace: Workspace
     seed: int
+    hidden: Sequence[Mount]
+    """What would give the task's answer away."""
 
     def __call__(self, pause: Pause) -> str | None:
         if not pause.turns_left:
@@ -101,8 +103,10 @@ class CommandLoop:
 
         with tempfile.TemporaryDirectory(dir=self.workspace.folder) as home:
             env = {"LAB_SEED": str(self.seed)}
-            launch = self.workspace.trial(self.command, Path(home), env, [], None)
-            launch = replace(launch, stdin=json.dumps(state).encode())
+            launch = self.workspace.trial(self.command, Path(home), env, self.hidden, None)
+            # The grants are for the subject. With them, a loop could ask a model outside the caps.
+            plain = {k: v for k, v in launch.env.items() if k not in self.workspace.grants.env}
+            launch = replace(launch, stdin=json.dumps(state).encode(), network=False, env=plain)
             ended = self.workspace.sandbox.run(launch, hear, lambda _usage: meter.spent())
         if ended.how == "stopped":
             return _Answer()

@@ -84,6 +84,12 @@ class RepairSpec(Experiment):
             )
         return self
 
+    @model_validator(mode="after")
+    def _failures_do_not_help(self) -> Self:
+        if self.worst not in (None, lowest := int(self.gate.direction == "<=")):
+            raise ValueError(f"needs `worst: {lowest}`, or a failure could help the claim.")
+        return self
+
     @property
     def k(self) -> int:
         return k_of(self.metric) or 1

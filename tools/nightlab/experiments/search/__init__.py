@@ -28,16 +28,20 @@ class Search(ExperimentType[SearchSpec]):
         """If it runs all its candidates, and none needs further folds."""
         return experiment.candidates * experiment.folds
 
+    def binds(self, experiment: SearchSpec) -> Json:
+        return {"parameters": experiment.defaults} if len(experiment.arms) > 1 else {}
+
     def freeze(self, experiment: SearchSpec, record: Record) -> Frozen:
         history, name = History(record, experiment.id), experiment.id
         if fault := loop.stale(experiment, history, record):
             return Frozen(problems=[fault])
         if history.close is None:
             return Frozen(problems=[f"{name} has not been searched. Run `lab run pilot {name}`."])
+        remedy, baseline = 'Run `lab run abandon --reason "…"`.', history.baseline
         if (winner := history.best) is None:
-            remedy = 'Run `lab run abandon --reason "…"`.'
             return Frozen(problems=[f"No candidate of {name} ran and held its guards. {remedy}"])
-        baseline = history.baseline
+        if baseline is None and len(experiment.arms) > 1:
+            return Frozen(problems=[f"The control of {name} never gave a score. {remedy}"])
         start = f", against {baseline.score:.4g} at the start" if baseline else ""
         return Frozen(
             choice={

@@ -11,13 +11,11 @@ from nightlab.experiments.search.evaluation import Evaluator, reaches_target
 from nightlab.experiments.search.history import Candidate, History, Judgement, Proposal, Source
 from nightlab.experiments.search.proposers import Proposer, editable
 from nightlab.experiments.search.spec import SearchSpec
+from nightlab.judge.design import FEWEST_SIZED
 from nightlab.record import code, files, strict_json
 from nightlab.record.store import Record
 from nightlab.record.transaction import shorten
 from nightlab.sessions import aftermath
-
-CERTIFYING_UNITS = 12
-"""What is kept back for the seal where `units` is not stated: the fewest that sizing picks."""
 
 
 def goal_digest(spec: SearchSpec) -> str:
@@ -135,7 +133,7 @@ def _judge(spec: SearchSpec, record: Record, candidate: Candidate, judgement: Ju
 def _reason_to_stop(
     spec: SearchSpec, history: History, bench: Bench, pilot_units: int
 ) -> str | None:
-    units = 2 * spec.units if spec.units else 2 * CERTIFYING_UNITS + pilot_units
+    units = 2 * spec.units if spec.units else 2 * FEWEST_SIZED + pilot_units
     if history.best and reaches_target(spec, history.best.score):
         return "it reached its target"
     if len(history.run) >= spec.candidates:

@@ -159,7 +159,7 @@ class Forecast:
         ran = [self._smoked.get((experiment.id, arm)) for arm in experiment.arms]
         if getattr(experiment, "smoke", "") or None in ran:
             return None
-        unit = budget.total(*((1, budget.mean_cost([each])) for each in ran if each))
+        unit = budget.total(*((1, budget.mean_cost(self._lab, [each])) for each in ran if each))
         exploratory = _exploratory_units(experiment)
         cost = budget.total((_trials(experiment, units) / len(experiment.arms), unit))
         if self._rows:  # money goes by the row, and the units of a seal share theirs out

@@ -1,0 +1,18 @@
+import pytest
+
+from nightlab.machine import budget
+from nightlab.machine.lab import Host, Lab
+from nightlab.record.store import Record
+from nightlab.trials.spec import TrialResult
+from support.study import protocol
+
+
+@pytest.mark.parametrize(
+    ("budgets", "lacking"), [({"tokens": 10**6}, "unpriced_tokens"), ({"money_usd": 1}, "cost_usd")]
+)
+def test_a_trials_unpriced_tokens_must_fit_the_budget(study, budgets, lacking):
+    study.write("PROTOCOL.md", protocol(budgets=budgets))
+    study.lab("init")
+    lab = Lab(Host(Record(study.root)))
+    ran = TrialResult("t", "exp01", "a", "pilot", 0, 0, "v", "ok", unpriced_tokens=2 * 10**6)
+    assert budget.shortfall(lab, budget.mean_cost(lab, [ran])) == lacking
