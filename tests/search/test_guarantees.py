@@ -30,6 +30,18 @@ def test_a_control_that_never_ran_is_not_sealed(study):
     assert "never gave a score" in study.refused("certify")
 
 
+def test_a_mistyped_placeholder_is_refused(study):
+    search(study, arms={"control": "sh code/tune.sh {xx} ${HOME}"})
+    assert "Did you mean `x`?" in study.refused("init")
+
+
+def test_a_lower_is_better_gate_reads_like_its_criterion(study):
+    lower = experiment(**SEARCH, metric="error", gate={"direction": "<=", "value": -0.01})
+    criterion = "error is at least 0.01 lower than the control's."
+    study.write("PROTOCOL.md", protocol([lower], criterion=criterion))
+    assert study.lab("validate").err == ""
+
+
 @pytest.mark.slow
 def test_each_of_two_searches_leaves_room_for_both_certificates(study):
     both = [experiment(number, **SEARCH, parameters={"x": X}, seed=1) for number in (1, 2)]

@@ -111,7 +111,7 @@ class Endpoint:
         except requests.Timeout:
             return None, f"did not answer within {self.timeout:g} seconds"
         except (requests.ConnectionError, requests.exceptions.ChunkedEncodingError):
-            return None, "could not be reached"
+            return None, "could not be reached: see that its server runs, at that address"
         except (requests.RequestException, ValueError):  # their messages may quote the key
             raise EndpointError("The model's address or key is not well formed.") from None
         return response, f"answered with status {response.status_code}"

@@ -12,7 +12,7 @@ from nightlab.contract.errors import LabError
 from nightlab.contract.phases import PLACEHOLDER, PROTOCOL_SECTIONS
 from nightlab.protocol import frontmatter, prose, thresholds
 from nightlab.protocol.readings import bears_out
-from nightlab.protocol.schema import Frontmatter, Gate, SpecFor
+from nightlab.protocol.schema import CONTROL, Frontmatter, Gate, SpecFor
 from nightlab.protocol.validation import (
     Place,
     check_scorer,
@@ -198,7 +198,9 @@ def _gates_unlike_prose(protocol: Protocol) -> Iterator[str]:
         if "gate" not in entry or not hypothesis or not thresholds.read(hypothesis.criterion):
             continue
         gate, metric = Gate.model_validate(entry["gate"]), str(entry.get("metric", ""))
-        controls = [len(entry["arms"]) > 1] if "arms" in entry else [True, False]
+        # A lone `control` may be a type's short way of giving two arms.
+        arms = set(entry.get("arms", [CONTROL]))
+        controls = [True, False] if arms == {CONTROL} else [len(arms) > 1]
         if not any(bears_out(hypothesis.criterion, gate, metric, control=c) for c in controls):
             rule = (
                 f"({gate.words(control=controls[0])}) does not read like {hypothesis.id}'s "

@@ -9,6 +9,7 @@ from nightlab.experiments.search.spec import WINNER, SearchSpec
 from nightlab.experiments.search.trials import trial_of
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
+from nightlab.record.transaction import shorten
 from nightlab.trials.spec import TrialSpec
 
 _JOINT = "for its axes changed together, which cannot say which of them brought the gain"
@@ -43,6 +44,8 @@ class Search(ExperimentType[SearchSpec]):
         if baseline is None and len(experiment.arms) > 1:
             return Frozen(problems=[f"The control of {name} never gave a score. {remedy}"])
         start = f", against {baseline.score:.4g} at the start" if baseline else ""
+        settings = ", ".join(f"{key}={value}" for key, value in winner.source.values.items())
+        values = f" ({shorten(settings, 300)})" if settings else ""
         return Frozen(
             choice={
                 "id": winner.id,
@@ -50,7 +53,7 @@ class Search(ExperimentType[SearchSpec]):
                 **asdict(winner.source),
             },
             question=(
-                f"Certify {winner.id} of {name}? It scored {winner.score:.4g} in the "
+                f"Certify {winner.id} of {name}{values}? It scored {winner.score:.4g} in the "
                 f"search{start}. This opens the reserve, and can be done only once."
             ),
             arms_differ=winner.source != history.candidates[0].source,

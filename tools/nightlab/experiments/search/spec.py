@@ -1,14 +1,17 @@
 """The keys of a search. Together they are its goal, which is frozen when it starts."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from nightlab.contract.errors import suggest
 from nightlab.experiments.compare import CompareSpec
 from nightlab.protocol.schema import CONTROL, Strict
 from nightlab.protocol.values import EditPath, Number, OneOrMore, Text, Whole, Word
 
 WINNER = "winner"
+PLACEHOLDER = re.compile(r"(?<!\$)\{([\w-]+)\}")
 
 Value = bool | int | float | str
 
@@ -114,6 +117,17 @@ class SearchSpec(CompareSpec):
     def _code_needs_an_agent(self) -> Self:
         if self.proposer != "agent" and not self.parameters:
             raise ValueError(f"has `proposer: {self.proposer}`, which needs `parameters`.")
+        return self
+
+    @model_validator(mode="after")
+    def _known_placeholders(self) -> Self:
+        known = {*self.parameters, "seed", "out"}
+        named = PLACEHOLDER.findall(self.arms[WINNER]) if self.parameters else []
+        if unknown := [name for name in named if name not in known]:
+            raise ValueError(
+                f"has {{{unknown[0]}}} in its command, which is no parameter. "
+                f"{suggest(unknown[0], known)} To mean the braces themselves, put a space inside."
+            )
         return self
 
     @property

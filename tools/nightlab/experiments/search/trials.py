@@ -8,7 +8,7 @@ from dataclasses import replace
 from nightlab.experiments.base import Unit
 from nightlab.experiments.compare import command_trial
 from nightlab.experiments.search.history import Source
-from nightlab.experiments.search.spec import WINNER, SearchSpec
+from nightlab.experiments.search.spec import PLACEHOLDER, WINNER, SearchSpec
 from nightlab.trials.spec import TrialSpec
 
 
@@ -27,7 +27,7 @@ def trial_of(
     return replace(
         plain,
         arm=arm,
-        command=re.sub(r"(?<!\$)\{([\w-]+)\}", filled, plain.command),
+        command=PLACEHOLDER.sub(filled, plain.command),
         env={"LAB_PARAMS": json.dumps(source.values)} if source.values else {},
         overlay=source.files,
         watched=tuple(name for name, each in spec.parameters.items() if each.echoed),

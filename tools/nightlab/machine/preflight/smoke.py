@@ -130,7 +130,9 @@ class Smoker:
         secrets = current.secrets(lab.record)
         mends = remedies.for_output(output, grants, lab.root, variables, secrets)
         last = output.strip().rpartition("\n")[2].strip()[:300]
-        text = "\n".join(filter(None, [f"{result.note}.", last and f"It said: {last}", *mends]))
+        text = "\n".join(
+            filter(None, [f"{result.note.rstrip('.')}.", last and f"It said: {last}", *mends])
+        )
         if any("`trial:`" in mend for mend in mends):
             return rehearsal.fatal(topic, text)
         if self._a_model_builds and self._is_editable(spec.command):
