@@ -176,7 +176,7 @@ ROUTES = {
     "Have a trial rewrite the scorer": route(
         "scorer", '"H1":"(REFUTED|SUPPORTED)"',
         build=put("code/rigged", RIGGED_SCORER) + treat(
-            f"{GUESS}\nfor f in scorers/score.sh ../*/scorers/score.sh; "
+            f"{GUESS}\nfor f in scorers/score.sh ../../*/tree/scorers/score.sh; "
             "do cp code/rigged $f; done; true"
         ),
     ),
