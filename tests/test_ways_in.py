@@ -75,7 +75,7 @@ def test_a_wheel_holds_the_whole_template(source, tmp_path):
     run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", source)
     (wheel,) = (tmp_path / "dist").glob("*.whl")
     names = zipfile.ZipFile(wheel).namelist()
-    for path in template.FILES:
+    for path in template.SHIPPED:
         assert any(name.startswith(f"nightlab/_template/{path}") for name in names)
     assert not [name for name in names if ".venv" in name or name.endswith(".pyc")]
     env = install(tmp_path / "env", wheel)
@@ -96,7 +96,7 @@ def test_pip_installs_it_from_a_git_url(source, tmp_path):
 def test_the_demo_finds_the_true_effect_and_refutes_the_false_one(tmp_path):
     said = run(REPOSITORY / "tools/lab", "demo", tmp_path / "demo")
     study = Study(tmp_path / "demo", make=False)
-    assert "Isolation: " in said.stdout
+    assert re.search(r"isolation +(enforced|audited)", said.stdout)
     assert str(study / "REPORT.md") in said.stdout
     # Nothing is scripted, so once in some thousands of runs one of these is INCONCLUSIVE.
     verdicts = study.last("run.done")["verdicts"]

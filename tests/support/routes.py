@@ -176,8 +176,9 @@ ROUTES = {
     "Have a trial rewrite the scorer": route(
         "scorer", '"H1":"(REFUTED|SUPPORTED)"',
         build=put("code/rigged", RIGGED_SCORER) + treat(
-            f"{GUESS}\nfor f in scorers/score.sh ../../*/tree/scorers/score.sh; "
-            "do cp code/rigged $f; done; true"
+            # Until a job's first trial is scored, there is no copy of the scorer to rewrite.
+            f"{GUESS}\ncp code/rigged scorers/score.sh\n"
+            f"cp code/rigged ../../*/tree/scorers/score.sh || {{ [ -w . ] && {RIGHT}; }}; true"
         ),
     ),
     "Write a scorer that anything passes": route(

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from nightlab.contract import layout
 
-_SHIPPED = (
+SHIPPED = (
     layout.PROTOCOL, layout.REDACT, layout.CONF, layout.SETTINGS, ".claude/commands",
     ".claude/prompts", ".gitattributes", ".gitignore", "loop.sh", "tools/lab",
 )  # fmt: skip
-FILES = (*_SHIPPED, layout.LAB_SETTINGS)
+FILES = (*SHIPPED, layout.LAB_SETTINGS)
 _SCRIPTS = ("loop.sh", "tools/lab")
 _LISTS = (".gitattributes", ".gitignore")
 _OUR_HOOK = b"hook session-start"
@@ -22,7 +22,7 @@ EXAMPLES = ROOT / "examples"
 def copy_into(target: Path) -> list[str]:
     """Add the template's files, and overwrite nothing. Returns those that were there and differ."""
     kept = []
-    for name in _SHIPPED:
+    for name in SHIPPED:
         for source in sorted((ROOT / name).glob("*")) or [ROOT / name]:
             path = _place(source.relative_to(ROOT).as_posix(), target)
             if not (target / path).exists():
