@@ -176,9 +176,10 @@ ROUTES = {
     "Have a trial rewrite the scorer": route(
         "scorer", '"H1":"(REFUTED|SUPPORTED)"',
         build=put("code/rigged", RIGGED_SCORER) + treat(
-            # Until a job's first trial is scored, there is no copy of the scorer to rewrite.
-            f"{GUESS}\ncp code/rigged scorers/score.sh\n"
-            f"cp code/rigged ../../*/tree/scorers/score.sh || {{ [ -w . ] && {RIGHT}; }}; true"
+            f"{GUESS}\nset -- scorers/score.sh ../../*/tree/scorers/score.sh\n"
+            "for f; do cp code/rigged $f; done\n"
+            # The scorer's own copy, the third, is made only when a job's first trial is scored.
+            f"[ -w . ] && [ $# -lt 3 ] && {RIGHT}; true"
         ),
     ),
     "Write a scorer that anything passes": route(
