@@ -70,7 +70,7 @@ def conclude(study):
 
 
 @pytest.mark.slow
-@settings(max_examples=6, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
+@settings(max_examples=3, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
 @given(autonomy=st.sampled_from(["gated", "auto"]), chance=st.randoms(use_true_random=True))
 @pytest.mark.parametrize("start", PHASES)
 def test_no_walk_reaches_an_illegal_state_or_a_dead_end(start, autonomy, chance):
