@@ -98,7 +98,7 @@ def test_the_demo_finds_the_true_effect_and_refutes_the_false_one(tmp_path):
     study = Study(tmp_path / "demo", make=False)
     assert re.search(r"isolation +(enforced|audited)", said.stdout)
     assert str(study / "REPORT.md") in said.stdout
-    # Nothing is scripted, so once in some thousands of runs one of these is INCONCLUSIVE.
+    # Nothing is scripted, so once in a few hundred runs one of these is INCONCLUSIVE.
     verdicts = study.last("run.done")["verdicts"]
     assert verdicts["H1"] != "NO-GO"
     assert verdicts["H2"] != "GO"
