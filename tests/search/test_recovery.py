@@ -38,7 +38,8 @@ def test_a_second_crash_is_not(study):
 def test_a_timeout_gets_less_work_and_more_time(study):
     parameters = {"x": {**BIG, "halve_for": "timeout"}}
     script = only_in_the_search('[ "$1" -gt 4 ] && sleep 600')
-    start, mended = searched(study, script, parameters=parameters, time_limit="2s")
+    alone = {"winner": "sh code/tune.sh {x} 0.001"}  # a control that timed out cannot be sealed
+    start, mended = searched(study, script, parameters=parameters, time_limit="2s", arms=alone)
     assert (start["diagnosis"], mended["source"]["values"]) == ("timeout", {"x": 4})
     assert study.last("trial.launch")["time_limit"] == 3
     study.lab("certify")
