@@ -1,0 +1,241 @@
+"""A large project, grown by one real driver, and what it costs to check.
+
+Usage: tools/.venv/bin/python scripts/speed/large.py FOLDER [TRIALS [EVENTS]]
+"""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from nightlab.commands import parser
+from nightlab.commands.call import Call
+from nightlab.contract import layout
+from nightlab.driver import entrance
+from nightlab.driver.groups import GROUPS
+from nightlab.record.feed import Feed
+from nightlab.record.git import Git
+from nightlab.record.store import Record
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
+from support.study import LAB, Study, experiment, protocol
+
+RUNS = 10
+TRIALS_A_UNIT = 4  # two arms, in a first stage and in its replication
+NO_OP_ARMS = {
+    "control": 'echo "score: 0.5$((LAB_SEED % 997))"',
+    "treatment": 'echo "score: 0.9$((LAB_SEED % 991))"',
+}
+DECIDE = """\
+next=proposals/rev$(($(lab state get run) + 1)).md
+if [ -e "$next" ]
+then lab decide revise "@$next" --reason "The next hypothesis."
+else lab gate request --type question --question "Is that enough?"
+fi"""
+MB = 1e6
+_SAMPLE_SECONDS = 0.5
+_NOTES_A_BATCH = 400
+
+
+class Sample(NamedTuple):
+    trials: int
+    seconds: float
+    cpu_seconds: float
+    """Of the driver and of all its children that have ended."""
+    rss_mb: float
+
+
+class Cost(NamedTuple):
+    cpu_seconds: float
+    seconds: float
+    peak_mb: float
+
+
+@dataclass(frozen=True)
+class Growth:
+    trials: int
+    events: int
+    samples: list[Sample]
+    seconds_per_trial: list[float]
+    """In each tenth of the trials, which is one run, with its sessions, seal and analysis."""
+    cpu_seconds_per_trial: list[float]
+    tree_mb: float
+    feed_mb: float
+    git_mb: float
+    """As the lab left it, which packs it at each change of phase if git sees the need."""
+    git_peak_mb: float
+    """The most that it held at a sample, before such a packing."""
+    git_packed_mb: float
+    """After `git gc`."""
+
+    @property
+    def peak_rss_mb(self) -> float:
+        return max(sample.rss_mb for sample in self.samples)
+
+
+def _revision(number: int, units: int) -> str:
+    """Each revision adds a hypothesis. Its GO replicates, so the next run leaves it out."""
+    every = range(1, number + 1)
+    experiments = [experiment(each, arms=NO_OP_ARMS, units=units, looks=False) for each in every]
+    return protocol(experiments, revision=number, accept=["self-reported"])
+
+
+def lay_out(folder: Path, units: int, runs: int = 1) -> Study:
+    """A new project, whose runs each seal `TRIALS_A_UNIT * units` no-op trials."""
+    study = Study(folder)
+    study.write(layout.PROTOCOL, _revision(1, units))
+    for number in range(2, runs + 1):
+        study.write(f"proposals/rev{number}.md", _revision(number, units))
+    study.agent(decide=DECIDE)
+    study.conf(max_iterations=10 * runs)
+    return study
+
+
+def seal_another(folder: Path, units: int) -> None:
+    """Take a grown project to a new seal, whose trials `lab run sealed` then runs."""
+    study = Study(folder, make=False)
+    study.write("drafts/next.md", _revision(study.state["revision"] + 1, units))
+    study.lab("decide", "revise", "@drafts/next.md", "--reason", "The next hypothesis.")
+    study.walk_to("execute")
+
+
+def _take_notes(record: Record, trials: int, events: int, done: threading.Event) -> None:
+    """Keep the feed at its share of the events, as a thread of the driver's broker would."""
+    counter = _TrialCounter(record.root)
+    while not done.wait(_SAMPLE_SECONDS):
+        while events * min(counter.count() / trials, 1) - record.state["seq"] >= _NOTES_A_BATCH:
+            _add_notes(record, _NOTES_A_BATCH)
+    _add_notes(record, events - record.state["seq"])
+
+
+def _add_notes(record: Record, count: int) -> None:
+    with record.transaction("owner", batched=True) as tx:
+        for step in range(count):
+            if step % 4:
+                tx.emit("metric", f"Step {step}", {"step": step, "loss": 1 / (step + 1)})
+            else:
+                tx.emit("note", f"At step {step} the loss still falls, and nothing looks wrong.")
+
+
+def _drive(folder: Path, trials: int, events: int) -> int | None:
+    """`lab loop`. A driver is the only writer, so the notes must be written in its process."""
+    args, done = parser.parse(["loop"], GROUPS), threading.Event()
+    loop = args.handler
+
+    def loop_with_notes(call: Call) -> int:
+        notes = threading.Thread(target=_take_notes, args=(call.lab.record, trials, events, done))
+        notes.start()
+        try:
+            return int(loop(call))
+        finally:
+            done.set()
+            notes.join()
+
+    args.handler = loop_with_notes
+    call = Call("owner", folder, sys.stdout.write, sys.stdout.write, lambda _: b"", args=args)
+    call.root = folder
+    return entrance.enter(call)
+
+
+class _TrialCounter:
+    def __init__(self, root: Path) -> None:
+        self._feed, self._offset, self._trials = Feed(root / layout.EVENTS), 0, 0
+
+    def count(self) -> int:
+        for line in self._feed.lines(self._offset):
+            self._offset += len(line) + 1
+            self._trials += b'"type":"trial.done"' in line
+        return self._trials
+
+
+def _watch(driver: psutil.Popen, folder: Path) -> Iterator[tuple[Sample, float]]:
+    """Samples of the driver, each with the size of git's objects."""
+    counter, start, git_mb, sized_at = _TrialCounter(folder), time.monotonic(), 0.0, 0
+    while driver.poll() is None:
+        trials, cpu, rss = counter.count(), sum(driver.cpu_times()[:4]), driver.memory_info().rss
+        if trials >= sized_at + 100:
+            git_mb, sized_at = _git_mb(folder), trials
+        if rss:  # it has none once it has ended
+            yield Sample(trials, time.monotonic() - start, cpu, rss / MB), git_mb
+        time.sleep(_SAMPLE_SECONDS)
+
+
+def _git_mb(folder: Path) -> float:
+    counts = dict(line.split(": ") for line in Git(folder).text("count-objects", "-v").split("\n"))
+    return (int(counts["size"]) + int(counts["size-pack"])) * 1024 / MB
+
+
+def _tree_mb(folder: Path) -> float:
+    return sum((folder / path).stat().st_size for path in Git(folder).paths("ls-files")) / MB
+
+
+def _per_trial(samples: list[Sample], clock: str) -> list[float]:
+    total = samples[-1].trials
+    marks = [next(s for s in samples if s.trials >= total * n / RUNS) for n in range(RUNS + 1)]
+    return [
+        (getattr(late, clock) - getattr(early, clock)) / max(late.trials - early.trials, 1)
+        for early, late in pairwise(marks)
+    ]
+
+
+def grow(folder: Path, trials: int = 10_000, events: int = 100_000) -> Growth:
+    """Have one driver do ten runs. The project is left in decide, with no gate open."""
+    folder = folder.resolve()
+    study = lay_out(folder, trials // RUNS // TRIALS_A_UNIT, RUNS)
+    command = [sys.executable, __file__, "--drive", str(folder), str(trials), str(events)]
+    with folder.with_suffix(".log").open("w") as log:
+        driver = psutil.Popen(command, cwd=folder, stdout=log, stderr=log)
+        samples, git_sizes = map(list, zip(*_watch(driver, folder), strict=True))
+    if driver.returncode or (study.state["run"], study.state["phase"]) != (RUNS, "decide"):
+        raise RuntimeError(f"The loop stopped early. See {log.name}")
+    study.lab("gate", "resolve", "--approve")
+    git_mb = _git_mb(folder)
+    study.git("gc", "--quiet")
+    return Growth(
+        trials=samples[-1].trials,
+        events=study.state["seq"],
+        samples=samples,
+        seconds_per_trial=_per_trial(samples, "seconds"),
+        cpu_seconds_per_trial=_per_trial(samples, "cpu_seconds"),
+        tree_mb=_tree_mb(folder),
+        feed_mb=(folder / layout.EVENTS).stat().st_size / MB,
+        git_mb=git_mb,
+        git_peak_mb=max(git_mb, *git_sizes),
+        git_packed_mb=_git_mb(folder),
+    )
+
+
+def measure(folder: Path, *arguments: str) -> Cost:
+    """What one `lab` command costs, with its children. It must succeed."""
+    start = time.monotonic()
+    with subprocess.Popen([*LAB, *arguments], cwd=folder, stdout=subprocess.DEVNULL) as lab:
+        _, status, used = os.wait4(lab.pid, 0)
+    if code := os.waitstatus_to_exitcode(status):
+        raise subprocess.CalledProcessError(code, lab.args)
+    return Cost(used.ru_utime + used.ru_stime, time.monotonic() - start, used.ru_maxrss * 1024 / MB)
+
+
+def measure_verify(folder: Path) -> Cost:
+    return measure(folder, "verify")
+
+
+def main(arguments: list[str]) -> int | None:
+    if arguments[0] == "--drive":
+        return _drive(Path(arguments[1]), *map(int, arguments[2:]))
+    folder = Path(arguments[0])
+    growth = grow(folder, *map(int, arguments[1:]))
+    print(json.dumps({**asdict(growth), "verify": measure_verify(folder)._asdict()}))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
