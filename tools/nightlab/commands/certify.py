@@ -5,9 +5,7 @@ from dataclasses import asdict
 from nightlab.commands import run
 from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser
-from nightlab.contract.errors import LabError
 from nightlab.machine import analysis, gates, jobs, phases
-from nightlab.machine.lab import Lab
 from nightlab.report import history, terminal
 
 
@@ -15,21 +13,14 @@ def _parser(parser: Parser) -> None:
     parser.does(certify, "hosting", json=True)
 
 
-def _seal(lab: Lab) -> None:
-    lab.require_phase("certify", "pilot")
-    try:
-        phases.move(lab, "execute")
-    except gates.NeedsOwner as need:
-        need.open_gate(lab)
-        raise LabError(f"This needs the owner, so a gate is now open: {need}") from None
-
-
 def certify(call: Call) -> None:
     """Each step is skipped once it is on the record, so a second call only prints the result."""
     lab, record = call.lab, call.lab.record
     number = lab.state["run"]
     if not record.latest("run.sealed", run=number):
-        _seal(lab)
+        lab.require_phase("certify", "pilot")
+        with gates.opened_if_needed(lab):
+            phases.move(lab, "execute")
     if not record.latest("run.done", run=number):
         if call.forwarded or call.role == "phase":
             call.report({"waiting": True}, "The winner is sealed, and the loop will test it.")

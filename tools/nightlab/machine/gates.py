@@ -1,6 +1,8 @@
 """Gates: the loop stops and asks the owner. An approval fits one digest, and is used once."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import Event
@@ -30,6 +32,16 @@ class NeedsOwner(LabError):
 
     def open_gate(self, lab: Lab) -> Event:
         return request(lab, self.gate_type, str(self), self.digest, self.about)
+
+
+@contextmanager
+def opened_if_needed(lab: Lab) -> Iterator[None]:
+    """For a command: where its work needs the owner, open that gate, and refuse."""
+    try:
+        yield
+    except NeedsOwner as need:
+        need.open_gate(lab)
+        raise LabError(f"This needs the owner, so a gate is now open: {need}") from None
 
 
 def digest_of(*parts: object) -> str:
