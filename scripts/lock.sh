@@ -7,4 +7,5 @@ compile() {
         --custom-compile-command scripts/lock.sh pyproject.toml "$@"
 }
 compile --output-file tools/requirements.lock "$@"
-compile --output-file tools/requirements-dev.lock --group dev --constraint tools/requirements.lock "$@"
+compile --output-file tools/requirements-dev.lock --group dev --extra ray \
+    --constraint tools/requirements.lock "$@"

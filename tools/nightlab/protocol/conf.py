@@ -24,6 +24,9 @@ class Conf:
     permission_mode: str = "dontAsk"
     isolation: str = "auto"
     sandbox: str = "auto"
+    executor: str = "local"
+    ray_address: str = "auto"
+    ray_wait_sec: float = 600
     max_iterations: int = 50
     max_turns: int | None = None
     max_failures: int = 3
@@ -117,6 +120,13 @@ def _url(text: str) -> str:
     return text
 
 
+def _cluster(text: str) -> str:
+    """Ray reads `local` as an order to start a cluster, and the lab starts none."""
+    if not re.fullmatch(r"(?i:auto)|([\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}", text):
+        raise ValueError("must be auto, or the head node's HOST:PORT, such as 10.0.0.1:6379.")
+    return text.lower()
+
+
 _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys((*_MODEL_KEYS, "skeptic", "proposer", "supervise"), _model),
     **dict.fromkeys(("agent", *(f"agent.{phase}" for phase in PHASES)), _choice(*AGENTS)),
@@ -130,9 +140,11 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "permission_mode": _choice("dontAsk", "auto", "bypassPermissions"),
     "isolation": _choice("auto", "enforced", "audited"),
     "sandbox": _choice("auto", "process", "bubblewrap", "docker"),
+    "executor": _choice("local", "ray"),
+    "ray_address": _cluster,
     "max_turns": lambda text: _whole(0)(text) or None,
     **dict.fromkeys(("push", "check_arms"), _switch),
-    "remind_sec": _positive,
+    **dict.fromkeys(("remind_sec", "ray_wait_sec"), _positive),
     "link_port": _port,
 }
 
