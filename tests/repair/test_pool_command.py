@@ -96,6 +96,7 @@ def test_bad_input_is_refused_with_its_cause(started, generate, tmp_path):
         ((*generate, "--pool", tmp_path / "prose"), "holds other files"),
         ((*generate, "--python", "no-such-python"), "not a Python that has pytest"),
         ((*command, "nowhere", *rest), "is not a folder, an sdist or a git URL"),
+        ((*command, "~src/tiny", *rest), "is not a folder, an sdist or a git URL"),
         ((*command, tmp_path / "prose", *rest), "holds no Python source"),
         ((*command, tmp_path / "prose/README.md", *rest), "not a sound .tar.gz"),
         ((*command, (tmp_path / "prose").as_uri(), *rest), "git cannot fetch"),

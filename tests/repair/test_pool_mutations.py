@@ -4,6 +4,7 @@ import ast
 import io
 import subprocess
 import tarfile
+import zipfile
 from random import Random
 
 import pytest
@@ -11,7 +12,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nightlab.contract.errors import LabError
-from nightlab.experiments.repair.pool import functions, operators, sources, split, trees
+from nightlab.experiments.repair.pool import (
+    changes,
+    functions,
+    operators,
+    sampling,
+    sources,
+    split,
+    trees,
+)
+from nightlab.experiments.repair.pool.folder import Recipe
 from nightlab.experiments.repair.pool.patch import Patch
 from nightlab.experiments.repair.pool.repository import Baseline, Repository
 from support import small_repo
@@ -125,8 +135,8 @@ def test_a_folder_an_sdist_and_a_git_url_give_one_tree(tmp_path):
         sdist.add(folder, "tiny-1.0")
     subprocess.run("git init -q; git add .; git commit -qm One", shell=True, cwd=folder, check=True)
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=folder, text=True).strip()
-    extras = ("build/lib/sums.py", "tiny/__pycache__/s.pyc", "tiny/sums.py.orig", ".env", ".tox/a")
-    small_repo.write(folder, dict.fromkeys(extras, small_repo.SUMS))
+    built = ("build/lib/sums.py", "tiny/__pycache__/s.pyc", "tiny/sums.py.orig", ".tox/a")
+    small_repo.write(folder, dict.fromkeys((*built, ".env", ".envrc"), small_repo.SUMS))
     (folder / "link.py").symlink_to(folder / "tiny/sums.py")
 
     names = ("tiny", "tiny-1.0.tar.gz", folder.as_uri(), f"{folder.as_uri()}#{commit}")
@@ -155,3 +165,39 @@ def test_a_source_past_the_limit_is_refused_unread(tmp_path):
 def test_packages_are_found_in_either_layout():
     paths = ("src/a/b.py", "c/__init__.py", "d.py", "docs/conf.py", "setup.py", "tests/__init__.py")
     assert trees.packages(dict.fromkeys(paths, b"")) == ["a", "c", "d"]
+
+
+@pytest.mark.parametrize("rest", [b"TEXT = (\n" + b"    'a'\n" * 600 + b")\n", b"(b): int = 1\n"])
+def test_a_file_that_libcst_cannot_read_gives_no_candidate(rest):
+    tree = {"f.py": b"def f(a):\n    a.b = 1\n" + rest}
+    repository = Repository("r", "abcdef0", tree, Baseline(coverage={"f.py": {2: "1"}}))
+    recipe = Recipe("1", 7, 10, 0, (), ())
+    [target] = sampling.targets(recipe, [repository])
+    assert sampling.draw(recipe, target, 0) is None
+
+
+def test_tests_in_a_newer_python_than_the_labs_stay_visible():
+    tree = {"t.py": b"lazy import os\ndef test_a():\n    pass\n"}
+    assert split.withholdable(tree, {"a": "t.py::test_a"}) == []
+
+
+def test_a_zip_from_the_finder_is_read_and_a_locked_one_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "tiny.zip", "w") as zipped:
+        zipped.writestr("tiny/sums.py", small_repo.SUMS)
+        zipped.writestr("__MACOSX/tiny/._sums.py", b"\0")
+    assert list(sources.fetch("tiny.zip", tmp_path).tree) == ["sums.py"]
+    with zipfile.ZipFile(tmp_path / "locked.zip", "w") as zipped:
+        zipped.writestr("sums.py", small_repo.SUMS)
+        zipped.getinfo("sums.py").flag_bits |= 1
+    with pytest.raises(LabError, match="not a sound"):
+        sources.fetch("locked.zip", tmp_path)
+
+
+def test_what_an_agent_leaves_costs_bounded_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(changes, "MAX_GROWTH_BYTES", 250)
+    given = {"tiny/__init__.py": b"", "tiny/sums.py": small_repo.SUMS.encode()}
+    new = {f"tiny/{name}.py": "#" * 100 for name in "abc"}
+    mended = {"tiny/sums.py": small_repo.SUMS.replace("2 *", "3 *")}
+    small_repo.write(tmp_path, {"tiny/__init__.py": "", **new, **mended})
+    found = changes.read(Repository("r", "0", given, Baseline()), given, tmp_path)
+    assert (set(found), found.dropped) == ({"tiny/a.py", "tiny/b.py", *mended}, ("tiny/c.py",))

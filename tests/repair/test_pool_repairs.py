@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from nightlab.contract.errors import LabError
-from nightlab.experiments.repair.pool import trees
+from nightlab.experiments.repair.pool import suite, trees
 from nightlab.experiments.repair.pool.store import Pool
 from nightlab.sandbox import backends
 from support import small_repo
@@ -107,7 +107,7 @@ def test_only_changes_to_the_source_count(pool, task, workspace, sandbox, tmp_pa
 )
 def test_dodging_the_tests_earns_nothing_and_is_the_codes_fault(pool, task, sandbox, code, ending):
     result = pool.run_tests(task, {SUMS: f"{small_repo.SUMS}\n{code}\n"}, sandbox, "all")
-    assert (result.passed, result.infrastructure, result.ending) == (False, False, ending)
+    assert (result.passed, result.ending) == (False, ending)
     assert set(task.failing) <= set(result.failed)
 
 
@@ -115,7 +115,15 @@ def test_a_lost_interpreter_and_a_stop_are_not_the_codes_fault(pool, task, sandb
     hanging = {SUMS: "import time; time.sleep(600)"}
     assert pool.run_tests(task, hanging, sandbox, "all", lambda _: "Enough.").ending == "stopped"
     pool.python = "/nowhere/python"
-    assert pool.run_tests(task, {}, sandbox, "all").infrastructure
+    assert pool.run_tests(task, {}, sandbox, "all").ending == "infrastructure"
+
+
+def test_copies_are_found_whatever_the_repository_holds_or_else_nothing_runs(sandbox):
+    packages = trees.packages({"__main__.py": b"", "pytest/__init__.py": b""})
+    [mount] = suite.installed_copies(sys.executable, sandbox, packages)
+    assert mount.target.samefile(pytest.__path__[0])
+    with pytest.raises(LabError, match="does not run in the"):
+        suite.installed_copies("/nowhere/python", sandbox, packages)
 
 
 def test_an_installed_copy_is_out_of_reach(pool, task, sandbox, tmp_path):

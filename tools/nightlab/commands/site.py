@@ -1,5 +1,6 @@
 """lab site"""
 
+import os
 import re
 from argparse import ArgumentTypeError
 from collections.abc import Callable
@@ -104,7 +105,7 @@ def _require_room(folder: Path, name: str) -> None:
 
 def site(call: Call) -> None:
     lab, name = call.lab, call.args.dir
-    folder = (call.cwd / Path(name).expanduser()).resolve()
+    folder = (call.cwd / os.path.expanduser(name)).resolve()
     if folder.is_relative_to(lab.root):
         if layout.within(str(folder.relative_to(lab.root)), (*layout.RECORD, *layout.CONTROLS)):
             raise LabError("is the lab's own. Name a folder outside the project.", name)

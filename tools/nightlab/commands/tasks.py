@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from pathlib import Path
 
 from rich import progress
 from rich.console import Console
@@ -14,11 +13,10 @@ from nightlab.commands import run
 from nightlab.commands.call import Call, printable, table
 from nightlab.commands.parser import Parser, positive
 from nightlab.contract.errors import LabError
-from nightlab.experiments.repair.calibration import Calibration
+from nightlab.experiments.repair.calibration import Calibration, calibratable
 from nightlab.experiments.repair.pool import generate as generator
 from nightlab.experiments.repair.pool import sources
 from nightlab.experiments.repair.pools import GENERATED
-from nightlab.experiments.repair.spec import RepairSpec
 from nightlab.machine import current, jobs, tasks
 
 _PLAIN_LINE_EVERY = 10
@@ -56,18 +54,14 @@ def _share(text: str) -> float:
     return float(text)
 
 
-def generate(call: Call) -> None:
+def _request(call: Call) -> generator.Request:
     lab, args = call.lab, call.args
-    if call.forwarded:
-        raise LabError(
-            "Cannot generate tasks while another `lab` is at work. Run `lab stop` first."
-        )
     pool, *places = (
-        (call.cwd / Path(p).expanduser()).resolve() for p in (args.pool, *args.sources)
+        (call.cwd / os.path.expanduser(p)).resolve() for p in (args.pool, *args.sources)
     )
     tasks.require_apart(lab, pool, places)
     in_an_image = lab.host.isolation.trials.name == "docker"
-    request = generator.Request(
+    return generator.Request(
         python=args.python if in_an_image else generator.interpreter(args.python),
         sources=[sources.fetch(source, call.cwd) for source in args.sources],
         pool=pool,
@@ -77,15 +71,22 @@ def generate(call: Call) -> None:
         deselect=args.deselect,
         jobs=args.jobs or os.cpu_count() or 1,
     )
-    with _progress(call, args.count) as (say, on_verdict):
-        event = tasks.generate(lab, request, say, on_verdict)
-    data = event["data"]
-    reasons = "".join(f"\n  {count} {name}" for name, count in data["rejections"].items())
-    call.report(data, f"{event['msg']}: pool {data['pool'][:12]}, in {pool}.{reasons}")
-    if data["tasks"] < args.count:
-        call.warn(
-            f"These sources give {data['tasks']} tasks, not {args.count}. More need more code."
+
+
+def generate(call: Call) -> None:
+    if call.forwarded:
+        raise LabError(
+            "Cannot generate tasks while another `lab` is at work. Run `lab stop` first."
         )
+    request = _request(call)
+    pool, count = request.pool, request.count
+    with _progress(call, count) as (say, on_verdict):
+        event = tasks.generate(call.lab, request, say, on_verdict)
+    data = event["data"]
+    reasons = "".join(f"\n  {times} {name}" for name, times in data["rejections"].items())
+    call.report(data, f"{event['msg']}: pool {data['pool'][:12]}, in {pool}.{reasons}")
+    if data["tasks"] < count:
+        call.warn(f"These sources give {data['tasks']} tasks, not {count}. More need more code.")
     call.next_step(
         "", "Run `lab plan set` and `lab tasks calibrate`, or leave both to `./loop.sh`."
     )
@@ -114,7 +115,8 @@ def _progress(
 
 def calibrate(call: Call) -> None:
     lab = call.lab
-    experiments = _repair_experiments(call)
+    plan = current.plan(lab.record)
+    experiments = calibratable([*map(plan.get, call.args.experiments)] or plan.experiments)
     for each in experiments:
         if each.screen:
             call.err(f"{each.id}: {each.screen.words()}\n")
@@ -132,14 +134,6 @@ def calibrate(call: Call) -> None:
         for warning in calibration.warnings:
             call.warn(f"{name}: {warning}")
     call.next_step("", "Run `./loop.sh`.")
-
-
-def _repair_experiments(call: Call) -> list[RepairSpec]:
-    plan = current.plan(call.lab.record)
-    asked = [plan.get(name) for name in call.args.experiments] or plan.experiments
-    if found := [each for each in asked if isinstance(each, RepairSpec)]:
-        return found
-    raise LabError("Only an experiment of `type: repair` has tasks to calibrate.")
 
 
 def list_pools(call: Call) -> None:

@@ -7,6 +7,7 @@ from random import Random
 from typing import get_args
 
 from nightlab.contract import layout
+from nightlab.contract.errors import LabError
 from nightlab.contract.events import Event
 from nightlab.experiments.base import SEEDS, Bench, Unit
 from nightlab.experiments.repair import pools, screen, trace
@@ -14,12 +15,19 @@ from nightlab.experiments.repair.loops import SINGLE_TRY
 from nightlab.experiments.repair.screen import Ruling, Screen, Screened
 from nightlab.experiments.repair.spec import RepairSpec
 from nightlab.experiments.repair.subjects import registry
+from nightlab.protocol.schema import Experiment
 from nightlab.record import files, strict_json
 from nightlab.record.store import Record
 from nightlab.trials import spec as trial_specs
 from nightlab.trials.spec import STAGES, TrialResult
 
 CALIBRATED = "tasks.calibrated"
+
+
+def calibratable(experiments: Sequence[Experiment]) -> list[RepairSpec]:
+    if found := [each for each in experiments if isinstance(each, RepairSpec)]:
+        return found
+    raise LabError("Only an experiment of `type: repair` has tasks to calibrate.")
 
 
 class Calibration:

@@ -30,7 +30,7 @@ class Examiner:
         if key in self._known:
             return self._known[key]
         result = self.pool.run_tests(task, changes, self.sandbox, which, should_stop)
-        if result.infrastructure:
+        if result.ending == "infrastructure":
             raise Fault(f"the tests could not be run with {self.pool.python}")
         # A timeout may be the machine's load, which must not count against later reruns too.
         if result.ending == "finished":

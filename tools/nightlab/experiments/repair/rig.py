@@ -65,13 +65,13 @@ class Rig:
         spec, workspace, began = attempt.spec, attempt.workspace, time.monotonic()
         task = self._tasks[spec.task] if spec.task else pools.for_smoke(self._pool)
         seed = Random(f"{spec.seed} {spec.rerun}").choice(SEEDS)
-        loop = loops.BUILT_IN.get(spec.command) or loops.CommandLoop(
-            spec.command, workspace, seed, self._pool.answers(task, workspace.sandbox)
-        )
         meter = Meter(self._caps.tokens, spec.time_limit or self._caps.seconds, attempt.should_stop)
         told = Trace(pools.key(task), spec.arm, seed, self._subject.harness)
         result = attempt.blank
         try:
+            loop = loops.BUILT_IN.get(spec.command) or loops.CommandLoop(
+                spec.command, workspace, seed, self._pool.answers(task, workspace.sandbox)
+            )
             controller = Controller(self._examiner, task, meter, told)
             controller.run(self._subject, loop, self._caps.turns, workspace.hidden)
         except (Fault, LabError, OSError) as fault:

@@ -4,7 +4,6 @@ import threading
 from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,10 +13,10 @@ from nightlab.experiments.repair.pool.candidate import Candidate
 from nightlab.experiments.repair.pool.folder import Manifest, Recipe
 from nightlab.experiments.repair.pool.gates import Gates
 from nightlab.experiments.repair.pool.rejections import (
+    REPAIRABILITY,
     Category,
     Rejected,
     Repairability,
-    repairability,
 )
 from nightlab.experiments.repair.pool.repository import Repository
 from nightlab.experiments.repair.pool.sampling import Target
@@ -93,6 +92,7 @@ class Admission:
         self, candidate: Candidate, repository: Repository, workers: ThreadPoolExecutor
     ) -> Future[Entry]:
         """The gates see every candidate again on resuming, which restores what they remember."""
+        suite = self.suites[repository.name]
         try:
             record = self._gates.screen(candidate)
         except Rejected as rejection:
@@ -102,11 +102,10 @@ class Admission:
             if earlier := self._logged(candidate):
                 return earlier
             try:
-                self._keep(
-                    *chain.verify(candidate, record, repository, self.suites[repository.name])
-                )
+                task, failure = chain.verify(candidate, record, repository, suite)
             except Rejected as rejection:
                 return self._log(candidate, rejection)
+            self._keep(task, failure)
             return self._log(candidate, None)
 
         return workers.submit(verify)
@@ -128,10 +127,11 @@ class Admission:
         return self.pool / folder.JOURNAL / f"{candidate.record['mutation_id']}.json"
 
     def _logged(self, candidate: Candidate) -> Entry | None:
-        with suppress(LabError):
+        try:
             entry = folder.load(self._page(candidate), Entry)
-            return None if entry.rejection == "infrastructure_failure" else entry
-        return None
+        except LabError:
+            return None
+        return None if entry.rejection == "infrastructure_failure" else entry
 
     def _keep(self, task: Task, failure: str) -> None:
         folder.save(folder.task_file(self.pool, task.id), task)
@@ -140,6 +140,6 @@ class Admission:
     def _log(self, candidate: Candidate, rejected: Rejected | None) -> Entry:
         category, reason = (rejected.category, rejected.reason) if rejected else (None, "")
         diff = candidate.mutation.diff
-        entry = Entry(candidate.record, diff, category, reason, repairability(category))
+        entry = Entry(candidate.record, diff, category, reason, REPAIRABILITY.get(category))
         folder.save(self._page(candidate), entry)
         return entry

@@ -9,6 +9,9 @@ from nightlab.experiments.repair.pool.repository import Repository
 from nightlab.experiments.repair.pool.trees import Tree
 from nightlab.record import files
 
+MAX_GROWTH_BYTES = 16 * 2**20
+"""Of all source files together. A file that would pass it is dropped."""
+
 
 class Changes(dict[str, str | None]):
     """By path, the new text of each source file, or None for one that was deleted."""
@@ -21,9 +24,9 @@ class Changes(dict[str, str | None]):
 
 def read(repository: Repository, given: Tree, folder: Path) -> Changes:
     kept: dict[str, str | None] = {}
-    dropped = []
+    dropped, room = [], MAX_GROWTH_BYTES
     for path in sorted({*given, *trees.walk(folder)}):
-        limit = max(files.MAX_TEXT_BYTES, len(given.get(path, b"")))
+        limit = len(given.get(path, b"")) + room
         try:
             found = _content(folder, path, limit)
         except (LabError, OSError):
@@ -33,6 +36,7 @@ def read(repository: Repository, given: Tree, folder: Path) -> Changes:
             continue
         if repository.may_change(path) and len(found or b"") <= limit:
             kept[path] = None if found is None else trees.text(found)
+            room = limit - len(found or b"")
         else:
             dropped.append(path)
     return Changes(kept, dropped)

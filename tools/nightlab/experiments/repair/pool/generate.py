@@ -114,10 +114,11 @@ def _recipe(request: Request) -> Recipe:
             raise LabError(f"Two sources have the {key} {value}. Leave one out.")
     path = request.pool / folder.SETTINGS
     begun = folder.load(path, Settings).recipe if path.exists() else None
-    unsaid = begun.seed if begun else secrets.randbits(63)
-    seed, deselect = unsaid if request.seed is None else request.seed, sorted(request.deselect)
+    if (seed := request.seed) is None:
+        seed = begun.seed if begun else secrets.randbits(63)
+    deselect = tuple(sorted(request.deselect))
     share = float(request.compound)  # 1 and 1.0 must have one digest
-    recipe = Recipe(GENERATOR_VERSION, seed, request.count, share, tuple(deselect), tuple(origins))
+    recipe = Recipe(GENERATOR_VERSION, seed, request.count, share, deselect, tuple(origins))
     if begun and recipe != begun:
         differing = [key for key, value in asdict(recipe).items() if asdict(begun)[key] != value]
         raise LabError(

@@ -12,7 +12,7 @@ Repairability = Literal[
     "REPAIRABLE", "UNREPAIRABLE", "AMBIGUOUS", "EVALUATOR_FAILURE", "INFRASTRUCTURE"
 ]
 
-_CLASSES: dict[Category | None, Repairability] = {
+REPAIRABILITY: dict[Category | None, Repairability] = {
     None: "REPAIRABLE",
     "infrastructure_failure": "INFRASTRUCTURE",
     "ambiguous": "AMBIGUOUS",
@@ -20,14 +20,10 @@ _CLASSES: dict[Category | None, Repairability] = {
     "reference_repair_failure": "UNREPAIRABLE",
     "mutation_no_effect": "UNREPAIRABLE",
 }
+"""By rejection, where tests decided it. None is an admitted candidate."""
 
 
 class Rejected(Exception):
     def __init__(self, category: Category, reason: str) -> None:
         super().__init__(f"{category}: {reason}")
         self.category, self.reason = category, reason
-
-
-def repairability(category: Category | None) -> Repairability | None:
-    """The class of an admitted or a rejected candidate. None where tests did not decide it."""
-    return _CLASSES.get(category)

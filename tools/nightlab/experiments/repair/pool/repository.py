@@ -73,15 +73,15 @@ class Repository:
 
 def measure(tree: Tree, suite: Suite, deselect: Sequence[str] = ()) -> Baseline:
     """Run the whole suite several times, and once more to see which lines each test covers."""
-    left_out = tuple(deselect)
-    rounds = suite.run(tree, None)
-    if not _fault(rounds, left_out):
-        rounds += suite.run(tree, *[None] * (REPEATS - 1))
-    if fault := _fault(rounds, left_out):
+
+    def whole_suite(times: int) -> list[Round]:
+        return [each.without(deselect) for each in suite.run(tree, *[None] * times)]
+
+    [first] = whole_suite(1)
+    if fault := _fault([first]) or _fault([first, *whole_suite(REPEATS - 1)]):
         return Baseline(fault)
-    first = rounds[0]
     passed = (test for test, outcome in first.outcomes.items() if outcome == "passed")
-    tests = {test: first.definitions[test] for test in passed if not test.startswith(left_out)}
+    tests = {test: first.definitions[test] for test in passed}
     [traced] = suite.run(tree, list(tests), trace=list(filter(trees.looks_like_source, tree)))
     if traced.ending != "finished":
         return Baseline(traced.account())
@@ -89,11 +89,8 @@ def measure(tree: Tree, suite: Suite, deselect: Sequence[str] = ()) -> Baseline:
     return Baseline("", tests, _masks(traced, tests), patience)
 
 
-def _fault(rounds: Sequence[Round], left_out: tuple[str, ...]) -> str:
+def _fault(rounds: Sequence[Round]) -> str:
     for each in rounds:
-        for found in (each.outcomes, each.failures, each.uncollected):
-            for test in [test for test in found if test.startswith(left_out)]:
-                del found[test]
         if each.ending != "finished" or each.failures or each.uncollected:
             return each.account()
         if varied := sorted(each.outcomes.items() ^ rounds[0].outcomes.items()):

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 Ending = Literal["finished", "crashed", "timeout", "memory", "stopped", "infrastructure"]
@@ -31,13 +31,7 @@ class SuiteResult:
     output: str
     """A short account. That of the visible tests is fit to show an agent."""
     ending: Ending
-    """`crashed`, `timeout` and `memory` are the code's doing. `stopped` is the caller's."""
-    seconds: float
-
-    @property
-    def infrastructure(self) -> bool:
-        """The sandbox or the interpreter failed, so this says nothing about the code."""
-        return self.ending == "infrastructure"
+    """`stopped` and `infrastructure` say nothing about the code. The rest are its doing."""
 
 
 @dataclass
@@ -74,13 +68,26 @@ class Round:
             case {"kind": "hung"}:
                 self.ending = "timeout"
 
+    def without(self, prefixes: Sequence[str]) -> "Round":
+        """As if the tests whose ids start so did not exist."""
+
+        def kept(by_id: dict[str, str]) -> dict[str, str]:
+            return {key: text for key, text in by_id.items() if not key.startswith(tuple(prefixes))}
+
+        return replace(
+            self,
+            outcomes=kept(self.outcomes),
+            failures=kept(self.failures),
+            uncollected=kept(self.uncollected),
+        )
+
     def result(self, expected: Sequence[str]) -> SuiteResult:
         failed = tuple(test for test in expected if self.outcomes.get(test) != "passed")
         passed = bool(expected) and not failed and self.ending == "finished"
         count = f"{len(expected) - len(failed)} of {len(expected)} tests passed."
         parts = (count, _listed(failed), self.account())
         output = "\n\n".join(filter(None, parts))
-        return SuiteResult(passed, failed, output, self.ending, self.seconds)
+        return SuiteResult(passed, failed, output, self.ending)
 
     def account(self) -> str:
         """The first few failures, and how it ended if that was early."""

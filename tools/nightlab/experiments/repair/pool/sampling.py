@@ -6,10 +6,13 @@ from functools import lru_cache
 from itertools import chain, zip_longest
 from random import Random
 
+from libcst import ParserSyntaxError
+
 from nightlab.experiments.repair.pool import candidate, functions, operators
 from nightlab.experiments.repair.pool.candidate import Candidate
 from nightlab.experiments.repair.pool.folder import Recipe
 from nightlab.experiments.repair.pool.functions import Function
+from nightlab.experiments.repair.pool.operators import SourceFile
 from nightlab.experiments.repair.pool.patch import Patch
 from nightlab.experiments.repair.pool.repository import Repository
 from nightlab.record import files
@@ -38,7 +41,7 @@ def draw(recipe: Recipe, target: Target, attempt: int) -> Candidate | None:
     seed = derive(recipe.seed, repository.digest, function.path, function.line, attempt)
     random, original = Random(seed), repository.tree[function.path]
     source, meaning = _read(original, frozenset(repository.baseline.coverage[function.path]))
-    drawn = source.mutate(function.line, 1 + (random.random() < recipe.compound), random)
+    drawn = source and source.mutate(function.line, 1 + (random.random() < recipe.compound), random)
     if drawn is None:
         return None
     rules, mutated = drawn
@@ -49,8 +52,11 @@ def draw(recipe: Recipe, target: Target, attempt: int) -> Candidate | None:
 
 
 @lru_cache(maxsize=64)
-def _read(content: bytes, covered: frozenset[int]) -> tuple[operators.SourceFile, str | None]:
-    return operators.SourceFile(content, covered), _meaning(content)
+def _read(content: bytes, covered: frozenset[int]) -> tuple[SourceFile | None, str | None]:
+    try:
+        return SourceFile(content, covered), _meaning(content)
+    except (ParserSyntaxError, RecursionError):  # libcst reads less than Python does
+        return None, None
 
 
 def _meaning(content: bytes) -> str | None:

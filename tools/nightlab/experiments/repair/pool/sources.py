@@ -32,7 +32,7 @@ class Source:
 
 def fetch(source: str, cwd: Path) -> Source:
     """Where there is no commit, as in an sdist, the start of the tree's digest stands for one."""
-    path, commit = (cwd / Path(source).expanduser()).resolve(), None
+    path, commit = (cwd / os.path.expanduser(source)).resolve(), None
     with tempfile.TemporaryDirectory(prefix="nightlab-source-") as scratch:
         if _URL.fullmatch(source):
             url, _, revision = source.partition("#")
@@ -107,7 +107,8 @@ def _unpack(archive: Path, folder: Path) -> Path:
             with tarfile.open(archive) as tarred:
                 _require_small((member.size for member in tarred), archive)
                 _extract(tarred, folder)
-    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError):
+    # zipfile raises RuntimeError for a password, and for a compression that it lacks.
+    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
         raise LabError("is not a sound .tar.gz or .zip. Download it again.", archive) from None
-    entries = list(folder.iterdir())
+    entries = [entry for entry in folder.iterdir() if entry.name != "__MACOSX"]
     return entries[0] if len(entries) == 1 and entries[0].is_dir() else folder

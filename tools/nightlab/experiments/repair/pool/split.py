@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 from random import Random
 
+from nightlab.experiments.repair.pool import operators
 from nightlab.experiments.repair.pool.trees import Tree
 
 HIDDEN_SHARE = 0.5
@@ -33,10 +34,11 @@ def withholdable(tree: Tree, definitions: Definitions) -> list[str]:
 def draw(functions: Collection[str], failing: Collection[str], random: Random) -> set[str]:
     """The functions to hide. One that fails stays visible, and a second, if any, is hidden."""
     hidden = set(random.sample(sorted(functions), int(len(functions) * HIDDEN_SHARE)))
-    shown, *others = sorted(
-        random.sample(sorted(failing), len(failing)), key=functions.__contains__
-    )
-    return (hidden | set([each for each in others if each in functions][:1])) - {shown}
+    shuffled = random.sample(sorted(failing), len(failing))
+    # One that cannot be cut out is visible anyway, so it goes first.
+    shown, *others = sorted(shuffled, key=lambda each: each in functions)
+    hidden.update([each for each in others if each in functions][:1])
+    return hidden - {shown}
 
 
 def withhold(tree: Tree, functions: Collection[str]) -> Tree:
@@ -59,7 +61,8 @@ def _without(content: bytes, names: set[str]) -> bytes:
 def _spans(content: bytes) -> dict[str, list[tuple[int, int, bytes]]]:
     """By name, the lines of each function with the comments above it, and what must fill in."""
     spans, lines = defaultdict(list), content.splitlines()
-    for body in _bodies(ast.parse(content)):
+    module = operators.parse(content)  # None if the pool's Python is newer than the lab's
+    for body in _bodies(module) if module else ():
         for index, node in enumerate(body):
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
                 first = min(each.lineno for each in (node, *node.decorator_list)) - 1

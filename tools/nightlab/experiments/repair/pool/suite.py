@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from nightlab.contract.errors import LabError
 from nightlab.experiments.repair.pool import rounds, trees
 from nightlab.experiments.repair.pool.rounds import Ending, Round
 from nightlab.experiments.repair.pool.trees import Tree
@@ -92,8 +93,12 @@ def installed_copies(python: str, sandbox: Sandbox, packages: Sequence[str]) -> 
     """Mounts that hide what the interpreter would import under these names."""
     argv = [python, "-I", "-c", _FIND_COPIES, *packages]
     launch = Launch(argv, Path("/"), environment(python), limits=Limits(seconds=120))
-    found = _capture(sandbox, launch, never)[1].decode(errors="replace").splitlines()
-    return [Mount.hide(Path(path)) for path in found if os.path.isabs(path)]
+    ending, found, last_words = _capture(sandbox, launch, never)
+    if ending.code != 0:  # to go on would leave the answer in sight
+        cause = ending.detail or last_words.decode(errors="replace").strip()
+        raise LabError(f"`{python}` does not run in the {sandbox.name} sandbox: {cause}")
+    paths = os.fsdecode(found).splitlines()
+    return [Mount.hide(Path(path)) for path in paths if os.path.isabs(path)]
 
 
 def _furnish(scratch: Path, tree: Tree) -> None:

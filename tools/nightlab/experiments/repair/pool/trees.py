@@ -36,8 +36,9 @@ def walk(root: Path, within: str = "") -> Iterator[str]:
     for entry in sorted((root / within).iterdir()):
         path = f"{within}{entry.name}"
         if entry.is_symlink() or not entry.is_dir():
-            private = entry.name in (".git", ".env") or entry.name.startswith(".env.")
-            yield from () if private or path.endswith(_BUILT_SUFFIXES) else [path]
+            private = entry.name == ".git" or entry.name.startswith(".env")
+            if not (private or path.endswith(_BUILT_SUFFIXES)):
+                yield path
         elif os.access(entry, os.R_OK | os.X_OK) and not _is_built(entry, path):
             yield from walk(root, f"{path}/")
 
@@ -82,4 +83,4 @@ def packages(tree: Tree) -> list[str]:
         first, _, rest = path.removeprefix("src/").partition("/")
         if rest in ("", "__init__.py") or path.startswith("src/"):
             names.add(first.removesuffix(".py"))
-    return sorted(filter(str.isidentifier, names))
+    return sorted(filter(str.isidentifier, names - {"__init__", "__main__"}))
