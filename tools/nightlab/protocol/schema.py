@@ -77,6 +77,7 @@ class Grants(Strict):
     write: Annotated[tuple[Text, ...], OneOrMore] = Field((), description="Paths to write.")
     env: Annotated[tuple[Variable, ...], OneOrMore] = Field((), description="Variables to pass.")
     network: bool = Field(False, description="Whether a trial can reach the network.")
+    cpus: Number = Field(1, gt=0, le=4096, description="CPUs that a cluster sets aside for one.")
     gpus: Whole = Field(0, ge=0, le=1024, description="GPUs for each trial.")
     memory: Size | None = Field(None, description="Bytes of memory for each trial.")
     processes: Whole = Field(4096, ge=1, le=2**22, description="Processes and threads in a trial.")

@@ -1,6 +1,7 @@
 """`.env`: the agent's keys. The redactor needs them too, so that none reaches the record."""
 
 import io
+import os
 from pathlib import Path
 
 from nightlab.contract import layout
@@ -23,3 +24,8 @@ def read_dotenv(root: Path) -> dict[str, str]:
             line = binding.original.line + written.count("\n", 0, -len(written.lstrip()))
             raise LabError("is not a NAME=value line. Check its = and quotes.", layout.DOTENV, line)
     return {key: value or "" for key, value in dotenv_values(stream=io.StringIO(text)).items()}
+
+
+def variables(root: Path) -> dict[str, str]:
+    """The owner's environment, over the project's .env."""
+    return {**read_dotenv(root), **os.environ}
