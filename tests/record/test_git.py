@@ -239,12 +239,26 @@ def test_a_linked_worktree_keeps_a_record_of_its_own(started, tmp_path):
     assert other.git("status", "--porcelain") == ""
 
 
-def test_git_packs_its_objects_between_phases(started):
-    started.git("config", "gc.autoPackLimit", "1")
-    for text in ("one", "two"):
-        note(started, text)
-        started.git("repack", "--quiet")
+def packs(study):
+    return list((study / ".git/objects/pack").glob("*.pack"))
+
+
+@pytest.mark.parametrize(("auto", "count"), [("6700", 1), ("0", 0)])
+def test_git_packs_between_phases_unless_the_owner_has_turned_that_off(
+    started, monkeypatch, auto, count
+):
+    monkeypatch.setattr("nightlab.record.git._LOOSE_KIB", 1)
+    started.git("config", "gc.auto", auto)
     started.lab("plan", "set")
-    assert len(list((started / ".git/objects/pack").glob("*.pack"))) == 2
+    assert not packs(started)
     started.lab("state", "set", "phase=build")
-    assert len(list((started / ".git/objects/pack").glob("*.pack"))) == 1
+    assert len(packs(started)) == count
+
+
+def test_the_copies_of_a_long_feed_are_packed_by_their_size_within_a_phase(started, monkeypatch):
+    monkeypatch.setattr("nightlab.record.store._BULKY_FEED_BYTES", 1)
+    note(started, "one")
+    assert not packs(started)
+    monkeypatch.setattr("nightlab.record.git._LOOSE_KIB", 1)
+    note(started, "two")
+    assert len(packs(started)) == 1

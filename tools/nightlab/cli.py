@@ -1,5 +1,7 @@
 """The `lab` command."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -7,7 +9,11 @@ from nightlab import client
 
 
 def main(arguments: list[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # Looking for garbage among fresh imports, and again at exit, is a fifth of a quick command.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     if os.environ.get("LAB_SOCKET"):
         return client.main(arguments)
     from nightlab.driver import entrance  # a session's `lab` needs none of it

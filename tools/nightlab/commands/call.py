@@ -3,7 +3,6 @@
 import re
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from nightlab.contract import layout
@@ -21,20 +20,26 @@ def printable(text: str) -> str:
     return _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
-@dataclass
 class Call:
-    role: Role
-    cwd: Path
-    out: Callable[[str], object]
-    err: Callable[[str], object]
-    read: Callable[[str], bytes]
-    """Reads a file as the caller sees it, or their standard input for `-`."""
-    argv: Sequence[str] = ()
-    args: Namespace = field(default_factory=Namespace)
-    root: Path | None = None
-    host: Host | None = None
-    forwarded: bool = False
-    """Whether a driver runs it for the caller, and so will run any job that it asks for."""
+    def __init__(
+        self,
+        role: Role,
+        cwd: Path,
+        argv: Sequence[str],
+        *,
+        out: Callable[[str], object],
+        err: Callable[[str], object],
+        read: Callable[[str], bytes],
+        driver: Host | None = None,
+    ) -> None:
+        """`read` reads a file as the caller sees it, or their standard input for `-`."""
+        self.role, self.cwd, self.argv = role, cwd, argv
+        self.out, self.err, self.read = out, err, read
+        self.args = Namespace()
+        self.host = driver
+        self.root = driver.record.root if driver else None
+        self.forwarded = driver is not None
+        """Whether a driver runs it for the caller, and so will run any job that it asks for."""
 
     @property
     def project(self) -> Path:

@@ -1,7 +1,6 @@
 """The one place where an exception becomes a message and an exit code."""
 
 import errno
-import traceback
 from collections.abc import Callable
 
 from nightlab import __version__
@@ -30,5 +29,7 @@ def guarded(call: Call, work: Callable[[], int | None]) -> int:
         call.err(f"lab: {printable(f'{place}{error.strerror or error}')}.{remedy}\n")
         return REFUSED
     except Exception:
+        import traceback  # slow to import, and only a bug needs it
+
         call.err(f"lab: This is a bug in nightlab {__version__}.\n{traceback.format_exc()}")
         return BUG

@@ -46,7 +46,8 @@ def add_event(call: Call, event_type: str, msg: str, data: Json) -> Event | None
     if event_type == "metric" and last and time.time() - epoch(last) < METRIC_MIN_INTERVAL_SEC:
         call.warn(f"Dropped: the feed takes one metric a trial every {METRIC_MIN_INTERVAL_SEC} s.")
         return None
-    with lab.transaction() as tx:
+    # A session's end commits what it has logged, so it need not wait for git each time.
+    with lab.record.transaction(lab.by, batched=lab.host.session is not None) as tx:
         event = tx.emit(event_type, msg, data)
     if len(" ".join(lab.record.redactor.text(msg).split())) > MSG_MAX_CHARS:
         call.warn(f"The message was cut to {MSG_MAX_CHARS} characters.")

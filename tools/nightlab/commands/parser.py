@@ -3,11 +3,13 @@
 import argparse
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
-from typing import Literal, NoReturn
+from typing import Any, Literal, NoReturn
 
 from nightlab import __version__
 from nightlab.commands.call import Call
 from nightlab.contract.errors import suggest
+
+HELP_COLUMNS = 78
 
 Needs = Literal[
     "nothing",
@@ -66,14 +68,25 @@ class UsageExit(Exception):
         self.code, self.text = code, text
 
 
+class _Help(argparse.HelpFormatter):
+    """Of a fixed width: a driver cannot see its caller's terminal, and asking slows every start."""
+
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog, width=HELP_COLUMNS)
+
+
 class Parser(argparse.ArgumentParser):
     usage_code = 2
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(formatter_class=_Help, **options)
 
     def print_help(self, file: object = None) -> NoReturn:
         raise UsageExit(0, self.format_help())
 
     def error(self, message: str) -> NoReturn:
-        raise UsageExit(self.usage_code, f"{self.format_usage()}{self.prog}: {message}\n")
+        usage = self.format_help() + "\n" if message.endswith(": VERB") else self.format_usage()
+        raise UsageExit(self.usage_code, f"{usage}{self.prog}: {message}\n")
 
     def does(
         self, run: Callable[[Call], int | None], needs: Needs, *, json: bool = False
@@ -108,10 +121,12 @@ def parse(argv: Sequence[str], groups: Groups) -> argparse.Namespace:
     name = argv[0] if argv else ""
     if name in groups:
         return parser_for(name, groups).parse_args(argv[1:])
+    if name == "help" and argv[1:]:
+        return parse([*argv[1:], "--help"], groups)
     if name == "--version":
         raise UsageExit(0, f"nightlab {__version__}\n")
     if name not in ("", "-h", "--help", "help"):
         raise UsageExit(2, f"lab: `{name}` is not a command. {suggest(name, groups)}\n")
-    lines = "".join(f"  {each:<10}{summary}\n" for each, (_, summary) in groups.items())
+    lines = "".join(f"  {each:<12}{summary}\n" for each, (_, summary) in groups.items())
     text = f"usage: lab COMMAND [ARGUMENTS]\n\n{lines}\n`lab COMMAND --help` explains one.\n"
     raise UsageExit(0 if name else 2, text)

@@ -40,14 +40,11 @@ def state_set(call: Call) -> None:
     phase, status = settings.get("phase"), settings.get("status")
     if phase is not None and status not in (None, "running", "idle"):
         raise LabError("Beside a phase, the status can only be running or idle. Set it afterwards.")
-    try:
+    with gates.opened_if_needed(lab):
         if phase is not None:
             phases.move(lab, phase)
         if status is not None and (phase is None or status != lab.state["status"]):
             phases.set_status(lab, status)
-    except gates.NeedsOwner as need:
-        need.open_gate(lab)
-        raise LabError(f"This needs the owner, so a gate is now open: {need}") from None
     state = lab.state
     if phase == "execute" and (sealed := lab.record.latest("run.sealed")):
         call.err("".join(f"{line}\n" for line in sealed["data"]["sizing"]))

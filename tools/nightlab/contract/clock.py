@@ -1,7 +1,6 @@
 """Timestamps as the record writes them."""
 
 import time
-from datetime import datetime
 
 from nightlab.contract.events import TS_FORMAT
 
@@ -11,6 +10,8 @@ def timestamp(at: float | None = None) -> str:
 
 
 def epoch(stamp: str) -> float:
+    from datetime import datetime  # quick commands only write timestamps
+
     return datetime.fromisoformat(stamp).timestamp()
 
 

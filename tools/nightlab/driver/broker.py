@@ -28,6 +28,7 @@ from nightlab.record import files
 from nightlab.record.store import address_file
 
 CLIENT_SECONDS = 30
+_LOOKING = ("nothing", "reading")
 _LONGEST_TEMP_PATH = 70  # a socket's whole path may have about 100 bytes
 
 RoleOf = Callable[[socket.socket, str], Role]
@@ -48,10 +49,14 @@ def _answer(host: Host, connection: socket.socket, role_of: RoleOf) -> None:
     _, request = client.receive(connection, client.MAX_FILE_BYTES)
     claim, cwd, *argv = map(os.fsdecode, request.split(b"\0"))
     call = Call(
-        "phase", Path(cwd), lambda text: replies.append((client.OUTPUT, text)),
-        lambda text: replies.append((client.ERRORS, text)), read, argv,
-        root=host.record.root, host=host, forwarded=True,
-    )  # fmt: skip
+        "phase",
+        Path(cwd),
+        argv,
+        out=lambda text: replies.append((client.OUTPUT, text)),
+        err=lambda text: replies.append((client.ERRORS, text)),
+        read=read,
+        driver=host,
+    )
 
     def work() -> int | None:
         call.role = role_of(connection, claim)
@@ -62,7 +67,7 @@ def _answer(host: Host, connection: socket.socket, role_of: RoleOf) -> None:
             raise LabError("A loop is already running in this project.")
         with host.record.mutex:
             if host.session and host.session.audit:
-                host.session.audit.before_command()
+                host.session.audit.before_command(writes=call.args.needs not in _LOOKING)
             code: int | None = call.args.handler(call)
         return code
 

@@ -9,7 +9,6 @@ import tempfile
 import zipfile
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import replace
 from pathlib import Path
 
 from nightlab import template
@@ -101,8 +100,8 @@ def demo(call: Call) -> int | None:
             _empty(target)  # as it was, so that the same command can be run again
             raise
         call.print(f"Running the {call.args.example} study in {target}")
-        loop = parser.parse(["loop"], GROUPS)
-        return entrance.enter(replace(call, args=loop, root=target, cwd=target))
+        call.args, call.root, call.cwd = parser.parse(["loop"], GROUPS), target, target
+        return entrance.enter(call)
 
 
 PARSERS = {"demo": _parser}

@@ -38,7 +38,7 @@ def _write(text: str) -> None:
 
 def run(argv: list[str]) -> int:
     role = roles.claimed(os.environ.get("LAB_ROLE", ""))
-    call = Call(role, Path(), _write, sys.stderr.write, client.read_file, argv)
+    call = Call(role, Path(), argv, out=_write, err=sys.stderr.write, read=client.read_file)
 
     def work() -> int | None:
         call.args = parser.parse(argv, GROUPS)
@@ -100,7 +100,10 @@ def _open(call: Call) -> Record:
 
 def _require_started(call: Call) -> None:
     if not (call.lab.record.started or call.args.starts):
-        raise LabError("This project has not started. Write PROTOCOL.md, then run `lab init`.")
+        raise LabError(
+            "This project has not started. Write PROTOCOL.md, then run ./loop.sh "
+            "(or `lab init`, to work by hand)."
+        )
 
 
 def _look(call: Call) -> int | None:

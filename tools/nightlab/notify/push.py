@@ -6,21 +6,22 @@ from functools import cache
 
 from nightlab.contract.events import Event
 from nightlab.notify import settings
-from nightlab.notify.courier import Courier
 from nightlab.record import strict_json
-from nightlab.record.store import Record, private_folder
+from nightlab.record.store import Record
 
 
 @contextmanager
 def pushing(record: Record) -> Iterator[None]:
-    couriers: list[Courier] = []
+    couriers = []
 
     @cache
     def hire() -> None:
         """Not before an event is written: a command that only reads must not need `.env`."""
         if url := settings.read(record.root, settings.INGEST_URL):
+            from nightlab.notify.courier import Courier
+
             address = [url, settings.read(record.root, settings.INGEST_TOKEN)]
-            couriers.append(Courier("push", address, private_folder(record.git) / "push-turn"))
+            couriers.append(Courier("push", address, record.git.private / "push-turn"))
 
     def hear(events: Sequence[Event], _paths: Sequence[str]) -> None:
         for event in events:

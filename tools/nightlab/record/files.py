@@ -4,12 +4,27 @@ import errno
 import hashlib
 import os
 import stat
+from collections.abc import Mapping
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import BinaryIO
 
 from nightlab.contract.errors import LabError
 
 MAX_TEXT_BYTES = 4 * 2**20
+_WRITERS = 4
+
+Stamp = tuple[int, int, int, int]
+
+
+def stamp(path: str | Path) -> Stamp | None:
+    """A file's mode and size, and what shows that it has changed. None if it is missing."""
+    try:
+        found = os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    # A program can set a file's mtime back, but not its ctime.
+    return found.st_mode, found.st_size, found.st_ino, found.st_ctime_ns
 
 
 def sha256(content: bytes) -> str:
@@ -83,8 +98,10 @@ def overwrite_untrusted(root: Path, relative: str, content: bytes) -> None:
 
 
 def behind_link(root: Path, relative: str) -> bool:
-    """Whether one of the folders on the way to a path is a link."""
-    return Path(os.path.realpath((root / relative).parent)) != (root.resolve() / relative).parent
+    """Whether one of the folders on the way to a path is a link, or `..`."""
+    folders = Path(relative).parts[:-1]
+    steps = accumulate(folders, os.path.join, initial=str(root))
+    return ".." in folders or any(map(os.path.islink, islice(steps, 1, None)))
 
 
 def read_untrusted(root: Path, relative: str) -> str:
@@ -108,5 +125,18 @@ def replace(path: Path, content: bytes, *, durable: bool = True) -> None:
                 file.flush()
                 os.fsync(file.fileno())
         draft.replace(path)
-    finally:
+    except BaseException:
         draft.unlink(missing_ok=True)
+        raise
+
+
+def replace_all(contents: Mapping[Path, bytes]) -> None:
+    """Side by side, since a disk takes no longer to sync several files than to sync one."""
+    if len(contents) < 2:
+        for path, content in contents.items():
+            replace(path, content)
+        return
+    from concurrent.futures import ThreadPoolExecutor  # slow to import
+
+    with ThreadPoolExecutor(_WRITERS) as writers:
+        list(writers.map(replace, contents, contents.values()))

@@ -1,8 +1,6 @@
 """Git, through its plumbing, so that the owner's hooks, signing and staged work play no part."""
 
 import os
-import subprocess
-import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -20,6 +18,8 @@ _LEAKED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMM
 _UNFINISHED = {"MERGE_HEAD": "merge", "rebase-merge": "rebase", "rebase-apply": "rebase"}
 _NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
 _LIVE_LOCK_SECONDS = 5
+_LOOSE_KIB = 32 * 1024
+_PACKING = ("-c", "pack.windowMemory=128m", "-c", "gc.cruftPacks=true")
 
 
 class RecordError(LabError):
@@ -46,6 +46,8 @@ class Git:
         timeout: float | None = None,
         hooks: bool = False,
     ) -> bytes:
+        import subprocess  # commands that only read start no program, and start sooner without it
+
         inherited = {name: value for name, value in os.environ.items() if name not in _LEAKED}
         fixed = {"GIT_LITERAL_PATHSPECS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
         try:
@@ -219,7 +221,13 @@ class Git:
     def tidy(self) -> None:
         """Each commit stores the whole feed again, until git packs them."""
         with suppress(GitError):
-            self.run("-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")
+            counts = dict(
+                line.split(": ", 1) for line in self.text("count-objects", "-v").split("\n")
+            )
+            # Git's own rule counts objects, however large. This one keeps packing a fixed share.
+            due = int(counts["size"]) > max(_LOOSE_KIB, int(counts["size-pack"]))
+            if due and self.text("config", "--default=1", "gc.auto") != "0":
+                self.run(*_PACKING, "gc", "--quiet")
 
     def tree_without(self, commit: str, names: Sequence[str]) -> str:
         """The id of a commit's tree with some of its top-level entries left out."""
@@ -227,6 +235,8 @@ class Git:
         return self.text("mktree", "-z", stdin=_joined(kept))
 
     def export(self, tree: str, folder: Path) -> None:
+        import tempfile
+
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as scratch:
             private = {"GIT_INDEX_FILE": f"{scratch}/index"}

@@ -1,7 +1,8 @@
 """What is known to have been recorded before: in git, and in this clone's own notes."""
 
-from dataclasses import dataclass
+import os
 from pathlib import Path
+from typing import NamedTuple
 
 from nightlab.contract import layout
 from nightlab.record import files
@@ -10,8 +11,7 @@ from nightlab.record.feed import Feed, Position
 from nightlab.record.git import Git, RecordError
 
 
-@dataclass(frozen=True)
-class Committed:
+class Committed(NamedTuple):
     """What the lab has committed. The owner's commits may hold events without their files."""
 
     at: str | None
@@ -19,7 +19,6 @@ class Committed:
     own: str | None
     """The lab's own, if the feed continues it."""
     offset: int
-    ledger: str
 
 
 class History:
@@ -32,7 +31,11 @@ class History:
 
     def mark(self, branch: str, end: Position) -> None:
         """Note how far a branch has come, so that `git stash` or `git reset` is noticed."""
-        files.replace(self._mark_file(branch), f"{end.offset} {end.head}".encode(), durable=False)
+        note = self._mark_file(branch)
+        note.parent.mkdir(parents=True, exist_ok=True)
+        # One write of a fixed width, in place: renaming over a file makes ext4 flush it.
+        with open(os.open(note, os.O_WRONLY | os.O_CREAT, 0o644), "wb", buffering=0) as file:
+            file.write(f"{end.offset:020d} {end.head}".encode())
 
     def remember(self, committed: Committed) -> None:
         self._last = committed
@@ -66,6 +69,5 @@ class History:
         if required and not self._reaches(required, end):
             raise RecordError(self._feed.why_not_held(), layout.EVENTS)
         if not (own and own_end and self._reaches(own_end, end)):
-            return Committed(head, None, 0, "")
-        ledger = (self._git.read(own, layout.LEDGER) or b"").decode(errors="replace")
-        return Committed(head, own, own_end.offset, ledger)
+            return Committed(head, None, 0)
+        return Committed(head, own, own_end.offset)

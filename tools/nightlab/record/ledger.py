@@ -26,6 +26,10 @@ def _cell(value: object) -> str:
     return text.replace("|", "/").replace("<", "&lt;").replace("](", "]\\(")
 
 
+def concerns(event: Event) -> bool:
+    return event["type"].startswith("trial.")
+
+
 def _changes(event: Event) -> dict[str, object]:
     data = event["data"]
     note = {"note": data["note"]} if data.get("note") else {}
@@ -50,7 +54,7 @@ def rebuilt(record: View) -> str:
 
 def updated(ledger: str, events: Iterable[Event]) -> str:
     """The ledger with these events in it. Events that it already holds change nothing."""
-    trial_events = [event for event in events if event["type"].startswith("trial.")]
+    trial_events = list(filter(concerns, events))
     if not trial_events:
         return ledger
     lines = ledger.splitlines()

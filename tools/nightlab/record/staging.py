@@ -1,6 +1,5 @@
 """Files wait here until their events are on disk, so a crash leaves both or neither."""
 
-import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -18,11 +17,15 @@ class Staging:
         return self._folder / files.sha256(f"{path} {digest}".encode())
 
     def add(self, contents: Mapping[str, bytes]) -> None:
-        for path, content in contents.items():
-            parent = (self._root / path).parent
-            if parent.resolve() != parent or (self._root / path).is_dir():
+        for path in contents:
+            if files.behind_link(self._root, path) or (self._root / path).is_dir():
                 raise LabError("is a folder, or lies behind a link. Move that away.", path)
-            files.replace(self._place(path, files.sha256(content)), content)
+        files.replace_all(
+            {
+                self._place(path, files.sha256(content)): content
+                for path, content in contents.items()
+            }
+        )
 
     def waiting(self, path: str, digest: str) -> bytes | None:
         try:
@@ -32,6 +35,8 @@ class Staging:
 
     def install(self, events: Iterable[Event]) -> list[str]:
         """Move these events' files into the project. Returns those that were still waiting."""
+        import shutil  # slow to import, and commands that only read install nothing
+
         latest = {path: sha for event in events for path, sha in event.get("files", {}).items()}
         due = [path for path, digest in latest.items() if self._place(path, digest).exists()]
         for path in due:

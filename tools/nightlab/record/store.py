@@ -24,6 +24,7 @@ Listener = Callable[[Sequence[Event], Sequence[str]], None]
 """Told of events once they are on disk, and of every path that the lab has just written."""
 
 BATCH_SECONDS = 30
+_BULKY_FEED_BYTES = 2**20
 _ALWAYS_COMMITTED = (layout.EVENTS, layout.STATE, layout.LEDGER)
 
 
@@ -50,6 +51,8 @@ class Record(View):
         self._branch: str | None = None
         self._committed_at = time.monotonic()
         self._commit_failed = False
+        self._sound_ledger: files.Stamp | None = None
+        """LEDGER.md as the lab last left it. It grows with the project, so it is seldom read."""
 
     @cached_property
     def redactor(self) -> Redactor:
@@ -107,7 +110,8 @@ class Record(View):
                 self._commit(committed, f"{events[-1]['type']}: {events[-1]['msg']}")
         except (GitError, OSError) as error:
             self._put_off_commit(error)
-        if any(event["type"] == "phase.enter" for event in events):
+        entered = any(event["type"] == "phase.enter" for event in events)
+        if entered or (committed and self._state["offset"] > _BULKY_FEED_BYTES):
             self.git.tidy()
 
     def _put_off_commit(self, error: Exception) -> None:
@@ -161,7 +165,10 @@ class Record(View):
         return self.git.private / "receipt"
 
     def _receipt_text(self) -> str:
-        return f"{self._state['head']} {files.sha256(_text(self.root / layout.LEDGER).encode())}"
+        return f"{self._state['head']} {self._ledger_stamp()}"
+
+    def _ledger_stamp(self) -> files.Stamp | None:
+        return files.stamp(self.root / layout.LEDGER)
 
     def repair(self) -> None:
         """Finish or undo whatever a crash or an edit left, and commit what is still to be."""
@@ -170,6 +177,7 @@ class Record(View):
         sound = self._feed_is_whole() and self._stored() == self._state
         sound = sound and not self._staging.leftovers() and (self.root / layout.LEDGER).exists()
         if sound and _text(self._receipt) == self._receipt_text():
+            self._sound_ledger = self._ledger_stamp()
             return
         try:
             self.git.branch()
@@ -209,12 +217,11 @@ class Record(View):
         events = list(self.feed.events(start, self._state["offset"]))
         self._mend_files(events)
         self._mend_state()
-        rows = ledger.updated(last.ledger, events) if last.ledger else ledger.rebuilt(self)
-        self._mend_ledger(rows, events)
+        self._mend_ledger(last, events)
         if events or self.git.promises.read() or self._owner_committed_damage(last):
             paths = [*_ALWAYS_COMMITTED, *self._evidence(events, last)]
             commit = self.git.commit(self._branch, paths, message)
-            self._history.remember(Committed(commit, commit, self._state["offset"], rows))
+            self._history.remember(Committed(commit, commit, self._state["offset"]))
             self._tell([], [".git"])
         self._commit_failed = False
         self._history.mark(self._branch, self._end)
@@ -251,11 +258,24 @@ class Record(View):
             self._save_state()
             self._tell([], [layout.STATE])
 
-    def _mend_ledger(self, rows: str, uncommitted: Sequence[Event]) -> None:
-        path = self.root / layout.LEDGER
-        if (found := _text(path)) == rows:
+    def _mend_ledger(self, last: Committed, uncommitted: Sequence[Event]) -> None:
+        untouched = self._sound_ledger and self._sound_ledger == self._ledger_stamp()
+        if untouched and not any(map(ledger.concerns, uncommitted)):
             return
-        if found and ledger.updated(found, uncommitted) != rows:
+        before = last.own and self.git.read(last.own, layout.LEDGER)
+        if before:
+            rows = ledger.updated(before.decode(errors="replace"), uncommitted)
+        else:
+            rows = ledger.rebuilt(self)
+        if (found := _text(self.root / layout.LEDGER)) != rows:
+            self._write_ledger(
+                rows, edited=bool(found) and ledger.updated(found, uncommitted) != rows
+            )
+        self._sound_ledger = self._ledger_stamp()
+
+    def _write_ledger(self, rows: str, *, edited: bool) -> None:
+        path = self.root / layout.LEDGER
+        if edited:
             kept = self.git.private / f"edited-ledger-{time.time_ns()}.md"
             files.replace(kept, path.read_bytes())
             _warn(f"{layout.LEDGER} was edited, and is rebuilt. The edited one is now {kept}.")

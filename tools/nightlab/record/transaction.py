@@ -1,6 +1,5 @@
 """One command's events and files, gathered in memory so that a refusal changes nothing."""
 
-import copy
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -24,7 +23,7 @@ def shorten(text: str, limit: int = MSG_MAX_CHARS) -> str:
 
 class Transaction:
     def __init__(self, before: states.State, by: Role, redactor: Redactor) -> None:
-        self.state = copy.deepcopy(before)
+        self.state = states.copied(before)
         self.by = by
         self.events: list[tuple[int, Event]] = []
         """Each with the offset at which it will start."""
@@ -96,12 +95,12 @@ class Transaction:
     @contextmanager
     def savepoint(self) -> Iterator[None]:
         """Take back what the block adds if it fails, since its caller may catch that and go on."""
-        gathered = {name: copy.copy(value) for name, value in vars(self).items()}
-        gathered |= {"state": copy.deepcopy(self.state), "_redactor": self._redactor}
+        gathered = {n: v.copy() for n, v in vars(self).items() if isinstance(v, list | dict)}
+        before = {**gathered, "state": states.copied(self.state)}
         try:
             yield
         except BaseException:
-            vars(self).update(gathered)
+            vars(self).update(before)
             if self.events:
                 self.events[-1][1].pop("more", None)
             raise

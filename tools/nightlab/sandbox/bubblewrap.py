@@ -71,7 +71,7 @@ def _options(launch: Launch, bwrap: Wrapped) -> Iterator[str | Path]:
         yield from _mount_options(layer, bwrap)
     # Last, because the mount points beneath them are made on the way.
     hidden = [layer.target for layer in layers if layer.kind == "hidden folder"]
-    for folder in (*hidden, Path("/")):
+    for folder in (*hidden, "/"):
         yield from ("--remount-ro", folder)
     for name, value in gpus.environment(launch).items():
         yield from ("--setenv", name, value)

@@ -233,17 +233,20 @@ def _environment(launch: Launch) -> dict[str, Any]:
 
 def _file_system(launch: Launch, folder: Path) -> dict[str, Any]:
     tmpfs = {"scratch": "rw,exec,mode=1777", "hidden folder": "ro,mode=755"}
-    guards = [Layer("read", STDIN, folder / STDIN.name), Layer("write", DONE, folder / DONE.name)]
+    guards = [
+        Layer("read", str(STDIN), str(folder / STDIN.name)),
+        Layer("write", str(DONE), str(folder / DONE.name)),
+    ]
     layers = [*stack(launch), *guards]
     return {
-        "tmpfs": {str(layer.target): tmpfs[layer.kind] for layer in layers if layer.kind in tmpfs},
+        "tmpfs": {layer.target: tmpfs[layer.kind] for layer in layers if layer.kind in tmpfs},
         "mounts": [_bind(layer) for layer in layers if layer.kind not in tmpfs],
     }
 
 
 def _bind(layer: Layer) -> DockerMount:
-    source = str(layer.source or os.devnull)
-    return DockerMount(str(layer.target), source, type="bind", read_only=layer.kind != "write")
+    source = layer.source or os.devnull
+    return DockerMount(layer.target, source, type="bind", read_only=layer.kind != "write")
 
 
 def _limits(limits: Limits) -> dict[str, Any]:

@@ -14,10 +14,9 @@ from stat import S_ISREG
 from nightlab.contract import layout
 from nightlab.contract.events import Event
 from nightlab.record import code
+from nightlab.record.files import Stamp, stamp
 from nightlab.record.git import Git, GitError
 from nightlab.record.store import Record
-
-Signature = tuple[int, int, int, int]
 
 _UNWATCHED = (".git", layout.SCRATCH)
 _GIT_SETTINGS = (".git/config", ".git/hooks", ".git/info/attributes", ".git/info/exclude")
@@ -40,20 +39,11 @@ class Findings:
         return bool(self.changed or self.added or self.left or self.commit)
 
 
-def _signature(path: Path) -> Signature | None:
-    try:
-        found = path.lstat()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    # A program can set a file's mtime back, but not its ctime.
-    return found.st_mode, found.st_size, found.st_ino, found.st_ctime_ns
-
-
-def _signatures(path: Path) -> dict[Path, Signature]:
+def _stamps(path: Path) -> dict[Path, Stamp]:
     """Of a file, or of every file in a folder."""
     inside = path.rglob("*") if path.is_dir() else [path]
     plain = (file for file in inside if _CACHES.isdisjoint(file.parts) and not file.is_dir())
-    return {file: signature for file in plain if (signature := _signature(file))}
+    return {file: found for file in plain if (found := stamp(file))}
 
 
 def _current_branch(git: Git) -> str | None:
@@ -67,6 +57,15 @@ def _copy(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     target.unlink(missing_ok=True)
     shutil.copy2(source, target, follow_symlinks=False)
+
+
+def _extend(source: Path, target: Path) -> None:
+    """Copy only what a file that never changes its old bytes has gained."""
+    if not target.exists() or target.stat().st_size > source.stat().st_size:
+        return _copy(source, target)
+    with source.open("rb") as grown, target.open("ab") as backup:
+        grown.seek(backup.tell())
+        return shutil.copyfileobj(grown, backup)
 
 
 class Audit:
@@ -90,7 +89,7 @@ class Audit:
         self._start = self._head = record.git.head() or ""
         self._ignored = record.git.ignored()
         self._staged = set(record.git.staged())
-        self._outside = {} if enforced else {path: _signatures(path) for path in outside}
+        self._outside = {} if enforced else {path: _stamps(path) for path in outside}
         self._known = self._present()
         settings = [path for path in self._known if layout.within(path, _GIT_SETTINGS)]
         unsaved = [*code.differing(record, self._start, ()), *settings]
@@ -100,22 +99,22 @@ class Audit:
     def _is_small(self, path: str) -> bool:
         return path == layout.EVENTS or self._known[path][1] <= code.MAX_FILE_BYTES
 
-    def _present(self) -> dict[str, Signature]:
+    def _present(self) -> dict[str, Stamp]:
         present = dict(self._scan(""))
         for name in () if self._enforced else _GIT_SETTINGS:
-            for file, signature in _signatures(self._root / name).items():
-                present[file.relative_to(self._root).as_posix()] = signature
+            for file, found in _stamps(self._root / name).items():
+                present[file.relative_to(self._root).as_posix()] = found
         return present
 
-    def _scan(self, folder: str) -> Iterator[tuple[str, Signature]]:
+    def _scan(self, folder: str) -> Iterator[tuple[str, Stamp]]:
         with os.scandir(self._root / folder) as entries:
             for entry in entries:
                 path = folder + entry.name
                 if path in _UNWATCHED or entry.name in _CACHES or self._may_write(path):
                     continue
                 if not entry.is_dir(follow_symlinks=False):
-                    if signature := _signature(Path(entry.path)):
-                        yield path, signature
+                    if found := stamp(entry.path):
+                        yield path, found
                 elif not (self._enforced and path in self._ignored):
                     yield from self._scan(f"{path}/")
 
@@ -128,15 +127,17 @@ class Audit:
         for path in paths:
             if path == ".git":
                 self._head = self._record.git.head() or ""
-            elif signature := _signature(self._root / path):
-                self._known[path] = signature
-                self._back_up([path])
+            elif found := stamp(self._root / path):
+                self._known[path] = found
+                copy = _extend if path == layout.EVENTS else _copy
+                copy(self._root / path, self._backups / path)
 
-    def before_command(self) -> None:
+    def before_command(self, *, writes: bool) -> None:
         """A command must not build on a forged record, nor commit on top of one."""
-        self._check_commits()
+        if writes:
+            self._check_commits()
         for path in _READ_BY_COMMANDS:
-            self._check(path, _signature(self._root / path))
+            self._check(path, stamp(self._root / path))
 
     def check_all(self) -> Findings:
         """Everything found since the last such check."""
@@ -160,7 +161,7 @@ class Audit:
             return backup.read_bytes()
         return None if path in self._unrestorable else self._record.git.read(self._start, path)
 
-    def _check(self, path: str, now: Signature | None) -> None:
+    def _check(self, path: str, now: Stamp | None) -> None:
         before, file = self._known.get(path), self._root / path
         if now == before:
             return
@@ -191,12 +192,12 @@ class Audit:
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(content)
             file.chmod(self._known[path][0] & 0o777)
-        if signature := _signature(file):
-            self._known[path] = signature
+        if found := stamp(file):
+            self._known[path] = found
 
     def _check_outside(self) -> None:
         for path, before in self._outside.items():
-            self._outside[path] = _signatures(path)
+            self._outside[path] = _stamps(path)
             if self._outside[path] != before:
                 self._found.left.append(f"{path.name}, outside the project")
 
