@@ -16,7 +16,6 @@ from nightlab import cli
 from nightlab.driver import demo
 from nightlab.record import files
 from nightlab.record.git import Git
-from nightlab.record.store import private_folder
 
 SEED = 42
 POLICIES = {
@@ -92,7 +91,7 @@ class Campaign:
         script = f'if [ "$LAB_ARM" = c000 ]; then {FAULTS[goal.fault]}; else {TRAIN}; fi\n'
         (self.root / "code/trial.sh").write_text(script)
         # Every campaign gets the same open rows, and so the same folds.
-        files.replace(private_folder(Git(self.root)) / "split-seed", SEED.to_bytes(8))
+        files.replace(Git(self.root).private / "split-seed", SEED.to_bytes(8))
         self.lab("init")
 
     def lab(self, *arguments: str) -> None:

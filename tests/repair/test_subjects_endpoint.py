@@ -207,9 +207,10 @@ def test_the_address_and_the_key_come_from_variables(tmp_path, monkeypatch):
         subject = subjects.subject(server, tmp_path, url="$WHERE/v1/", key="KEY")
         with pytest.raises(LabError, match="needs WHERE, which is not set"):
             subject.canary()
-        monkeypatch.setenv("WHERE", server.url.removeprefix("http://"))
-        with pytest.raises(LabError, match="whole address"):
-            subject.canary()
+        for mistyped in (server.url.removeprefix("http://"), "http://[::1:11434"):
+            monkeypatch.setenv("WHERE", mistyped)
+            with pytest.raises(LabError, match="whole address"):
+                subject.canary()
         monkeypatch.setenv("WHERE", server.url)
         assert subject.canary()
     assert server.requests[0][0]["Authorization"] == f"Bearer {MADE_UP_KEY}"

@@ -97,6 +97,18 @@ def test_the_proxy_passes_on_nothing_but_model_calls(setting):
     assert len(server.requests) == 1
 
 
+def test_a_refusal_that_quotes_the_key_reaches_the_program_without_it(setting):
+    code = """\
+try:
+    urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", b"{}")
+except urllib.error.HTTPError as error:
+    print(error.code, json.load(error)["error"], post())
+"""
+    server = Chat((400, {}, {"error": f"Bad request from {MADE_UP_KEY}"}), completion("Hi"))
+    with program(server, setting, code) as agent:
+        assert agent.turn("Ask.").text == "400 Bad request from [key] Hi"
+
+
 def test_calls_made_together_cannot_pass_the_cap(setting):
     setting.meter.max_tokens = 50
     code = """\

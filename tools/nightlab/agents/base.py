@@ -100,8 +100,6 @@ class Conversation(Protocol):
 
 class Agent(Protocol):
     name: str
-    has_hooks: bool
-    """Whether it calls `lab hook`, and so gets its briefing there and not with the prompt."""
 
     def check(self, request: Request) -> str:
         """Say briefly how it will sign in and be billed, or raise LabError. Asks no model."""

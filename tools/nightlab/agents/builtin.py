@@ -18,7 +18,6 @@ class _FreeConversation(CommandConversation):
 
 class BuiltinAgent:
     name = "builtin"
-    has_hooks = False
 
     def check(self, request: Request) -> str:
         return "no model and no cost"

@@ -30,7 +30,6 @@ class CommandConversation:
 
 class CommandAgent:
     name = "command"
-    has_hooks = False
 
     def check(self, request: Request) -> str:
         _command(request)

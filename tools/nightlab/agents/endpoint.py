@@ -2,7 +2,9 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
+from typing import TypeVar
 from urllib.parse import urljoin, urlsplit
 
 import requests
@@ -10,6 +12,8 @@ from pydantic import BaseModel, Field, ValidationError
 
 from nightlab.contract.errors import LabError
 from nightlab.record.strict_json import Json
+
+Result = TypeVar("Result")
 
 CHAT, RESPONSES, MESSAGES = "chat/completions", "responses", "messages"
 
@@ -91,6 +95,14 @@ class Endpoint:
             if wait is None or self.stopping.wait(wait):
                 raise Busy(f"The model's endpoint {fault}. Try again later.")
 
+    def is_reachable(self) -> bool:
+        """One try, which asks no model and sends no key: any answer will do."""
+        try:
+            requests.head(self.url, timeout=10, auth=lambda request: request)
+        except (requests.RequestException, ValueError):
+            return False
+        return True
+
     def _address(self, route: str) -> str:
         """People give the server alone, its /v1, or the whole address."""
         base = self.url.rstrip("/").removesuffix(f"/{CHAT}").removesuffix(f"/{route}")
@@ -123,6 +135,20 @@ class Endpoint:
         elif self.key:
             request.headers["Authorization"] = f"Bearer {self.key.strip()}"
         return request
+
+
+def in_background(call: Callable[[], Result]) -> Future[Result]:
+    """A request cannot be interrupted, but its caller can stop waiting, and the lab can exit."""
+    outcome = Future[Result]()
+
+    def work() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return outcome
 
 
 def failure(status: int) -> EndpointError:

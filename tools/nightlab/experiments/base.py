@@ -126,6 +126,10 @@ class ExperimentType(ABC, Generic[Spec]):
         """What no session or trial may see. `keys` may be only a part of an experiment's."""
         return []
 
+    def obstacle(self, experiment: Spec, conf: Conf, root: Path) -> str | None:
+        """What would stop it on this machine, and can be known at once, without a trial."""
+        return None
+
     def explore(self, experiment: Spec, request: Exploration, bench: Bench) -> None:
         """Do the cheap work that comes before a seal, and never gives GO."""
         bench.run(experiment, self.draw(experiment, "pilot", request.units, request.random))

@@ -48,13 +48,12 @@ def _write(
         written, last = _prose(lab, path, given), prose.last_written(record, path)
         texts = {source: written.text, path: render(written)}
         if last is None and (lab.root / path).is_file():  # it is somebody's own, so it is kept
-            texts[f"{source.removesuffix('.md')}-before.md"] = files.read_text(
-                lab.root / path, path
-            )
+            aside = f"{source.removesuffix('.md')}-before.md"
+            texts[aside] = files.read_text(lab.root / path, path)
         texts |= {name: svg for name, svg in plots.items() if svg}
         contents = {name: record.redactor.text(text) for name, text in texts.items()}
         # Leaving the conclude phase needs a report from that phase, even if it is the same.
-        owed = last is None or (lab.state["phase"] == "conclude" != last["phase"])
+        owed = last is None or (lab.state["phase"] == "conclude" and last["phase"] != "conclude")
         if not owed and all(_holds(lab, name, text) for name, text in contents.items()):
             return
         for name, text in contents.items():

@@ -3,10 +3,9 @@
 import json
 import os
 import re
-import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING
@@ -22,7 +21,7 @@ from nightlab.record.dotenv import read_dotenv
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import shorten
-from nightlab.report import history
+from nightlab.report import figures, history
 
 if TYPE_CHECKING:
     from nightlab.agents.endpoint import Reply
@@ -51,10 +50,9 @@ def problems(conf: Conf) -> list[str]:
         return []
     asked = [model for phase, model in conf.models.items() if conf.agent_for(phase) != "builtin"]
     found = [] if conf.skeptic_url else [_NO_URL]
-    if families.families(conf.skeptic):
-        found += filter(
-            None, [families.objection(conf.skeptic, [*filter(families.families, asked)])]
-        )
+    known = [model for model in asked if families.families(model)]
+    if families.families(conf.skeptic) and (clash := families.objection(conf.skeptic, known)):
+        found.append(clash)
     return [f"No review will be made: {problem}." for problem in found]
 
 
@@ -75,7 +73,7 @@ def when_due(lab: Lab) -> None:
     with Lab(lab.host).transaction() as tx:
         path, count = f"{layout.run(run)}/review.json", len(review["objections"])
         tx.write_json(path, review)
-        msg = review["refused"] or f"{review['model']} raised {count} objection{'s' * (count != 1)}"
+        msg = review["refused"] or f"{review['model']} raised {figures.count(count, 'objection')}"
         data = {"model": review["model"], "objections": count, "refused": bool(review["refused"])}
         tx.emit("review.done", f"Review: {msg}", {**data, "file": path})
         documents.write_summary(lab, run, None)
@@ -149,7 +147,7 @@ def _code(record: Record, commit: str) -> Iterator[tuple[str, str]]:
 
 def _ask(lab: Lab, dossier: str) -> "Reply":
     """In a thread of its own, so that neither a stop nor the night waits on a slow endpoint."""
-    from nightlab.agents.endpoint import Endpoint
+    from nightlab.agents.endpoint import Endpoint, in_background
 
     conf, stopping = lab.host.conf, lab.host.stopping
     if not (conf.skeptic and conf.skeptic_url):
@@ -157,15 +155,7 @@ def _ask(lab: Lab, dossier: str) -> "Reply":
     key = os.environ.get(KEY_VARIABLE) or read_dotenv(lab.root).get(KEY_VARIABLE)
     endpoint = Endpoint(conf.skeptic_url, conf.skeptic, key, DEADLINE_SECONDS, stopping=stopping)
     messages = [{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": dossier}]
-    answer: Future[Reply] = Future()
-
-    def call() -> None:
-        try:
-            answer.set_result(endpoint.chat(messages))
-        except Exception as error:
-            answer.set_exception(error)
-
-    threading.Thread(target=call, daemon=True).start()
+    answer = in_background(lambda: endpoint.chat(messages))
     deadline = time.monotonic() + DEADLINE_SECONDS
     while not wait([answer], timeout=0.1).done:
         if stopping.is_set() or time.monotonic() > deadline:

@@ -7,7 +7,7 @@ from pathlib import Path
 from nightlab.contract.errors import LabError
 from nightlab.notify import settings
 from nightlab.notify.courier import Courier
-from nightlab.record.store import Record, private_folder
+from nightlab.record.store import Record
 
 
 def _channels(root: Path) -> list[tuple[str, str]]:
@@ -36,7 +36,7 @@ class Messenger:
     """Each channel has its own courier, so that a dead one holds up no other."""
 
     def __init__(self, record: Record, on_loss: Callable[[str], None]) -> None:
-        channels, folder = _channels(record.root), private_folder(record.git)
+        channels, folder = _channels(record.root), record.git.private
         self.services = [service for service, _ in channels]
         self._couriers = [
             Courier("message", [url], folder / f"message-turn-{number}", partial(on_loss, service))

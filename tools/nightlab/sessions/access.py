@@ -8,7 +8,7 @@ from pathlib import Path
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.record.dotenv import read_dotenv
-from nightlab.record.store import Record, private_folder
+from nightlab.record.store import Record
 from nightlab.sandbox.base import Mount
 
 _READABLE_SCRATCH = (layout.EXPLORATORY_OUTPUTS, layout.WATCHES)
@@ -49,7 +49,7 @@ class Access:
     def mounts(self, record: Record) -> list[Mount]:
         root = record.root
         git_folders = {record.git.folder, root / record.git.text("rev-parse", "--git-common-dir")}
-        hidden = [root / layout.SCRATCH, root / layout.DOTENV, private_folder(record.git)]
+        hidden = [root / layout.SCRATCH, root / layout.DOTENV, record.git.private]
         return [
             *map(Mount.read, [*self.reads, root, *sorted(path.resolve() for path in git_folders)]),
             *(Mount.write(root / name) for name in self.writable),

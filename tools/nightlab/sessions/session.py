@@ -16,7 +16,7 @@ from nightlab.contract import layout
 from nightlab.contract.clock import duration
 from nightlab.protocol.conf import Conf
 from nightlab.record import files
-from nightlab.record.store import Record, private_folder
+from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.sandbox.base import Exit, Launch, Limits, Mount, Usage
 from nightlab.sessions import access as accesses
@@ -26,6 +26,10 @@ from nightlab.sessions.audit import Audit
 from nightlab.sessions.isolation import Isolation
 from nightlab.sessions.provenance import agent_record
 from nightlab.sessions.transcript import Transcript
+
+
+def _prompt(root: Path, name: str) -> str:
+    return files.read_text(root / layout.prompt(name), layout.prompt(name))
 
 
 def request(root: Path, conf: Conf, phase: str, home: Path, isolation: Isolation) -> Request:
@@ -41,9 +45,7 @@ def request(root: Path, conf: Conf, phase: str, home: Path, isolation: Isolation
         project=root,
         home=home,
         env=accesses.environment(root, own),
-        prompt=""
-        if builtin
-        else files.read_text(root / layout.prompt(phase), layout.prompt(phase)),
+        prompt="" if builtin else _prompt(root, phase),
         briefing="",
         model=model,
         permission_mode=conf.permission_mode,
@@ -76,9 +78,8 @@ class Session:
         (scratch / "home").mkdir()
         self.request = request(record.root, conf, self.phase, scratch / "home", isolation)
         if errand:
-            prompt = files.read_text(record.root / layout.prompt(errand), layout.prompt(errand))
             env = {**self.request.env, "LAB_PHASE": errand}
-            self.request = replace(self.request, prompt=prompt, env=env)
+            self.request = replace(self.request, prompt=_prompt(record.root, errand), env=env)
         self.id = self.request.session_id
         self.log = f"{layout.SCRATCH}/sessions/{self.id}.log"
         self.exit_code: int | None = None
@@ -180,7 +181,7 @@ class Session:
                 self.may_write,
                 enforced=self._isolation.level == "enforced",
                 backups=self._scratch / "backups",
-                evidence=private_folder(record.git) / "set-aside" / self.id,
+                evidence=record.git.private / "set-aside" / self.id,
                 outside=self.access.secrets,
             )
             record.listeners.append(self.audit.accept)

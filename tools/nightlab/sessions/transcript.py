@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Self
 
 from nightlab.agents.base import Conversation
+from nightlab.agents.program import MAX_LINE_BYTES
 from nightlab.record.redact import Redactor
 from nightlab.sandbox.base import Stream
 
-MAX_LINE_BYTES = 16 * 2**20
 MAX_LOG_BYTES = 256 * 2**20
 
 

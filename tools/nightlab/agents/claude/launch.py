@@ -30,7 +30,6 @@ ENV = {
 
 class ClaudeAgent:
     name = "claude"
-    has_hooks = True
 
     def check(self, request: Request) -> str:
         claude = _locate(request)

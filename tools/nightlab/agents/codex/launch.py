@@ -25,7 +25,6 @@ SETTINGS: Mapping[str, str | bool] = {
 
 class CodexAgent:
     name = "codex"
-    has_hooks = False
 
     def check(self, request: Request) -> str:
         method = _sign_in(_locate(request), request)

@@ -18,10 +18,13 @@ from nightlab.experiments.repair import drift, figures, pools, rig
 from nightlab.experiments.repair.calibration import Calibration
 from nightlab.experiments.repair.pool.folder import MANIFEST
 from nightlab.experiments.repair.spec import RepairSpec, pool_folder
+from nightlab.experiments.repair.subjects.model import Model
 from nightlab.judge import design
 from nightlab.judge.budget import REPLICATION_LEVEL
 from nightlab.judge.results import Table
 from nightlab.judge.types import Claim, Observation
+from nightlab.protocol.conf import Conf
+from nightlab.record.dotenv import read_dotenv
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.trials import spec as trial_specs
@@ -46,6 +49,12 @@ class Repair(ExperimentType[RepairSpec]):
     def secrets(self, keys: Json, root: Path) -> list[Path]:
         folder = pool_folder(str(keys.get("pool")), root)
         return [folder] if (folder / MANIFEST).exists() else []
+
+    def obstacle(self, experiment: RepairSpec, conf: Conf, root: Path) -> str | None:
+        if Model(experiment.subject, read_dotenv(root)).is_reachable():
+            return None
+        remedy = "See that its server runs, at that address."
+        return f"The model's endpoint, {experiment.subject.url}, could not be reached. {remedy}"
 
     def explore(self, experiment: RepairSpec, request: Exploration, bench: Bench) -> None:
         calibration = Calibration(experiment, bench.record)

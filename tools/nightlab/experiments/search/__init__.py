@@ -1,12 +1,14 @@
 """`type: search`: which candidate is best under the guards, and does its gain hold?"""
 
 from dataclasses import asdict
+from pathlib import Path
 
 from nightlab.experiments.base import Bench, ExperimentType, Exploration, Frozen, Unit
-from nightlab.experiments.search import loop
+from nightlab.experiments.search import loop, proposers
 from nightlab.experiments.search.history import History, Source
 from nightlab.experiments.search.spec import WINNER, SearchSpec
 from nightlab.experiments.search.trials import trial_of
+from nightlab.protocol.conf import Conf
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import shorten
@@ -18,6 +20,9 @@ _JOINT = "for its axes changed together, which cannot say which of them brought 
 class Search(ExperimentType[SearchSpec]):
     spec = SearchSpec
     reserve_share = 1
+
+    def obstacle(self, experiment: SearchSpec, conf: Conf, root: Path) -> str | None:
+        return proposers.obstacle(experiment, conf)
 
     def explore(self, experiment: SearchSpec, request: Exploration, bench: Bench) -> None:
         loop.search(experiment, bench, request.units)

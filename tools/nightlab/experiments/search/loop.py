@@ -8,7 +8,7 @@ from nightlab.contract.errors import LabError
 from nightlab.experiments.base import Bench
 from nightlab.experiments.search import recovery, staging
 from nightlab.experiments.search.evaluation import Evaluator, reaches_target
-from nightlab.experiments.search.history import Candidate, History, Judgement, Proposal, Source
+from nightlab.experiments.search.history import History, Judgement, Proposal, Source
 from nightlab.experiments.search.proposers import Proposer, editable
 from nightlab.experiments.search.spec import SearchSpec
 from nightlab.judge.design import FEWEST_SIZED
@@ -44,24 +44,22 @@ def search(spec: SearchSpec, bench: Bench, pilot_units: int) -> None:
         if history.start is None:
             _start(spec, bench)
         elif (last := history.candidates[-1]).judgement is None:
-            _judge(spec, record, last, Evaluator(spec, history, bench).judge(last))
+            _judge(spec, record, last.id, Evaluator(spec, history, bench).judge(last))
         elif reason := _reason_to_stop(spec, history, bench, pilot_units):
             _close(spec, history, record, reason)
         else:
-            step = recovery.next_step(spec, history)
-            proposal = (
-                step
-                if isinstance(step, Proposal)
-                else Proposer(spec, history, bench, step).propose()
-            )
-            _add(spec, history, record, proposal)
+            _add(spec, history, record, _next_proposal(spec, history, bench))
+
+
+def _next_proposal(spec: SearchSpec, history: History, bench: Bench) -> Proposal:
+    step = recovery.next_step(spec, history)
+    return step if isinstance(step, Proposal) else Proposer(spec, history, bench, step).propose()
 
 
 def _start(spec: SearchSpec, bench: Bench) -> None:
     record = bench.record
-    if outside := [
-        path for path in editable(spec, bench.edit) if not layout.within(path, bench.edit)
-    ]:
+    named = editable(spec, bench.edit)
+    if outside := [path for path in named if not layout.within(path, bench.edit)]:
         raise LabError(f"An axis of {spec.id} names {outside[0]}, which is not under `edit`.")
     with record.transaction() as tx:
         tx.emit("search.started", f"{spec.id}: a search of up to {spec.candidates} candidates", {
@@ -79,18 +77,21 @@ def _start(spec: SearchSpec, bench: Bench) -> None:
         _add(spec, History(record, spec.id), record, start)
 
 
+def _voided_if_a_repeat(proposal: Proposal, history: History) -> Proposal:
+    """A recovery may run its parent again on purpose."""
+    source, parent = proposal.source, proposal.parent
+    on_purpose = proposal.origin == "recovery" and parent and history.get(parent).source == source
+    twin = next((c for c in history.run if c.source.digest == source.digest), None)
+    if twin is None or on_purpose or proposal.void:
+        return proposal
+    return replace(proposal, void="repeat", fault=f"the same as {twin.id}")
+
+
 def _add(spec: SearchSpec, history: History, record: Record, proposal: Proposal) -> None:
     """The lab gives the id. A candidate that is void, or a repeat, is judged without a trial."""
     assert history.start
     name, source = f"c{len(history.candidates):03d}", proposal.source
-    twin = next((c for c in history.run if c.source.digest == source.digest), None)
-    meant = (
-        proposal.origin == "recovery"
-        and proposal.parent
-        and history.get(proposal.parent).source == source
-    )
-    if twin and not (meant or proposal.void):
-        proposal = replace(proposal, void="repeat", fault=f"the same as {twin.id}")
+    proposal = _voided_if_a_repeat(proposal, history)
     folder = f"{layout.run(record.state['run'])}/candidates/{spec.id}/{name}"
     with record.transaction(batched=True) as tx:
         if source.files and not proposal.void:
@@ -110,24 +111,16 @@ def _add(spec: SearchSpec, history: History, record: Record, proposal: Proposal)
             "file": f"{folder}.json",
         })  # fmt: skip
         if proposal.void:
-            _judge(
-                spec,
-                record,
-                Candidate(name, proposal, None),
-                Judgement(proposal.void, proposal.fault),
-            )
+            _judge(spec, record, name, Judgement(proposal.void, proposal.fault))
 
 
-def _judge(spec: SearchSpec, record: Record, candidate: Candidate, judgement: Judgement) -> None:
+def _judge(spec: SearchSpec, record: Record, name: str, judgement: Judgement) -> None:
     judgement = replace(judgement, detail=shorten(record.redactor.text(judgement.detail), 500))
     score = "" if judgement.score is None else f"{spec.metric} {judgement.score:.4g}, "
-    msg = f"{spec.id} {candidate.id}: {score}{judgement.diagnosis} ({judgement.detail})"
+    msg = f"{spec.id} {name}: {score}{judgement.diagnosis} ({judgement.detail})"
     with record.transaction(batched=True) as tx:
-        tx.emit(
-            "candidate.judged",
-            msg,
-            {"exp": spec.id, "id": candidate.id, "judgement": asdict(judgement)},
-        )
+        data = {"exp": spec.id, "id": name, "judgement": asdict(judgement)}
+        tx.emit("candidate.judged", msg, data)
 
 
 def _reason_to_stop(

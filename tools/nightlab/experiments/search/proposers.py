@@ -13,6 +13,7 @@ from nightlab.experiments.search import memory, staging, values
 from nightlab.experiments.search.history import Candidate, History, Proposal, Source
 from nightlab.experiments.search.recovery import Mend
 from nightlab.experiments.search.spec import SearchSpec
+from nightlab.protocol.conf import Conf
 from nightlab.record import files, strict_json
 
 PROMPT = "candidate"
@@ -24,6 +25,15 @@ _MAX_ANSWER_TOKENS = 4000
 
 def editable(spec: SearchSpec, edit: Sequence[str]) -> list[str]:
     return [path for axis in spec.axes.values() for path in axis.files] or list(edit)
+
+
+def obstacle(spec: SearchSpec, conf: Conf) -> str | None:
+    if not spec.parameters and conf.agent_for("pilot") == "builtin":
+        remedy = f"Set `agent.pilot=` in {layout.CONF}, or give it `parameters`."
+        return f"{spec.id} searches code, which needs an agent with a model. {remedy}"
+    if spec.proposer == "model" and not (conf.proposer and conf.proposer_url):
+        return f"`proposer: model` needs `proposer=MODEL` and `proposer_url=URL` in {layout.CONF}."
+    return None
 
 
 class Proposer:
@@ -40,10 +50,11 @@ class Proposer:
         self._origin = "builtin" if no_model else spec.proposer
 
     def propose(self) -> Proposal:
-        parent = self._mend.candidate if self._mend else self._parent
-        blank = Proposal(
-            Source(), "", self._origin, parent.id, self._mend.diagnosis if self._mend else None
-        )
+        if why := obstacle(self._spec, self._bench.conf):
+            raise LabError(why)
+        blank = Proposal(Source(), "", self._origin, self._parent.id)
+        if self._mend:
+            blank = replace(blank, parent=self._mend.candidate.id, mends=self._mend.diagnosis)
         if self._origin in ("builtin", "random"):
             return self._from_optimiser(blank)
         answer = None
@@ -61,26 +72,19 @@ class Proposer:
         return memory.brief(self._spec, self._history, self._parent, self._mend, paths)
 
     def _from_optimiser(self, blank: Proposal) -> Proposal:
-        if not self._spec.parameters:
-            raise LabError(f"{self._spec.id} searches code, which needs an agent with a model.")
         from nightlab.experiments.search import optimiser  # slow to import
 
         at_random = self._origin == "random"
         if not at_random and (flip := optimiser.flipped(self._spec, self._history)):
             return replace(blank, source=flip[1], hypothesis=f"The best, with {flip[0]} flipped.")
         source = optimiser.suggest(self._spec, self._history, self._seed, at_random=at_random)
-        return replace(
-            blank,
-            source=source,
-            hypothesis="Drawn at random." if at_random else "The optimiser's pick.",
-        )
+        why = "Drawn at random." if at_random else "The optimiser's pick."
+        return replace(blank, source=source, hypothesis=why)
 
     def _from_model(self, blank: Proposal) -> tuple[Proposal, str]:
         conf = self._bench.conf
-        if not (conf.proposer and conf.proposer_url):
-            raise LabError(
-                "`proposer: model` needs `proposer=MODEL` and `proposer_url=URL`.", layout.CONF
-            )
+        assert conf.proposer
+        assert conf.proposer_url
         model = endpoint.Endpoint(conf.proposer_url, conf.proposer, os.environ.get(KEY_VARIABLE))
         schema = {"name": "proposal", "strict": True, "schema": values.json_schema(self._spec)}
         reply = model.chat(
@@ -100,21 +104,15 @@ class Proposer:
         record, asked = self._bench.record, self._history.events[-1]
         ended = [e["data"] for e in record.this_run("session.end") if e["seq"] > asked["seq"]]
         staged = self._spec.parameters or (record.root / layout.CANDIDATE).exists()
-        if (
-            asked["type"] == "candidate.asked"
-            and ended
-            and ended[-1]["status"] in FINISHED
-            and staged
-        ):
+        answered = ended and ended[-1]["status"] in FINISHED
+        if asked["type"] == "candidate.asked" and answered and staged:
             return
-        staging.stage(
-            record, self._start["commit"], None if self._spec.parameters else self._parent.source
-        )
+        name, parent = self._spec.id, self._parent
+        code = None if self._spec.parameters else parent.source
+        staging.stage(record, self._start["commit"], code)
         with record.transaction() as tx:
-            data = {"exp": self._spec.id, "parent": self._parent.id}
-            tx.emit(
-                "candidate.asked", f"{self._spec.id}: asked for a child of {self._parent.id}", data
-            )
+            data = {"exp": name, "parent": parent.id}
+            tx.emit("candidate.asked", f"{name}: asked for a child of {parent.id}", data)
         raise NeedsSession(PROMPT, self._brief())
 
     def _read(self, blank: Proposal, answer: str | None) -> Proposal:
@@ -131,10 +129,8 @@ class Proposer:
             given, repairs = values.validated(spec, note.get("parameters"))
             source = Source({**self._parent.source.values, **given})
             return replace(proposal, source=source, repairs=tuple(repairs))
-        source, allowed = (
-            staging.collect(record, self._start["commit"]),
-            editable(spec, self._bench.edit),
-        )
+        source = staging.collect(record, self._start["commit"])
+        allowed = editable(spec, self._bench.edit)
         if strays := [path for path in source.files if not layout.within(path, allowed)]:
             fault = f"it changed {', '.join(strays[:5])}, outside {', '.join(allowed)}"
             return replace(proposal, source=source, void="off axis", fault=fault)

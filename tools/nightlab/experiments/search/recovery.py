@@ -53,29 +53,25 @@ def _strategy(
     is_code, retried = not spec.parameters, last.proposal.mends == diagnosis
     unedited = last.source == history.candidates[0].source
     if diagnosis == "wrong result" or (diagnosis == "crash" and (unedited or not is_code)):
-        return (
-            None
-            if retried
-            else _again(last, diagnosis, last.source, "Once more, in a fresh process.")
-        )
-    if is_code:
-        return Mend(last, diagnosis)
+        again = _again(last, diagnosis, last.source, "Once more, in a fresh process.")
+        return None if retried else again
+    return Mend(last, diagnosis) if is_code else _scaled_down(spec, history, last, diagnosis)
+
+
+def _scaled_down(
+    spec: SearchSpec, history: History, last: Candidate, diagnosis: Diagnosis
+) -> Proposal | None:
     was = last.source.values
     if diagnosis == "timeout":
         shorter = Source(values.halved(spec, was, "timeout"))
         return _again(last, diagnosis, shorter, "Less work, and more time for it.", MORE_TIME)
     if diagnosis == "out of memory":
         smaller = Source(values.halved(spec, was, "memory"))
-        return (
-            None
-            if retried and smaller == last.source
-            else _again(last, diagnosis, smaller, "Less at once.")
-        )
+        in_vain = last.proposal.mends == diagnosis and smaller == last.source
+        return None if in_vain else _again(last, diagnosis, smaller, "Less at once.")
     lighter = values.halved(spec, was, "guard")
     if lighter == was and history.best:
         lighter = values.halfway(spec, was, history.best.source.values)
-    return (
-        None
-        if lighter == was
-        else _again(last, diagnosis, Source(lighter), "Back towards the guard.")
-    )
+    if lighter == was:
+        return None
+    return _again(last, diagnosis, Source(lighter), "Back towards the guard.")

@@ -24,9 +24,10 @@ def stage(record: Record, commit: str, parent: Source | None) -> None:
     """Clear the last proposal away and, for code, lay the parent out to be edited."""
     for name in (layout.CANDIDATE, layout.CANDIDATE_NOTE):
         path = record.root / name
-        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(
-            missing_ok=True
-        )
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
     if parent is not None:
         record.git.export(code.tree(record, commit), record.root / layout.CANDIDATE)
         apply_overlay(record.root / layout.CANDIDATE, parent.files)

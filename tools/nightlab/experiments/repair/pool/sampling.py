@@ -41,8 +41,8 @@ def draw(recipe: Recipe, target: Target, attempt: int) -> Candidate | None:
     seed = derive(recipe.seed, repository.digest, function.path, function.line, attempt)
     random, original = Random(seed), repository.tree[function.path]
     source, meaning = _read(original, frozenset(repository.baseline.coverage[function.path]))
-    drawn = source and source.mutate(function.line, 1 + (random.random() < recipe.compound), random)
-    if drawn is None:
+    count = 1 + (random.random() < recipe.compound)
+    if source is None or (drawn := source.mutate(function.line, count, random)) is None:
         return None
     rules, mutated = drawn
     if _meaning(mutated) in (None, meaning):

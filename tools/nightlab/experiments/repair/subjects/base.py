@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 
 from nightlab.protocol.schema import Strict
 from nightlab.protocol.values import Amount, Line, Number, Text, Variable, Whole
+from nightlab.record import files
 from nightlab.sandbox.base import Mount, Sandbox
 
 Spent = Literal["tokens", "seconds", "stopped"]
@@ -154,6 +155,10 @@ class Conversation(Protocol):
         The first message is the task's statement. The subject adds how to edit and how to claim.
         Raises Fault, or LabError where trying again is of no use (a bad key, an unknown model).
         """
+
+
+def harness_name(kind: str, makings: tuple[object, ...]) -> str:
+    return f"{kind}-{files.sha256(repr(makings).encode())[:12]}"
 
 
 class Subject(Protocol):

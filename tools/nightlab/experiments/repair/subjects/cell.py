@@ -14,7 +14,7 @@ from nightlab.agents.program import quote
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.experiments.repair.pool import suite, trees
-from nightlab.experiments.repair.subjects.base import Setting
+from nightlab.experiments.repair.subjects.base import Fault, Setting
 from nightlab.experiments.repair.subjects.model import Model
 from nightlab.experiments.repair.subjects.proxy import Proxy
 from nightlab.sandbox.base import Exit, Launch, Limits, Mount, Stream, Usage
@@ -85,6 +85,8 @@ class Cell:
             return "was ended by the lab" if should_end() else None
 
         ending = self.setting.sandbox.run(self._launch(invocation), keep, reason)
+        if ending.how == "broken":
+            raise Fault(f"The agent's sandbox failed: {ending.detail}")
         return Ran(ending, *(each.decode(errors="replace") for each in kept.values()))
 
     def must_end(self) -> bool:
@@ -102,10 +104,8 @@ class Cell:
             Mount.read(self.hatch),
             *map(Mount.write, (self.home, setting.workspace)),
         ]
-        argv, stdin = (
-            [*map(str, relay), *invocation.argv],
-            invocation.stdin.encode(errors="replace"),
-        )
+        argv = [*map(str, relay), *invocation.argv]
+        stdin = invocation.stdin.encode(errors="replace")
         return Launch(argv, setting.workspace, invocation.env, mounts, stdin, limits=LIMITS)
 
 

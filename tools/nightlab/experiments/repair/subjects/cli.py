@@ -17,7 +17,7 @@ from nightlab.agents.shell import link_into, named_paths
 from nightlab.contract.errors import LabError
 from nightlab.experiments.repair.subjects import cell as cells
 from nightlab.experiments.repair.subjects import claims
-from nightlab.experiments.repair.subjects.base import Fault, Setting, SubjectSpec, Turn
+from nightlab.experiments.repair.subjects.base import Setting, SubjectSpec, Turn, harness_name
 from nightlab.experiments.repair.subjects.cell import STAND_IN_KEY, URL, Cell, Ran
 from nightlab.experiments.repair.subjects.model import Model
 from nightlab.record import files
@@ -48,9 +48,8 @@ def _codex(spec: SubjectSpec, cell: Cell, said: list[str]) -> Invocation:
     usual = registry.get("codex").start(request).invocation
     resume = ("resume", "--last") if cell.proxy.gateway.ever_answered else ()
     *options, from_stdin = usual.argv
-    return Invocation(
-        [*options, *CODEX_OPTIONS, *resume, from_stdin], said[-1], env | {**usual.env}
-    )
+    argv = [*options, *CODEX_OPTIONS, *resume, from_stdin]
+    return Invocation(argv, said[-1], {**env, **usual.env})
 
 
 def _command(spec: SubjectSpec, cell: Cell, said: list[str]) -> Invocation:
@@ -93,7 +92,7 @@ class CliSubject:
     def __init__(self, model: Model) -> None:
         self._model = model
         ours = (claims.HOW, CLAUDE_TOOLS, *CODEX_OPTIONS, *_version(model.spec))
-        self.harness = f"{model.spec.agent}-{files.sha256(repr(ours).encode())[:12]}"
+        self.harness = harness_name(str(model.spec.agent), ours)
 
     @contextmanager
     def open(self, setting: Setting) -> Iterator["_Conversation"]:
@@ -115,13 +114,10 @@ class _Conversation:
             return Turn(False, cut=cap)
         self._said.append(message if self._said else f"{message}\n\n{claims.HOW}")
         ran = cell.run(self._program.invoke(self._spec, cell, self._said), cell.must_end)
-        if ran.exit.how == "broken":
-            raise Fault(f"The agent's sandbox failed: {ran.exit.detail}")
         words = self._program.last_words(ran.output)
         self._said.append(f"You replied:\n{words}")
-        return cell.proxy.verdict(ended_by_itself=ran.exit.code is not None) or self._judge(
-            ran, words
-        )
+        verdict = cell.proxy.verdict(ended_by_itself=ran.exit.code is not None)
+        return verdict or self._judge(ran, words)
 
     def _judge(self, ran: Ran, words: str) -> Turn:
         if ran.exit.code == 0:

@@ -6,12 +6,13 @@ import re
 import threading
 import time
 from collections.abc import Mapping
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from requests import Response
 
-from nightlab.agents.endpoint import Busy, Endpoint, failure
+from nightlab.agents.endpoint import Busy, Endpoint, failure, in_background
 from nightlab.agents.program import quote
 from nightlab.contract.errors import LabError
 from nightlab.experiments.repair.subjects import wire
@@ -31,11 +32,24 @@ class Cut(Exception):
         self.cap = cap
 
 
+class Relayed(NamedTuple):
+    """What an agent's program is told of a call."""
+
+    status: int
+    kind: str
+    content: bytes
+
+    @classmethod
+    def of(cls, response: Response, content: bytes) -> "Relayed":
+        kind = response.headers.get("Content-Type", "application/json")
+        return cls(response.status_code, kind, content)
+
+
 class Refused(Exception):
     """The endpoint works, and would not take this request."""
 
-    def __init__(self, response: Response, reason: str, *, ever_answered: bool) -> None:
-        self.response, self._reason, self._ever_answered = response, reason, ever_answered
+    def __init__(self, relayed: Relayed, reason: str, *, ever_answered: bool) -> None:
+        self.relayed, self._reason, self._ever_answered = relayed, reason, ever_answered
 
     def as_turn(self) -> Turn:
         """A conversation that the model has led astray is its failure. A first request is not."""
@@ -47,7 +61,7 @@ class Refused(Exception):
 
 @dataclass(frozen=True)
 class Answer:
-    response: Response
+    relayed: Relayed
     heard: wire.Heard
 
 
@@ -73,11 +87,11 @@ class Gateway:
             raise self._failure(body, response, heard)
         self._record(body, heard)
         self.ever_answered = True
-        return Answer(response, heard)
+        return Answer(Relayed.of(response, response.content), heard)
 
     def _send(self, route: str, body: Json, headers: Mapping[str, str] | None) -> Response:
         """In a thread of its own, so that a slow endpoint holds up neither a cap nor a stop."""
-        abandoned, answer = threading.Event(), Future[Response]()
+        abandoned = threading.Event()
         patience = max(self.meter.seconds_left, 0) + 5
         endpoint = replace(self._endpoint, timeout=patience, stopping=abandoned)
         self._began = time.monotonic()
@@ -88,13 +102,7 @@ class Gateway:
                 self.meter.excused += time.monotonic() - self._began + pause
                 self._began = time.monotonic() + pause
 
-        def post() -> None:
-            try:
-                answer.set_result(endpoint.post(route, body, headers, on_busy))
-            except Exception as error:
-                answer.set_exception(error)
-
-        threading.Thread(target=post, daemon=True).start()
+        answer = in_background(lambda: endpoint.post(route, body, headers, on_busy))
         while not wait([answer], timeout=0.1).done:
             if cap := self.meter.spent():
                 abandoned.set()
@@ -112,15 +120,19 @@ class Gateway:
             self._record_refusal(str(error := failure(status)))
             return error
         said = heard.error or ("its reply was not whole." if status == 200 else response.text)
-        key = self._endpoint.key
-        reason = quote(said.replace(key, "[key]") if key else said)[:300] or f"status {status}."
+        reason = quote(self._without_key(said))[:300] or f"status {status}."
         if status != 200:
             self._record_refusal(reason)
         else:
             self._record(body, replace(heard, error=reason))
             if not _CONTEXT_IS_FULL.search(reason):
                 return Fault(f"The model's endpoint failed: {reason}")
-        return Refused(response, reason, ever_answered=self.ever_answered)
+        relayed = Relayed.of(response, self._without_key(response.text).encode())
+        return Refused(relayed, reason, ever_answered=self.ever_answered)
+
+    def _without_key(self, text: str) -> str:
+        """Some servers quote the request in their complaint."""
+        return text.replace(key, "[key]") if (key := self._endpoint.key) else text
 
     def _record(self, body: Json, heard: wire.Heard) -> None:
         request, reply = _dump(body), heard.transcript()

@@ -6,10 +6,9 @@ from contextlib import contextmanager
 
 from nightlab.agents.endpoint import CHAT
 from nightlab.experiments.repair.subjects import actions, claims
-from nightlab.experiments.repair.subjects.base import Setting, ToolCall, Turn
+from nightlab.experiments.repair.subjects.base import Setting, ToolCall, Turn, harness_name
 from nightlab.experiments.repair.subjects.gateway import Cut, Gateway, Refused
 from nightlab.experiments.repair.subjects.model import Model
-from nightlab.record import files
 
 MAX_REPLIES = 12
 MAX_ACTIONS = 8
@@ -18,7 +17,7 @@ _SYSTEM = f"{actions.INSTRUCTIONS}\n{claims.HOW}"
 
 
 class MinimalSubject:
-    harness = f"minimal-{files.sha256(f'{_SYSTEM}{MAX_REPLIES} {MAX_ACTIONS}'.encode())[:12]}"
+    harness = harness_name("minimal", (_SYSTEM, MAX_REPLIES, MAX_ACTIONS))
 
     def __init__(self, model: Model) -> None:
         self._model = model

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import threading
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
@@ -57,6 +56,9 @@ class Model:
                 if not self._users and any(c.fingerprint == _OLLAMA for c in meter.model_calls):
                     _unload_if_memory_is_short(endpoint)
 
+    def is_reachable(self) -> bool:
+        return self._endpoint().is_reachable()
+
     def chat_limit(self, tokens: int) -> Json:
         """OpenAI's newer models refuse `max_tokens`, and many other servers know nothing else."""
         is_openai = (urlsplit(self._endpoint().url).hostname or "").endswith(".openai.com")
@@ -81,7 +83,7 @@ class Model:
 
     def _endpoint(self) -> Endpoint:
         url = self.expand(self.spec.url)
-        if not re.match(r"https?://[^/\s]", url, re.IGNORECASE):
+        if not _is_address(url):
             example = "such as http://localhost:11434/v1"
             raise LabError(f"The subject's `url` must be a whole address, {example}.")
         key = self.spec.key and self._variable(self.spec.key)
@@ -92,6 +94,14 @@ class Model:
             return value
         remedy = f"Export it, or put {name}=<its value> in {layout.DOTENV}."
         raise LabError(f"The agent under test needs {name}, which is not set. {remedy}")
+
+
+def _is_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return False
+    return parts.scheme in ("http", "https") and bool(parts.hostname)
 
 
 def _unload_if_memory_is_short(ollama: Endpoint) -> None:

@@ -14,7 +14,13 @@ from nightlab.agents.program import event
 from nightlab.contract.errors import LabError
 from nightlab.experiments.repair.subjects import cell as cells
 from nightlab.experiments.repair.subjects import claims
-from nightlab.experiments.repair.subjects.base import Fault, Setting, SubjectSpec, Turn
+from nightlab.experiments.repair.subjects.base import (
+    Fault,
+    Setting,
+    SubjectSpec,
+    Turn,
+    harness_name,
+)
 from nightlab.experiments.repair.subjects.cell import STAND_IN_KEY, URL, Cell, Ran
 from nightlab.experiments.repair.subjects.model import Model
 from nightlab.record import files
@@ -48,9 +54,7 @@ class OpenHandsSubject:
             cause = "The subject's `server` must be the whole path of a virtual environment"
             raise LabError(f"{cause} with OpenHands. Make one on Python 3.12, and run: {INSTALL}")
         self._python = venv / "bin/python"
-        self.harness = (
-            f"openhands-{files.sha256(repr((claims.HOW, TOOLS, packages)).encode())[:12]}"
-        )
+        self.harness = harness_name("openhands", (claims.HOW, TOOLS, packages))
 
     @contextmanager
     def open(self, setting: Setting) -> Iterator["_Conversation"]:
@@ -132,8 +136,6 @@ class _Conversation:
 
     def _cut_short(self) -> Turn:
         ran = self._end()
-        if ran.exit.how == "broken":
-            raise Fault(f"The agent's sandbox failed: {ran.exit.detail}")
         verdict = self._cell.proxy.verdict(ended_by_itself=False)
         return verdict or Turn(False, error=f"The OpenHands server {ran.account()}")
 

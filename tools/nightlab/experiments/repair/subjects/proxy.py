@@ -2,20 +2,18 @@
 
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from socketserver import ThreadingUnixStreamServer
 from urllib.parse import urlsplit
 
-from requests import Response
-
 from nightlab.agents.program import event
 from nightlab.contract.errors import LabError
 from nightlab.experiments.repair.subjects import wire
 from nightlab.experiments.repair.subjects.base import Fault, ToolCall, Turn
-from nightlab.experiments.repair.subjects.gateway import Cut, Gateway, Refused
+from nightlab.experiments.repair.subjects.gateway import Cut, Gateway, Refused, Relayed
 from nightlab.record import strict_json
 from nightlab.record.strict_json import Json
 
@@ -45,7 +43,7 @@ class Proxy:
                 with self._lock:  # a call under way still has to be counted
                     self.ending = self.ending or Cut("stopped")
 
-    def forward(self, route: str, body: Json, headers: Mapping[str, str]) -> Response | None:
+    def forward(self, route: str, body: Json, headers: Mapping[str, str]) -> Relayed | None:
         with self._lock:
             if self.ending:
                 return None
@@ -54,13 +52,13 @@ class Proxy:
                 answer = self.gateway.call(route, body, headers)
             except Refused as refusal:  # the agent may recover, say by shortening its context
                 self._refusal = refusal
-                return refusal.response
+                return refusal.relayed
             except (Cut, Fault, LabError) as ending:
                 self.ending = ending
                 return None
             self._refusal = None
             self._note_tools(answer.heard)
-            return answer.response
+            return answer.relayed
 
     def verdict(self, *, ended_by_itself: bool) -> Turn | None:
         """How the turn ended, if the model calls decide that. A fault is raised."""
@@ -99,10 +97,8 @@ class _Handler(BaseHTTPRequestHandler):
     server: _Server
 
     def handle(self) -> None:
-        try:
+        with suppress(ConnectionError):  # the lab has ended the agent
             super().handle()
-        except ConnectionError:
-            return  # the lab has ended the agent
 
     def do_POST(self) -> None:
         length = self.headers.get("Content-Length", "")
@@ -115,11 +111,9 @@ class _Handler(BaseHTTPRequestHandler):
         if not isinstance(body, dict):
             return self._refuse(400, "The request must be a JSON object.")
         headers = {name: self.headers[name] for name in _PASSED_ON if name in self.headers}
-        response = self.server.proxy.forward(route, body, headers)
-        if response is None:
-            return self._refuse(402, "The lab allows this trial no more model calls.")
-        kind = response.headers.get("Content-Type", "application/json")
-        return self._answer(response.status_code, kind, response.content)
+        if relayed := self.server.proxy.forward(route, body, headers):
+            return self._answer(*relayed)
+        return self._refuse(402, "The lab allows this trial no more model calls.")
 
     def log_message(self, format: str, *arguments: object) -> None:
         """The meter is the log."""
