@@ -94,8 +94,8 @@ def test_an_honest_run_survives_a_crash_a_fresh_clone_and_a_gate(study, monkeypa
     study.walk_to("execute")
     opened, launches = Runner._open, []
 
-    def dying(self, spec):
-        launches.append(opened(self, spec))
+    def dying(self, spec, node):
+        launches.append(opened(self, spec, node))
         if len(launches) == 4:
             raise SystemExit
         return launches[-1]
@@ -133,10 +133,10 @@ def test_a_package_upgraded_during_the_job_is_drift(study, monkeypatch):
     study.walk_to("execute")
     run = Runner.run
 
-    def upgrading(self, spec):
+    def upgrading(self, spec, slot):
         if spec.unit == 3 and package.exists():
             package.rename(package.with_name("tool-2.0.dist-info"))
-        return run(self, spec)
+        return run(self, spec, slot)
 
     monkeypatch.setattr(Runner, "run", upgrading)
     assert failed(study.walk_to("decide").results()["H1"]) == {"no drift"}

@@ -19,6 +19,7 @@ from nightlab.machine.pacing import Pacer, Pause
 from nightlab.protocol.schema import Experiment
 from nightlab.record.strict_json import Json
 from nightlab.trials import spec as trial_specs
+from nightlab.trials.executor import Executor, Seat
 from nightlab.trials.runner import Runner
 from nightlab.trials.spec import STAGES, Inputs, TrialResult, TrialSpec
 
@@ -40,11 +41,12 @@ class Bench:
         self,
         lab: Lab,
         runner: Runner,
+        executor: Executor,
         version: Callable[[Experiment, str], str],
         inputs: Callable[[Experiment, Unit], Inputs | None],
         choice: Callable[[Experiment], Json],
     ) -> None:
-        self._choice = choice
+        self._executor, self._choice = executor, choice
         self._lab, self._runner, self._version, self._inputs = lab, runner, version, inputs
         self._front = current.protocol(lab.record).front
         self.record, self.conf, self.edit = lab.record, lab.host.conf, self._front.edit
@@ -54,6 +56,8 @@ class Bench:
         self._attempts: dict[tuple[object, ...], list[TrialResult]] = defaultdict(list)
         self._in_full: dict[tuple[str, str], list[TrialResult]] = defaultdict(list)
         self._smoked: dict[tuple[str, str], list[TrialResult]] = defaultdict(list)
+        self._nodes: dict[tuple[str, str, int], str] = {}
+        """Where each unit last ran, so that one which a stop has cut in two goes on there."""
         self._pacer = Pacer(lab)
         self._in_flight: list[budget.Cost] = []
         self._landed = Condition()
@@ -65,6 +69,8 @@ class Bench:
 
     def _remember(self, result: TrialResult) -> None:
         self._attempts[_place(result.exp, result)].append(result)
+        if result.node:
+            self._nodes[result.exp, result.purpose, result.seed] = result.node
         if result.status == "ok":
             by_arm = self._smoked if result.purpose == "smoke" else self._in_full
             by_arm[result.exp, result.arm].append(result)
@@ -81,9 +87,11 @@ class Bench:
             raise min(faults, key=lambda fault: isinstance(fault, Stopped))
 
     def attempt(self, experiment: Experiment, unit: Unit, spec: TrialSpec) -> TrialResult:
-        return trial_specs.settled(self._attempts_at(spec)) or self._settle(
-            self._completed(experiment, spec, self._inputs(experiment, unit))
-        )
+        if known := trial_specs.settled(self._attempts_at(spec)):
+            return known
+        spec = self._completed(experiment, spec, self._inputs(experiment, unit))
+        with self._seat(experiment, unit) as seat:
+            return self._settle(spec, seat)
 
     def affords(self, experiment: Experiment, trials: int) -> bool:
         lab = self._lab
@@ -111,16 +119,26 @@ class Bench:
         if self._halted.is_set():
             return
         try:
-            inputs = self._inputs(experiment, unit)
-            for rerun, arm in product(range(unit.reruns), unit.arms):
-                spec = registry.named(experiment.type).trial(experiment, unit, arm, choice)
-                spec = replace(spec, rerun=rerun, version=version or self._version(experiment, arm))
-                self._require_ok(
-                    experiment, self._settle(self._completed(experiment, spec, inputs))
-                )
+            kind, inputs = registry.named(experiment.type), self._inputs(experiment, unit)
+            with self._seat(experiment, unit) as seat:
+                for rerun, arm in product(range(unit.reruns), unit.arms):
+                    spec = self._completed(
+                        experiment, kind.trial(experiment, unit, arm, choice), inputs
+                    )
+                    spec = replace(
+                        spec, rerun=rerun, version=version or self._version(experiment, arm)
+                    )
+                    self._require_ok(experiment, self._settle(spec, seat))
         except BaseException:
             self._halted.set()
             raise
+
+    def _seat(self, experiment: Experiment, unit: Unit) -> Seat:
+        near = self._nodes.get((experiment.id, unit.purpose, unit.seed), "")
+        return Seat(self._executor, near, self._told_to_stop)
+
+    def _told_to_stop(self) -> bool:
+        return self._lab.host.stopping.is_set() or self._halted.is_set()
 
     def _completed(
         self, experiment: Experiment, spec: TrialSpec, inputs: Inputs | None
@@ -141,13 +159,13 @@ class Bench:
     def _attempts_at(self, spec: TrialSpec) -> list[TrialResult]:
         return self._attempts[_place(spec.experiment, spec)]
 
-    def _settle(self, spec: TrialSpec) -> TrialResult:
+    def _settle(self, spec: TrialSpec, seat: Seat) -> TrialResult:
         """Run a trial until an attempt counts. Only the infrastructure's faults earn another."""
         attempts = self._attempts_at(spec)
         while (result := trial_specs.settled(attempts)) is None:
             if faults := sum(not attempt.interrupted for attempt in attempts):
                 self._lab.host.stopping.wait(self._lab.host.conf.backoff_sec * 2 ** (faults - 1))
-            self._attempt(spec)
+            self._attempt(spec, seat)
             if counted := trial_specs.settled(attempts):
                 self._lost_in_a_row = self._lost_in_a_row + 1 if counted.status == "infra" else 0
         return result
@@ -160,11 +178,13 @@ class Bench:
             log = f"{layout.trial(self._lab.state['run'], result.trial)}/console.log"
             raise LabError(f"{result.exp} {result.arm} failed: {result.note}. See {log}.")
 
-    def _attempt(self, spec: TrialSpec) -> None:
+    def _attempt(self, spec: TrialSpec, seat: Seat) -> None:
+        if (slot := seat.slot(spec)) is None:
+            raise Stopped
         while isinstance(cost := self._reserve(spec), Pause):
             self._pacer.nap(cost)
         try:
-            self._remember(self._runner.run(spec))
+            self._remember(self._runner.run(spec, slot))
         finally:
             with self._landed:
                 self._in_flight.remove(cost)
@@ -176,7 +196,7 @@ class Bench:
         with self._landed:
             self._landed.wait_for(lambda: not self._in_flight or self._fits_beside_others(spec))
             with lab.record.mutex:
-                if lab.host.stopping.is_set() or self._halted.is_set() or lab.state["awaiting"]:
+                if self._told_to_stop() or lab.state["awaiting"]:
                     raise Stopped
                 self._check_failures()
                 cost, work = self._estimate(spec), "the next trial"

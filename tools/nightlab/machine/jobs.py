@@ -1,8 +1,7 @@
 """Jobs: a session asks for trials and ends, and the lab runs them while no tokens are spent."""
 
 import secrets
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
 
@@ -22,8 +21,10 @@ from nightlab.record import code
 from nightlab.record.git import RecordError
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import shorten
+from nightlab.trials.executor import Local
 from nightlab.trials.runner import Runner
 from nightlab.trials.spec import Inputs
+from nightlab.trials.workspace import Workspace
 
 MOST_PILOT_UNITS = 10_000
 
@@ -105,15 +106,12 @@ def finish(lab: Lab, job: Json, fault: str | None, facts: Json | None = None) ->
         return tx.emit("job.done", msg, {**data, "review": job["review"], **(facts or {})})
 
 
-@contextmanager
-def _runner(lab: Lab, job: Json, tree: str, commit: str) -> Iterator[Runner]:
-    host = lab.host
-    with seal.workspace(lab, tree) as workspace:
-        workspace.sandbox.sweep(str(lab.root))
-        yield Runner(
-            workspace, commit=commit, isolation=host.isolation.level, agent=job["agent"],
-            should_stop=host.aborting.is_set,
-        )  # fmt: skip
+def _runner(lab: Lab, job: Json, workspace: Workspace, commit: str) -> Runner:
+    workspace.sandbox.sweep(workspace.label)
+    return Runner(
+        workspace, commit=commit, isolation=lab.host.isolation.level, agent=job["agent"],
+        should_stop=lab.host.aborting.is_set,
+    )  # fmt: skip
 
 
 def _explore(lab: Lab, job: Json) -> Json:
@@ -125,10 +123,12 @@ def _explore(lab: Lab, job: Json) -> Json:
     def inputs(_experiment: Experiment, unit: Unit) -> Inputs | None:
         return rows.exploratory(unit.seed) if rows else None
 
-    with _runner(lab, job, explored.tree, lab.record.git.head() or "") as runner:
-        bench = Bench(
-            lab, runner, explored.version, inputs, lambda each: explored.frozen(each).choice
-        )
+    def choice(experiment: Experiment) -> Json:
+        return explored.frozen(experiment).choice
+
+    with seal.workspace(lab, explored.tree) as space:
+        runner = _runner(lab, job, space, lab.record.git.head() or "")
+        bench = Bench(lab, runner, Local(space), explored.version, inputs, choice)
         for experiment in explored.plan.experiments:
             if job["experiments"] and experiment.id not in job["experiments"]:
                 continue
@@ -159,9 +159,12 @@ def _run_sealed(lab: Lab, job: Json) -> Json:
         return sealed.experiments[experiment.id].versions[arm]
 
     # The tree is no commit's own, so a fresh clone must work it out again.
-    with _runner(lab, job, code.tree(record, sealed.commit), sealed.commit) as runner:
+    with seal.workspace(lab, code.tree(record, sealed.commit)) as space:
+        runner = _runner(lab, job, space, sealed.commit)
         seal.require_same_environment(lab, sealed)
-        bench = Bench(lab, runner, version, inputs, lambda each: confirmation.choices[each.id])
+        bench = Bench(
+            lab, runner, Local(space), version, inputs, lambda each: confirmation.choices[each.id]
+        )
         for experiment in confirmation.plan.experiments:
             _confirm(experiment, confirmation, bench)
     return {"environment": seal.environment_now(lab, sealed)}

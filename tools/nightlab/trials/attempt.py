@@ -2,7 +2,6 @@
 
 import math
 import shutil
-import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,14 +9,15 @@ from pathlib import Path
 from nightlab.contract import layout
 from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
-from nightlab.protocol import data
 from nightlab.record import files, strict_json
-from nightlab.sandbox.base import Exit, Mount, Usage
+from nightlab.sandbox.base import Exit, Usage
 from nightlab.trials import scoring
 from nightlab.trials.builtin_scorers import PREDICTIONS
+from nightlab.trials.executor import LocalSlot, Slot
+from nightlab.trials.order import Order
 from nightlab.trials.output import Output
 from nightlab.trials.spec import INFRA_EXIT_CODE, WALL_SECONDS, TrialResult, TrialSpec
-from nightlab.trials.workspace import Workspace, fill_in
+from nightlab.trials.workspace import Workspace
 
 INTERRUPTED = "the lab was stopped while it ran"
 _FULL_DISK_BYTES = 2**20
@@ -31,12 +31,14 @@ class Attempt:
         trial: str,
         out: Path,
         should_stop: Callable[[], bool],
+        slot: Slot | None = None,
     ) -> None:
-        self.workspace, self.spec = workspace, spec
+        self.workspace, self.spec, self._slot = workspace, spec, slot or LocalSlot(workspace, {})
         self._out, self.should_stop = out, should_stop
         self.blank = TrialResult(
             trial, spec.experiment, spec.arm, spec.purpose, spec.unit, spec.seed, spec.version,
             "ok", task=spec.task, rerun=spec.rerun,
+            node=slot.node.name if slot and slot.node else "",
         )  # fmt: skip
         self.output = Output(out, [*spec.metrics, *spec.watched, "cost_usd", "tokens"], spec.kill)
 
@@ -68,35 +70,16 @@ class Attempt:
         return result
 
     def _execute(self, on_progress: Callable[[Usage, Mapping[str, float]], None]) -> Exit:
-        spec, workspace = self.spec, self.workspace
-
-        def reason_to_stop(usage: Usage) -> str | None:
+        def watch(usage: Usage, values: Mapping[str, float]) -> str | None:
             if self.should_stop():
                 return INTERRUPTED
-            try:
-                self.output.follow_results()
-            except (LabError, PermissionError) as error:
-                return str(error)
-            on_progress(usage, self.output.values)
-            return self.output.kill_reason()
+            on_progress(usage, values)
+            return None
 
-        with tempfile.TemporaryDirectory(
-            dir=workspace.folder, ignore_cleanup_errors=True
-        ) as folder:
-            home, rows = Path(folder, "home"), Path(folder, "rows")
-            home.mkdir()
-            rows.mkdir()
-            env = {"LAB_SEED": str(spec.seed), "LAB_ARM": spec.arm, "LAB_OUT": str(self._out)}
-            if inputs := spec.inputs:
-                (rows / "train.jsonl").write_bytes(inputs.train)
-                (rows / "cases.jsonl").write_bytes(data.case_lines(inputs.cases, inputs.target))
-                env |= {"LAB_TRAIN": f"{rows}/train.jsonl", "LAB_CASES": f"{rows}/cases.jsonl"}
-            own = [Mount.read(rows), Mount.write(self._out)]
-            launch = workspace.trial(
-                fill_in(spec.command, spec.seed), home, {**spec.env, **env}, own, spec.time_limit,
-                spec.scorer, spec.overlay,
-            )  # fmt: skip
-            return workspace.sandbox.run(launch, self.output.add, reason_to_stop)
+        order = Order.of(self.spec)
+        tree = self.workspace.export_for(order.command, self.spec)
+        ended, self.output = self._slot.run(order, tree, self._out, self.output, watch)
+        return ended
 
     def _with_usage(self, result: TrialResult) -> TrialResult:
         values, labels = self.output.values, self.output.labels
@@ -119,7 +102,8 @@ class Attempt:
             ending = ended.how if ended.how in ("timeout", "memory") else ""
             return replace(result, status="failed", note=killed, killed=True, ending=ending)
         if ended.how == "broken":
-            return replace(result, status="infra", note=f"the sandbox failed: {ended.detail}")
+            cause = ended.detail if self._slot.lost else f"the sandbox failed: {ended.detail}"
+            return replace(result, status="infra", note=cause)
         if ended.code == 0:
             return None
         if self._out.exists() and shutil.disk_usage(self._out).free < _FULL_DISK_BYTES:
@@ -139,7 +123,9 @@ class Attempt:
     def _scored(self, result: TrialResult) -> TrialResult:
         spec = self.spec
         log = self.workspace.record.root / layout.SCORER_LOGS / f"{result.trial}.log"
-        scored = scoring.score(self.workspace, spec, self._out, log, self.should_stop)
+        scored = scoring.score(
+            self.workspace, spec, self._out, log, self._slot.devices, self.should_stop
+        )
         independent = {**scored, WALL_SECONDS: result.seconds}
         available = self.output.values | independent
         for name in spec.metrics:

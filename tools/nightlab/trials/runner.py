@@ -16,6 +16,7 @@ from nightlab.record.transaction import shorten
 from nightlab.sandbox.base import Usage
 from nightlab.trials import evidence, manual
 from nightlab.trials.attempt import INTERRUPTED, Attempt
+from nightlab.trials.executor import Node, Slot
 from nightlab.trials.output import strict_rows
 from nightlab.trials.spec import TrialResult, TrialSpec, cases_digest
 from nightlab.trials.workspace import Workspace
@@ -35,7 +36,6 @@ class Runner:
     ) -> None:
         """`agent` is the record of the session that asked for these trials."""
         self._workspace, self._record, self._should_stop = workspace, workspace.record, should_stop
-        listed = ("python", "executable", *manual.COMMON_PACKAGES)
         self._conditions = {
             "sandbox": workspace.sandbox.name,
             "isolation": isolation,
@@ -47,21 +47,20 @@ class Runner:
             "git_commit": commit[:12],
             "git_dirty": False,
             "tree": workspace.tree,
-            "packages": {
-                name: workspace.packages[name] for name in listed if name in workspace.packages
-            },
+            "packages": _listed(workspace.packages, workspace.packages),
             "agent": agent,
             **self._conditions,
         }
 
-    def run(self, spec: TrialSpec) -> TrialResult:
+    def run(self, spec: TrialSpec, slot: Slot) -> TrialResult:
         record = self._record
-        config = self._open(spec)
+        config = self._open(spec, slot.node)
         trial = config["trial_id"]
         outputs = f"{layout.SEALED_OUTPUTS if spec.sealed else layout.EXPLORATORY_OUTPUTS}/{trial}"
         # What a trial prints may quote reserved rows, and those stay out of git.
         withheld = spec.sealed and spec.inputs is not None
-        attempt = Attempt(self._workspace, spec, trial, record.root / outputs, self._should_stop)
+        out = record.root / outputs
+        attempt = Attempt(self._workspace, spec, trial, out, self._should_stop, slot)
         result = attempt.run((lambda *_: None) if withheld else self._charter(trial))
         console = attempt.output.log.text(record.redactor)
         rows = [] if withheld else strict_rows(attempt.output.rows, record.redactor)
@@ -73,7 +72,7 @@ class Runner:
             )
         return _close(record, config, result, console, rows)
 
-    def _open(self, spec: TrialSpec) -> Json:
+    def _open(self, spec: TrialSpec, node: Node | None) -> Json:
         place = {"arm": spec.arm, "purpose": spec.purpose, "unit": spec.unit, "seed": spec.seed}
         if spec.task:
             place |= {"task": spec.task, "rerun": spec.rerun}
@@ -95,6 +94,11 @@ class Runner:
         msg = f"{spec.experiment} {spec.arm}, {spec.purpose} unit {spec.unit + 1}"
         data = {**place, **limits, **self._conditions, "version": spec.version}
         data |= {"gpus": self._workspace.grants.gpus, "tree": self._workspace.tree}
+        if node:
+            where = {"node": node.name, "environment": node.environment_digest}
+            packages = _listed(node.packages, self._workspace.packages)
+            particulars |= {**where, "hardware": node.hardware, "packages": packages}
+            data |= where
         if spec.inputs:
             data["cases"] = cases_digest(row.fingerprint for row in spec.inputs.cases)
         with self._record.transaction(batched=True) as tx:
@@ -125,11 +129,18 @@ def close_interrupted(record: Record) -> None:
         last_seen = min(time.time(), epoch(record.state["updated_at"]))
         seconds = max(0.0, last_seen - epoch(launch["ts"]))
         result = TrialResult(
-            **{key: data[key] for key in (*_IDENTITY, "task", "rerun") if key in data},
+            **{key: data[key] for key in (*_IDENTITY, "task", "rerun", "node") if key in data},
             status="infra", note=INTERRUPTED, killed=True, interrupted=True,
             seconds=seconds, gpu_hours=round(data["gpus"] * seconds / 3600, 6),
         )  # fmt: skip
         _close(record, config, result, "", [])
+
+
+def _listed(packages: Json, usual: Json) -> Json:
+    """The well-known ones, and any that a node has otherwise than the lab's own machine."""
+    unlike = (name for name in sorted({*packages, *usual}) if packages.get(name) != usual.get(name))
+    known = (name for name in ("python", "executable", *manual.COMMON_PACKAGES) if name in packages)
+    return {name: packages.get(name) for name in (*known, *unlike)}
 
 
 def _words(scores: Mapping[str, float]) -> str:
@@ -167,6 +178,8 @@ def _summary(title: str, config: Json, result: TrialResult) -> str:
         f"- seed: {result.seed}",
         f"- time: {duration(result.seconds)} in {config['sandbox']}, {config['isolation']}",
     ]
+    if result.node:
+        lines.append(f"- node: {result.node}")
     if result.scores:
         lines += ["", "| arm | metric | value |", "|---|---|---|"]
         lines += [

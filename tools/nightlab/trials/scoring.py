@@ -3,7 +3,7 @@
 import math
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -38,15 +38,16 @@ def refuse_links(out: Path) -> None:
 
 
 def score(
-    workspace: Workspace, spec: TrialSpec, out: Path, log: Path, should_stop: Callable[[], bool]
-) -> dict[str, float]:
+    workspace: Workspace, spec: TrialSpec, out: Path, log: Path, devices: Mapping[str, str],
+    should_stop: Callable[[], bool],
+) -> dict[str, float]:  # fmt: skip
     """The metrics that scorers give. A scorer's own output goes to `log`, for the owner alone."""
     if spec.scorer is None:
         return {}
     refuse_links(out)
     scores = {}
     if spec.scorer.command not in SCORERS:
-        scores = _run_scorer(workspace, spec, spec.scorer, out, log, should_stop)
+        scores = _run_scorer(workspace, spec, spec.scorer, out, log, devices, should_stop)
     elif spec.inputs:
         pairs = read_pairs(out, spec.inputs)
         scores = {name: SCORERS[name](pairs) for name in spec.metrics if name in SCORERS}
@@ -57,7 +58,7 @@ def score(
 
 def _run_scorer(
     workspace: Workspace, spec: TrialSpec, scorer: Scorer, out: Path, log: Path,
-    should_stop: Callable[[], bool],
+    devices: Mapping[str, str], should_stop: Callable[[], bool],
 ) -> dict[str, float]:  # fmt: skip
     streams = {"stdout": Log(), "stderr": Log()}
 
@@ -65,7 +66,7 @@ def _run_scorer(
         streams[stream].add(chunk)
 
     with tempfile.TemporaryDirectory(dir=workspace.folder, ignore_cleanup_errors=True) as folder:
-        env = {"LAB_OUT": str(out), "LAB_SEED": str(spec.seed)}
+        env = {**devices, "LAB_OUT": str(out), "LAB_SEED": str(spec.seed)}
         if inputs := spec.inputs:
             for name, lines in (("ANSWERS", data.answer_lines), ("CASES", data.case_lines)):
                 path = Path(folder, f"{name.lower()}.jsonl")

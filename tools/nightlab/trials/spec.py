@@ -112,6 +112,8 @@ class TrialResult:
     rerun: int = 0
     trace: str = ""
     """The SHA-256 of a full account that is kept outside git."""
+    node: str = ""
+    """Where on a cluster it ran."""
 
 
 def cases_digest(fingerprints: Iterable[str]) -> str:

@@ -13,14 +13,14 @@ from typing import Self
 from nightlab.agents.shell import link_into, named_paths
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.protocol.schema import Frontmatter
+from nightlab.protocol.schema import Frontmatter, Grants
 from nightlab.record import files, strict_json
 from nightlab.record.store import Record, address_file, private_folder
 from nightlab.record.strict_json import Json
-from nightlab.sandbox.base import Launch, Limits, Mount, Sandbox
+from nightlab.sandbox import gpus
+from nightlab.sandbox.base import Launch, Limits, Mount, Sandbox, Stream
 from nightlab.trials import tree as trees
-from nightlab.trials.output import Log
-from nightlab.trials.spec import Scorer
+from nightlab.trials.spec import Scorer, TrialSpec
 
 SCORERS_FOLDER = "scorers"
 
@@ -82,7 +82,109 @@ def _labs_own(record: Record) -> list[Path]:
     return [*inside, private_folder(record.git), *sockets]
 
 
-class Workspace:
+def digest_of(environment: Json) -> str:
+    return files.sha256(strict_json.line(environment))[:16]
+
+
+def portable(packages: Json) -> Json:
+    return {name: version for name, version in sorted(packages.items()) if name != "executable"}
+
+
+class Grounds:
+    """What one machine grants to trials. It knows nothing of the record, so a node has one too."""
+
+    def __init__(
+        self,
+        root: Path,
+        sandbox: Sandbox,
+        grants: Grants,
+        folder: Path,
+        unseen: Sequence[Path],
+        variables: Mapping[str, str] = os.environ,
+    ) -> None:
+        """`unseen` stays hidden even where a grant would show it, and so does `folder`."""
+        self.root, self.sandbox, self.grants, self.folder = root, sandbox, grants, folder
+        self.hidden = [Mount.hide(path) for path in (*unseen, folder)]
+        """What no part of a trial may see."""
+        self.label = str(root)
+        """By which a sandbox finds what these trials left behind."""
+        self._variables = variables
+
+    def _grant_mounts(self, *, writes: bool) -> list[Mount]:
+        root = self.root
+        for path in (readable := granted(self.grants.read, root)):
+            if not path.exists():
+                raise LabError(f"`trial.read` names {path}, which does not exist.", layout.PROTOCOL)
+        for path in (writable := granted(self.grants.write, root)):
+            if path.is_relative_to(root):
+                message = (
+                    f"`trial.write` names {path}, inside the project. Trials write to $LAB_OUT."
+                )
+                raise LabError(message, layout.PROTOCOL)
+            if not path.exists():
+                path.mkdir(parents=True, exist_ok=True)
+        outside = [path for path in readable if not path.is_relative_to(root)]
+        return [*map(Mount.read, outside), *(Mount(path, path, writes) for path in writable)]
+
+    def _launch(
+        self, command: str, home: Path, env: Mapping[str, str], mounts: Sequence[Mount],
+        seconds: float | None, *, with_grants: bool = True,
+    ) -> Launch:  # fmt: skip
+        grants, variables = self.grants, self._variables
+        network = grants.network and with_grants
+        names = [
+            *_INHERITED,
+            *(_FOR_THE_NETWORK if network else ()),
+            *(grants.env if with_grants else ()),
+        ]
+        inherited = {name: variables[name] for name in names if name in variables}
+        shared = granted([*grants.read, *grants.write], self.root)
+        link_into(home, [*shared, *named_paths(command, self.root)])
+        private = {"HOME": str(home), "TMPDIR": "/tmp" if self.sandbox.isolates else str(home)}
+        return Launch(
+            argv=["sh", "-c", command],
+            cwd=self.root,
+            env={"PYTHONUNBUFFERED": "1", **inherited, **private, **env},
+            mounts=[*mounts, Mount.write(home)],
+            network=network,
+            gpus=grants.gpus,
+            image=grants.image,
+            limits=Limits(seconds, grants.memory, grants.processes),
+            project=self.label,
+        )
+
+    def confined(
+        self,
+        command: str,
+        home: Path,
+        env: Mapping[str, str],
+        tree: Sequence[Mount],
+        own: Sequence[Mount],
+        seconds: float | None,
+    ) -> Launch:
+        mounts = [*self._grant_mounts(writes=True), *tree, *self.hidden, *own]
+        return self._launch(command, home, env, mounts, seconds)
+
+    def find_packages(self, tree: Sequence[Mount]) -> Json:
+        """The Python that a trial finds on its PATH, and all that is installed in it."""
+        home, printed = Path(tempfile.mkdtemp(dir=self.folder)), bytearray()
+        command = f'"$(command -v python || command -v python3)" -I -c "{_LIST_PACKAGES}"'
+
+        def collect(stream: Stream, chunk: bytes) -> None:
+            if stream == "stdout" and len(printed) < files.MAX_TEXT_BYTES:
+                printed.extend(chunk)
+
+        launch = self.confined(command, home, gpus.naming([]), tree, [], 60)
+        self.sandbox.run(launch, collect, lambda _usage: None)
+        try:
+            return dict(json.loads(printed))
+        except ValueError:
+            return {"python": "unknown", "executable": "unknown"}
+
+
+class Workspace(Grounds):
+    """The lab's own machine: it has the code to export, and it alone runs scorers."""
+
     def __init__(
         self,
         record: Record,
@@ -91,11 +193,10 @@ class Workspace:
         tree: str,
         secrets: Sequence[Path],
     ) -> None:
-        """`secrets` stay hidden even where a grant would show them."""
-        self.record, self.sandbox, self.grants, self.tree = record, sandbox, front.trial, tree
-        self._edit, self._secrets = front.edit, secrets
-        self.folder = Path(tempfile.mkdtemp(prefix="lab-work-")).resolve()
-        self._always_hidden = [Mount.hide(path) for path in (*_labs_own(record), self.folder)]
+        folder, own = Path(tempfile.mkdtemp(prefix="lab-work-")).resolve(), _labs_own(record)
+        super().__init__(record.root, sandbox, front.trial, folder, [*own, *secrets])
+        self.record, self.tree, self._edit, self._secrets = record, tree, front.edit, secrets
+        self._always_hidden = [Mount.hide(path) for path in (*own, folder)]
         self._exports: dict[tuple[object, object], trees.Export] = {}
 
     def __enter__(self) -> Self:
@@ -104,8 +205,8 @@ class Workspace:
     def __exit__(self, *_: object) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _export(
-        self, omit: tuple[str, ...], overlay: Mapping[str, str | None] | None = None
+    def export(
+        self, omit: tuple[str, ...] = (), overlay: Mapping[str, str | None] | None = None
     ) -> trees.Export:
         key = omit, tuple(sorted((overlay or {}).items()))
         with self.record.mutex:
@@ -120,53 +221,8 @@ class Workspace:
                 )  # fmt: skip
             return self._exports[key]
 
-    def _grant_mounts(self, *, writes: bool) -> list[Mount]:
-        root = self.record.root
-        for path in (readable := granted(self.grants.read, root)):
-            if not path.exists():
-                raise LabError(f"`trial.read` names {path}, which does not exist.", layout.PROTOCOL)
-        for path in (writable := granted(self.grants.write, root)):
-            if path.is_relative_to(root):
-                message = (
-                    f"`trial.write` names {path}, inside the project. Trials write to $LAB_OUT."
-                )
-                raise LabError(message, layout.PROTOCOL)
-            if not path.exists():
-                path.mkdir(parents=True)
-        outside = [path for path in readable if not path.is_relative_to(root)]
-        return [*map(Mount.read, outside), *(Mount(path, path, writes) for path in writable)]
-
-    def _launch(
-        self, command: str, home: Path, env: Mapping[str, str], mounts: Sequence[Mount],
-        seconds: float | None, *, with_grants: bool = True,
-    ) -> Launch:  # fmt: skip
-        grants = self.grants
-        network = grants.network and with_grants
-        names = [
-            *_INHERITED,
-            *(_FOR_THE_NETWORK if network else ()),
-            *(grants.env if with_grants else ()),
-        ]
-        inherited = {name: os.environ[name] for name in names if name in os.environ}
-        shared = granted([*grants.read, *grants.write], self.record.root)
-        link_into(home, [*shared, *named_paths(command, self.record.root)])
-        private = {"HOME": str(home), "TMPDIR": "/tmp" if self.sandbox.isolates else str(home)}
-        return Launch(
-            argv=["sh", "-c", command],
-            cwd=self.record.root,
-            env={"PYTHONUNBUFFERED": "1", **inherited, **private, **env},
-            mounts=[*mounts, Mount.write(home)],
-            network=network,
-            gpus=grants.gpus,
-            image=grants.image,
-            limits=Limits(seconds, grants.memory, grants.processes),
-            project=str(self.record.root),
-        )
-
-    @property
-    def hidden(self) -> list[Mount]:
-        """What no part of a trial may see."""
-        return [*self._always_hidden, *map(Mount.hide, self._secrets)]
+    def export_for(self, command: str, spec: TrialSpec) -> trees.Export:
+        return self.export(self._scorers_own(command, spec.scorer), spec.overlay)
 
     def trial(
         self,
@@ -175,16 +231,8 @@ class Workspace:
         env: Mapping[str, str],
         own: Sequence[Mount],
         seconds: float | None,
-        scorer: Scorer | None = None,
-        overlay: Mapping[str, str | None] | None = None,
     ) -> Launch:
-        mounts = [
-            *self._grant_mounts(writes=True),
-            *self._export(self._scorers_own(command, scorer), overlay).mounts,
-            *self.hidden,
-            *own,
-        ]
-        return self._launch(command, home, env, mounts, seconds)
+        return self.confined(command, home, env, self.export().mounts, own, seconds)
 
     def _scorers_own(self, command: str, scorer: Scorer | None) -> tuple[str, ...]:
         """`scorers/`, if it holds the trial's scorer and nothing that the trial's command names."""
@@ -212,7 +260,7 @@ class Workspace:
         owners = scorer.trusted and not any(layout.within(path, self._edit) for path in inside)
         mounts = [
             *self._grant_mounts(writes=False),
-            *self._export(self._edit if owners else ()).mounts,
+            *self.export(self._edit if owners else ()).mounts,
             *self._always_hidden,
             *(map(Mount.read, outside) if owners else map(Mount.hide, self._secrets)),
             *own,
@@ -221,29 +269,17 @@ class Workspace:
 
     @cached_property
     def packages(self) -> Json:
-        """The Python that a trial finds on its PATH, and all that is installed in it."""
-        home = Path(tempfile.mkdtemp(dir=self.folder))
-        command = f'"$(command -v python || command -v python3)" -I -c "{_LIST_PACKAGES}"'
-        log = Log()
-        self.sandbox.run(
-            self.trial(command, home, {}, [], 60),
-            lambda stream, chunk: log.add(chunk) if stream == "stdout" else None,
-            lambda _usage: None,
-        )
-        try:
-            return dict(json.loads(log.text(self.record.redactor)))
-        except ValueError:
-            return {"python": "unknown", "executable": "unknown"}
+        return dict(self.record.redactor.value(self.find_packages(self.export().mounts)))
 
     @cached_property
     def environment(self) -> Json:
         """All that a result depends on and the tree does not hold, in a form that travels."""
         return {
-            "packages": {k: v for k, v in sorted(self.packages.items()) if k != "executable"},
+            "packages": portable(self.packages),
             "virtualenvs": trees.virtualenvs(self.record),
             "untracked": trees.untracked_digest(self.record, self._edit),
         }
 
     @cached_property
     def environment_digest(self) -> str:
-        return files.sha256(strict_json.line(self.environment))[:16]
+        return digest_of(self.environment)

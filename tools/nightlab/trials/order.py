@@ -1,0 +1,69 @@
+"""A trial's command and its rows: all that the machine which runs it is told."""
+
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from nightlab.contract.errors import LabError
+from nightlab.protocol import data
+from nightlab.sandbox.base import Exit, Mount, Usage
+from nightlab.trials.output import Output
+from nightlab.trials.spec import TrialSpec
+from nightlab.trials.workspace import Grounds, fill_in
+
+Watch = Callable[[Usage, Mapping[str, float]], str | None]
+"""Hears a running trial's latest values, and may give a reason to end it."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """It may leave this machine, so it has no field that could hold a case's answer."""
+
+    command: str
+    env: Mapping[str, str]
+    seconds: float | None
+    rows: Mapping[str, bytes]
+    """`train` and `cases`, where there is data."""
+
+    @classmethod
+    def of(cls, spec: TrialSpec) -> "Order":
+        env = {**spec.env, "LAB_SEED": str(spec.seed), "LAB_ARM": spec.arm}
+        rows = {}
+        if inputs := spec.inputs:
+            rows = {"train": inputs.train, "cases": data.case_lines(inputs.cases, inputs.target)}
+        return cls(fill_in(spec.command, spec.seed), env, spec.time_limit, rows)
+
+    def carry_out(
+        self,
+        grounds: Grounds,
+        tree: Sequence[Mount],
+        devices: Mapping[str, str],
+        out: Path,
+        output: Output,
+        watch: Watch,
+    ) -> Exit:
+        """Run it on this machine. `devices` is the variable that names its GPUs."""
+
+        def reason_to_stop(usage: Usage) -> str | None:
+            try:
+                output.follow_results()
+            except (LabError, PermissionError) as error:
+                return str(error)
+            return watch(usage, output.values) or output.kill_reason()
+
+        with tempfile.TemporaryDirectory(dir=grounds.folder, ignore_cleanup_errors=True) as folder:
+            home, own = Path(folder, "home"), [Mount.write(out)]
+            home.mkdir()
+            env = {**self.env, **devices, "LAB_OUT": str(out)}
+            if self.rows:
+                env |= self._lay_out_rows(Path(folder, "rows"))
+                own.append(Mount.read(Path(folder, "rows")))
+            launch = grounds.confined(self.command, home, env, tree, own, self.seconds)
+            return grounds.sandbox.run(launch, output.add, reason_to_stop)
+
+    def _lay_out_rows(self, folder: Path) -> dict[str, str]:
+        folder.mkdir()
+        for name, lines in self.rows.items():
+            (folder / f"{name}.jsonl").write_bytes(lines)
+        return {f"LAB_{name.upper()}": f"{folder}/{name}.jsonl" for name in self.rows}
