@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from nightlab.machine.preflight import smoke
+from nightlab.machine.preflight import remedies, smoke
+from support.searching import code_search
 from support.study import SCORE_SCRIPT, experiment, protocol
 
 COUNTED = f'echo >>"$HOME/shared/runs"\n{SCORE_SCRIPT}'
@@ -58,6 +59,7 @@ def test_after_a_pilot_the_detectable_effect_is_in_the_metrics_own_terms(study):
         ),
         ("echo 'RuntimeError: No CUDA GPUs are available'; false", "`gpus: 1`"),
         ("echo 1 >./result.txt", "Write to $LAB_OUT"),
+        (python("import helpers"), "If helpers is your own, put it in the project"),
     ],
 )
 def test_a_failure_names_what_mends_it(study, listening, command, remedy):
@@ -79,6 +81,28 @@ def test_the_loop_stops_for_a_missing_grant_while_the_protocol_can_still_be_edit
     assert "`read: [~/score.txt]`" in study.refused("loop")
     one_arm(study, "cat ~/score.txt", trial={"read": ["~/score.txt"]})
     study.lab("loop", "--max-iterations", 1)
+
+
+def test_a_module_that_git_does_not_hold_is_named(study):
+    study.write("helpers.py", "")
+    said = one_arm(study, python("import helpers")).lab("check", code=1).out
+    assert "If helpers.py is not, `git add` and commit it" in said
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        [experiment(arms={"main": "sh code/scroe.sh"})],
+        [experiment(metric="Score")],
+        [],
+    ],
+    ids=["a mistyped file", "a mistyped metric", "prose alone"],
+)
+def test_with_no_model_the_loop_freezes_no_protocol_that_cannot_work(study, entries):
+    study.write("PROTOCOL.md", protocol(entries))
+    study.conf(check_arms="true")
+    assert "The night cannot start" in study.lab("loop", code=1).err
+    assert not (study / "events.jsonl").exists()
 
 
 def test_a_smoke_trial_is_paid_for_once_until_the_code_changes(study):
@@ -118,6 +142,20 @@ def test_a_fixed_seed_is_named_by_its_line(study):
     study.write("code/train.py", "import random\nrandom.seed(42)\nprint('score:', random.random())")
     said = one_arm(study, f"{sys.executable} code/train.py").lab("check").out
     assert "code/train.py:2 sets a fixed seed" in said
+
+
+@pytest.mark.parametrize(
+    ("flags", "source", "place"),
+    [
+        ("", 'add("--seed", type=int, default=0)', "a.py:1"),
+        ("", "split(rows, random_state=42)", "a.py:1"),
+        ("--seed 42", "seed(args.seed)", "Its command"),
+        ("--seed {seed}", 'add("--seed", type=int, default=0)', None),
+        ("--seeds 5", 'add("--seed", type=int, default=None)', None),
+    ],
+)
+def test_a_seed_is_fixed_by_a_flag_too(flags, source, place):
+    assert remedies.fixed_seed(f"python a.py {flags}", {"a.py": source}) == place
 
 
 def test_a_long_arm_is_cut_short_and_is_no_failure(study, monkeypatch):
@@ -169,3 +207,21 @@ def test_a_target_of_text_is_refused_for_a_metric_that_needs_numbers(study):
     data = {"path": str(rows), "target": "price"}
     study.write("PROTOCOL.md", protocol([experiment(metric="mae")], data=data))
     assert "`price` holds text" in study.lab("check", code=1).out
+
+
+def test_a_search_of_code_needs_a_model(study):
+    assert "searches code, which needs an agent" in code_search(study).lab("check", code=1).out
+
+
+def test_a_dead_endpoint_is_named_once_and_no_arm_waits_for_it(study):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        subject = {"model": "any", "url": f"http://127.0.0.1:{deaf.getsockname()[1]}"}
+        arms = {"control": "loop_retry", "verify": "loop_verify"}
+        entry = experiment(type="repair", metric="pass^1", arms=arms, pool="~/pool", units=20)
+        study.write(
+            "PROTOCOL.md", protocol([entry | {"subject": subject}], trial={"network": True})
+        )
+        lines = study.lab("check", "--json", code=1).json["lines"]
+    (failed,) = [line for line in lines if line["status"] == "failed"]
+    assert f"{subject['url']}, could not be reached" in failed["text"]

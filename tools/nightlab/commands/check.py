@@ -70,8 +70,8 @@ def examine(lab: Lab, show: Callable[[str], None], *, plans: bool, smoke: bool) 
 
 def require_fit(lab: Lab, found: list[Line]) -> None:
     if fatal := next((line for line in found if line.stops_loop), None):
-        frozen = lab.record.started and "`trial:`" in fatal.text
-        again = f" After you edit {layout.PROTOCOL}, run `lab init --force`." if frozen else ""
+        frozen = lab.record.started and fatal.topic not in surroundings.TOPICS
+        again = f" If you edit {layout.PROTOCOL}, then run `lab init --force`." if frozen else ""
         raise LabError(f"The night cannot start. {fatal.topic}: {fatal.text}{again}")
 
 

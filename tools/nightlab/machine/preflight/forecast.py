@@ -15,7 +15,7 @@ from nightlab.judge.types import Claim, Condition
 from nightlab.machine import budget, current, rows
 from nightlab.machine.exploration import PILOT_UNITS, Explored
 from nightlab.machine.lab import Lab
-from nightlab.machine.preflight.rehearsal import Line
+from nightlab.machine.preflight.rehearsal import Line, fatal
 from nightlab.machine.sizing import MOST_UNITS
 from nightlab.protocol import splits
 from nightlab.protocol.plan import compile_plan
@@ -60,15 +60,18 @@ class Forecast:
 
     def _unplanned(self) -> Iterator[Line]:
         planned = {experiment.hypothesis for experiment in self._experiments}
-        for name, hypothesis in self._protocol.hypotheses.items():
-            if name not in planned:
-                yield Line(name, "ok", f"init will plan how to test this: {hypothesis.criterion}")
+        unplanned = {k: v for k, v in self._protocol.hypotheses.items() if k not in planned}
         lab = self._lab
-        if lab.host.conf.agent_for("init") == "builtin" and not current.plan_event(lab.record):
-            try:
-                compile_plan(self._protocol, None, spec_for)
-            except LabError as error:
-                yield Line("plan", "failed", f"The builtin agent cannot complete a plan. {error}")
+        if lab.host.conf.agent_for("init") != "builtin" or current.plan_event(lab.record):
+            for name, hypothesis in unplanned.items():
+                yield Line(name, "ok", f"init will plan how to test this: {hypothesis.criterion}")
+            return
+        try:
+            compile_plan(self._protocol, None, spec_for)
+        except LabError as error:
+            cause = error if self._protocol.spelled else "The protocol has no `experiments`."
+            remedy = f"Spell each experiment out, or name another `agent` in {layout.CONF}."
+            yield fatal("plan", f"The builtin agent cannot complete a plan. {cause} {remedy}")
 
     def _gates(self, experiment: Experiment) -> Iterator[Line]:
         for claim in self._claims[experiment.id]:

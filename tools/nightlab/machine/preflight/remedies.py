@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -25,7 +26,14 @@ _PATH = re.compile(
     re.VERBOSE,
 )
 _UNSET = re.compile(r"KeyError: '([A-Z]\w+)'|\b([A-Z]\w+): (?:unbound variable|parameter n)")
-_SEED = re.compile(r"(?:seed\w*\s*[(=]|default_rng\(|Random\(|PRNGKey\(|srand\()\s*\d+\b", re.I)
+_NO_MODULE = re.compile(r"No module named '(\w+)")
+_NO_PYTHON = re.compile(r"\bpython: (?:command )?not found")
+_SEED = re.compile(
+    r"""(?: seed\w*\s*[(=] | random_state\s*= | default_rng\( | Random\( | PRNGKey\( | srand\(
+          | --seed\s | --seed\b.*\bdefault\s*= )  # a flag that is passed, or left at its default
+    \s*\d+\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def for_output(
@@ -33,11 +41,25 @@ def for_output(
 ) -> list[str]:
     """`variables` are those that the owner has, and that the trial was not given."""
     found = [*_for_paths(output, grants, root, secrets), *_for_variables(output, grants, variables)]
+    found += _for_python(output, root)
     if not grants.network and _NO_NETWORK.search(output):
         found.append("It has no network. Under `trial:`, add `network: true`.")
     if not grants.gpus and _NO_GPU.search(output):
         found.append("It has no GPU. Under `trial:`, add `gpus: 1`.")
     return list(dict.fromkeys(found))
+
+
+def _for_python(output: str, root: Path) -> Iterator[str]:
+    if _NO_PYTHON.search(output) and shutil.which("python3"):
+        yield "No `python` is on your PATH. Write `python3`, or activate your virtualenv."
+    for name in _NO_MODULE.findall(output):
+        if own := next((each for each in (f"{name}.py", name) if (root / each).exists()), None):
+            yield f"Trials see only what is committed. If {own} is not, `git add` and commit it."
+        else:
+            yield (
+                f"If {name} is your own, put it in the project and commit it. If it is a package, "
+                "activate a virtualenv that has it: trials use your PATH, and not your HOME."
+            )
 
 
 def _for_variables(output: str, grants: Grants, variables: Mapping[str, str]) -> Iterator[str]:
@@ -84,11 +106,13 @@ def _typed(path: Path) -> str:
 
 
 def fixed_seed(command: str, sources: Mapping[str, str]) -> str | None:
-    """Where an arm that takes no seed from the lab sets one of its own, as `file:line`."""
+    """Where an arm that takes no seed from the lab sets one of its own, such as `file:line`."""
     if any(
         mark in text for text in (command, *sources.values()) for mark in ("LAB_SEED", "{seed}")
     ):
         return None
+    if _SEED.search(command):
+        return "Its command"
     lines = (
         (name, number, line)
         for name, text in sources.items()

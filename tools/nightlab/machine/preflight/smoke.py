@@ -15,7 +15,7 @@ from nightlab.experiments import registry
 from nightlab.machine import current, gates, rows, seal
 from nightlab.machine.lab import Lab
 from nightlab.machine.preflight import rehearsal, remedies
-from nightlab.machine.preflight.rehearsal import Line
+from nightlab.machine.preflight.rehearsal import Line, fatal
 from nightlab.protocol.schema import Experiment
 from nightlab.record import code, files, strict_json
 from nightlab.record.dotenv import read_dotenv
@@ -41,9 +41,17 @@ class Smoker:
     def lines(self, experiments: list[Experiment]) -> Iterator[Line]:
         with seal.workspace(self._lab, self._tree) as workspace:
             for experiment in experiments:
+                if obstacle := self._obstacle(experiment):
+                    yield fatal(experiment.id, obstacle)
+                    continue
                 for arm in experiment.arms:
                     if not self._lab.host.aborting.is_set():
                         yield from self._arm(workspace, experiment, arm)
+
+    def _obstacle(self, experiment: Experiment) -> str | None:
+        lab = self._lab
+        current.require_owners_keys(lab.record, experiment)  # before the lab acts on any of them
+        return registry.named(experiment.type).obstacle(experiment, lab.host.conf, lab.root)
 
     def _arm(self, workspace: Workspace, experiment: Experiment, arm: str) -> Iterator[Line]:
         topic, command = f"{experiment.id} {arm}", experiment.arms[arm]
@@ -51,11 +59,11 @@ class Smoker:
             if self._a_model_builds:
                 yield Line(topic, "ok", f"not run: the build phase has yet to write {unwritten}")
             else:
-                yield Line(topic, "failed", f"{unwritten} is missing, and no model will write it.")
+                yield fatal(topic, f"{unwritten} is missing, and no model will write it.")
             return
         yield self._try(workspace, topic, self._spec(experiment, arm))
         if place := remedies.fixed_seed(command, self._sources(command)):
-            advice = "so every unit would be a copy. Take it from $LAB_SEED."
+            advice = "so every unit would be a copy. Take it from $LAB_SEED, or pass {seed}."
             yield Line(topic, "warning", f"{place} sets a fixed seed, {advice}")
 
     def _unwritten(self, command: str) -> str | None:
@@ -73,7 +81,6 @@ class Smoker:
         }
 
     def _spec(self, experiment: Experiment, arm: str) -> TrialSpec:
-        current.require_owners_keys(self._lab.record, experiment)
         kind = registry.named(experiment.type)
         unit = kind.draw(experiment, "smoke", 1, Random(0))[0]
         spec = kind.trial(experiment, unit, arm)
@@ -133,8 +140,9 @@ class Smoker:
         text = "\n".join(
             filter(None, [f"{result.note.rstrip('.')}.", last and f"It said: {last}", *mends])
         )
-        if any("`trial:`" in mend for mend in mends):
-            return rehearsal.fatal(topic, text)
+        no_one_to_mend = result.status == "failed" and not self._a_model_builds
+        if no_one_to_mend or any("`trial:`" in mend for mend in mends):
+            return fatal(topic, text)
         if self._a_model_builds and self._is_editable(spec.command):
             return Line(topic, "warning", f"{text}\nThe build phase may mend this.")
         return Line(topic, "failed", text)

@@ -98,7 +98,7 @@ def grants(lab: Lab) -> Iterator[Line]:
         yield Line("trial.gpus", "warning", "Parallel trials all get the same GPUs.")
 
 
-_CHECKS: dict[str, Callable[[Lab], Iterator[Line]]] = {
+TOPICS: dict[str, Callable[[Lab], Iterator[Line]]] = {
     "git": _git,
     "settings": _settings,
     "isolation": _isolation,
@@ -109,7 +109,7 @@ _CHECKS: dict[str, Callable[[Lab], Iterator[Line]]] = {
 
 
 def lines(lab: Lab) -> Iterator[Line]:
-    for topic, check in _CHECKS.items():
+    for topic, check in TOPICS.items():
         try:
             yield from check(lab)
         except LabError as error:
