@@ -63,6 +63,14 @@ def test_a_repository_that_would_lose_something_is_refused(repository, path, cau
     assert repository.git("branch", "--format=%(refname:short)") == "trunk"
 
 
+def test_a_new_protocol_leaves_only_the_prose_to_write(folder):
+    folder.lab("new", "my 2nd study")
+    project = Study(folder / "my 2nd study", make=False)
+    prose = project.read("PROTOCOL.md").replace("REPLACE-ME", "Accuracy is at least 0.9")
+    project.write("PROTOCOL.md", prose)
+    assert "Started my-2nd-study" in project.lab("init").out
+
+
 def test_a_branch_of_that_name_is_not_reused_unasked(repository):
     repository.git("branch", "nightlab")
     assert "git switch nightlab" in repository.refused("new", ".")

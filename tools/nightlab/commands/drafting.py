@@ -1,4 +1,4 @@
-"""A whole PROTOCOL.md from the flags of `lab new`."""
+"""What `lab new` writes into PROTOCOL.md: the whole of it from flags, or else its id and dates."""
 
 import argparse
 import io
@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 
 from nightlab.agents.shell import named_paths
 from nightlab.commands.parser import Parser, positive
+from nightlab.contract import layout
 from nightlab.contract.clock import timestamp
 from nightlab.contract.errors import LabError
 from nightlab.experiments.registry import spec_for
@@ -88,6 +89,19 @@ def _criterion(metric: str, gate: Gate, *, paired: bool) -> str:
     )
 
 
+def _name(root: Path) -> str:
+    return "-".join(re.findall(r"[A-Za-z0-9]+", root.name))[:60] or "study"
+
+
+def fill_in_what_is_known(root: Path) -> None:
+    """In the template's protocol, which leaves to the owner only what they alone can say."""
+    path, today = root / layout.PROTOCOL, timestamp()[:10]
+    text = path.read_text("utf-8")
+    for key, value in {"id": f'"{_name(root)}"', "created": today, "updated": today}.items():
+        text = re.sub(rf"^{key}: REPLACE-ME.*", f"{key}: {value}", text, count=1, flags=re.M)
+    path.write_text(text, "utf-8")
+
+
 def protocol(args: argparse.Namespace, root: Path) -> str:
     """It is held to the same rules as one that a person wrote."""
     if not (args.run and args.metric):
@@ -98,10 +112,10 @@ def protocol(args: argparse.Namespace, root: Path) -> str:
     gate |= {"of": "ratio"} if args.ratio else {}
     experiment = {"id": "exp01", "hypothesis": "H1", "metric": args.metric, "gate": gate}
     experiment |= {"arms": _arms(args)} | ({"units": args.units} if args.units else {})
-    name, today = "-".join(re.findall(r"[A-Za-z0-9]+", root.name))[:60] or "study", timestamp()[:10]
+    today = timestamp()[:10]
     outside = [str(p) for p in _named_files(args, root) if not p.is_relative_to(root)]
     front = {
-        "id": name, "title": f"Measuring {args.metric}", "kind": "research", "revision": 1,
+        "id": _name(root), "title": f"Measuring {args.metric}", "kind": "research", "revision": 1,
         "status": "active", "autonomy": "auto",
         "budgets": {"max_wall_clock_per_trial": args.time_limit or "10m", "money_usd": 20},
         "created": today, "updated": today,

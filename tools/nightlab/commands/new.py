@@ -77,6 +77,8 @@ def _make(call: Call, git: Git, draft: str | None) -> None:
     adopting.adjust_ignores(git)
     if draft:
         _install(call, root, draft, own_conf=layout.CONF in theirs)
+    elif layout.PROTOCOL not in theirs:
+        drafting.fill_in_what_is_known(root)
     if left is None:
         call.print(f"Made a project in {root}")
         return
@@ -93,8 +95,9 @@ def _install(call: Call, root: Path, draft: str, *, own_conf: bool) -> None:
     if not own_conf:
         with (root / layout.CONF).open("a") as conf:
             conf.write(_NO_MODEL)
-    for name in drafting.bring_scripts(call.args, root, call.cwd):
-        call.print(f"Copied {name} into the project, where the command will run.")
+    if copied := drafting.bring_scripts(call.args, root, call.cwd):
+        call.print(f"Copied {', '.join(copied)} into the project, where the command will run.")
+        call.print("Any other file that it needs must be copied and committed there too.")
     if not (call.args.gate or call.args.control):
         call.warn("With no --gate or --control, the claim is only that the mean is at least 0.")
 

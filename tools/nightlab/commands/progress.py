@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import Self
 
 from rich.console import Console
@@ -67,6 +68,7 @@ class Progress:
         if kind in _QUIET or (routine and (self._status or data.get("rerun"))):
             return
         indent = "" if kind == "phase.enter" else "  "
-        self.say(f"{event['ts'][11:19]} {indent}{msg}", _STYLES.get(kind, ""))
+        local_time = datetime.fromisoformat(event["ts"]).astimezone()
+        self.say(f"{local_time:%H:%M:%S} {indent}{msg}", _STYLES.get(kind, ""))
         for line in data["sizing"] if kind == "run.sealed" else ():
             self.say(f"{'':11}{line}")
