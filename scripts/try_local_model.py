@@ -56,7 +56,7 @@ def main() -> None:
     pool, random, began = Pool.open(args.pool), Random(1), time.monotonic()
     examiner = Examiner(pool, backends.choose("auto"))
     spec = SubjectSpec(model=args.model, url=args.url, reply_tokens=REPLY_TOKENS)
-    subject = registry.subject(spec)
+    subject = registry.subject(spec, Path())
     before = subject.canary()
     tasks = random.sample(pool.tasks, min(args.tasks, len(pool.tasks)))
     report([trial(subject, examiner, task, seed) for seed, task in enumerate(tasks)])

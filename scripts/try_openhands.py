@@ -64,7 +64,8 @@ def scripted_model(uses: Iterator[ToolUse]) -> Iterator[str]:
 def trial(venv: Path, examiner: Examiner, uses: Iterator[ToolUse], tokens: int) -> Trace:
     with scripted_model(uses) as url:
         spec = SubjectSpec(kind="openhands", model="scripted", url=url, server=str(venv))
-        subject, meter, task = registry.subject(spec), Meter(tokens, 300), examiner.pool.tasks[0]
+        subject = registry.subject(spec, Path())
+        meter, task = Meter(tokens, 300), examiner.pool.tasks[0]
         trace = Trace(task.id, "loop_verify", 1, subject.harness)
         Controller(examiner, task, meter, trace).run(subject, loop_verify, 3, [])
     tools = ", ".join(call.name for call in trace.tool_calls)

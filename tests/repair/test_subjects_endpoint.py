@@ -1,4 +1,5 @@
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -201,18 +202,20 @@ def test_a_conversation_that_the_endpoint_will_not_take_is_the_models_failure(se
         assert "refused the conversation" in agent.turn("Mend it.").error
 
 
-def test_the_address_and_the_key_come_from_variables(tmp_path, monkeypatch):
-    (tmp_path / ".env").write_text(f"KEY={MADE_UP_KEY}\n")
+def test_the_address_and_the_key_come_from_variables(monkeypatch):
+    def canary():
+        return subjects.subject(server, url="$WHERE/v1/", key="KEY").canary()
+
+    (Path.home() / ".env").write_text(f"KEY={MADE_UP_KEY}\n")
     with Chat(completion("Hi"), completion("Hi")) as server:
-        subject = subjects.subject(server, tmp_path, url="$WHERE/v1/", key="KEY")
         with pytest.raises(LabError, match="needs WHERE, which is not set"):
-            subject.canary()
+            canary()
         for mistyped in (server.url.removeprefix("http://"), "http://[::1:11434"):
             monkeypatch.setenv("WHERE", mistyped)
             with pytest.raises(LabError, match="whole address"):
-                subject.canary()
+                canary()
         monkeypatch.setenv("WHERE", server.url)
-        assert subject.canary()
+        assert canary()
     assert server.requests[0][0]["Authorization"] == f"Bearer {MADE_UP_KEY}"
 
 

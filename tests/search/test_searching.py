@@ -107,12 +107,14 @@ class TestProposals:
 
     def test_a_model_on_an_endpoint_can_propose(self, study):
         answer = 'Sure:\n```json\n{"parameters": {"x": 7}, "hypothesis": "The middle."}\n```'
+        study.write(".env", "LAB_PROPOSER_KEY=made-up-key\n")
         with Chat(completion(answer)) as api:
             search(study, proposer="model", candidates=2).conf(
                 proposer="small", proposer_url=f"{api.url}/v1"
             )
             explored(study)
         assert candidates(study)[1]["source"]["values"] == {"x": 7}
+        assert api.requests[0][0]["Authorization"] == "Bearer made-up-key"
         assert study.last("candidate.proposed")["served"]
         assert study.state["lab"]["spend"]["unpriced_tokens"] > 0
 

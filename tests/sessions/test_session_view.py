@@ -78,6 +78,7 @@ def test_a_grant_over_everything_shows_a_session_no_secret(study, tmp_path, monk
 def test_dotenv_reaches_the_agent_and_nothing_that_is_kept(study, monkeypatch, level):
     monkeypatch.setenv("BOTH", "exported")
     monkeypatch.setenv("LAB_SKEPTIC_KEY", "for-the-lab")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "for-the-lab")
     study.write(".env", f"FILED={SECRET}\nBOTH=filed\nNULLSILVER_TOKEN=for-the-lab\n")
     script = probes(
         filed=f'[ "$FILED" = {SECRET} ]', exported='[ "$BOTH" = exported ]',

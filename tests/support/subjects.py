@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 from nightlab.experiments.repair.subjects import registry
 from nightlab.experiments.repair.subjects.base import Meter, Setting, SubjectSpec
@@ -25,8 +26,10 @@ def source(setting):
     return (setting.workspace / "tiny/sums.py").read_text()
 
 
-def subject(server, root=None, /, **keys):
-    return registry.subject(SubjectSpec(**{"model": "alias", "url": server.url, **keys}), root)
+def subject(server, /, **keys):
+    """Its project is the test's home folder."""
+    spec = SubjectSpec(**{"model": "alias", "url": server.url, **keys})
+    return registry.subject(spec, Path.home())
 
 
 @contextmanager

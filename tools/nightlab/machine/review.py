@@ -1,7 +1,6 @@
 """A second opinion on a run, from a model of another family. It objects, and decides nothing."""
 
 import json
-import os
 import re
 import time
 from collections.abc import Iterator
@@ -16,8 +15,7 @@ from nightlab.judge import families
 from nightlab.machine import current, documents
 from nightlab.machine.lab import Lab
 from nightlab.protocol.conf import Conf
-from nightlab.record import strict_json
-from nightlab.record.dotenv import read_dotenv
+from nightlab.record import dotenv, strict_json
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import shorten
@@ -152,7 +150,7 @@ def _ask(lab: Lab, dossier: str) -> "Reply":
     conf, stopping = lab.host.conf, lab.host.stopping
     if not (conf.skeptic and conf.skeptic_url):
         raise LabError(f"No review was made: {_NO_URL}.")
-    key = os.environ.get(KEY_VARIABLE) or read_dotenv(lab.root).get(KEY_VARIABLE)
+    key = dotenv.variables(lab.root).get(KEY_VARIABLE)
     endpoint = Endpoint(conf.skeptic_url, conf.skeptic, key, DEADLINE_SECONDS, stopping=stopping)
     messages = [{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": dossier}]
     answer = in_background(lambda: endpoint.chat(messages))

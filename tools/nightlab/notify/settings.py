@@ -1,9 +1,8 @@
 """Where things are sent. These are secrets, so they come from the environment or from `.env`."""
 
-import os
 from pathlib import Path
 
-from nightlab.record.dotenv import read_dotenv
+from nightlab.record import dotenv
 
 CHANNELS = "LAB_NOTIFY"
 INGEST_URL = "NULLSILVER_INGEST_URL"
@@ -11,4 +10,4 @@ INGEST_TOKEN = "NULLSILVER_TOKEN"
 
 
 def read(root: Path, name: str) -> str:
-    return {**read_dotenv(root), **os.environ}.get(name, "").strip()
+    return dotenv.variables(root).get(name, "").strip()

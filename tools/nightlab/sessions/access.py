@@ -1,20 +1,19 @@
 """What a session may change, and the view of the machine that holds it to that."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.record.dotenv import read_dotenv
+from nightlab.record import dotenv
 from nightlab.record.store import Record
 from nightlab.sandbox.base import Mount
 
 _READABLE_SCRATCH = (layout.EXPLORATORY_OUTPUTS, layout.WATCHES)
 _LAB_ONLY = (
     "LAB_NOTIFY", "NULLSILVER_INGEST_URL", "NULLSILVER_TOKEN", "LAB_SKEPTIC_KEY",
-    "LAB_PROPOSER_KEY",
+    "LAB_PROPOSER_KEY", "LAB_MODEL", "RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH",
 )  # fmt: skip
 
 
@@ -60,7 +59,5 @@ class Access:
 
 def environment(root: Path, own: Mapping[str, str]) -> dict[str, str]:
     """The owner's environment over `.env`, less what is the lab's alone, plus the session's own."""
-    merged = {**read_dotenv(root), **os.environ}
-    kept = {name: value for name, value in merged.items() if name not in _LAB_ONLY}
-    kept.pop("LAB_MODEL", None)
+    kept = {name: value for name, value in dotenv.variables(root).items() if name not in _LAB_ONLY}
     return {**kept, **own}

@@ -24,7 +24,7 @@ from nightlab.judge.budget import REPLICATION_LEVEL
 from nightlab.judge.results import Table
 from nightlab.judge.types import Claim, Observation
 from nightlab.protocol.conf import Conf
-from nightlab.record.dotenv import read_dotenv
+from nightlab.record import dotenv
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.trials import spec as trial_specs
@@ -51,7 +51,7 @@ class Repair(ExperimentType[RepairSpec]):
         return [folder] if (folder / MANIFEST).exists() else []
 
     def obstacle(self, experiment: RepairSpec, conf: Conf, root: Path) -> str | None:
-        if Model(experiment.subject, read_dotenv(root)).is_reachable():
+        if Model(experiment.subject, dotenv.variables(root)).is_reachable():
             return None
         remedy = "See that its server runs, at that address."
         return f"The model's endpoint, {experiment.subject.url}, could not be reached. {remedy}"

@@ -1,6 +1,5 @@
 """Where the next candidate comes from: a session, a model's endpoint, or the optimiser."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,7 +13,7 @@ from nightlab.experiments.search.history import Candidate, History, Proposal, So
 from nightlab.experiments.search.recovery import Mend
 from nightlab.experiments.search.spec import SearchSpec
 from nightlab.protocol.conf import Conf
-from nightlab.record import files, strict_json
+from nightlab.record import dotenv, files, strict_json
 
 PROMPT = "candidate"
 KEY_VARIABLE = "LAB_PROPOSER_KEY"
@@ -85,7 +84,8 @@ class Proposer:
         conf = self._bench.conf
         assert conf.proposer
         assert conf.proposer_url
-        model = endpoint.Endpoint(conf.proposer_url, conf.proposer, os.environ.get(KEY_VARIABLE))
+        key = dotenv.variables(self._bench.record.root).get(KEY_VARIABLE)
+        model = endpoint.Endpoint(conf.proposer_url, conf.proposer, key)
         schema = {"name": "proposal", "strict": True, "schema": values.json_schema(self._spec)}
         reply = model.chat(
             [{"role": "user", "content": f"{self._brief()}\n\n{_ANSWER_FORMAT}"}],

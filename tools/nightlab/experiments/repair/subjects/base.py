@@ -162,7 +162,7 @@ def harness_name(kind: str, makings: tuple[object, ...]) -> str:
 
 
 class Subject(Protocol):
-    """Made once for a job, by `subjects.registry.subject(spec)`. Trials may use it at once."""
+    """Made once for a job, by `registry.subject`. Several trials may use it at once."""
 
     harness: str
     """Changes with the subject's own prompts and tools, since a calibration holds for one."""

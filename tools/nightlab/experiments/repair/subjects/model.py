@@ -3,7 +3,6 @@
 import json
 import os
 import threading
-from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -32,9 +31,9 @@ _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 
 class Model:
-    def __init__(self, spec: SubjectSpec, dotenv: Mapping[str, str]) -> None:
+    def __init__(self, spec: SubjectSpec, variables: Mapping[str, str]) -> None:
         self.spec = spec
-        self._variables = ChainMap(os.environ, dict(dotenv))
+        self._variables = variables
         self._lock = threading.Lock()
         self._users = 0
 

@@ -8,7 +8,7 @@ from nightlab.experiments.repair.subjects.cli import CliSubject
 from nightlab.experiments.repair.subjects.minimal import MinimalSubject
 from nightlab.experiments.repair.subjects.model import Model
 from nightlab.experiments.repair.subjects.openhands import OpenHandsSubject
-from nightlab.record.dotenv import read_dotenv
+from nightlab.record import dotenv
 
 _KINDS: Mapping[str, Callable[[Model], Subject]] = {
     "endpoint": MinimalSubject,
@@ -17,7 +17,7 @@ _KINDS: Mapping[str, Callable[[Model], Subject]] = {
 }
 
 
-def subject(spec: SubjectSpec, root: Path | None = None) -> Subject:
+def subject(spec: SubjectSpec, root: Path) -> Subject:
     """`root` is the project, whose .env may hold the key."""
-    model = Model(spec, read_dotenv(root) if root else {})
+    model = Model(spec, dotenv.variables(root))
     return _KINDS[spec.kind](model)
