@@ -20,7 +20,8 @@ from nightlab.record.store import Record
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.study import Study
-from support.web import http, notifying_loop, receiving, served, static_host, until
+from support.waiting import until
+from support.web import http, notifying_loop, receiving, served, static_host
 
 TARGET_SECONDS = 2
 REPEATS = 10

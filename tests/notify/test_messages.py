@@ -6,7 +6,8 @@ from nightlab.contract.errors import LabError
 from nightlab.notify import delivery, messages
 from nightlab.notify.courier import Courier
 from nightlab.record.store import Record
-from support.web import MARKUP, receiving, until
+from support.waiting import until
+from support.web import MARKUP, receiving
 
 
 def test_services_are_named_without_their_urls(tmp_path):

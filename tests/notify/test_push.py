@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from support.web import free_port, receiving, until
+from support.waiting import until
+from support.web import free_port, receiving
 
 
 @pytest.fixture

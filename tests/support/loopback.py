@@ -60,7 +60,7 @@ def loopback_only(test):
 def _run_inside(body):
     os.setpgid(0, 0)
     try:
-        _leave_the_network()
+        leave_the_network()
         body()
     except pytest.skip.Exception as skip:
         return "skipped", str(skip)
@@ -69,7 +69,7 @@ def _run_inside(body):
     return "passed", ""
 
 
-def _leave_the_network():
+def leave_the_network():
     if sys.platform != "linux":
         unavailable("network namespaces need Linux")
     try:

@@ -1,21 +1,19 @@
-"""A scripted Anthropic Messages API: it stands in for the model, and for nothing else.
+"""A scripted Anthropic Messages API, for Claude Code.
 
-    def script(asked):
-        if "Phase: build" in asked.opening and asked.turn == 0:
-            return bash("lab status")
-        return say("Done.")
+def script(asked):
+    if "Phase: build" in asked.opening and asked.turn == 0:
+        return bash("lab status")
+    return say("Done.")
 
-    with MessagesApi(script) as api:
-        ...  # run Claude Code with agent_clis.claude_env(api.url, home)
-
-A list of replies is a script too. Each conversation walks it from the top, and then says "Done."
+with MessagesApi(script) as api:
+    ...  # run Claude Code with agent_clis.claude_env(api.url, home)
 """
 
 import json
 from dataclasses import dataclass, field
 from uuid import uuid4
 
-from support.loopback import JsonServer
+from support.scripted_api import Request, ScriptedApi
 
 USAGE = {
     "input_tokens": 100,
@@ -70,17 +68,7 @@ class ToolResult:
     is_error: bool
 
 
-@dataclass(frozen=True)
-class Asked:
-    """One request from the client."""
-
-    body: dict
-    headers: dict
-
-    @property
-    def model(self):
-        return self.body["model"]
-
+class Asked(Request):
     @property
     def system(self):
         return _text(self.body.get("system", ""))
@@ -115,28 +103,20 @@ class Asked:
         ]
 
 
-class MessagesApi(JsonServer):
-    def __init__(self, script=()):
-        super().__init__()
-        self.script = script if callable(script) else lambda asked: step(script, asked)
-        self.requests = []
+def step(replies, asked):
+    """The reply in a list that this conversation has reached."""
+    return replies[asked.turn] if asked.turn < len(replies) else say("Done.")
 
-    def respond(self, path, headers, body):
-        if path.partition("?")[0] != "/v1/messages":
-            return 404, {}, {}
-        asked = Asked(body, {name.lower(): value for name, value in headers.items()})
-        self.requests.append(asked)
-        reply = self.script(asked)
+
+class MessagesApi(ScriptedApi):
+    route, request, step = "/v1/messages", Asked, staticmethod(step)
+
+    def answer(self, reply, asked):
         if isinstance(reply, Failure):
             error = {"type": reply.kind, "message": reply.message}
             return reply.status, reply.headers, {"type": "error", "error": error}
         message = _message(reply, asked)
-        return 200, {}, list(_events(message)) if body.get("stream") else message
-
-
-def step(replies, asked):
-    """The reply in a list that this conversation has reached."""
-    return replies[asked.turn] if asked.turn < len(replies) else say("Done.")
+        return 200, {}, list(_events(message)) if asked.body.get("stream") else message
 
 
 def _blocks(content):

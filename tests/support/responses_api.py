@@ -1,10 +1,10 @@
-"""A scripted OpenAI Responses API for Codex. Scripts are as in `messages_api`."""
+"""A scripted OpenAI Responses API, for Codex."""
 
 import json
 from dataclasses import dataclass, field
 from uuid import uuid4
 
-from support.loopback import JsonServer
+from support.scripted_api import Request, ScriptedApi
 
 FAILED = {"message": "Scripted failure."}
 USAGE = {
@@ -50,17 +50,7 @@ def usage_limit(resets_at):
     return Failure(429, {"type": "usage_limit_reached", "resets_at": resets_at}, headers)
 
 
-@dataclass(frozen=True)
-class Asked:
-    """One request from the client."""
-
-    body: dict
-    headers: dict
-
-    @property
-    def model(self):
-        return self.body["model"]
-
+class Asked(Request):
     @property
     def turn(self):
         """How many replies this conversation has had."""
@@ -82,26 +72,18 @@ class Asked:
         return [item["output"] for item in items if item.get("type") == "function_call_output"]
 
 
-class ResponsesApi(JsonServer):
-    def __init__(self, script=()):
-        super().__init__()
-        self.script = script if callable(script) else lambda asked: step(script, asked)
-        self.requests = []
-
-    def respond(self, path, headers, body):
-        if path != "/v1/responses":
-            return 404, {}, {}
-        asked = Asked(body, {name.lower(): value for name, value in headers.items()})
-        self.requests.append(asked)
-        reply = self.script(asked)
-        if isinstance(reply, Failure) and reply.status != 200:
-            return reply.status, reply.headers, {"error": FAILED | reply.error}
-        return 200, {}, list(_events(reply))
-
-
 def step(replies, asked):
     """The reply in a list that this conversation has reached."""
     return replies[asked.turn] if asked.turn < len(replies) else say("Done.")
+
+
+class ResponsesApi(ScriptedApi):
+    route, request, step = "/v1/responses", Asked, staticmethod(step)
+
+    def answer(self, reply, asked):
+        if isinstance(reply, Failure) and reply.status != 200:
+            return reply.status, reply.headers, {"error": FAILED | reply.error}
+        return 200, {}, list(_events(reply))
 
 
 def _events(reply):

@@ -4,8 +4,10 @@ import json
 import time
 from contextlib import contextmanager
 
+PATIENCE_SECONDS = 120
 
-def until(condition, seconds=120):
+
+def until(condition, seconds=PATIENCE_SECONDS):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "it never happened"

@@ -5,7 +5,6 @@ import os
 import re
 import socket
 import threading
-import time
 from contextlib import contextmanager
 from functools import partial
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -13,19 +12,12 @@ from typing import NamedTuple
 
 import requests
 
+from support.waiting import until
+
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script><u>&amp;</u>"
-PATIENCE_SECONDS = 90
 
 http = requests.Session()
 http.trust_env = False  # no proxy stands between a test and loopback
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never came true"
-        time.sleep(0.02)
-    return result
 
 
 def free_port():

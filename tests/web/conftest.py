@@ -1,9 +1,10 @@
-import os
 import shutil
 
 import pytest
 
-from support.web import PATIENCE_SECONDS, receiving
+from support.loopback import unavailable
+from support.waiting import PATIENCE_SECONDS
+from support.web import receiving
 
 PHONE, DESKTOP = {"width": 375, "height": 740}, {"width": 1280, "height": 800}
 
@@ -19,7 +20,7 @@ def browser():
     from playwright.sync_api import expect, sync_playwright
 
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("There is no chromium on PATH.")
+        unavailable("There is no chromium on PATH.")
     expect.set_options(timeout=PATIENCE_SECONDS * 1000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)

@@ -6,7 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from support.study import protocol
-from support.web import MARKUP, http, notifying_loop, served, until
+from support.waiting import until
+from support.web import MARKUP, http, notifying_loop, served
 
 pytestmark = pytest.mark.slow
 

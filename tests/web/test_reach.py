@@ -11,7 +11,8 @@ from nightlab.machine import gates
 from nightlab.machine.lab import Host, Lab
 from nightlab.record.store import Record
 from support.study import protocol
-from support.web import free_port, http, notifying_loop, until
+from support.waiting import until
+from support.web import free_port, http, notifying_loop
 
 
 @pytest.fixture

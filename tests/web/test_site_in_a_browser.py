@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from nightlab.contract.manifest import manifest
 from nightlab.record.store import Record
 from nightlab.report.site import assets
+from support.sealing import rerun
 from support.study import Study, experiment, protocol
 from support.web import MARKUP, served, static_host
 
@@ -27,7 +28,7 @@ def centre(locator):
 def test_a_static_site_under_a_path_shows_the_whole_study(study, tmp_path, screen):
     study.write("PROTOCOL.md", protocol([experiment(1), experiment(2, treatment=0.5)]))
     study.walk_to("pilot")
-    log(study, "prediction", "A gain", exp="exp01", point=0.4, interval=[0.3, 0.5])
+    log(study, "prediction", "A gain", exp="exp01", point=0.4, interval=[0.5, 0.3])
     log(study, "prediction", "Another", exp="exp02", point=0.2, interval=[0.1, 0.3])
     trial = study.lab("trial", "new", "exp01").out.strip()
     study.write(f"{trial}/summary.md", "It diverged.")
@@ -55,6 +56,16 @@ def test_a_static_site_under_a_path_shows_the_whole_study(study, tmp_path, scree
     expect(screen.locator("#trials tbody tr")).to_contain_text(["The loss blew up"])
     screen.get_by_role("button", name="news").click()
     expect(screen.locator("#timeline .badge")).to_have_text(["run.done", "project.created"])
+
+
+def test_a_run_abandoned_before_its_seal_replaces_no_verdict(study, page):
+    study.write("PROTOCOL.md", protocol([experiment(test="point", units=1)]))
+    rerun(study)
+    study.lab("run", "abandon", "--reason", "No time.")
+    with served(study) as url:
+        page.goto(url)
+        expect(page.locator(".hypothesis")).to_contain_text("run 2 INCONCLUSIVE")
+        assert page.locator(".hypothesis .facts .badge").all_inner_texts() == ["GO", "UNCERTAIN"]
 
 
 def test_markup_and_odd_data_stay_text(study, screen):

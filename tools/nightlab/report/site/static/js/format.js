@@ -22,7 +22,7 @@ export function number(value, digits = DIGITS[0]) {
   const extreme = size >= 1e9 || (size > 0 && size < 1e-4);
   const rounded = size >= 10 ** digits ? Math.round(value) : Number(value.toPrecision(digits));
   const usual = rounded.toLocaleString("en", { maximumSignificantDigits: 21 });
-  return (extreme ? value.toExponential(digits - 1) : usual).replace("-", "−");
+  return (extreme ? value.toExponential(digits - 1) : usual).replaceAll("-", "−");
 }
 
 /** The fewest digits at which no two of these values read alike. */
@@ -33,7 +33,7 @@ export function digitsToTell(values) {
 }
 
 /** A threshold or an axis's label, which must not be rounded into another. */
-export const exact = (value) => String(Number(value.toPrecision(10))).replace("-", "−");
+export const exact = (value) => String(Number(value.toPrecision(10))).replaceAll("-", "−");
 
 export const percent = (share) => `${number(share * 100)}%`;
 

@@ -1,4 +1,4 @@
-// Each hypothesis as its latest run left it, with every earlier attempt named.
+// Each hypothesis as its latest test left it, with every attempt named.
 
 import { badge, el, quiet } from "../dom.js";
 import { counted, list, number, text } from "../format.js";
@@ -57,10 +57,13 @@ function checks({ checks: all = [], reason, isolation, waived = [] }) {
   ];
 }
 
+/** A run that ended before its seal replaces no test. Format 1.3 has no seals, and no findings. */
+const wasTested = ({ claims, finding }) => claims.length > 0 || !finding;
+
 function card({ id, statement, criterion }, study) {
   const attempts = study.runs.flatMap((results) =>
     results.hypotheses.filter((each) => each.id === id).map((each) => ({ ...results, ...each })));
-  const last = attempts.at(-1);
+  const last = attempts.findLast(wasTested) ?? attempts.at(-1);
   return el("article", { class: "card hypothesis" },
     el("div", { class: "stack" },
       el("p", { class: "facts" },

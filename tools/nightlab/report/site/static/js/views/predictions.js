@@ -6,6 +6,12 @@ import { newest } from "./paging.js";
 
 const FIRST_ROWS = 8;
 
+/** Either end may come first, as the report takes them. */
+function ends(interval) {
+  const [a, b] = list(interval);
+  return [a, b].every(Number.isFinite) && a > b ? [b, a] : [a, b];
+}
+
 function about({ run, seq, data }, seals) {
   const late = seals.some((seal) => seal.run === run && seal.seq < seq);
   return quiet(`run ${text(run)} · ${text(data.exp)} ${text(data.metric)} `,
@@ -13,7 +19,7 @@ function about({ run, seq, data }, seals) {
 }
 
 function predicted({ point, interval, verdict_guess: guess, confidence }) {
-  const [low, high] = list(interval);
+  const [low, high] = ends(interval);
   return [
     el("b", {}, number(point)),
     low != null && ` (${span(low, high)})`,
@@ -23,7 +29,8 @@ function predicted({ point, interval, verdict_guess: guess, confidence }) {
 }
 
 function observed({ claim, first, verdict }, { interval }, named) {
-  const [value, [low, high]] = [first.gate.estimate?.value, list(interval)];
+  const value = first.gate.estimate?.value;
+  const [low, high] = ends(interval);
   const comparable = [value, low, high].every(Number.isFinite);
   const place = low <= value && value <= high ? "inside" : "outside";
   return el("p", {},
