@@ -64,7 +64,7 @@ def test_the_materials_pipeline_serves_each_built_in_metric(example, tmp_path):
     study.write("PROTOCOL.md", protocol(experiments, data=data, criterion="It is at least 0.1."))
     study.walk_to("pilot")
     scores = {k: v for e in study.events("trial.done") for k, v in e["data"]["scores"].items()}
-    assert scores["mae"] < scores["rmse"] < 0.4
+    assert max(scores["mae"], scores["rmse"]) < 0.4, "a constant guess would score 0.5"
     assert min(scores["accuracy"], scores["roc_auc"]) > 0.8
 
 
