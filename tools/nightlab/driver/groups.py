@@ -7,5 +7,6 @@ GROUPS: parser.Groups = {
     "loop": ("nightlab.driver.command", "Run phases until a gate or the end (this is ./loop.sh)"),
     **parser.GROUPS,
     "serve": ("nightlab.driver.serve", "Serve the public site, live"),
+    "completion": ("nightlab.driver.completion", "Print the script for your shell's Tab key"),
     "hook": ("nightlab.driver.hooks", "Answer one of Claude Code's hooks"),
 }
