@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from nightlab.driver.completion import grammar, leaves
 from support.study import REPOSITORY, Study
 
 PAGES = [
@@ -24,6 +25,23 @@ def test_every_link_leads_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists()
         assert not anchor or anchor in anchors(target)
+
+
+@pytest.fixture(scope="module")
+def flags():
+    """Of each command, and none for each group of commands."""
+    whole = {leaf.prog: set(leaf._option_string_actions) for leaf in leaves(grammar())}
+    return {" ".join(name.split()[:2]): set() for name in whole} | whole
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_that_is_shown_exists_with_its_flags(page, flags):
+    text = re.sub(r"'[^'\n`]*'", "", page.read_text().replace("./loop.sh", "lab loop"))
+    shown = r"(?:^|`|&& )(?:tools/)?(lab [a-z]+)( [a-z]+\b)?((?:(?! -- )[^`\n&#])*)"
+    for group, verb, rest in re.findall(shown, text, re.MULTILINE):
+        assert group in flags
+        known = flags[group] or (flags[group + verb] if verb else set())
+        assert set(re.findall(r"--[a-z][a-z-]*", rest)) <= known, group + verb + rest
 
 
 def test_the_readme_lists_every_page():
