@@ -262,3 +262,14 @@ def test_the_copies_of_a_long_feed_are_packed_by_their_size_within_a_phase(start
     monkeypatch.setattr("nightlab.record.git._LOOSE_KIB", 1)
     note(started, "two")
     assert len(packs(started)) == 1
+
+
+def test_a_note_reads_neither_the_ledger_nor_gits_copy_of_it(started, monkeypatch):
+    opened, path_open, git_read = [], Path.open, Git.read
+    monkeypatch.setattr(
+        Path, "open", lambda p, *a, **k: opened.append(p.name) or path_open(p, *a, **k)
+    )
+    monkeypatch.setattr(Git, "read", lambda g, c, path: opened.append(path) or git_read(g, c, path))
+    note(started)
+    assert "state.json" in opened
+    assert "LEDGER.md" not in opened

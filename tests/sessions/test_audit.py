@@ -88,3 +88,28 @@ def test_under_enforced_the_owners_edits_stay_but_the_record_is_put_right(starte
     assert started.read("README.md") == "the owner's"
     assert not audit.check_all()
     started.lab("verify")
+
+
+def test_the_feeds_backup_grows_with_it_and_is_not_copied_again(started, tmp_path):
+    record, backup = Record(started.root), tmp_path / "backups/events.jsonl"
+    folders = {"backups": backup.parent, "evidence": tmp_path / "evidence"}
+    audit = Audit(record, lambda _: False, enforced=False, **folders)
+    record.listeners.append(audit.accept)
+
+    def note():
+        with record.transaction() as tx:
+            tx.emit("note", "A note")
+
+    note()
+    with backup.open("rb") as first_copy:
+        note()
+        assert first_copy.read() == (whole := (started / "events.jsonl").read_bytes())
+    started.write("events.jsonl", FORGED)
+    assert audit.check_all().changed == ["events.jsonl"]
+    assert (started / "events.jsonl").read_bytes() == whole
+
+
+def test_a_sessions_notes_are_committed_together(study):
+    hold(study, "for n in 1 2 3; do lab log note --msg $n; done", "enforced")
+    assert "note:" not in study.git("log", "--format=%s")
+    assert study.git("show", "HEAD:events.jsonl").count('"type":"note"') == 3

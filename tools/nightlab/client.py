@@ -37,7 +37,9 @@ def read_file(name: str) -> bytes:
     """The caller reads its own `@file`, so the driver never opens what the caller could not."""
     if name == "-":
         return sys.stdin.buffer.read(MAX_FILE_BYTES)
-    with open(os.path.expanduser(name), "rb") as file:
+    # Opening a pipe that nothing writes to must not wait. Reading one, as from `<(…)`, may.
+    with open(os.open(os.path.expanduser(name), os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        os.set_blocking(file.fileno(), True)
         return file.read(MAX_FILE_BYTES)
 
 

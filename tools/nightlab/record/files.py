@@ -36,10 +36,10 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def decode(content: bytes, name: object) -> str:
+def decode(content: bytes, name: object, limit: int = MAX_TEXT_BYTES) -> str:
     """A user's file as text with Unix line endings."""
-    if len(content) > MAX_TEXT_BYTES:
-        raise LabError(f"is larger than the limit of {MAX_TEXT_BYTES // 2**20} MB.", str(name))
+    if len(content) > limit:
+        raise LabError(f"is larger than the limit of {limit // 2**20} MB.", str(name))
     try:
         return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
@@ -50,6 +50,8 @@ def decode(content: bytes, name: object) -> str:
 def read_text(path: Path, name: str | None = None) -> str:
     """The text of a file that the owner wrote. `name` is what errors call it."""
     try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise LabError("is a folder, a pipe or a device. Put a plain file there.", name or path)
         with path.open("rb") as file:
             return decode(file.read(MAX_TEXT_BYTES + 1), name or path)
     except OSError as error:

@@ -28,7 +28,7 @@ _PLAIN_SETTING = re.compile(r"[a-z]{,12}|\d{,6}")
 def _listed_names(root: Path) -> set[str]:
     path = root / layout.REDACT
     lines = files.read_text(path, layout.REDACT).splitlines() if path.exists() else []
-    return {line.partition("#")[0].strip() for line in lines}
+    return {name.upper() for line in lines for name in re.findall(r"\w+", line.partition("#")[0])}
 
 
 def _forms(secret: str) -> set[str]:
@@ -53,7 +53,7 @@ class Redactor:
         listed = _listed_names(root)
 
         def is_secret(name: str) -> bool:
-            return name in listed or bool(_SECRET_NAME.search(name))
+            return name.upper() in listed or bool(_SECRET_NAME.search(name))
 
         # A model's name is provenance, and a word such as `control` is part of the record itself.
         filed = [

@@ -1,0 +1,56 @@
+"""What the lab's own commands and trials cost in a given project."""
+
+import json
+import shutil
+from pathlib import Path
+
+from speed import timing
+from speed.timing import Case, Timing, medians, per_trial
+
+from support.study import REPOSITORY, Study
+
+LAUNCHER = str(REPOSITORY / "tools/lab")
+NO_OP = "python -c pass; "
+REPEATS = 40
+TOOL_CALL = {"tool_name": "Bash", "tool_input": {"command": "python code/train.py >drafts/log"}}
+IN_A_SESSION = {
+    # As Claude Code starts a hook.
+    "a hook, in a session": Case(
+        ["sh", "-c", "tools/lab hook pre-tool-use"], stdin=json.dumps(TOOL_CALL)
+    ),
+    "`lab state get`, in a session": Case(["lab", "state", "get"]),
+    "`lab events tail`, in a session": Case(["lab", "events", "tail"]),
+    "`lab log`, in a session": Case(["lab", "log", "note", "--msg", "Note {n}."]),
+}
+SESSION = f"python drafts/timing.py {REPEATS} <drafts/cases.json >drafts/timings.json"
+
+
+def in_a_session(folder: Path) -> dict[str, Timing]:
+    """A real driver starts a session in its sandbox, and the session times its own calls."""
+    study = Study(folder, make=False)
+    study.write("drafts/cases.json", json.dumps(IN_A_SESSION))
+    shutil.copy(timing.__file__, study / "drafts")
+    study.agent(**{study.state["phase"]: SESSION})
+    study.spawn("loop", "--max-iterations", "1").communicate()
+    timings = json.loads(study.read("drafts/timings.json"))
+    return {name: Timing(*each) for name, each in timings.items()}
+
+
+def with_no_driver(folder: Path) -> dict[str, Timing]:
+    def lab(*arguments: str) -> Case:
+        return Case([LAUNCHER, *arguments], str(folder))
+
+    reading = {"`lab state get`": lab("state", "get"), "`lab events tail`": lab("events", "tail")}
+    logging = {"`lab log`, with its commit": lab("log", "note", "--msg", "Note {n}.")}
+    return medians(reading, REPEATS) | medians(logging, REPEATS // 2)
+
+
+def sealed_trials(folder: Path, trials: int) -> dict[str, Timing]:
+    """The project stands at a fresh seal of so many trials."""
+    study = Study(folder, make=False)
+    before = study.state["seq"]
+    cost = per_trial(Case([LAUNCHER, "run", "sealed"], str(folder)), trials)
+    done = [event["data"] for event in study.events("trial.done") if event["seq"] > before]
+    assert [each["status"] for each in done] == ["ok"] * trials
+    assert not study.git("status", "--porcelain", "--", "runs", "events.jsonl")
+    return {"a sealed trial": cost}

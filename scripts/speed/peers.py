@@ -1,0 +1,92 @@
+"""The peers: each installed apart from the lab, and each given the same no-op trial."""
+
+import subprocess
+import venv
+from pathlib import Path
+
+from speed.timing import Case, Timing, medians, per_trial
+
+# Sacred imports pkg_resources, which setuptools 81 dropped.
+PACKAGES = ("labloop==1.0.5", "sacred==0.8.7", "setuptools<81", "dvc==3.67.1", "mlflow==3.18.2")
+SETTINGS = {
+    "DO_NOT_TRACK": "1",
+    "DVC_NO_ANALYTICS": "1",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_ALLOW_FILE_STORE": "true",  # its quickest store
+}
+REPEATS = 10
+LABLOOP_TRIALS = 200
+
+SACRED = """\
+from sacred import Experiment
+from sacred.observers import FileStorageObserver
+
+experiment = Experiment("no-op")
+experiment.observers.append(FileStorageObserver("runs"))
+
+
+@experiment.automain
+def main(_run):
+    _run.log_scalar("score", 1)
+"""
+MLFLOW = """\
+import mlflow
+
+mlflow.set_tracking_uri("mlruns")
+with mlflow.start_run():
+    mlflow.log_param("seed", 1)
+    mlflow.log_metric("score", 1)
+"""
+DVC = """\
+stages:
+  trial:
+    cmd: python -c pass; echo '{"score":1}' >score.json
+    params: [seed]
+    metrics: [{score.json: {cache: false}}]
+"""
+
+
+def install(folder: Path) -> None:
+    if not (folder / "installed").exists():
+        venv.create(folder, with_pip=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", *PACKAGES], check=True)
+        (folder / "installed").touch()
+
+
+def _repository(folder: Path, texts: dict[str, str], *set_up: list[str]) -> str:
+    folder.mkdir()
+    for name, text in texts.items():
+        (folder / name).write_text(text)
+    saving = ["git", "add", "--all"], ["git", "commit", "--message=Start"]
+    for command in (["git", "init"], *set_up, *saving):
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return str(folder)
+
+
+def _labloop(program: str, folder: Path) -> Timing:
+    cwd = _repository(folder, {"code.txt": ""}, [program, "init"])
+    trial = ["--run", "python -c pass; echo score=1", "--metric", "score"]
+    subprocess.run([program, "baseline", *trial], cwd=cwd, check=True, capture_output=True)
+    changes = ["--propose", "echo more >>code.txt", "--trials", str(LABLOOP_TRIALS)]
+    return per_trial(Case([program, "run", *trial, *changes], cwd), LABLOOP_TRIALS)
+
+
+def measure(environment: Path, scratch: Path) -> dict[str, Timing]:
+    python, dvc, labloop = (str(environment / "bin" / n) for n in ("python", "dvc", "labloop"))
+    in_dvc = _repository(
+        scratch / "dvc",
+        {"dvc.yaml": DVC, "params.yaml": "seed: -1\n"},
+        [dvc, "init"],
+        [dvc, "config", "core.check_update", "false"],
+    )
+    in_sacred = _repository(scratch / "sacred", {"trial.py": SACRED})
+    in_mlflow = _repository(scratch / "mlflow", {"trial.py": MLFLOW})
+    cases = {
+        "Sacred, a trial": Case([python, "trial.py"], in_sacred),
+        "DVC, a trial": Case([dvc, "exp", "run", "--set-param", "seed={n}"], in_dvc),
+        "MLflow, a trial": Case([python, "trial.py"], in_mlflow),
+        "`dvc status`": Case([dvc, "status"], in_dvc),
+    }
+    timings = {"labloop, a trial": _labloop(labloop, scratch / "labloop")}
+    cases["`labloop log`"] = Case([labloop, "log"], str(scratch / "labloop"))
+    return timings | medians(cases, REPEATS)
