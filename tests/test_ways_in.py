@@ -64,7 +64,10 @@ def install(folder, requirement):
 
 
 @pytest.mark.slow
-def test_a_copied_repository_is_a_project(source):
+@pytest.mark.parametrize("form", ["a clone", "an archive"])
+def test_a_copied_repository_is_a_project(source, form):
+    if form == "an archive":
+        shutil.rmtree(source / ".git")
     (virtualenv(source / "tools/.venv") / "nightlab.pth").write_text("../../../..\n")
     shutil.copy(source / "tools/requirements.lock", source / "tools/.venv")
     run_a_night(source, **BARE)
@@ -72,6 +75,7 @@ def test_a_copied_repository_is_a_project(source):
 
 @pytest.mark.slow
 def test_a_wheel_holds_the_whole_template(source, tmp_path):
+    """`build` makes it from the sdist, so that holds all of it too."""
     run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", source)
     (wheel,) = (tmp_path / "dist").glob("*.whl")
     names = zipfile.ZipFile(wheel).namelist()

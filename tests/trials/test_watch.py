@@ -4,7 +4,6 @@ import shlex
 import signal
 import sys
 import threading
-import time
 from contextlib import suppress
 
 import psutil
@@ -14,17 +13,10 @@ from nightlab.sandbox import backends
 from nightlab.sandbox.base import Launch
 from nightlab.sandbox.process import Process
 from nightlab.trials import watch_supervisor, watches
+from support.waiting import until
 
 KEY = "sk-ant-0123456789abcdefXYZ"
 UNTIL_TOLD = "echo ready; until [ -e drafts/go ]; do sleep 0.05; done"
-
-
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return found
 
 
 @pytest.fixture(autouse=True)

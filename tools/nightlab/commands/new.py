@@ -1,5 +1,6 @@
 """lab new"""
 
+import os
 import sys
 from pathlib import Path
 
@@ -37,7 +38,7 @@ def make_project(target: Path) -> list[str]:
 
 
 def new(call: Call) -> None:
-    target = (call.cwd / Path(call.args.dir).expanduser()).resolve()
+    target = (call.cwd / os.path.expanduser(call.args.dir)).resolve()
     if target.exists() and not target.is_dir():
         raise LabError("is a file. Name a folder.", target)
     wants_a_draft = any(getattr(call.args, flag) for flag in drafting.FLAGS)

@@ -88,7 +88,7 @@ def _empty(folder: Path) -> None:
 
 def demo(call: Call) -> int | None:
     chosen = call.args.dir or tempfile.mkdtemp(prefix="nightlab-demo-")
-    target = (call.cwd / Path(chosen).expanduser()).resolve()
+    target = (call.cwd / os.path.expanduser(chosen)).resolve()
     if target.is_file():
         raise LabError("is a file. Name a new folder, or none.", chosen)
     if target.is_dir() and any(target.iterdir()):
