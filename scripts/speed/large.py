@@ -82,28 +82,28 @@ class Growth:
         return max(sample.rss_mb for sample in self.samples)
 
 
-def _revision(number: int, units: int) -> str:
+def _revision(number: int, units: int, work: str) -> str:
     """Each revision adds a hypothesis. Its GO replicates, so the next run leaves it out."""
-    every = range(1, number + 1)
-    experiments = [experiment(each, arms=NO_OP_ARMS, units=units, looks=False) for each in every]
+    every, arms = range(1, number + 1), {arm: work + echo for arm, echo in NO_OP_ARMS.items()}
+    experiments = [experiment(each, arms=arms, units=units, looks=False) for each in every]
     return protocol(experiments, revision=number, accept=["self-reported"])
 
 
-def lay_out(folder: Path, units: int, runs: int = 1) -> Study:
-    """A new project, whose runs each seal `TRIALS_A_UNIT * units` no-op trials."""
+def lay_out(folder: Path, units: int, runs: int = 1, *, work: str = "") -> Study:
+    """A new project, whose runs each seal `TRIALS_A_UNIT * units` trials: `work`, then an echo."""
     study = Study(folder)
-    study.write(layout.PROTOCOL, _revision(1, units))
+    study.write(layout.PROTOCOL, _revision(1, units, work))
     for number in range(2, runs + 1):
-        study.write(f"proposals/rev{number}.md", _revision(number, units))
+        study.write(f"proposals/rev{number}.md", _revision(number, units, work))
     study.agent(decide=DECIDE)
     study.conf(max_iterations=10 * runs)
     return study
 
 
-def seal_another(folder: Path, units: int) -> None:
+def seal_another(folder: Path, units: int, *, work: str = "") -> None:
     """Take a grown project to a new seal, whose trials `lab run sealed` then runs."""
     study = Study(folder, make=False)
-    study.write("drafts/next.md", _revision(study.state["revision"] + 1, units))
+    study.write("drafts/next.md", _revision(study.state["revision"] + 1, units, work))
     study.lab("decide", "revise", "@drafts/next.md", "--reason", "The next hypothesis.")
     study.walk_to("execute")
 
@@ -141,7 +141,8 @@ def _drive(folder: Path, trials: int, events: int) -> int | None:
             notes.join()
 
     args.handler = loop_with_notes
-    call = Call("owner", folder, sys.stdout.write, sys.stdout.write, lambda _: b"", args=args)
+    call = Call("owner", folder, [], out=sys.stdout.write, err=sys.stdout.write, read=lambda _: b"")
+    call.args = args
     call.root = folder
     return entrance.enter(call)
 

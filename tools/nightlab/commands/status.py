@@ -48,7 +48,7 @@ def gate_lines(lab: Lab) -> list[str]:
     return [_question(gate), *_proposed_changes(lab, gate), f"Answer it: {_ANSWER}"]
 
 
-def _loop_runs(lab: Lab) -> bool:
+def loop_runs(lab: Lab) -> bool:
     """Whether a driver answers. A killed one leaves its address behind."""
     if not lab.record.git.exists:
         return False
@@ -117,11 +117,11 @@ def _screen(lab: Lab, *, running: bool, for_owner: bool) -> str:
 
 def _document(lab: Lab, *, running: bool) -> Json:
     state, memory = dict(lab.state), dict(lab.memory)
-    answers = lab.record.this_run("gate.resolved", "session.end", "phase.enter")[-1:]
+    last = lab.record.last_in_run("gate.resolved", "session.end", "phase.enter")
     return {
         **{k: state[k] for k in ("project", "phase", "run", "revision", "status", "awaiting")},
         **{key: memory[key] for key in ("jobs", "held", "spend")},
-        "answer": next((e["data"] for e in answers if e["type"] == "gate.resolved"), None),
+        "answer": last["data"] if last and last["type"] == "gate.resolved" else None,
         "planned": current.plan_event(lab.record) is not None,
         "seals": len(lab.record.milestones("run.sealed")),
         "findings": [asdict(each) for each in history.standing(lab.record)],
@@ -141,7 +141,7 @@ def _show(call: Call, lab: Lab, *, running: bool) -> None:
 def _watch(call: Call) -> None:
     lab, shown = call.lab, None
     while True:
-        running = _loop_runs(lab)
+        running = loop_runs(lab)
         if shown != (now := (lab.state["seq"], running)):
             redraw = sys.stdout.isatty() and not call.args.json
             call.out(_CLEAR_SCREEN if redraw else "\n" if shown else "")
@@ -156,7 +156,7 @@ def _watch(call: Call) -> None:
 
 def status(call: Call) -> None:
     if not call.args.watch:
-        _show(call, call.lab, running=call.forwarded or _loop_runs(call.lab))
+        _show(call, call.lab, running=call.forwarded or loop_runs(call.lab))
     elif call.forwarded:
         raise LabError("A session does not wait for changes. Leave out --watch.")
     else:

@@ -94,11 +94,10 @@ def _charges(lab: Lab, event: Event) -> Iterator[Json]:
 
 
 def _totals(charges: Sequence[Json], group: str) -> list[Json]:
-    names = dict.fromkeys(charge[group] for charge in charges)
-    return [
-        {group: name} | _sums([charge for charge in charges if charge[group] == name])
-        for name in names
-    ]
+    by_name: dict[str, list[Json]] = {}
+    for charge in charges:
+        by_name.setdefault(charge[group], []).append(charge)
+    return [{group: name} | _sums(own) for name, own in by_name.items()]
 
 
 def _sums(charges: Sequence[Json]) -> Json:
@@ -131,9 +130,9 @@ def _sessions_table(rows: Sequence[Json]) -> str:
 
 def _since(lab: Lab, day: str) -> list[Event]:
     """The sessions that began, and the trials that ended, on that day or later."""
-    recent = takewhile(lambda event: event["ts"] >= day, lab.record.newest_first())
-    spending = [event for event in recent if event["type"] in spend.SPENDING_EVENTS]
-    return [e for e in reversed(spending) if e["type"] == "trial.done" or _row(e)["date"] >= day]
+    spending = lab.record.newest_first(*spend.SPENDING_EVENTS)
+    recent = list(takewhile(lambda event: event["ts"] >= day, spending))
+    return [e for e in reversed(recent) if e["type"] == "trial.done" or _row(e)["date"] >= day]
 
 
 def usage(call: Call) -> None:

@@ -49,7 +49,9 @@ def analyze(lab: Lab, prose: str | None = None, name: str = "") -> Results:
     with lab.transaction() as tx:
         lab.require_phase("analyze", "analyze")
         if record.latest("run.done", run=run) is None:
-            computed = results.compute(record, record.this_run(), lab.state["seq"])
+            computed = results.compute(
+                record, record.this_run(*history.WITHOUT_CHATTER), lab.state["seq"]
+            )
             path = f"{layout.run(run)}/results.json"
             tx.write_json(path, asdict(computed))
             headlines = {each.id: _headline(each) for each in computed.hypotheses[:_HEADLINES]}
@@ -67,7 +69,8 @@ def analyze(lab: Lab, prose: str | None = None, name: str = "") -> Results:
 
 def events_before(record: View, done: Event) -> Sequence[Event]:
     """The events of a run, up to its `run.done`."""
-    return [event for event in history.events_of(record, done["run"]) if event["seq"] < done["seq"]]
+    events = history.events_of(record, done["run"], *history.WITHOUT_CHATTER)
+    return [event for event in events if event["seq"] < done["seq"]]
 
 
 def approve(lab: Lab, run: int | None) -> Event:
@@ -76,7 +79,7 @@ def approve(lab: Lab, run: int | None) -> Event:
     lab.require_owner("approve code")
     run = run or lab.state["run"]
     done = record.latest("run.done", run=run)
-    events = events_before(record, done) if done else record.this_run()
+    events = events_before(record, done) if done else record.this_run(*history.WITHOUT_CHATTER)
     if confirmation := Confirmation.of(record, events) if done or run == lab.state["run"] else None:
         tree, beside = confirmation.seal.tree, checks.sealed_digest(confirmation)
     elif done or run != lab.state["run"]:

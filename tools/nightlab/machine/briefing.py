@@ -6,7 +6,7 @@ from statistics import fmean
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.contract.events import Event
+from nightlab.contract.events import EVENT_TYPES, Event
 from nightlab.judge.budget import slot_level
 from nightlab.machine import budget, current
 from nightlab.machine.exploration import Explored
@@ -19,6 +19,10 @@ MAX_BYTES = 16_000
 _ROUTINE = (
     "trial.launch", "trial.done", "metric", "phase.exit", "session.start", "session.end",
     "units.drawn", "job.requested", "document.written",
+)  # fmt: skip
+_NEWS = (
+    "session.start", "session.end", "gate.resolved", "phase.enter", "job.done", "run.abandoned",
+    "protocol.revised", "audit.found",
 )  # fmt: skip
 
 
@@ -84,10 +88,8 @@ def _since_a_session_ended_well(lab: Lab) -> list[Event]:
     They may be an earlier run's, as is the owner's note on the revision that began this one.
     """
     news, found = [], False
-    for event in lab.record.newest_first():
+    for event in lab.record.newest_first(*_NEWS):
         if found and event["type"] == "session.start":
-            break
-        if "seq" not in event:  # from before the project was adopted
             break
         found |= event["type"] == "session.end" and event["data"]["status"] == "ok"
         news.append(event)
@@ -150,7 +152,7 @@ def _handoff(lab: Lab) -> list[str]:
 
 
 def _events(lab: Lab) -> list[str]:
-    notable = (event for event in lab.record.newest_first() if event["type"] not in _ROUTINE)
+    notable = lab.record.newest_first(*EVENT_TYPES.keys() - _ROUTINE)
     return [f"- {event['type']}: {event['msg']}" for event in islice(notable, 20)]
 
 

@@ -6,6 +6,7 @@ The job that runs the trials, `lab analyze` and `lab verify` all read it through
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import ClassVar
 
 from nightlab.contract.events import Event
 from nightlab.contract.phases import Stage
@@ -32,7 +33,13 @@ class Confirmation:
     draw: Draw
     plan: Plan
     events: Sequence[Event]
-    """The run's events, from its start."""
+
+    READS: ClassVar = ("plan.set", "run.sealed", "units.drawn", "trial.done")
+    """The types of event that it is made from."""
+
+    @classmethod
+    def current(cls, record: View) -> "Confirmation | None":
+        return cls.of(record, record.this_run(*cls.READS))
 
     @classmethod
     def of(cls, record: View, events: Sequence[Event]) -> "Confirmation | None":

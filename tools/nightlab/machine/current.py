@@ -10,19 +10,15 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import Event
 from nightlab.experiments.registry import named, spec_for
-from nightlab.protocol import data, document
+from nightlab.protocol import data
 from nightlab.protocol.document import Protocol
 from nightlab.protocol.plan import Plan, read_plan
 from nightlab.protocol.schema import Experiment
 from nightlab.record.view import View
 from nightlab.report import history
+from nightlab.report.history import protocol as protocol
 from nightlab.trials.spec import Scorer
 from nightlab.trials.workspace import scorer_files
-
-
-@functools.lru_cache(maxsize=8)
-def _parse_protocol(content: bytes, name: str) -> Protocol:
-    return document.parse(content.decode(), spec_for, name)
 
 
 @functools.lru_cache(maxsize=8)
@@ -30,22 +26,14 @@ def _parse_plan(content: bytes) -> Plan:
     return read_plan(json.loads(content), spec_for)
 
 
-def protocol_of(record: View, event: Event) -> Protocol:
-    return _parse_protocol(record.read(event), event["data"]["file"])
-
-
 def plan_of(record: View, event: Event) -> Plan:
     return _parse_plan(record.read(event))
 
 
-def protocol(record: View) -> Protocol:
-    return protocol_of(record, history.revisions(record)[-1])
-
-
 def owners_protocol(record: View) -> Protocol:
     """The latest revision that the owner wrote or approved. Any later one is an agent's."""
-    revisions = history.revisions(record)
-    return protocol_of(record, [e for e in revisions if e["data"].get("vouched", True)][-1])
+    vouched = [event for event in history.revisions(record) if event["data"].get("vouched", True)]
+    return history.protocol_of(record, vouched[-1])
 
 
 def plans(record: View) -> list[Event]:

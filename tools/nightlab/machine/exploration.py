@@ -137,10 +137,14 @@ class Explored:
                 and claim.scale == "continuous"
                 and claim.range is None
             ):
+                same = f"{claim.arm} the same result"
+                if claim.control:
+                    same = f"the same difference between {claim.arm} and {CONTROL}"
                 yield (
-                    f"{name}: every pilot unit gave {claim.arm} the same result, so the seed does "
-                    "not matter and the units are copies. Draw all randomness from $LAB_SEED. If "
-                    f"{experiment.metric} truly has no spread, give the experiment a `range`."
+                    f"{name}: every pilot unit gave {same}, so the seed does not matter and the "
+                    "units are copies. Draw all randomness from $LAB_SEED, or pass {seed} in the "
+                    f"command. If {experiment.metric} truly has no spread, give the experiment a "
+                    "`range`."
                 )
 
     def _worst_problems(self, experiment: Experiment) -> Iterator[str]:

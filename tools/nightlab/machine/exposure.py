@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
+from typing import NamedTuple
 
 from nightlab.contract.events import Event
 from nightlab.experiments.base import Unit
@@ -10,39 +10,63 @@ from nightlab.judge import firewall
 from nightlab.judge.firewall import CONFIRMATION, EXPLORATION, Exposure
 from nightlab.machine import rows as project_rows
 from nightlab.record.view import View
+from nightlab.report import history
 from nightlab.trials.spec import STAGES, exposed_tasks
 
-
-def trials_before(record: View, seq: float = math.inf) -> list[Event]:
-    """The launch and the end of every trial of any run, the lab's or opened by hand."""
-    events = takewhile(lambda event: event.get("seq", 0) < seq, record.events())
-    return [event for event in events if event["type"] in ("trial.launch", "trial.done")]
+_TRIAL_EVENTS = ("trial.launch", "trial.done")
 
 
-def seeds(trials: Iterable[Event]) -> Exposure:
-    return Exposure({str(event["data"]["seed"]) for event in trials if "seed" in event["data"]})
+class Seen(NamedTuple):
+    """What some trials were given, be they the lab's or opened by hand."""
+
+    seeds: set[str]
+    tasks: set[str]
 
 
-def seed_breaches(units: Iterable[Unit], exposed: Exposure) -> dict[str, list[str]]:
+def _seen_in(events: Sequence[Event]) -> Seen:
+    trials = (event["data"] for event in events if event["type"] in _TRIAL_EVENTS)
+    return Seen({str(data["seed"]) for data in trials if "seed" in data}, exposed_tasks(events))
+
+
+@history.once_for_each_run
+def _seen_in_run(record: View, run: int) -> Seen:
+    return _seen_in(history.events_of(record, run, *_TRIAL_EVENTS))
+
+
+def seen(record: View, run: int, events: Sequence[Event]) -> Seen:
+    """In every run before this one, and in these events of its own."""
+    found = _seen_in(events)
+    for earlier in range(history.revisions(record)[0]["run"], run):
+        seeds, tasks = _seen_in_run(record, earlier)
+        found.seeds.update(seeds)
+        found.tasks.update(tasks)
+    return found
+
+
+def seen_so_far(record: View) -> Seen:
+    return seen(record, record.state["run"], record.this_run(*_TRIAL_EVENTS))
+
+
+def seed_breaches(units: Iterable[Unit], exposed: Seen) -> dict[str, list[str]]:
     entries = (
         {
             "id": str(unit.seed),
             "content": str(unit.seed),
             "role": CONFIRMATION if unit.purpose in STAGES else EXPLORATION,
-            "exposed": str(unit.seed) in exposed.ids,
+            "exposed": str(unit.seed) in exposed.seeds,
         }
         for unit in units
     )
-    return firewall.breaches(entries, exposed)
+    return firewall.breaches(entries, Exposure(exposed.seeds))
 
 
-def task_breaches(units: Iterable[Unit], trials: Iterable[Event]) -> dict[str, list[str]]:
+def task_breaches(units: Iterable[Unit], exposed: Seen) -> dict[str, list[str]]:
     """A task is known by the digest of its tree, which its copies share."""
     entries = (
         {"id": unit.task, "content": unit.task, "role": CONFIRMATION, "exposed": False}
         for unit in units
     )
-    return firewall.breaches(entries, Exposure(exposed_tasks(trials)))
+    return firewall.breaches(entries, Exposure(exposed.tasks))
 
 
 def row_breaches(

@@ -94,7 +94,7 @@ def _exit(lab: Lab, tx: Transaction, to: str) -> Json | None:
         if phase == "pilot":
             seal.seal(lab, tx, explored)
     elif phase == "execute":
-        confirmation = Confirmation.of(record, record.this_run())
+        confirmation = Confirmation.current(record)
         if not (confirmation and confirmation.finished):
             _require(lab, ["Sealed trials are still to run. Ask for them with `lab run sealed`."])
     elif phase == "analyze":

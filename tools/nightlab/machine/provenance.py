@@ -12,12 +12,11 @@ def agent(lab: Lab) -> Json:
     if lab.by == "phase" and lab.host.session:
         return lab.host.session.agent_record
     if lab.by == "lab":
-        ended = next((e["data"] for e in reversed(lab.record.this_run("session.end"))), None)
-        return (
-            {key: ended[key] for key in agent_record(None, "none")}
-            if ended
-            else agent_record(None, "none")
+        ended, unknown = (
+            lab.record.latest("session.end", run=lab.state["run"]),
+            agent_record(None, "none"),
         )
+        return {key: ended["data"][key] for key in unknown} if ended else unknown
     if model := os.environ.get("LAB_MODEL"):
         return agent_record(model, "env")
     phase = "orchestrator" if lab.by == "orchestrator" else lab.state["phase"]

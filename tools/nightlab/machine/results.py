@@ -25,14 +25,14 @@ def compute(record: View, events: Sequence[Event], as_of: int) -> Results:
     last = events[-1]
     milestones = [e for e in record.milestones(*_BEARING) if e["seq"] <= last["seq"]]
     milestones += [e for e in record.milestones("code.approved") if last["seq"] < e["seq"] <= as_of]
-    protocol = current.protocol_of(
+    protocol = history.protocol_of(
         record, [e for e in history.revisions(record) if e["seq"] <= last["seq"]][-1]
     )
     latest = {event["type"]: event for event in events}
     abandoned = latest["run.abandoned"]["data"]["reason"] if "run.abandoned" in latest else None
     if (confirmation := Confirmation.of(record, events)) is None:
         return _unsealed(record, events, protocol, abandoned)
-    evidence = Evidence(record, confirmation, protocol, milestones)
+    evidence = Evidence(record, confirmation, events, protocol, milestones)
     tested = dict.fromkeys(each.hypothesis for each in confirmation.plan.experiments)
     return Results(
         run=last["run"],

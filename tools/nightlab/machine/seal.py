@@ -132,11 +132,10 @@ def _sealed(record: Record, explored: Explored, sized: Sized) -> SealedExperimen
 
 def _draw(record: Record, sizer: Sizer, sized: list[Sized]) -> Draw:
     chance, draw = random.SystemRandom(), Draw(units={}, blocks={})
-    earlier = exposure.trials_before(record)
-    taken = set(exposure.seeds(earlier).ids)
+    earlier = exposure.seen_so_far(record)
     for each in sized:
         experiment, count = each.experiment, len(STAGES) * each.units
-        units = _fresh_units(experiment, count, chance, taken)
+        units = _fresh_units(experiment, count, chance, earlier.seeds)
         if (tasks := sizer.tasks(experiment)) is not None:
             drawn = zip(units, chance.sample(tasks, count), strict=True)
             units = [replace(unit, task=task) for unit, task in drawn]

@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
 from nightlab.contract.clock import epoch
@@ -58,14 +59,17 @@ class Recent:
         record, horizon = self._lab.record, time.time() - self._seconds
         with record.mutex:
             if self._read_to is None:
-                fresh = [*takewhile(lambda e: epoch(e["ts"]) > horizon, record.newest_first())]
-                fresh.reverse()
+                spending = record.newest_first(*SPENDING_EVENTS)
+                recent = takewhile(lambda event: epoch(event["ts"]) > horizon, spending)
+                self._charges.extendleft(self._of(recent))
             else:
-                fresh = [*record.events(self._read_to)]
+                self._charges.extend(self._of(record.events(self._read_to, SPENDING_EVENTS)))
             self._read_to = record.state["offset"]
-            for event in (each for each in fresh if each["type"] in SPENDING_EVENTS):
-                if usd := (event["data"].get("cost_usd") or 0) + assumed_usd(self._lab, event):
-                    self._charges.append((epoch(event["ts"]), usd))
             while self._charges and self._charges[0][0] <= horizon:
                 self._charges.popleft()
             return list(self._charges)
+
+    def _of(self, events: Iterable[Event]) -> Iterator[tuple[float, float]]:
+        for event in events:
+            if usd := (event["data"].get("cost_usd") or 0) + assumed_usd(self._lab, event):
+                yield epoch(event["ts"]), usd

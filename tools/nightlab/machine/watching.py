@@ -34,9 +34,10 @@ def admit(lab: Lab, watch: watches.Watch) -> None:
 
 def left_by_last_session(lab: Lab) -> list[watches.Watch]:
     """The watches that the last session started, and that nobody has closed."""
-    unclosed = [watch for watch in watches.every(lab.root) if watch.session and not watch.closed]
-    ends = lab.record.this_run("session.end") if unclosed else []
-    return [watch for watch in unclosed if ends and watch.session == ends[-1]["data"]["session"]]
+    if (ended := lab.record.latest("session.end", run=lab.state["run"])) is None:
+        return []
+    unclosed = (watch for watch in watches.every(lab.root) if not watch.closed)
+    return [watch for watch in unclosed if watch.session == ended["data"]["session"]]
 
 
 def hand_back(lab: Lab) -> bool:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from nightlab.record import files
 
 _BLOCK_BYTES = 8 * 1024
 _OWN_LINE = b'{"format":"1.5"'
+_OPENING = re.compile(rb'\{"format":"[^"]*","ts":"[^"]*","type":"([\w.]*)"')
 _OLD_FORMAT = re.compile(r"1\.[0-4]")
 
 
@@ -34,6 +35,22 @@ def parse(line: bytes) -> Event | None:
     except (ValueError, RecursionError):
         return None
     return event if isinstance(event, dict) and "type" in event else None  # type: ignore[return-value]
+
+
+def _published(line: bytes) -> Event:
+    if (event := parse(line)) is None:
+        raise LabError("holds a line that is no event. `lab verify` names it.", layout.EVENTS)
+    return event
+
+
+def type_of(line: bytes) -> str:
+    """Far quicker than parsing, for a line that opens as the lab writes them."""
+    opening = _OPENING.match(line)
+    return opening[1].decode() if opening else _published(line)["type"]
+
+
+def _sift(lines: Iterable[bytes], types: Collection[str]) -> Iterator[Event]:
+    return (_published(line) for line in lines if not types or type_of(line) in types)
 
 
 def _is_old(event: Event | None) -> bool:
@@ -61,8 +78,13 @@ class Feed:
                     return
                 yield line[:-1]
 
-    def events(self, start: int, end: int) -> Iterator[Event]:
-        return map(self._published, self.lines(start, end))
+    def events(self, start: int, end: int, types: Collection[str] = ()) -> Iterator[Event]:
+        """Those of these types between two offsets. Naming no type asks for every type."""
+        return _sift(self.lines(start, end), types)
+
+    def events_at(self, offsets: Iterable[int]) -> list[Event]:
+        with self.path.open("rb") as file:
+            return [_published(file.readline()) for _ in map(file.seek, offsets)]
 
     def _lines_backwards(self, start: int, end: int) -> Iterator[bytes]:
         """The first is what follows the last newline."""
@@ -75,9 +97,9 @@ class Feed:
             partial, end = (lines.pop(0) if block > start else b""), block
             yield from reversed(lines)
 
-    def backwards(self, start: int, end: int) -> Iterator[Event]:
-        """The events between two offsets, newest first."""
-        return map(self._published, filter(None, self._lines_backwards(start, end)))
+    def backwards(self, start: int, end: int, types: Collection[str] = ()) -> Iterator[Event]:
+        """As `events`, but newest first."""
+        return _sift(filter(None, self._lines_backwards(start, end)), types)
 
     def holds(self, offset: int, head: str | None) -> bool:
         """Whether the line that ends at `offset` has the hash `head`."""
@@ -157,9 +179,3 @@ class Feed:
             file.seek(offset)
             files.replace(keep_as, file.read())
             file.truncate(offset)
-
-    @staticmethod
-    def _published(line: bytes) -> Event:
-        if (event := parse(line)) is None:
-            raise LabError("holds a line that is no event. `lab verify` names it.", layout.EVENTS)
-        return event

@@ -9,6 +9,8 @@ from nightlab.record.view import View
 ADOPTED = f"{layout.RUNS}/adopted/{layout.LEDGER}"
 """The ledger as format 1.3 left it."""
 
+_TRIAL_EVENTS = ("trial.launch", "trial.done", "trial.verdict")
+
 COLUMNS = ("run", "exp", "trial", "status", "verdict", "path", "note")
 EMPTY = f"""\
 # Ledger
@@ -27,7 +29,7 @@ def _cell(value: object) -> str:
 
 
 def concerns(event: Event) -> bool:
-    return event["type"].startswith("trial.")
+    return event["type"] in _TRIAL_EVENTS
 
 
 def _changes(event: Event) -> dict[str, object]:
@@ -49,13 +51,15 @@ def rebuilt(record: View) -> str:
     """The ledger that the whole feed gives."""
     adoption = record.latest("project.adopted")
     start = record.read(adoption, ADOPTED).decode() if adoption else EMPTY
-    return updated(start, record.events())
+    return updated(start, record.events(types=_TRIAL_EVENTS))
 
 
 def updated(ledger: str, events: Iterable[Event]) -> str:
     """The ledger with these events in it. Events that it already holds change nothing."""
-    trial_events = list(filter(concerns, events))
-    if not trial_events:
+    changes: dict[str, dict[str, object]] = {}
+    for event in filter(concerns, events):
+        changes.setdefault(event["data"]["trial"], {}).update(_changes(event))
+    if not changes:
         return ledger
     lines = ledger.splitlines()
     column = COLUMNS.index("trial") + 1
@@ -64,12 +68,11 @@ def updated(ledger: str, events: Iterable[Event]) -> str:
         for number, line in enumerate(lines)
         if len(cells := line.split("|")) == len(COLUMNS) + 2
     }
-    for event in trial_events:
-        trial = event["data"]["trial"]
+    for trial, changed in changes.items():
         if trial not in rows:
             rows[trial] = len(lines)
             lines.append("|" * (len(COLUMNS) + 1))
         old = dict(zip(COLUMNS, lines[rows[trial]].split("|")[1:-1], strict=True))
-        new = {name: _cell(value) for name, value in {"trial": trial, **_changes(event)}.items()}
+        new = {name: _cell(value) for name, value in {"trial": trial, **changed}.items()}
         lines[rows[trial]] = f"| {' | '.join(new.get(c, old[c].strip()) for c in COLUMNS)} |"
     return "\n".join(lines) + "\n"

@@ -3,7 +3,7 @@
 import json
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from nightlab.contract.events import FORMAT, Event
 from nightlab.record import feed, files
 from nightlab.record import state as states
 from nightlab.record.git import RecordError
+from nightlab.record.index import RunIndex
 from nightlab.record.transaction import Transaction
 
 
@@ -39,7 +40,8 @@ class View:
         self.root = root
         self.feed = feed.Feed(root / layout.EVENTS)
         self._mine = _PerThread()
-        self._cached_run: tuple[int, int, list[Event]] = (0, 0, [])
+        self._run = RunIndex(self.feed, 0)
+        self._milestones: dict[int, Event] = {}
         self._state = self._caught_up()
 
     def _stored(self) -> states.State | None:
@@ -88,49 +90,68 @@ class View:
         """Whether the feed holds only lines of format 1.3."""
         return not self.started and self.state["lab"]["origin"] > 0
 
-    def events(self, start: int = 0) -> Iterator[Event]:
-        """Like every reader here but `old_events`, it leaves out the lines of format 1.3."""
-        published = self._state
-        yield from self.feed.events(max(start, published["lab"]["origin"]), published["offset"])
-        if self._open:
-            yield from (event for offset, event in self._open.events if offset >= start)
+    def events(self, start: int = 0, types: Collection[str] = ()) -> Iterator[Event]:
+        """From an offset on. Here and below, naming no type asks for every type.
 
-    def newest_first(self) -> Iterator[Event]:
+        Like every reader here but `old_events`, it leaves out the lines of format 1.3.
+        """
         published = self._state
-        if self._open:
-            yield from [event for _, event in reversed(self._open.events)]
-        yield from self.feed.backwards(published["lab"]["origin"], published["offset"])
+        first = max(start, published["lab"]["origin"])
+        yield from self.feed.events(first, published["offset"], types)
+        yield from self._unpublished(start, types)
+
+    def _unpublished(self, start: int, types: Collection[str]) -> list[Event]:
+        events = (event for at, event in (self._open.events if self._open else ()) if at >= start)
+        return [event for event in events if not types or event["type"] in types]
+
+    def newest_first(self, *types: str) -> Iterator[Event]:
+        return self._back_to(self.state["lab"]["origin"], types)
+
+    def last_in_run(self, *types: str) -> Event | None:
+        return next(self._back_to(self.state["lab"]["run_offset"], types), None)
+
+    def _back_to(self, start: int, types: Collection[str]) -> Iterator[Event]:
+        published = self._state
+        yield from reversed(self._unpublished(start, types))
+        yield from self.feed.backwards(start, published["offset"], types)
 
     def old_events(self) -> list[Event]:
         """The events of format 1.3, oldest first. They are sure of only `ts`, `type` and `msg`."""
         return list(filter(None, map(feed.parse, self.feed.lines(0, self.state["lab"]["origin"]))))
 
     def this_run(self, *types: str) -> list[Event]:
-        """The current run's events of these types, or of all types."""
-        begin, published = self.state["lab"]["run_offset"], self._state["offset"]
-        events: list[Event] = []
-        if begin < published:
-            start, end, events = self._cached_run
-            if start != begin or end > published:
-                end, events = begin, []
-            events = [*events, *self.feed.events(end, published)]
-            self._cached_run = (begin, published, events)
-        events = [*events, *self.events(max(begin, published))]
-        return [event for event in events if not types or event["type"] in types]
+        start, end = self.state["lab"]["run_offset"], self._state["offset"]
+        if start >= end:  # the run began in the open transaction, or is still to begin
+            return self._unpublished(start, types)
+        if (run := self._run).start != start:
+            run = self._run = RunIndex(self.feed, start)
+        return [*run.events(end, types), *self._unpublished(start, types)]
 
     def milestones(self, *types: str, run: int | None = None) -> list[Event]:
         """The project's events of these rare types, oldest first."""
-        index = self.state["lab"]["milestones"]
-        offsets = sorted(offset for name in types for offset in index.get(name, ()))
-        events = (next(self.events(offset)) for offset in offsets)
-        return [event for event in events if run is None or event["run"] == run]
-
-    def offset_of(self, milestone: Event) -> int:
-        offsets = self.state["lab"]["milestones"][milestone["type"]]
-        return next(at for at in offsets if next(self.events(at))["seq"] == milestone["seq"])
+        events = map(self._milestone, self._offsets(types))
+        return [event for event in events if run in (None, event["run"])]
 
     def latest(self, *types: str, run: int | None = None) -> Event | None:
-        return next(reversed(self.milestones(*types, run=run)), None)
+        for event in map(self._milestone, reversed(self._offsets(types))):
+            if run is None or event["run"] <= run:
+                return event if run in (None, event["run"]) else None
+        return None
+
+    def offset_of(self, milestone: Event) -> int:
+        offsets = self._offsets([milestone["type"]])
+        return next(at for at in offsets if self._milestone(at)["seq"] == milestone["seq"])
+
+    def _offsets(self, types: Collection[str]) -> list[int]:
+        by_type = self.state["lab"]["milestones"]
+        return sorted(offset for name in types for offset in by_type.get(name, ()))
+
+    def _milestone(self, offset: int) -> Event:
+        if offset >= self._state["offset"]:
+            return self._unpublished(offset, ())[0]
+        if offset not in self._milestones:
+            [self._milestones[offset]] = self.feed.events_at([offset])
+        return self._milestones[offset]
 
     def read(self, event: Event, path: str | None = None) -> bytes:
         """A file written with an event, as it was written. By default, the event's `data.file`."""

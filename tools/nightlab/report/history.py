@@ -1,18 +1,25 @@
 """What each run found, read back from its results."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import takewhile
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from pydantic import TypeAdapter
 
-from nightlab.contract.events import Event
+from nightlab.contract.events import EVENT_TYPES, Event
 from nightlab.experiments.registry import spec_for
 from nightlab.judge.results import HypothesisResult, Results
 from nightlab.protocol import document
 from nightlab.record.view import View
 
+WITHOUT_CHATTER = tuple(name for name in EVENT_TYPES if name not in ("note", "metric"))
+"""Notes and metrics can outnumber all other events, and no result depends on them."""
+
 _RESULTS = TypeAdapter(Results)
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -73,17 +80,42 @@ def standing(record: View) -> list[HypothesisResult]:
     return latest(all_results(record))
 
 
-def events_of(record: View, run: int) -> list[Event]:
-    """One run's events. What an adopted project had logged before is left out."""
-    earlier = record.latest("run.done", run=run - 1)
-    onward = record.events(record.offset_of(earlier) if earlier else record.state["lab"]["origin"])
-    return [e for e in takewhile(lambda event: event["run"] <= run, onward) if e["run"] == run]
+def events_of(record: View, run: int, *types: str) -> list[Event]:
+    """One run's events of these types. Naming none asks for all."""
+    earlier, types = record.latest("run.done", run=run - 1), types or tuple(EVENT_TYPES)
+    # The next run opens with a `phase.enter`, so reading stops there.
+    onward = record.events(record.offset_of(earlier) if earlier else 0, {*types, "phase.enter"})
+    so_far = takewhile(lambda event: event["run"] <= run, onward)
+    return [event for event in so_far if event["run"] == run and event["type"] in types]
+
+
+def once_for_each_run(work: Callable[[View, int], _T]) -> Callable[[View, int], _T]:
+    """For what is worked out from a run that has ended, which every later run would ask again."""
+    kept: WeakKeyDictionary[View, dict[int, _T]] = WeakKeyDictionary()
+
+    @functools.wraps(work)
+    def remembered(record: View, run: int) -> _T:
+        by_run = kept.setdefault(record, {})
+        if run not in by_run:
+            by_run[run] = work(record, run)
+        return by_run[run]
+
+    return remembered
 
 
 def revisions(record: View) -> list[Event]:
     return record.milestones("project.created", "project.adopted", "protocol.revised")
 
 
+@functools.lru_cache(maxsize=8)
+def _parse_protocol(content: bytes, name: str) -> document.Protocol:
+    return document.parse(content.decode(), spec_for, name)
+
+
+def protocol_of(record: View, revision: Event) -> document.Protocol:
+    return _parse_protocol(record.read(revision), revision["data"]["file"])
+
+
 def protocol(record: View) -> document.Protocol:
-    event = revisions(record)[-1]
-    return document.parse(record.read(event).decode(), spec_for, event["data"]["file"])
+    """The revision in force."""
+    return protocol_of(record, revisions(record)[-1])

@@ -23,6 +23,8 @@ class Evidence:
     record: View
     """Only for what came before the run's analysis, or a recomputed finding could differ."""
     confirmation: Confirmation
+    events: Sequence[Event]
+    """The run's, up to its analysis."""
     protocol: Protocol
     milestones: Sequence[Event]
 
@@ -30,7 +32,7 @@ class Evidence:
         return [event for event in self.milestones if event["type"] == name]
 
     def in_run(self, *types: str) -> list[Event]:
-        return [event for event in self.confirmation.events if event["type"] in types]
+        return [event for event in self.events if event["type"] in types]
 
     @cached_property
     def drawn_at(self) -> int:
@@ -40,8 +42,10 @@ class Evidence:
         return [event for event in self.in_run(*types) if event["seq"] > self.drawn_at]
 
     @cached_property
-    def earlier_trials(self) -> list[Event]:
-        return exposure.trials_before(self.record, self.drawn_at)
+    def seen(self) -> exposure.Seen:
+        """By any trial before the draw."""
+        earlier = [event for event in self.events if event["seq"] < self.drawn_at]
+        return exposure.seen(self.record, self.confirmation.seal.run, earlier)
 
     def units(self, experiment: Experiment) -> list[Observation]:
         return [u for stage in STAGES for u in self.confirmation.observations(experiment, stage)]
@@ -86,4 +90,4 @@ def isolation(evidence: Evidence) -> str | None:
     """The weakest level so far. What was readable in an earlier run may be remembered now."""
     earlier = (*evidence.of_type("run.sealed"), *evidence.of_type("run.done"))
     levels = filter(None, (event["data"].get("isolation") for event in earlier))
-    return weakest([*levels, *stamps(evidence.confirmation.events)])
+    return weakest([*levels, *stamps(evidence.events)])

@@ -26,14 +26,14 @@ def outcomes(evidence: Evidence, experiment: Experiment) -> dict[str, Outcome]:
 
 def _fresh_seeds(evidence: Evidence, experiment: Experiment) -> Outcome:
     units = evidence.confirmation.draw.all_units(experiment.id)
-    if found := exposure.seed_breaches(units, exposure.seeds(evidence.earlier_trials)):
+    if found := exposure.seed_breaches(units, evidence.seen):
         return "failed", firewall.words("seed", found)
     return "passed", f"no earlier trial had any of its {len(units)} seeds"
 
 
 def _fresh_tasks(evidence: Evidence, experiment: Experiment) -> Outcome:
     units = evidence.confirmation.draw.all_units(experiment.id)
-    if found := exposure.task_breaches(units, evidence.earlier_trials):
+    if found := exposure.task_breaches(units, evidence.seen):
         return "failed", firewall.words("task", found)
     return "passed", f"no arm had met any of its {len(units)} tasks"
 

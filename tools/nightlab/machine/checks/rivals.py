@@ -1,17 +1,27 @@
 """Whether something other than the treatment explains the result."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from nightlab.experiments import registry
 from nightlab.judge import attacks
 from nightlab.judge.results import ClaimResult
 from nightlab.judge.types import Outcome
-from nightlab.machine import current
 from nightlab.machine.checks.evidence import Evidence
-from nightlab.machine.exploration import by_unit
+from nightlab.machine.confirmation import Confirmation
 from nightlab.machine.sealed import Seal
 from nightlab.protocol.schema import CONTROL, Experiment
-from nightlab.trials import spec as trial_specs
+from nightlab.record.view import View
+from nightlab.report import history
+from nightlab.trials.spec import STAGES
+
+
+class _Scored(NamedTuple):
+    """A control, and what it scored in one sealed run."""
+
+    control: object
+    tree: str
+    scores: list[float]
 
 
 def outcomes(
@@ -19,9 +29,11 @@ def outcomes(
 ) -> dict[str, Outcome]:
     units = evidence.units(experiment)
     first = evidence.confirmation.observations(experiment, "first")
-    earlier = list(_earlier_controls(evidence, experiment))
-    scores = {seal.run: seen for seal, seen in earlier}
-    changed = any(seal.tree != evidence.confirmation.seal.tree for seal, _ in earlier)
+    scores: dict[int, list[float]] = {}
+    changed = False
+    for run, earlier in _earlier_controls(evidence, experiment):
+        scores.setdefault(run, []).extend(earlier.scores)
+        changed |= earlier.tree != evidence.confirmation.seal.tree
     in_doubt = changed and not evidence.approved
     return {
         "placebo": attacks.worst(attacks.placebo(r, first, experiment.placebo) for r in results),
@@ -39,21 +51,24 @@ def _control(experiment: Experiment, seal: Seal) -> object:
     return command, experiment.metric, experiment.scorer, setting
 
 
-def _earlier_controls(
-    evidence: Evidence, experiment: Experiment
-) -> Iterator[tuple[Seal, list[float]]]:
-    """Each earlier seal that ran this control, with its scores there."""
+def _earlier_controls(evidence: Evidence, experiment: Experiment) -> Iterator[tuple[int, _Scored]]:
+    """Each earlier run that confirmed against this control."""
     if len(experiment.arms) == 1:
         return
-    record, wanted = evidence.record, _control(experiment, evidence.confirmation.seal)
-    plans = {event["data"]["file"]: event for event in evidence.of_type("plan.set")}
-    for event in evidence.of_type("run.sealed")[:-1]:
-        seal = Seal.model_validate_json(record.read(event))
-        planned = current.plan_of(record, plans[seal.plan]).experiments
-        same = {each.id for each in planned if _control(each, seal) == wanted}
-        trials = trial_specs.results([e for e in evidence.earlier_trials if e["run"] == seal.run])
-        sealed = [t for t in trials if t.exp in same and t.purpose in trial_specs.STAGES]
-        kind = registry.named(experiment.type)
-        units = (kind.observe(experiment, unit) for unit in by_unit(sealed).values())
-        if scores := [seen[experiment.metric] for unit in units if (seen := unit.get(CONTROL))]:
-            yield seal, scores
+    wanted = _control(experiment, evidence.confirmation.seal)
+    for run in (event["run"] for event in evidence.of_type("run.sealed")[:-1]):
+        for each in _controls_of_run(evidence.record, run):
+            if each.control == wanted and each.scores:
+                yield run, each
+
+
+@history.once_for_each_run
+def _controls_of_run(record: View, run: int) -> list[_Scored]:
+    confirmation = Confirmation.of(record, history.events_of(record, run, *Confirmation.READS))
+    assert confirmation
+    seal, found = confirmation.seal, []
+    for each in confirmation.plan.experiments:
+        units = (unit for stage in STAGES for unit in confirmation.observations(each, stage))
+        scores = [seen[each.metric] for unit in units if (seen := unit.get(CONTROL))]
+        found.append(_Scored(_control(each, seal), seal.tree, scores))
+    return found

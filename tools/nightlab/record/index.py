@@ -1,0 +1,27 @@
+"""Where each event of one run starts: that takes eight bytes to keep, and the event thousands."""
+
+import threading
+from array import array
+from collections import defaultdict
+from collections.abc import Collection
+
+from nightlab.contract.events import Event
+from nightlab.record.feed import Feed, type_of
+
+
+class RunIndex:
+    def __init__(self, feed: Feed, start: int) -> None:
+        self.start = self._end = start
+        self._feed = feed
+        self._offsets: dict[str, array[int]] = defaultdict(lambda: array("Q"))
+        self._growing = threading.Lock()
+
+    def events(self, end: int, types: Collection[str]) -> list[Event]:
+        with self._growing:
+            for line in self._feed.lines(self._end, end):
+                self._offsets[type_of(line)].append(self._end)
+                self._end += len(line) + 1
+            wanted = sorted(
+                at for name in {*(types or self._offsets)} for at in self._offsets[name]
+            )
+        return self._feed.events_at(at for at in wanted if at < end)
