@@ -13,6 +13,7 @@ from nightlab.record.strict_json import Json
 from nightlab.record.view import View
 from nightlab.report import figures, history, searches
 
+_TOLD = tuple(name for name in history.WITHOUT_CHATTER if name != "trial.launch")
 _FAULTS = {"failed": "The check `{}` failed: {}.", "unchecked": "`{}` is unchecked: {}."}
 _UNUSUAL = {
     "audit.found": "Audit finding. {msg}",
@@ -61,7 +62,10 @@ class Review:
 class Run:
     def __init__(self, record: View, number: int, results: Results | None) -> None:
         self._record, self.number, self.results = record, number, results
-        self.events = history.events_of(record, number)
+        told = history.events_of(record, number, *_TOLD)
+        self.tallies = _tallies(event["data"] for event in told if event["type"] == "trial.done")
+        self.events = [event for event in told if event["type"] != "trial.done" or deviation(event)]
+        """Less the trials that went well, since a report holds every run at once."""
 
     @classmethod
     def all(cls, record: View) -> list["Run"]:
@@ -79,17 +83,6 @@ class Run:
     @cached_property
     def searches(self) -> list[searches.Search]:
         return list(searches.of_run(self._record, self.events, self.results))
-
-    @cached_property
-    def tallies(self) -> list[Tally]:
-        counts: dict[tuple[str, str], Counter[str]] = {}
-        for trial in self._data("trial.done"):
-            key = trial["exp"], trial.get("purpose", "by hand")
-            counts.setdefault(key, Counter())[status_of(trial)] += 1
-        return [
-            Tally(*key, seen.total(), seen["ok"], seen["failed"], seen["infra"])
-            for key, seen in sorted(counts.items(), key=lambda item: item[0][0])
-        ]
 
     @cached_property
     def _plans(self) -> list[Json]:
@@ -136,6 +129,17 @@ class Run:
         events = self._record.milestones("review.done", run=self.number)
         found = map(self._record.read_json, events)
         return [Review(each["model"], each["objections"], each.get("refused")) for each in found]
+
+
+def _tallies(trials: Iterable[Json]) -> list[Tally]:
+    counts: dict[tuple[str, str], Counter[str]] = {}
+    for trial in trials:
+        key = trial["exp"], trial.get("purpose", "by hand")
+        counts.setdefault(key, Counter())[status_of(trial)] += 1
+    return [
+        Tally(*key, seen.total(), seen["ok"], seen["failed"], seen["infra"])
+        for key, seen in sorted(counts.items(), key=lambda item: item[0][0])
+    ]
 
 
 def status_of(trial: Json) -> str:

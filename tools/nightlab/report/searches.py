@@ -1,11 +1,11 @@
 """A search as its readers see it: what it found, and how much of that was certified."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from nightlab.contract import layout
 from nightlab.contract.events import Event
-from nightlab.experiments.search.history import Candidate, History
+from nightlab.experiments.search.history import TYPES, Candidate, History
 from nightlab.judge.results import ClaimResult, Results
 from nightlab.record.strict_json import Json
 from nightlab.record.view import View
@@ -110,6 +110,12 @@ def of_run(record: View, events: Sequence[Event], results: Results | None) -> It
             yield Search(
                 event["run"], History(record, name, events), event["data"], claims.get(name)
             )
+
+
+def of_runs(record: View, runs: Iterable[Results]) -> Iterator[Search]:
+    events = list(record.events(types=TYPES))
+    for results in runs:
+        yield from of_run(record, [each for each in events if each["run"] == results.run], results)
 
 
 def states(record: View) -> list[str]:

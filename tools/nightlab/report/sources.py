@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from nightlab.contract.events import Event
 from nightlab.judge import budget
 from nightlab.judge.results import ClaimResult, HypothesisResult, Results
+from nightlab.record.strict_json import Json
 from nightlab.record.view import View
 from nightlab.report import figures, history, searches
 
@@ -41,17 +42,15 @@ class Sources:
     @classmethod
     def of(cls, record: View, runs: Sequence[Results]) -> "Sources":
         memory = record.state["lab"]
-        events = list(record.events(memory["origin"]))
         hypotheses = [each for results in runs for each in results.hypotheses]
         claims = [judged for each in hypotheses for judged in each.claims]
         effects: dict[str, set[float]] = {}
         for each in hypotheses:
             effects.setdefault(each.id, set()).update(_effects(each))
-        trials = [event["data"] for event in events if event["type"] == "trial.done"]
-        names = (name for each in trials for name in (each.get("arm", ""), *each.get("scores", ())))
+        trials = _Trials(record.events(types=["trial.done"]))
         settings = list(_settings(record))
         seconds = memory["spend"]["seconds"]
-        searched = _searches(record, events, runs)
+        searched = list(searches.of_runs(record, runs))
         for search in searched:
             if judged := search.certificate:
                 effects[judged.claim.hypothesis].update(_of_search(search))
@@ -60,14 +59,33 @@ class Sources:
         return cls(
             effects,
             chances=set(_chances(runs, claims)),
-            counts={*_trials_and_rows(events), *_units(claims), *tried, *mended},
+            counts={*trials.tally.values(), *_rows(record), *_units(claims), *tried, *mended},
             spend={*memory["spend"].values(), seconds / 60, seconds / 3600},
             settings={value for value, _ in settings} | {v / 100 for v, share in settings if share},
             percent_settings={v if share else 100 * v for v, share in settings if share or v < 1},
-            scores=set(_numbers([each.get("scores") for each in trials])),
-            predicted=set(_numbers([e["data"] for e in events if e["type"] == "prediction"])),
-            measured={name.lower() for name in names},
+            scores=trials.scores,
+            predicted=set(_numbers([e["data"] for e in record.events(types=["prediction"])])),
+            measured=trials.names,
         )
+
+
+class _Trials:
+    """What prose may say of the trials, gathered without holding them."""
+
+    def __init__(self, done: Iterable[Event]) -> None:
+        self.scores: set[float] = set()
+        self.names: set[str] = set()
+        self.tally: Counter[object] = Counter()
+        """In all and by run: of every trial, and of each kind."""
+        for event in done:
+            self._add(event["run"], event["data"])
+
+    def _add(self, run: int, trial: Json) -> None:
+        self.scores.update(_numbers(trial.get("scores")))
+        self.names.update(name.lower() for name in (trial.get("arm", ""), *trial.get("scores", ())))
+        kinds = [(key, trial.get(key)) for key in ("exp", "purpose", "status")]
+        for kind in (None, *kinds, (trial["exp"], trial.get("purpose"))):
+            self.tally.update([(None, kind), (run, kind)])
 
 
 def _numbers(document: object, skip: Sequence[str] = ()) -> Iterator[float]:
@@ -85,13 +103,6 @@ def _effects(hypothesis: HypothesisResult) -> Iterator[float]:
     for ruling in (each for stage in stages for each in (stage.gate, *stage.guards)):
         if (seen := ruling.estimate) and ruling.condition.of == "ratio":  # 1.31x is "31% more"
             yield from (each - 1 for each in _numbers([seen.value, seen.low, seen.high]))
-
-
-def _searches(
-    record: View, events: Sequence[Event], runs: Sequence[Results]
-) -> list[searches.Search]:
-    by_run = ((results, [e for e in events if e["run"] == results.run]) for results in runs)
-    return [search for results, own in by_run for search in searches.of_run(record, own, results)]
 
 
 def _of_search(search: searches.Search) -> Iterator[float]:
@@ -117,17 +128,9 @@ def _units(claims: Iterable[ClaimResult]) -> Iterator[float]:
         yield from (count for stage in stages for count in (stage.units, stage.failed_units))
 
 
-def _trials_and_rows(events: Sequence[Event]) -> Iterator[float]:
-    tally: Counter[object] = Counter()
-    for event in events:
-        data = event["data"]
-        if event["type"] == "trial.done":
-            kinds = [(key, data.get(key)) for key in ("exp", "purpose", "status")]
-            for kind in (None, *kinds, (data["exp"], data.get("purpose"))):
-                tally.update([(None, kind), (event["run"], kind)])
-        elif event["type"] == "data.split":
-            yield from (data["open"], data["reserved"], data["open"] + data["reserved"])
-    yield from tally.values()
+def _rows(record: View) -> Iterator[float]:
+    for split in (event["data"] for event in record.milestones("data.split")):
+        yield from (split["open"], split["reserved"], split["open"] + split["reserved"])
 
 
 def _settings(record: View) -> Iterator[tuple[float, bool]]:

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from nightlab.contract.clock import duration
-from nightlab.contract.events import Event
+from nightlab.contract.events import EVENT_TYPES, Event
 from nightlab.record.state import SPEND_KEYS
 from nightlab.record.view import View
 from nightlab.report import conduct, figures, history, terminal
 
-_SILENT = frozenset({
-    "job.requested", "kill", "metric", "phase.enter", "phase.exit", "session.start", "trial.launch",
-})  # fmt: skip
+_SILENT = ("job.requested", "kill", "metric", "phase.exit", "session.start", "trial.launch")
+_TOLD = tuple(name for name in EVENT_TYPES if name not in _SILENT)
 _LABELS = {"prediction": "Predicted: ", "note": "Noted: ", "project.created": "Started: "}
 _NEWS = frozenset({"decision.proposed", "project.concluded", "project.created", "run.sealed"})
 
@@ -30,7 +29,7 @@ def replay(record: View, run: int) -> list[Step]:
     """Trials that went well are told as one step, where the last of them ended."""
     steps: list[Step] = []
     batch: list[Event] = []
-    for event in history.events_of(record, run):
+    for event in history.events_of(record, run, *_TOLD):
         if event["type"] == "trial.done" and not conduct.deviation(event):
             batch.append(event)
         elif words := _words(record, event):
@@ -52,7 +51,7 @@ def _words(record: View, event: Event) -> str | None:
     kind, data = event["type"], event["data"]
     if unusual := conduct.deviation(event):
         return " ".join(unusual.split())
-    if kind in _SILENT or kind == "job.done":
+    if kind in ("phase.enter", "job.done"):  # told only where they are a deviation
         return None
     if kind == "session.end":
         who = ", ".join(data["served"]) or data["agent"]
@@ -78,7 +77,7 @@ class Digest:
 
 
 def digest(record: View, since: str) -> Digest:
-    recent = takewhile(lambda event: "seq" in event and event["ts"] >= since, record.newest_first())
+    recent = takewhile(lambda event: event["ts"] >= since, record.newest_first(*_TOLD))
     events = list(recent)[::-1]
     trials = [event["data"] for event in events if event["type"] == "trial.done"]
     sessions = [event["data"] for event in events if event["type"] == "session.end"]

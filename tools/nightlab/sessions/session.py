@@ -175,6 +175,7 @@ class Session:
                     "isolation": self._isolation.level,
                     "commit": record.git.head(),
                     "at": time.time(),
+                    "reserve_usd": self._conf.session_reserve_usd,
                 })  # fmt: skip
             self.audit = Audit(
                 record,
@@ -226,6 +227,7 @@ class Session:
                 "status": outcome.status,
                 "handoff": self.wrote_handoff or bool(self.errand),
                 "errand": self.errand,
+                "reserve_usd": self._conf.session_reserve_usd,
                 "seconds": round(seconds, 3),
                 **_usage(outcome),
             })  # fmt: skip

@@ -51,7 +51,7 @@ class Calibration:
 
     @cached_property
     def _exposed(self) -> set[str]:
-        return trial_specs.exposed_tasks(self._record.events())
+        return trial_specs.exposed_tasks(self._record.events(types=["trial.launch"]))
 
     @property
     def admitted(self) -> list[str]:

@@ -18,7 +18,7 @@ Diagnosis = Literal[
 ]  # fmt: skip
 NOT_RUN: tuple[Diagnosis, ...] = ("schema error", "off axis", "repeat")
 
-_TYPES = (
+TYPES = (
     "search.started",
     "search.closed",
     "candidate.asked",
@@ -91,8 +91,8 @@ class History:
     ) -> None:
         """Of the run in hand, unless it is given another run's events."""
         self._record, self.experiment = record, experiment
-        events = record.this_run(*_TYPES) if events is None else events
-        self.events = [e for e in events if e["type"] in _TYPES and e["data"]["exp"] == experiment]
+        events = record.this_run(*TYPES) if events is None else events
+        self.events = [e for e in events if e["type"] in TYPES and e["data"]["exp"] == experiment]
 
     def _of(self, event_type: str) -> list[Event]:
         return [event for event in self.events if event["type"] == event_type]
