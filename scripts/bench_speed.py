@@ -38,11 +38,10 @@ def _isolate(scratch: Path) -> None:
 
 
 def _table(title: str, timings: dict[str, Timing], new: dict[str, Timing] | None = None) -> None:
-    print(f"\n{title:34}{'ms':>9}{'x':>8}{'own CPU':>9}{'children':>10}")
+    print(f"\n{title:34}{'ms':>9}{'x':>8}")
     for name, each in timings.items():
-        growth = f"{each.x / new[name].x:6.2f} of new" if new else ""
-        figures = f"{each.ms:9.1f}{each.x:8.2f}{each.own_cpu_ms:9.1f}{each.children_cpu_ms:10.1f}"
-        print(f"{name:34}{figures}{growth}", flush=True)
+        growth = f"{each.x / new[name].x:8.2f} times a new project's" if new else ""
+        print(f"{name:34}{each.ms:9.1f}{each.x:8.2f}{growth}", flush=True)
 
 
 def _new(folder: Path) -> dict[str, Timing]:

@@ -41,8 +41,13 @@ def with_no_driver(folder: Path) -> dict[str, Timing]:
         return Case([LAUNCHER, *arguments], str(folder))
 
     reading = {"`lab state get`": lab("state", "get"), "`lab events tail`": lab("events", "tail")}
-    logging = {"`lab log`, with its commit": lab("log", "note", "--msg", "Note {n}.")}
-    return medians(reading, REPEATS) | medians(logging, REPEATS // 2)
+    (log,) = medians({"": lab("log", "note", "--msg", "Note {n}.")}, REPEATS // 2).values()
+    return {
+        **medians(reading, REPEATS),
+        "`lab log`, with its commit": log,
+        "  the lab's share, by CPU time": log._replace(ms=log.own_cpu_ms),
+        "  git's share, by CPU time": log._replace(ms=log.children_cpu_ms),
+    }
 
 
 def sealed_trials(folder: Path, trials: int) -> dict[str, Timing]:

@@ -1,16 +1,17 @@
 """`lab` while a driver runs: hand the arguments to its socket, and relay what comes back.
 
-Every hook call starts this file, so it imports nothing that costs time, and none of the package.
+Every hook call starts this file, so it imports none of the package, and not even `os`.
 A frame is one byte for its kind, four for its length, and then the payload.
 """
 
 import _socket
-import os
+import posix
 import sys
 
 ARGUMENTS, OUTPUT, ERRORS, EXIT = b"a", b"o", b"e", b"x"
 READ, CONTENT, UNREADABLE = b"r", b"c", b"u"
 MAX_FILE_BYTES = 4 * 2**20 + 1
+_FILE_NAMES = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 
 
 def send(connection: _socket.socket, kind: bytes, payload: bytes) -> None:
@@ -35,6 +36,8 @@ def _exactly(connection: _socket.socket, count: int) -> bytes:
 
 def read_file(name: str) -> bytes:
     """The caller reads its own `@file`, so the driver never opens what the caller could not."""
+    import os
+
     if name == "-":
         return sys.stdin.buffer.read(MAX_FILE_BYTES)
     # Opening a pipe that nothing writes to must not wait. Reading one, as from `<(…)`, may.
@@ -43,7 +46,7 @@ def read_file(name: str) -> bytes:
         return file.read(MAX_FILE_BYTES)
 
 
-def connect(address: str) -> _socket.socket:
+def connect(address: str | bytes) -> _socket.socket:
     connection = _socket.socket(_socket.AF_UNIX)
     try:
         connection.connect(address)
@@ -54,15 +57,15 @@ def connect(address: str) -> _socket.socket:
 
 
 def converse(connection: _socket.socket, arguments: list[str]) -> int:
-    words = [os.environ.get("LAB_ROLE", ""), os.getcwd(), *arguments]
-    send(connection, ARGUMENTS, b"\0".join(map(os.fsencode, words)))
+    words = [word.encode(*_FILE_NAMES) for word in (posix.getcwd(), *arguments)]
+    send(connection, ARGUMENTS, b"\0".join([posix.environ.get(b"LAB_ROLE", b""), *words]))
     while True:
         kind, payload = receive(connection)
         if kind == EXIT:
             return payload[0]
         if kind == READ:
             try:
-                send(connection, CONTENT, read_file(os.fsdecode(payload)))
+                send(connection, CONTENT, read_file(payload.decode(*_FILE_NAMES)))
             except OSError as error:
                 send(connection, UNREADABLE, str(error.strerror).encode())
         else:
@@ -73,9 +76,9 @@ def converse(connection: _socket.socket, arguments: list[str]) -> int:
 
 def main(arguments: list[str]) -> int:
     try:
-        return converse(connect(os.environ["LAB_SOCKET"]), arguments)
+        return converse(connect(posix.environ[b"LAB_SOCKET"]), arguments)
     except BrokenPipeError:
-        os._exit(0)  # whoever was reading, such as `head`, has had enough
+        posix._exit(0)  # whoever was reading, such as `head`, has had enough
     except OSError as error:
         print(
             f"lab: The loop that this session belongs to does not answer: {error}.", file=sys.stderr
@@ -84,4 +87,4 @@ def main(arguments: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    posix._exit(main(sys.argv[1:]))  # all is flushed, and tidying up would take a tenth longer

@@ -1,6 +1,7 @@
 """Serving `lab` over sockets. The socket that a call arrives on decides its role."""
 
 import os
+import py_compile
 import shlex
 import shutil
 import signal
@@ -160,8 +161,8 @@ def hosting(host: Host) -> Iterator[None]:
 def session_door(host: Host) -> Iterator[dict[str, str]]:
     """A socket for one session, with a `lab` beside it. Yields the variables that lead there."""
     with _listening(host, lambda _connection, _claim: "phase") as address:
-        script, launcher = address.with_name("client.py"), address.with_name("lab")
-        shutil.copyfile(client.__file__, script)
+        script, launcher = address.with_name("client.pyc"), address.with_name("lab")
+        py_compile.compile(client.__file__, str(script), doraise=True)
         command = shlex.join([os.path.realpath(sys.executable), "-I", "-S", str(script)])
         variable = f"LAB_SOCKET={shlex.quote(str(address))}"
         launcher.write_text(f'#!/bin/sh\n{variable} exec {command} "$@"\n')
