@@ -54,6 +54,19 @@ def test_lines_as_people_type_them(load):
 
 
 @pytest.mark.parametrize(
+    ("written", "command"),
+    [
+        ('"python agent.py -v"', "python agent.py -v"),
+        ('"my agent"', '"my agent"'),
+        ('"my agent" "-v"', '"my agent" "-v"'),
+    ],
+)
+def test_quotes_round_a_command_go_and_those_round_a_path_stay(load, tmp_path, written, command):
+    (tmp_path / "my agent").touch()
+    assert load(f"agent=command\nagent_command = {written}").agent_command == command
+
+
+@pytest.mark.parametrize(
     ("line", "message"),
     [
         ("max_turn=3", "loop.conf:2: `max_turn` is not a known key. Did you mean `max_turns`?"),
@@ -93,12 +106,23 @@ def test_dotenv(tmp_path):
     assert read_dotenv(tmp_path) == {"A": "é #1", "B": ""}
 
 
-@pytest.mark.parametrize("line", ["KEY: hunter2", "hunter2", 'KEY="hunter2'])
+@pytest.mark.parametrize(
+    "line", ["KEY: hunter2", "hunter2", 'KEY="hunter2', "KEY=“hunter2”", "\ufeffKEY=hunter2"]
+)
 def test_a_faulty_dotenv_line_is_named_and_not_quoted(tmp_path, line):
     (tmp_path / ".env").write_text(f"A=1\n\n{line}\n")
     with pytest.raises(LabError, match=r"^\.env:3: ") as caught:
         read_dotenv(tmp_path)
     assert "hunter2" not in str(caught.value)
+
+
+def test_dotenv_fills_in_variables_but_not_without_end(tmp_path, monkeypatch):
+    monkeypatch.setenv("OUTER", "o")
+    (tmp_path / ".env").write_text("A=a\nB=${A}${OUTER}${UNSET:-d}$A")
+    assert read_dotenv(tmp_path)["B"] == "aod$A"
+    (tmp_path / ".env").write_text("A=a\n" + "A=${A}${A}\n" * 60)
+    with pytest.raises(LabError, match=r"\.env:17: with its variables filled in, is longer"):
+        read_dotenv(tmp_path)
 
 
 def test_it_imports_only_the_standard_library():

@@ -1,6 +1,7 @@
 import json
 import re
 from pathlib import Path
+from unicodedata import normalize
 
 import pytest
 from hypothesis import given, settings
@@ -65,6 +66,11 @@ def test_the_example_in_the_templates_comment_is_no_criterion():
     "save",
     [
         lambda t: "\ufeff" + t.replace("\n", "\r\n"),
+        lambda t: "# My study\n<!-- a draft -->\n\n" + t,
+        lambda t: t.replace(" ", "\xa0"),
+        lambda t: t.replace("research", "Research").replace("gated", "GATED"),
+        lambda t: t.replace("10m", "\uff11\uff10m"),
+        lambda t: t.replace("- **H1**: ", "H1\uff1a"),
         lambda t: "\n\n" + t.replace("\n", "  \n"),
         lambda t: re.sub(r"## (.*)", lambda m: f"#### {m[1].upper()} ##", t),
         lambda t: re.sub(r"## (.*)", r"## 1. **\1:**", t).replace("&", "and"),
@@ -86,6 +92,23 @@ def test_other_ways_of_saving_it_mean_the_same(save, tmp_path):
     assert [(h.id, h.statement, h.criterion) for h in saved.hypotheses.values()] == [
         ("H1", "Shifting raises accuracy.", CRITERION)
     ]
+
+
+@pytest.mark.parametrize("word", ["précision", "정확도", "सटीकता", "точность"])
+def test_names_and_prose_may_be_in_any_script_with_accents_in_either_form(word):
+    written = text(EXPERIMENT).replace("accuracy", word).replace("id: shift", f"id: {word}")
+    protocol = parse(normalize("NFD", written))
+    assert protocol.front.id == compile_plan(protocol, None, spec_for).get("exp01").metric == word
+    assert protocol.hypotheses["H1"].statement == f"Shifting raises {word}."
+
+
+@pytest.mark.parametrize(
+    "criterion", ["准确率至少提高0.02。", "at least \uff10\uff0e\uff10\uff12 more"]
+)
+def test_a_criterions_number_is_found_in_other_scripts(criterion):
+    assert parse(text(criterion=criterion)).hypotheses["H1"].criterion == criterion
+    assert parse(text(EXPERIMENT, criterion)).warnings == []
+    assert parse(text(EXPERIMENT.replace("0.02", "2.0"), criterion)).warnings
 
 
 @pytest.mark.parametrize(
@@ -175,6 +198,9 @@ def test_a_fault_in_the_frontmatter_is_named_with_its_line(extra, offset, messag
         ("metric: a|b", "one word"),
         ("hypothesis: H2", "is H2, which is not under Hypotheses"),
         ("type: serch", "no type of experiment `serch`"),
+        ("candidates: 3", "belongs to another type of experiment. Add `type: search`."),
+        ("gate: {direction: '>=', value: 0,02}", "with a decimal point and no comma"),
+        ("kill: [{pattern: '(?<!no )error'}]", "no look-around"),
         ("smoek: --quick", "Did you mean `smoke`?"),
         ("scorer: accuracy", "needs `data`"),
         ("time_limit: 11m", "allows 10m"),
@@ -189,6 +215,11 @@ def test_what_a_partial_experiment_gives_is_checked(key, message):
     said = refusal(text(f"experiments:\n  - id: exp01\n    {key}\n"))
     assert said.startswith(f"PROTOCOL.md:{FIRST_EXTRA_LINE + 2 + key.count(chr(10))}: ")
     assert message in said
+
+
+def test_a_direction_may_come_from_a_word_processor():
+    protocol = parse(text(EXPERIMENT.replace('">="', "“≥”")))
+    assert compile_plan(protocol, None, spec_for).get("exp01").gate.direction == ">="
 
 
 def test_anchors_and_merges_are_followed():

@@ -2,7 +2,7 @@
 
 from nightlab.contract.errors import LabError
 from nightlab.protocol import document
-from nightlab.protocol.schema import Experiment
+from nightlab.protocol.schema import TYPES, Experiment
 
 FRONT = """\
 id: shift
@@ -65,10 +65,14 @@ class Compare(Experiment):
     smoke: str = ""
 
 
+class Search(Experiment):
+    candidates: int = 1
+
+
 def spec_for(name):
-    if name != "compare":
+    if name not in TYPES:
         raise LabError(f"There is no type of experiment `{name}`.")
-    return Compare
+    return Search if name == "search" else Compare
 
 
 def text(extra="", criterion=CRITERION):

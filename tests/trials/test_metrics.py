@@ -2,24 +2,32 @@
 
 import json
 import math
+import tracemalloc
+from unicodedata import normalize
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from nightlab.contract.errors import LabError
+from nightlab.protocol.schema import KillRule
 from nightlab.record.redact import Redactor
 from nightlab.trials.builtin_scorers import SCORERS, read_pairs
 from nightlab.trials.output import KEPT_BYTES, Log, Output, strict_rows
+from nightlab.trials.printed import MAX_LINE_BYTES, Names, last_object
 from support.attempts import inputs
 
 
-def read(folder, *chunks, stream="stdout"):
-    output = Output(folder, ["score"], [])
+def read(folder, *chunks, stream="stdout", name="score"):
+    """The metric, or None if there is none, or else the message."""
+    output = Output(folder, [name], [])
     for chunk in chunks:
         output.add(stream, chunk)
     output.finish()
-    return output.values.get("score")
+    try:
+        return output.metric(name)
+    except LabError as error:
+        return None if str(error).startswith("gave no ") else str(error)
 
 
 @pytest.mark.parametrize(
@@ -35,15 +43,120 @@ def read(folder, *chunks, stream="stdout"):
         (b'{"score": 1' + b"0" * 400 + b"}", math.inf),
         (b"\xff\xfe\x00 score: 4", 4),
         (b"val_score: 1\nval/score: 2", None),
-        (b"score: 93%", None),
-        (b"score: 0,93", None),
-        (b"score: 1.2.3", None),
+        (b"  Score :  0.5  ", 0.5),
+        (b'{" SCORE ": "0.5"}', 0.5),
+        (b"score: 1\nBest Score: 93%", 1),
+        (b"score: 93%\nscore: 0.93.\nscore: saved", 0.93),
+        (b"score: 0.5 100 steps", 0.5),
+        ("score\uff1a−\uff10\uff0e\uff15".encode(), -0.5),
+        ("score:\xa0\u0663".encode(), 3),
         (b'{"nested": {"score": 1}}', None),
     ],
 )
 def test_the_last_plain_value_counts_wherever_the_output_is_cut(tmp_path, printed, value):
     assert read(tmp_path, printed) == value
     assert read(tmp_path, *(bytes([byte]) for byte in printed)) == value
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        *(
+            f"score: {v}"
+            for v in ("93%", "93 %", "0,93", "1,250.5", "1 250", "45/50", "12ms", "$3")
+        ),
+        '{"score": 0.9,}',
+        '{"score": 0.9',
+    ],
+)
+def test_an_earlier_value_never_stands_in_for_one_that_cannot_be_read(tmp_path, last):
+    assert "gave its last score with a unit" in read(tmp_path, f"score: 1\n{last}".encode())
+
+
+@pytest.mark.parametrize(
+    "last", ['{"score": 2},', "{'score': 2}", '{\n "score": 2\n}', '[{"score": 2}]']
+)
+def test_nor_does_it_in_the_results_file(tmp_path, last):
+    (tmp_path / "results.jsonl").write_text('{"score": 1}\n' + last)
+    assert "results.jsonl on a line that is not one JSON object" in read(tmp_path, b"score: 1")
+
+
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_a_name_with_accents_is_found_however_it_is_written(tmp_path, form):
+    written = normalize(form, "précision")
+    for line in (f"{written}: 2", f'{{"{written}": 2}}', json.dumps({written.upper(): 2})):
+        assert read(tmp_path, line.encode(), name="précision") == 2
+
+
+@pytest.mark.parametrize("shift", range(0, 14, 2))
+def test_a_value_is_whole_wherever_an_endless_line_is_cut(tmp_path, shift):
+    line = b" " * (MAX_LINE_BYTES - shift) + b" score: 1e-5 "
+    assert read(tmp_path, line[: MAX_LINE_BYTES + 1], line[MAX_LINE_BYTES + 1 :]) == 1e-5
+
+
+def test_a_json_line_past_the_limit_is_named_as_the_cause(tmp_path):
+    chunks = (b'score: 1\n{"pad": "', b"x" * MAX_LINE_BYTES, b'", "score": 2}')
+    assert "at most 1 MB" in read(tmp_path, *chunks)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "printed", "ends"),
+    [
+        ("(a+)+$", "a" * 100_000 + "!", False),
+        ("^CUDA.*memory$", "ok\r\nCUDA \x1b[31mout of memory\r\nok", True),
+        (r"out\sof", "out\nof", False),
+    ],
+    ids=["backtracking", "a whole line", "two lines"],
+)
+def test_a_kill_pattern_is_sought_in_each_line_and_cannot_hang(tmp_path, pattern, printed, ends):
+    output = Output(tmp_path, ["score"], [KillRule(pattern=pattern)])
+    output.add("stderr", printed.encode() + b"\n")
+    assert bool(output.kill_reason()) == ends
+
+
+@pytest.mark.parametrize(
+    ("printed", "values"),
+    [
+        ('\ufeff{"score": 1}\r\n', {"score": 1}),
+        ('{"score": 0}\nloading\n{\n "score": 1,\n "by": [\n {"score": 2}\n]}\ndone', {"score": 1}),
+        ('{"score": 1, "Score": 2}', {"score": 1}),
+        ('{"SCORE ": "1"}', {"score": 1}),
+        ('{"score": 0}\n{"score": 1,}', {}),
+    ],
+)
+def test_a_scorers_last_object_counts(printed, values):
+    assert Names(["score"]).values(last_object(printed)) == values
+
+
+def peak_megabytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1] / 2**20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "flood", [b"x", b"y\n", bytes(range(128, 256))], ids=["line", "lines", "raw"]
+)
+def test_a_flood_of_output_costs_bounded_memory(tmp_path, flood):
+    chunks = [flood * (2**16 // len(flood))] * 2**9
+    found = []
+    assert peak_megabytes(lambda: found.append(read(tmp_path, *chunks, b"\nscore: 1"))) < 24
+    assert found == [1]
+
+
+def test_large_files_cost_bounded_memory(tmp_path):
+    answer, cases = "x" * 2**19, range(64)
+    rows = (json.dumps({"id": f"c{n}", "prediction": answer, "score": n}) + "\n" for n in cases)
+    with (tmp_path / "results.jsonl").open("w") as file:
+        file.writelines(rows)
+    (tmp_path / "predictions.jsonl").hardlink_to(tmp_path / "results.jsonl")
+    block, found = inputs(*[answer] * 48, *[answer + "y"] * 16), []
+    assert peak_megabytes(lambda: found.append(read(tmp_path))) < 16
+    assert peak_megabytes(lambda: found.append(read_pairs(tmp_path, block))) < 16
+    assert (found[0], SCORERS["accuracy"](found[1])) == (63, 0.75)
 
 
 def test_the_results_file_outranks_standard_output_and_errors_never_count(tmp_path):
@@ -71,6 +184,8 @@ def test_a_trials_rows_are_kept_as_strict_redacted_json():
     [
         ("accuracy", [0, 2, 1, 3], [0, 1, 2, 3], 0.5),
         ("accuracy", [3.0, "3", 3, "3", "cat"], [3, 3, "3", 3.0, "Cat"], 0.8),
+        ("accuracy", ["true", 1, "1.10"], [True, True, "1.1"], 2 / 3),
+        ("roc_auc", [0.1, 0.9], ["9", "10"], 1),
         ("mae", [2.5, 0, 2, 8], [3, -0.5, 2, 7], 0.5),
         ("rmse", [2.5, 0, 2, 8], [3, -0.5, 2, 7], math.sqrt(0.375)),
         ("roc_auc", [0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1], 0.75),
@@ -109,3 +224,26 @@ def test_every_case_is_demanded_exactly_once(tmp_path, ids, fault):
     (tmp_path / "predictions.jsonl").write_text(rows, encoding="utf-8-sig")
     with pytest.raises(LabError, match=fault):
         read_pairs(tmp_path, inputs(1, 2))
+
+
+def test_predictions_as_programs_write_them_score_the_same(tmp_path):
+    written = '\ufeff{"ID": " c0", "Prediction": "Zoe\u0308 "}\r\r{"id": "c1", "prediction": [1.0]}'
+    (tmp_path / "predictions.jsonl").write_bytes(written.encode())
+    assert SCORERS["accuracy"](read_pairs(tmp_path, inputs("Zoë", [1]))) == 1
+
+
+@pytest.mark.parametrize(
+    ("content", "fault"),
+    [
+        (b'[{"id": "c0", "prediction": 1}]', ":1: is not one JSON object"),
+        (b'\n{"id": "c0", "label": 1}', ":2: has no `prediction`"),
+        ('{"id": "c0", "prediction": "Zoë"}'.encode("cp1252"), "is not UTF-8"),
+        (b"x" * (MAX_LINE_BYTES + 1), ":1: has a line of over 1 MB"),
+        (b"\n" * 2000, "far more lines"),
+    ],
+    ids=["array", "key", "encoding", "long", "blank"],
+)
+def test_predictions_that_cannot_be_read_name_the_cause(tmp_path, content, fault):
+    (tmp_path / "predictions.jsonl").write_bytes(content)
+    with pytest.raises(LabError, match=fault):
+        read_pairs(tmp_path, inputs(1))

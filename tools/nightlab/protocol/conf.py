@@ -1,6 +1,7 @@
 """loop.conf: how the loop runs. Quick commands read it, so imports stay light."""
 
 import math
+import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -179,15 +180,20 @@ def _settings(root: Path) -> Iterator[tuple[str, str, int]]:
         if key not in _READERS:
             message = f"`{key}` is not a known key. {suggest(key, _READERS)}"
             raise LabError(message, layout.CONF, number)
-        yield key, _bare(text, is_command=key == "agent_command"), number
+        yield key, _command(text.strip(), root) if key == "agent_command" else _bare(text), number
 
 
-def _bare(text: str, *, is_command: bool) -> str:
-    """A value without its quotes and comment. In a command, those are the shell's to read."""
-    if is_command:
-        return text.strip()
+def _bare(text: str) -> str:
+    """A value without its quotes and comment."""
     text = re.split(r"\s#", text, maxsplit=1)[0].strip()
     return text[1:-1].strip() if re.fullmatch(r"""(["']).*\1""", text) else text
+
+
+def _command(text: str, root: Path) -> str:
+    """Quotes and comments are the shell's, but for quotes round a whole command, not a path."""
+    quote, inner = text[:1], text[1:-1]
+    is_quoted = quote in ("'", '"') and text.endswith(quote) and quote not in inner
+    return inner if is_quoted and not os.path.isfile(root / os.path.expandvars(inner)) else text
 
 
 def _read(key: str, text: str, line: int) -> Any:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import unicodedata
 from collections import Counter
@@ -15,12 +16,14 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.protocol import tables
 from nightlab.protocol.schema import Data
+from nightlab.protocol.spelling import SWITCHES, composed
 from nightlab.record import files, strict_json
 from nightlab.record.strict_json import Json
 
 # A row's own label is not content, and it often gives away the file's order, and so the target.
 _LABELS = ("id", "Id", "ID", "Unnamed: 0")
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,300})(?P<fraction>(\.\d+)?([eE][-+]?\d+)?)", re.ASCII)
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?=$|[ T])")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +42,10 @@ class Table:
     sha256: str
     rows: list[Row]
 
+    def text_columns(self) -> list[str]:
+        cells = (cell for row in self.rows for cell in _without(row.values, None).items())
+        return list(dict.fromkeys(name for name, value in cells if isinstance(value, str)))
+
 
 def locate(data: Data, root: Path, environ: Mapping[str, str]) -> Path:
     """The data file. A relative path starts at the project's root."""
@@ -49,13 +56,14 @@ def locate(data: Data, root: Path, environ: Mapping[str, str]) -> Path:
     expanded = re.sub(
         r"^~(?=/)", lambda _: environ.get("HOME", "~"), written.safe_substitute(environ)
     )
-    try:
-        path = (root / expanded).resolve()
-        found = path.is_file()
-    except (OSError, RuntimeError):
-        found = False
-    if not found:
+    # A name that came from macOS may hold its accents apart, though it looks the same.
+    spellings = (expanded, composed(expanded), unicodedata.normalize("NFD", expanded))
+    paths = (Path(os.path.realpath(root / each)) for each in spellings)
+    if (path := next(filter(os.path.exists, paths), None)) is None:
         message = f"`data.path` is {data.path}, but there is no such file. Correct the path."
+        raise LabError(message, layout.PROTOCOL)
+    if not path.is_file():
+        message = f"`data.path` is {data.path}: a folder, a pipe or a device. Name a plain file."
         raise LabError(message, layout.PROTOCOL)
     if path.is_relative_to(root.resolve()):
         raise LabError(
@@ -67,28 +75,14 @@ def locate(data: Data, root: Path, environ: Mapping[str, str]) -> Path:
 
 
 def load(data: Data, path: Path) -> Table:
-    read = tables.reader_for(path.suffix, data)
-    try:
-        if path.stat().st_size > tables.MAX_BYTES:
-            limit = tables.MAX_BYTES // 2**20
-            raise LabError(f"is larger than the limit of {limit} MB. Use a sample.", data.path)
-        content = path.read_bytes()
-    except OSError as error:
-        raise LabError(f"cannot be read: {error.strerror}.", data.path) from None
-    records = read(content, data)
+    records, sha256 = tables.read(path, data)
     _check_columns(records, data)
     _check_cells(records, data)
-    return Table(files.sha256(content), _rows(list(records.values()), data))
+    return Table(sha256, _rows(list(records.values()), data))
 
 
 def _check_columns(records: tables.Records, data: Data) -> None:
-    if not records:
-        raise LabError("has no rows.", data.path)
-    names = {name for record in records.values() for name in record}
-    for key in ("target", "group", "order"):
-        if getattr(data, key) not in (None, *names):
-            raise tables.no_such_column(key, data, sorted(names))
-    if data.target in _LABELS or not names - {data.target, *_LABELS}:
+    if data.target in _LABELS or not any(_without(row, data.target) for row in records.values()):
         raise LabError(
             "needs a target and another column that are not called `id`. Trials never see a "
             "column of that name, so rename it if they need it.",
@@ -100,8 +94,12 @@ def _check_cells(records: tables.Records, data: Data) -> None:
     for line, record in records.items():
         for column in filter(None, (data.target, data.group, data.order)):
             if record.get(column) in (None, ""):
-                message = f"has no value in the column `{column}`. Fill it in, or delete the row."
-                raise LabError(message, data.path, line)
+                raise LabError(
+                    f"has no value in the column `{column}`. Fill it in, or delete the row if it "
+                    "holds totals, units or notes.",
+                    data.path,
+                    line,
+                )
         if data.order and moment(record[data.order]) is None:
             raise LabError(
                 f"needs a number or a year-first date, such as 2026-01-31 or 2026-01-31T09:30, "
@@ -115,7 +113,7 @@ def moment(value: object) -> float | None:
     """A cell of the `order` column as a number to sort by. A time with no zone is in UTC."""
     if isinstance(value, int | float):
         return value
-    text = re.sub(r"^(\d{4})[/.](\d\d)[/.]", r"\1-\2-", str(value).strip())
+    text = _with_iso_date(str(value).strip())
     try:
         time = datetime.fromisoformat(f"{text}-01" if re.fullmatch(r"\d{4}-\d\d", text) else text)
     except ValueError:
@@ -123,10 +121,18 @@ def moment(value: object) -> float | None:
     return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 
 
+def _with_iso_date(text: str) -> str:
+    """2026/1/31 as 2026-01-31. Spreadsheets write dates anew in the way of their country."""
+    if not (date := _YEAR_FIRST.match(text)):
+        return text
+    year, month, day = map(int, date.groups())
+    return f"{year:04}-{month:02}-{day:02}{text[date.end() :]}"
+
+
 def _rows(records: list[Json], data: Data) -> list[Row]:
     fingerprints = [_fingerprint(record, data.target) for record in records]
-    answers = [_digest(_canonical(record[data.target])) for record in records]
-    groups = [_digest(_canonical(record[data.group])) for record in records] if data.group else []
+    answers = [_digest(canonical(record[data.target])) for record in records]
+    groups = [_digest(canonical(record[data.group])) for record in records] if data.group else []
     clusters = _clusters(fingerprints, groups)
     ids = _ids(list(zip(fingerprints, answers, strict=True)))
     return [
@@ -138,22 +144,22 @@ def _rows(records: list[Json], data: Data) -> list[Row]:
 def cells(values: Json, target: str) -> dict[str, object]:
     """A row's content by column: what its fingerprint is made of."""
     kept = _without(values, target).items()
-    return {key.casefold(): _canonical(value) for key, value in kept if value not in (None, "")}
+    return {key.casefold(): canonical(value) for key, value in kept if value not in (None, "")}
 
 
 def _fingerprint(record: Json, target: str) -> str:
     return _digest(cells(record, target))
 
 
-def _canonical(value: object) -> object:
+def canonical(value: object) -> object:
     """One spelling for a value, so that saving the file anew does not make its rows new."""
     if isinstance(value, str):
-        text = unicodedata.normalize("NFC", value.strip())
+        text = composed(value.strip())
         if not (number := _PLAIN_NUMBER.fullmatch(text)):
-            return text
+            return SWITCHES.get(text.lower(), _with_iso_date(text))
         value = float(text) if number["fraction"] else int(text)
     if isinstance(value, list):
-        return [_canonical(item) for item in value]
+        return [canonical(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 

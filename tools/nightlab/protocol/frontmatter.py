@@ -17,13 +17,16 @@ MAX_CHARACTERS = 2**16
 MAX_VALUES = 10_000
 
 _TOO_MUCH = f"has more than {MAX_DEPTH} levels or {MAX_VALUES:,} values in its frontmatter."
+_TITLE = re.compile(r"\s*(?:$|#|<!--.*-->\s*$)")
 _TAG = "tag:yaml.org,2002:"
 _JSON_TAGS = {_TAG + name for name in ("null", "bool", "int", "float", "str", "seq", "map")}
 _BRACES = 'Quote a command that holds braces, as in "python train.py --seed {seed}".'
 _HINTS = (
     (r":\s+>=", 'Quote the direction, as in `direction: ">="`: YAML gives a bare > a meaning.'),
     (r"\{(seed|out)\}|\$\{", _BRACES),
-    (r"\t|\xa0", "Indent and separate with plain spaces, not tabs or no-break spaces."),
+    (r"\t", "Indent and separate with spaces, not tabs."),
+    (r"^\s*```", "Delete the Markdown fence."),
+    (r"^\s*[\w -]+\uff1a", "Write a plain colon and a space after a key."),
     (r"""^[^{]*?:\s+[^"'{\[\s].*:(\s|$)""", "Quote a value that holds a colon."),
     (r":\s+[`@%*&!]", "Quote a value that starts with a symbol."),
     (r'".*\\', "Put text that holds a backslash in single quotes."),
@@ -36,6 +39,7 @@ def read(lines: list[str], name: str) -> tuple[Json, Place, int]:
     start, end = _fences(lines, name)
     # Blank lines stand in for what comes before, so that YAML counts lines as the file does.
     text = "\n" * (start + 1) + "\n".join(lines[start + 1 : end]) + "\n"
+    text = text.replace("\xa0", " ")  # as pasted from a web page
     if len(text) > MAX_CHARACTERS:
         raise LabError(f"has more than {MAX_CHARACTERS // 1024} KB of frontmatter.", name)
     if re.search(rf"(?:[\[{{]\s*){{{MAX_DEPTH}}}", text):  # the YAML scanner takes seconds on these
@@ -44,12 +48,12 @@ def read(lines: list[str], name: str) -> tuple[Json, Place, int]:
     place = Place(name, key_lines)
     values = _load(text, place, key_lines)
     if not isinstance(values, dict):
-        raise place.error("needs `key: value` lines in its frontmatter.")
+        raise place.error("needs `key: value` lines between its first two `---` lines.")
     return values, place, end + 1
 
 
 def _fences(lines: list[str], name: str) -> tuple[int, int]:
-    start = next((index for index, line in enumerate(lines) if line.strip()), 0)
+    start = next((index for index, line in enumerate(lines) if not _TITLE.match(line)), 0)
     if lines[start].strip() != "---":
         raise LabError("must start with a `---` line, then the frontmatter.", name, start + 1)
     for end in range(start + 1, len(lines)):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from nightlab.contract.phases import PROTOCOL_SECTIONS
+from nightlab.protocol.spelling import composed
 
 _HIDDEN = re.compile(
     r"^ {0,3}(?P<fence>```|~~~)[^`\n]*\n.*?(?:^ {0,3}(?P=fence)|\Z)|(?<!`)<!--.*?(?:-->|\Z)",
@@ -15,7 +16,7 @@ _ID = r"[Hh]\d{1,4}[a-z]?"
 _LABELLED = re.compile(
     rf"\s*(?P<marker>{_BULLET}(?:\[.\]\s+)?|#+\s*|\|\s*)?(?P<open>[*_`]*)"
     rf"(?P<ids>{_ID}(?:[*_`]*\s*(?:,|/|&|and)\s*[*_`]*{_ID})*)(?![^\W_]|['’])"
-    r"[*_`]*\s*(?P<colon>[:.)|—–]|-\s)?[*_`]*(?P<text>.*)"
+    r"[*_`]*\s*(?P<colon>[:\uff1a.)|—–]|-\s)?[*_`]*(?P<text>.*)"
 )
 
 
@@ -79,7 +80,7 @@ def items(section: list[Line]) -> Iterator[Item]:
     item, is_heading, after_blank = None, False, False
     for line in section:
         label = _LABELLED.match(line.visible)
-        if label and (label["marker"] or label["open"] or label["colon"] == ":"):
+        if label and (label["marker"] or label["open"] or label["colon"] in (":", "\uff1a")):
             yield from _finished(item)
             ids = [found.capitalize() for found in re.findall(_ID, label["ids"])]
             item = Item(ids, line.number, label["text"])
@@ -103,4 +104,5 @@ def _finished(item: Item | None) -> Iterator[Item]:
     if item:
         # A nested bullet is a statement of its own, and its marker is neither a sign nor a number.
         text = re.sub(rf"\n[^\S\n]*{_BULLET}", "; ", item.text).replace("**", "")
-        yield Item(item.ids, item.line, " ".join(text.split()).strip("|; ").replace(" ;", ";"))
+        text = " ".join(composed(text).split())
+        yield Item(item.ids, item.line, text.strip("|; ").replace(" ;", ";"))

@@ -7,8 +7,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 from pydantic_core import PydanticCustomError
 
 from nightlab.contract.errors import suggest
+from nightlab.protocol.spelling import folded
 from nightlab.protocol.values import (
     Amount,
+    AnyCase,
     Direction,
     EditPath,
     Limit,
@@ -29,8 +31,11 @@ from nightlab.protocol.values import (
 )
 
 CONTROL = "control"
+TYPES = ("compare", "search", "repair")
 BUILTIN_SCORERS = ("accuracy", "mae", "rmse", "roc_auc")
 MAX_ARMS = 32
+
+_DECIMAL_COMMA = "Write a number with a decimal point and no comma."
 
 
 class Strict(BaseModel):
@@ -52,7 +57,9 @@ class Strict(BaseModel):
         fields = {field.alias or name: field for name, field in cls.model_fields.items()}
         for key in given:
             if key not in fields:
-                context = {"key": key, "hint": suggest(str(key)[:100], fields)}
+                # Inside {...}, YAML reads 0,02 as a 0 and then a key.
+                hint = _DECIMAL_COMMA if str(key).isdigit() else suggest(str(key)[:100], fields)
+                context = {"key": key, "hint": hint}
                 raise PydanticCustomError("unknown_key", "is not a known key. {hint}", context)
         return {k: v for k, v in given.items() if v is not None or fields[k].is_required()}
 
@@ -98,7 +105,7 @@ class Data(Strict):
     @field_validator("group", "order")
     @classmethod
     def _not_the_target(cls, column: str, info: ValidationInfo) -> str:
-        if column == info.data.get("target"):
+        if folded(column) == folded(info.data.get("target", "")):
             raise ValueError("must be another column than the target.")
         return column
 
@@ -108,7 +115,7 @@ class Gate(Strict):
 
     direction: Direction
     value: Number
-    of: Literal["difference", "ratio"] = "difference"
+    of: Annotated[Literal["difference", "ratio"], AnyCase] = "difference"
     unit: Line | None = Field(None, description="For display only.")
     statement: Text | None = Field(None, description="For display only.")
 
@@ -130,7 +137,7 @@ class Guard(Strict):
     metric: Metric
     direction: Direction
     value: Number
-    of: Literal["difference", "ratio", "each"] = "difference"
+    of: Annotated[Literal["difference", "ratio", "each"], AnyCase] = "difference"
 
     @model_validator(mode="after")
     def _positive_ratio(self) -> Self:
@@ -184,7 +191,7 @@ class Experiment(Strict):
 
     id: Word
     hypothesis: Word
-    type: Word = "compare"
+    type: Word = TYPES[0]
     metric: Metric
     gate: Gate
     guards: Annotated[tuple[Guard, ...], OneOrMore] = Field((), max_length=32)
@@ -196,8 +203,8 @@ class Experiment(Strict):
     range: tuple[Number, Number] | None = Field(
         None, description="The metric's lowest and highest."
     )
-    scale: Literal["continuous", "binary"] = "continuous"
-    test: Literal["interval", "point"] = "interval"
+    scale: Annotated[Literal["continuous", "binary"], AnyCase] = "continuous"
+    test: Annotated[Literal["interval", "point"], AnyCase] = "interval"
     looks: bool = Field(True, description="Whether a stage may stop early at planned looks.")
     time_limit: Limit | None = Field(None, description="Seconds that one trial may run.")
     kill: Annotated[tuple[KillRule, ...], OneOrMore] = Field((), max_length=32)
@@ -247,14 +254,17 @@ SpecFor = Callable[[str], type[Experiment]]
 """Gives a type of experiment's own keys. It raises LabError for an unknown type."""
 
 
+_Weakness = Annotated[Literal["self-reported", "audited"], AnyCase]
+
+
 class Frontmatter(Strict):
     id: ProjectId
     simulated: bool = Field(False, description="Whether a stand-in plays the thing under test.")
     title: Line
-    kind: Literal["research", "artifact", "writing"]
+    kind: Annotated[Literal["research", "artifact", "writing"], AnyCase]
     revision: Whole = Field(ge=1, le=999)
-    status: Literal["active", "concluded"]
-    autonomy: Literal["gated", "auto"]
+    status: Annotated[Literal["active", "concluded"], AnyCase]
+    autonomy: Annotated[Literal["gated", "auto"], AnyCase]
     budgets: Budgets
     created: Line
     updated: Line
@@ -263,7 +273,7 @@ class Frontmatter(Strict):
     )
     trial: Grants = Field(default_factory=Grants)
     data: Data | None = None
-    accept: Annotated[tuple[Literal["self-reported", "audited"], ...], OneOrMore] = Field(
+    accept: Annotated[tuple[_Weakness, ...], OneOrMore] = Field(
         (), description="Weaknesses that the owner waives."
     )
 

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from nightlab.protocol.spelling import plain_digits
+
 Bound = Literal["least", "most"]
 Move = Literal["up", "down", "better", "worse"]
 
@@ -24,6 +26,8 @@ _UNITS = (
     (r"min", "min"),
     (r"s", "s"),
 )
+# Scripts that put no space between a word and a number.
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u3000-\ud7af]+")
 _CLAUSE_END = re.compile(r"[.,;](?:\s|$)|\s(?:and|but|while|whereas)\s")
 _REFUTING = re.compile(r"no-go|refuted|rejected|falsified|inconclusive|fails? (?:if|when)")
 # Numbers that describe the method and not the result.
@@ -83,7 +87,9 @@ class Threshold:
 
 def read(criterion: str) -> list[Threshold]:
     """The thresholds for success. Those for failure count, reversed, if there are no others."""
-    clauses = _CLAUSE_END.split(re.sub(r"[*`]", "", criterion.lower()))
+    clauses = _CLAUSE_END.split(
+        _UNSPACED.sub(" ", re.sub(r"[*`]", "", plain_digits(criterion).lower()))
+    )
     stated = [t for clause in clauses if not _REFUTING.search(clause) for t in _read(clause)]
     return stated or [t for clause in clauses for t in _read(clause, refuting=True)]
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from nightlab.contract.errors import LabError
-from nightlab.protocol.schema import BUILTIN_SCORERS, Experiment, Frontmatter, SpecFor
+from nightlab.protocol.schema import BUILTIN_SCORERS, TYPES, Experiment, Frontmatter, SpecFor
 from nightlab.protocol.values import duration_words
 from nightlab.record.strict_json import Json
 
@@ -100,9 +100,26 @@ def _explained(fault: ErrorDetails, place: Place) -> LabError:
 def spec_of(entry: Json, spec_for: SpecFor, place: Place) -> type[Experiment]:
     """The keys that an entry's type of experiment has."""
     try:
-        return spec_for(str(entry.get("type") or Experiment.model_fields["type"].default))
+        spec = spec_for(str(entry.get("type") or TYPES[0]))
     except LabError as error:
         raise place.at("type").error(f"is refused: {error}") from None
+    if foreign := [key for key in entry if key not in _keys(spec)]:
+        _refuse_other_type(foreign, entry, spec_for, place)
+    return spec
+
+
+def _keys(spec: type[Experiment]) -> set[str]:
+    return {field.alias or name for name, field in spec.model_fields.items()}
+
+
+def _refuse_other_type(foreign: list[str], entry: Json, spec_for: SpecFor, place: Place) -> None:
+    """Keys that another type knows are no slip of the pen: `type` is missing or wrong."""
+    known = {name: [key for key in foreign if key in _keys(spec_for(name))] for name in TYPES}
+    name = max(TYPES, key=lambda name: len(known[name]))
+    if known[name]:
+        remedy = "Delete it, or write" if entry.get("type") else "Add"
+        rule = f"belongs to another type of experiment. {remedy} `type: {name}`."
+        raise place.at(known[name][0]).error(rule)
 
 
 def check_scorer(scorer: str | None, metric: str | None, front: Frontmatter, place: Place) -> None:

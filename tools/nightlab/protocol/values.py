@@ -2,12 +2,15 @@
 
 import posixpath
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 from nightlab.contract import layout
+from nightlab.protocol import patterns
+from nightlab.protocol.spelling import composed, plain_digits
 
 _SECONDS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
@@ -24,7 +27,7 @@ def seconds(value: object) -> object:
     """A duration such as "10m" or "1h 30m" in seconds. A bare number is seconds already."""
     if not isinstance(value, str) or re.fullmatch(_AMOUNT, value.strip()):
         return _not_a_switch(value)
-    text, part = value.strip().lower(), rf"{_AMOUNT}\s*([a-z]+)\s*"
+    text, part = plain_digits(value).strip().lower(), rf"{_AMOUNT}\s*([a-z]+)\s*"
     parts = re.findall(part, text) if re.fullmatch(f"(?:{part}){{1,4}}", text) else []
     if not parts or any(unit not in _SECONDS for _, unit in parts):
         raise ValueError("must be a duration, such as 90s, 10m, 1h30m or 2d.")
@@ -52,11 +55,17 @@ def _size(value: object) -> int:
 def _not_a_switch(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("must be a number, not true or false.")
-    return value
+    return plain_digits(value) if isinstance(value, str) else value
+
+
+def _keyword(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
 
 
 def _direction(value: object) -> object:
-    return {"≥": ">=", "≤": "<="}.get(value, value) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    return value.strip(" “”„\u2018’").replace("≥", ">=").replace("≤", "<=")
 
 
 def _listed(value: object) -> object:
@@ -65,11 +74,17 @@ def _listed(value: object) -> object:
 
 def _shaped(pattern: str, rule: str) -> Callable[[str], str]:
     def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
+        # Many scripts write vowels as marks, which `\w` leaves out.
+        letters = "".join("é" if unicodedata.category(c)[0] == "M" else c for c in text)
+        if not re.fullmatch(pattern, letters):
             raise ValueError(f"must be {rule}.")
         return text
 
     return check
+
+
+def _one_line(text: str) -> str:
+    return " ".join(composed(text).split())
 
 
 def _edit_path(written: str) -> str:
@@ -88,16 +103,10 @@ def _edit_path(written: str) -> str:
     return path
 
 
-def _regular_expression(pattern: str) -> str:
-    try:
-        re.compile(pattern)
-    except (re.error, RecursionError, OverflowError) as error:
-        raise ValueError(f"is not a valid regular expression: {error}.") from None
-    return pattern
-
-
 OneOrMore = BeforeValidator(_listed)
 """Lets a list of one be written without its brackets."""
+AnyCase = BeforeValidator(_keyword)
+"""Lets a keyword be written in any letter case."""
 
 Number = Annotated[float, BeforeValidator(_not_a_switch)]
 Amount = Annotated[Number, Field(ge=0)]
@@ -112,8 +121,8 @@ Text = Annotated[
     StringConstraints(strip_whitespace=True, min_length=1, max_length=10_000),
     AfterValidator(_shaped(r"[^\0]*", "text with no NUL character")),
 ]
-Line = Annotated[Text, AfterValidator(lambda text: " ".join(text.split())), Field(max_length=500)]
-Pattern = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(_regular_expression)]
+Line = Annotated[Text, AfterValidator(_one_line), Field(max_length=500)]
+Pattern = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(patterns.checked)]
 EditPath = Annotated[Text, AfterValidator(_edit_path)]
 
 _WORD = _shaped(
@@ -125,6 +134,6 @@ _METRIC = _shaped(
 )
 _VARIABLE = _shaped(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name alone. Its value goes in .env")
 Word = Annotated[Text, AfterValidator(_WORD)]
-ProjectId = Annotated[Text, AfterValidator(_PROJECT)]
-Metric = Annotated[Text, AfterValidator(_METRIC)]
+ProjectId = Annotated[Text, AfterValidator(composed), AfterValidator(_PROJECT)]
+Metric = Annotated[Text, AfterValidator(composed), AfterValidator(_METRIC)]
 Variable = Annotated[Text, AfterValidator(_VARIABLE)]

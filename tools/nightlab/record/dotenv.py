@@ -8,22 +8,43 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.record import files
 
+MAX_CHARACTERS = 2**16
+_TOO_LONG = f"is longer than {MAX_CHARACTERS // 1024} KB. Keep a long value in a file of its own."
+
 
 def read_dotenv(root: Path) -> dict[str, str]:
     """The variables in the project's .env, if it has one. No message quotes the file."""
-    if not (root / layout.DOTENV).is_file():
+    path = root / layout.DOTENV
+    if not path.exists() or path.is_dir():  # a virtual environment may have this name
         return {}
-    from dotenv import dotenv_values
     from dotenv.parser import parse_stream
 
-    text = files.read_text(root / layout.DOTENV, layout.DOTENV)
-    for binding in parse_stream(io.StringIO(text)):
-        written = binding.original.string
-        if binding.error or "\0" in written or (binding.key and binding.value is None):
-            # A binding starts at the blank lines before it.
-            line = binding.original.line + written.count("\n", 0, -len(written.lstrip()))
+    if len(text := files.read_text(path, layout.DOTENV)) > MAX_CHARACTERS:
+        raise LabError(_TOO_LONG, layout.DOTENV)
+    found: dict[str, str] = {}
+    room = MAX_CHARACTERS
+    for name, value, (written, line), is_broken in parse_stream(io.StringIO(text)):
+        # A binding starts at the blank lines before it.
+        line += written.count("\n", 0, -len(written.lstrip()))
+        if is_broken or "\0" in written or (name and (value is None or not name.isprintable())):
             raise LabError("is not a NAME=value line. Check its = and quotes.", layout.DOTENV, line)
-    return {key: value or "" for key, value in dotenv_values(stream=io.StringIO(text)).items()}
+        if name and value is not None:
+            if value.startswith(("“", "„", "\u2018")):
+                raise LabError('has curly quotes. Use straight ones: ".', layout.DOTENV, line)
+            found[name] = _expanded(value, found, room, line)
+            room -= len(found[name])
+    return found
+
+
+def _expanded(value: str, earlier: dict[str, str], room: int, line: int) -> str:
+    """With each ${NAME} filled in. A few lines that double each other would fill the memory."""
+    from dotenv.variables import parse_variables
+
+    known = {**os.environ, **earlier} if "${" in value else {}
+    parts = [part.resolve(known) for part in parse_variables(value)]
+    if sum(map(len, parts)) > room:
+        raise LabError(f"with its variables filled in, {_TOO_LONG}", layout.DOTENV, line)
+    return "".join(parts)
 
 
 def variables(root: Path) -> dict[str, str]:

@@ -5,32 +5,30 @@ import math
 import os
 import re
 import time
-from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from nightlab.contract.errors import LabError
+from nightlab.protocol import patterns
 from nightlab.record import files, strict_json
 from nightlab.record.redact import Redactor
 from nightlab.sandbox.base import Stream
+from nightlab.trials.printed import MAX_LINE_BYTES, Lines, Names, Said, json_object
 
 if TYPE_CHECKING:  # quick commands use `Log`, and must not wait for pydantic
     from nightlab.protocol.schema import KillRule
 
 KEPT_BYTES = 128 * 1024
 """Of a log, at each end."""
-MAX_LINE_BYTES = 64 * 1024
 MAX_ROWS = 2000
 RESULTS = "results.jsonl"
 MAX_RESULTS_BYTES = 64 * 2**20
 
 _MARGIN = 8 * 1024  # longer than any secret
-_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _CHUNK_BYTES = 2**20
 _LABEL = re.compile(r"[\w.:/@+-]{1,80}", re.ASCII)
 _MOST_LABELS = 4
-_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
 
 
 class Log:
@@ -61,33 +59,12 @@ def _readable(content: bytes | bytearray) -> str:
     return content.decode(errors="replace").replace("\0", "\N{REPLACEMENT CHARACTER}")
 
 
-class _Lines:
-    def __init__(self) -> None:
-        self._rest = b""
+class _Key(NamedTuple):
+    """Sorts as values outrank each other."""
 
-    def finished(self, chunk: bytes) -> str:
-        """The lines that this chunk completes, with no colours."""
-        lines, _, rest = (self._rest + chunk).replace(b"\r", b"\n").rpartition(b"\n")
-        self._rest = rest[-MAX_LINE_BYTES:]
-        return _ESCAPES.sub("", lines.decode("utf-8-sig", errors="replace"))
-
-
-def number(value: object) -> float | None:
-    """A JSON number as a float. True and false count as 1 and 0."""
-    try:
-        return float(value) if isinstance(value, int | float) else None
-    except OverflowError:
-        return math.inf
-
-
-def json_object(line: str) -> strict_json.Json | None:
-    """The object on a line, if it holds one. NaN is let through, so that it can be reported."""
-    if not line.lstrip().startswith("{"):
-        return None
-    try:
-        return dict(json.loads(line))
-    except (ValueError, RecursionError):
-        return None
+    exact: bool
+    in_file: bool
+    name: str
 
 
 class Output:
@@ -95,25 +72,47 @@ class Output:
 
     def __init__(self, out: Path, names: Collection[str], rules: Collection["KillRule"]) -> None:
         self._out, self._rules = out, rules
-        self._names = {*names, *(rule.metric for rule in rules if rule.metric)}
-        alternatives = "|".join(map(re.escape, self._names))
-        self._printed = re.compile(
-            rf"(?<![\w./-])({alternatives})\s*:\s*((?i:{_NUMBER}))(?![\w%]|[.,]\d)"
-        )
-        self._lines = {source: _Lines() for source in ("stdout", "stderr", "file")}
-        self._values: dict[str, dict[str, float]] = {"stdout": {}, "file": {}}
-        self._read_bytes = 0
+        self._names = Names({*names, *(rule.metric for rule in rules if rule.metric)})
+        self._lines = {source: Lines() for source in ("stdout", "stderr", "file")}
+        self._values: dict[_Key, float] = {}
+        self._unreadable: set[_Key] = set()
+        self._read_bytes, self._file_tail = 0, ""
         self._last_heard = time.monotonic()
         self._broken_rule: KillRule | None = None
         self.labels: dict[str, set[str]] = {"served_model": set(), "system_fingerprint": set()}
         """What a trial that calls a model says has answered it."""
         self.log = Log()
-        self.rows: deque[str] = deque(maxlen=MAX_ROWS)
 
     @property
     def values(self) -> dict[str, float]:
-        """The last value of each name. One in results.jsonl outranks a printed one."""
-        return self._values["stdout"] | self._values["file"]
+        """The last plain value of each name. One in results.jsonl outranks a printed one."""
+        return {key.name: value for key, value in sorted(self._values.items())}
+
+    @property
+    def rows(self) -> list[str]:
+        """The last of the objects in results.jsonl."""
+        lines = self._file_tail.split("\n")
+        return [line for line in lines if line.lstrip().startswith("{")][-MAX_ROWS:]
+
+    def metric(self, name: str) -> float:
+        """Its last value. An earlier one never stands in for one that cannot be read."""
+        keys = [key for key in (*self._values, *self._unreadable) if key.name == name]
+        remedy = f"print exactly `{name}: 0.5`, or one JSON object a line"
+        if not keys:
+            raise LabError(f"gave no {name}: {remedy}, on standard output or in $LAB_OUT/{RESULTS}")
+        if (last := max(keys)) in self._unreadable:
+            broken = f"a line that is not one JSON object of at most {MAX_LINE_BYTES // 2**20} MB"
+            if last.in_file:
+                raise LabError(f"gave its last {name} in $LAB_OUT/{RESULTS} on {broken}")
+            raise LabError(
+                f"gave its last {name} with a unit, a %, a decimal comma or separators, "
+                f"or on {broken}: {remedy}"
+            )
+        return self._values[last]
+
+    def moved_to(self, out: Path) -> None:
+        """It has come from another machine, whose paths and clock mean nothing here."""
+        self._out, self._last_heard = out, time.monotonic()
 
     def add(self, stream: Stream, chunk: bytes) -> None:
         self.log.add(chunk)
@@ -136,8 +135,9 @@ class Output:
 
     def finish(self) -> None:
         """results.jsonl is read again from its start, since a trial may have rewritten it."""
-        self._read_bytes, self._lines["file"], self._values["file"] = 0, _Lines(), {}
-        self.rows.clear()
+        self._read_bytes, self._file_tail, self._lines["file"] = 0, "", Lines()
+        self._values = {key: value for key, value in self._values.items() if not key.in_file}
+        self._unreadable = {key for key in self._unreadable if not key.in_file}
         while self.follow_results():
             pass
         for source in self._lines:
@@ -152,26 +152,39 @@ class Output:
     def _take(self, source: str, chunk: bytes) -> None:
         self._last_heard = time.monotonic()
         text = self._lines[source].finished(chunk)
-        searched = source == "file" or any(rule.pattern for rule in self._rules)
-        if not (searched or any(name in text for name in (*self._names, *self.labels))):
-            return  # line by line, a flood of output would take longer than the trial
-        for line in filter(None, text.split("\n")):
-            found = self._values_in(source, line) if source != "stderr" else {}
-            if found:
-                self._values[source] |= found
-            for rule in self._rules:
-                if self._broken_rule is None and _meets(rule, line, found):
-                    self._broken_rule = rule
+        self._break(r for r in self._rules if r.pattern and patterns.found(r.pattern, text))
+        if source == "file" and text:
+            self._file_tail = f"{self._file_tail}\n{text}"[-4 * KEPT_BYTES :]
+        # Line by line, a flood of output would take longer than the trial.
+        if source != "stderr" and self._tells(text):
+            for line in filter(self._tells, filter(None, text.split("\n"))):
+                for said in self._said(line, in_file=source == "file"):
+                    self._note(_Key(said.exact, source == "file", said.name), said.value)
 
-    def _values_in(self, source: str, line: str) -> dict[str, float]:
+    def _tells(self, text: str) -> bool:
+        return self._names.may_be_in(text) or any(map(text.__contains__, self.labels))
+
+    def _said(self, line: str, *, in_file: bool) -> Iterator[Said]:
         if (row := json_object(line)) is not None:
-            if source == "file":
-                self.rows.append(line)
             self._note_labels(row)
-            given = {name: number(row[name]) for name in self._names.intersection(row)}
-            return {name: math.nan if value is None else value for name, value in given.items()}
-        matches = self._printed.findall(line) if source == "stdout" else []
-        return {name: float(value) for name, value in matches}
+            yield from self._names.in_object(row)
+            return
+        if in_file or line.lstrip().startswith('{"'):
+            yield from self._names.in_broken_object(line)
+        if not in_file:
+            yield from self._names.in_words(line)
+
+    def _note(self, key: _Key, value: float | None) -> None:
+        if value is None:
+            self._unreadable.add(key)
+            return
+        self._unreadable.discard(key)
+        self._values[key] = value
+        if self._rules and (key.exact or value is self.values[key.name]):
+            self._break(r for r in self._rules if r.metric == key.name and _meets(r, value))
+
+    def _break(self, rules: Iterator["KillRule"]) -> None:
+        self._broken_rule = self._broken_rule or next(rules, None)
 
     def _note_labels(self, row: strict_json.Json) -> None:
         for name, seen in self.labels.items():
@@ -180,12 +193,8 @@ class Output:
                 seen.add(label)
 
 
-def _meets(rule: "KillRule", line: str, values: dict[str, float]) -> bool:
-    if rule.pattern:
-        return re.search(rule.pattern, line) is not None
-    if rule.metric not in values or rule.value is None:
-        return False
-    value = values[rule.metric]
+def _meets(rule: "KillRule", value: float) -> bool:
+    assert rule.value is not None
     return math.isnan(value) or (
         value >= rule.value if rule.direction == ">=" else value <= rule.value
     )

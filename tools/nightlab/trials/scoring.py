@@ -1,6 +1,5 @@
 """From what a trial left behind to its scores. Only finite numbers come out of a scorer."""
 
-import math
 import os
 import tempfile
 from collections.abc import Callable, Mapping
@@ -12,7 +11,8 @@ from nightlab.protocol import data
 from nightlab.record import files
 from nightlab.sandbox.base import Mount, Stream
 from nightlab.trials.builtin_scorers import SCORERS, read_pairs
-from nightlab.trials.output import Log, json_object, number
+from nightlab.trials.output import Log
+from nightlab.trials.printed import Names, last_object
 from nightlab.trials.spec import INFRA_EXIT_CODE, WALL_SECONDS, Scorer, TrialSpec
 from nightlab.trials.workspace import Workspace, fill_in
 
@@ -82,7 +82,4 @@ def _run_scorer(
         message = f"the scorer failed; the owner can read {log.relative_to(workspace.record.root)}"
         infra = ended.how == "broken" or ended.code == INFRA_EXIT_CODE
         raise NotTheTrialsFault(message) if infra else LabError(message)
-    candidates = [printed, *reversed(printed.splitlines())]
-    result = next(filter(None, map(json_object, candidates)), {})
-    given = {name: number(result[name]) for name in (*spec.metrics, "cost_usd") if name in result}
-    return {name: math.nan if value is None else value for name, value in given.items()}
+    return Names((*spec.metrics, "cost_usd")).values(last_object(printed))

@@ -1,0 +1,40 @@
+"""Reading a data file as records. Agents may see these messages, so none quotes a cell."""
+
+from importlib import import_module
+from pathlib import Path
+
+from nightlab.contract.errors import LabError
+from nightlab.protocol.schema import Data
+from nightlab.protocol.tables import limits, names
+from nightlab.record import files
+from nightlab.record.strict_json import Json
+
+Records = dict[int, Json]
+"""By line, or in a .npz file by position from 1."""
+
+_READERS = {
+    ".csv": "delimited",
+    ".tsv": "delimited",
+    ".jsonl": "json_lines",
+    ".ndjson": "json_lines",
+    ".npz": "arrays",
+}
+
+
+def read(path: Path, data: Data) -> tuple[Records, str]:
+    """The file's records, which have the columns that `data` names, and its SHA-256."""
+    if (reader := _READERS.get(path.suffix.lower())) is None:
+        raise LabError(
+            "must be a .csv, .tsv, .jsonl or .npz file. Unpack or export it as one: "
+            'from a spreadsheet, as "CSV UTF-8".',
+            data.path,
+        )
+    try:
+        limits.check_bytes(path.stat().st_size, data.path)
+        content = path.read_bytes()
+    except OSError as error:
+        raise LabError(f"cannot be read: {error.strerror}.", data.path) from None
+    records: Records = import_module(f"{__name__}.{reader}").read(content, data)
+    if not records:
+        raise LabError("has no rows.", data.path)
+    return names.respelled(records, data), files.sha256(content)

@@ -1,0 +1,41 @@
+"""Matching a table's column names with those that the protocol gives."""
+
+from collections import Counter
+from collections.abc import Collection
+from difflib import get_close_matches
+
+from nightlab.contract.errors import LabError
+from nightlab.protocol.schema import Data
+from nightlab.protocol.spelling import composed, folded
+from nightlab.protocol.tables import limits
+from nightlab.record.strict_json import Json
+
+
+def respelled(records: dict[int, Json], data: Data) -> dict[int, Json]:
+    """With the protocol's spelling for the columns that it names, and no stray spaces in any."""
+    written = dict.fromkeys(name for record in records.values() for name in record)
+    limits.check(len(written), limits.MAX_COLUMNS, "columns", data.path)
+    names = {name: composed(name.strip()) for name in written}
+    for key in ("target", "group", "order"):
+        if (column := getattr(data, key)) and column not in names.values():
+            if not (alike := [name for name in written if folded(name) == folded(column)]):
+                raise missing(key, data, names.values())
+            names |= dict.fromkeys(alike, column)
+    refuse_twins(names.values(), data)
+    if list(names) == list(names.values()):
+        return records
+    return {line: {names[key]: row[key] for key in row} for line, row in records.items()}
+
+
+def refuse_twins(names: Collection[str], data: Data, line: int | None = None) -> None:
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1:
+            raise LabError(f"has two columns named `{name}`. Rename one.", data.path, line)
+
+
+def missing(key: str, data: Data, names: Collection[str]) -> LabError:
+    column = getattr(data, key)
+    by_folded = {folded(name): name for name in names}
+    nearest = get_close_matches(folded(column), by_folded, n=1, cutoff=0.75)
+    hint = f"Did you mean `{by_folded[nearest[0]]}`?" if nearest else "Check the columns' names."
+    return LabError(f"has no column `{column}`, which `data.{key}` names. {hint}", data.path)
