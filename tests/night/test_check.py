@@ -93,7 +93,7 @@ def test_a_module_that_git_does_not_hold_is_named(study):
     "entries",
     [
         [experiment(arms={"main": "sh code/scroe.sh"})],
-        [experiment(metric="Score")],
+        [experiment(metric="scroe")],
         [],
     ],
     ids=["a mistyped file", "a mistyped metric", "prose alone"],

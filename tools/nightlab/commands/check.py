@@ -6,6 +6,7 @@ from dataclasses import asdict
 from nightlab.commands.call import Call
 from nightlab.commands.dispatch import REFUSED
 from nightlab.commands.parser import Parser
+from nightlab.commands.status import loop_runs
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.phases import UNSEALED_PHASES
@@ -15,23 +16,12 @@ from nightlab.machine.preflight import rehearsal, surroundings
 from nightlab.machine.preflight.forecast import Forecast
 from nightlab.machine.preflight.rehearsal import Line
 from nightlab.machine.preflight.smoke import Smoker
-from nightlab.record.lock import Lock
 
 _MARGIN = 28
 
 
 def _parser(parser: Parser) -> None:
     parser.does(check, "reading", json=True).set_defaults(starts=True)
-
-
-def is_driven(lab: Lab) -> bool:
-    """Whether another `lab`, such as a loop, holds the project."""
-    if not lab.record.git.exists:
-        return False
-    lock = Lock(lab.record.git.folder)
-    free = lock.try_acquire()
-    lock.release()
-    return not free
 
 
 def _plans(lab: Lab, *, smoke: bool) -> Iterator[Line]:
@@ -78,13 +68,13 @@ def require_fit(lab: Lab, found: list[Line]) -> None:
 def check(call: Call) -> int:
     lab, as_json = call.lab, call.args.json
     # A smoke trial would disturb the timing of the loop's own.
-    if busy := is_driven(lab):
+    if busy := loop_runs(lab):
         call.warn("A loop is running, so no arm is run.")
     found = examine(lab, (lambda _: None) if as_json else call.print, plans=True, smoke=not busy)
     failed = sum(line.status == "failed" for line in found)
     call.report({"ok": not failed, "lines": [asdict(line) for line in found]}, "")
     advice = f"Mend what failed ({failed}), and check again." if failed else "Run `./loop.sh`."
-    if lab.state["status"] != "concluded":
+    if lab.state["status"] != "concluded" and (failed or not busy):
         call.next_step("", advice)
     return REFUSED if failed else 0
 

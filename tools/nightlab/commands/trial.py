@@ -19,6 +19,7 @@ from nightlab.sandbox.process import Process
 from nightlab.trials import manual
 
 _CONSOLE_LINES = 30
+_EVENTS = ("trial.launch", "trial.done", "trial.verdict")
 
 
 def _parser(parser: Parser) -> None:
@@ -135,9 +136,10 @@ def _trials(call: Call, run: int) -> list[Json]:
     """Each trial's events in a run, merged."""
     record = call.lab.record
     trials: dict[str, Json] = {}
-    for event in record.this_run() if run == record.state["run"] else record.events():
+    is_current = run == record.state["run"]
+    for event in record.this_run(*_EVENTS) if is_current else record.events(types=_EVENTS):
         data = event["data"]
-        if event["type"].startswith("trial.") and event["run"] == run:
+        if event["run"] == run:
             trial = trials.setdefault(data["trial"], {"status": "running"})
             if event["type"] == "trial.done":
                 trial["status"] = "killed" if data["killed"] else "done"

@@ -45,7 +45,7 @@ def loop(call: Call) -> int:
     if call.args.dry_run:
         _dry_run(call, lab)
         return 0
-    if call.args.detach and check.is_driven(lab):
+    if call.args.detach and status.loop_runs(lab):
         raise LabError("A loop is already running in this project. `lab status` shows where it is.")
     wait = call.args.wait or reach.has_channel(lab.root)
     if lab.state["status"] == "concluded" or (lab.state["awaiting"] and not wait):

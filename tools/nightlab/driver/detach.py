@@ -4,13 +4,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 
-from nightlab import client
+from nightlab.commands.status import loop_runs
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.machine.lab import Lab
-from nightlab.record.store import address_file
 
 LOG = f"{layout.SCRATCH}/loop.log"
 
@@ -27,15 +25,8 @@ def start(lab: Lab, argv: Sequence[str]) -> int:
             stderr=log,
             start_new_session=True,
         )
-    while loop.poll() is None and not _answers(lab):
+    while loop.poll() is None and not loop_runs(lab):
         time.sleep(0.05)
     if loop.returncode:
         raise LabError(f"The loop ended at once. {lab.root / LOG} says why.")
     return loop.pid
-
-
-def _answers(lab: Lab) -> bool:
-    with suppress(OSError, LabError):
-        client.connect(address_file(lab.record.git).read_text()).close()
-        return True
-    return False

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import Event
@@ -82,8 +83,6 @@ def resolve(
         if len(strict_json.line(note)) > MAX_TEXT_CHARS + 100:
             raise LabError(f"A note holds up to {MAX_TEXT_CHARS} bytes. Put the rest in NOTES.md.")
         decision = "approved" if approve else "rejected"
-        ran = lab.record.this_run("session.start", "trial.launch")
-        levels = [event["data"]["isolation"] for event in ran if "isolation" in event["data"]]
         msg = f"{opened['gate_type']} {decision}{': ' if note else ''}{note}"
         return tx.emit("gate.resolved", msg, {
             **{key: opened.get(key) for key in ("gate_type", "question", "digest", "about")},
@@ -91,8 +90,15 @@ def resolve(
             "note": note,
             "gate": opened["seq"],
             "via": "orchestrator" if lab.by == "orchestrator" else via,
-            "isolation": levels[-1] if levels else None,
+            "isolation": _last_isolation(lab),
         })  # fmt: skip
+
+
+def _last_isolation(lab: Lab) -> str | None:
+    """Of this run's sessions and trials. One that was opened by hand has none."""
+    ran = lab.record.newest_first("session.start", "trial.launch")
+    in_this_run = takewhile(lambda event: event["run"] == lab.state["run"], ran)
+    return next(filter(None, (event["data"].get("isolation") for event in in_this_run)), None)
 
 
 def is_approved(lab: Lab, digest: str) -> bool:

@@ -124,7 +124,7 @@ def _append(root: Path, folder: str, name: str, content: bytes) -> None:
 def find(record: Record, reference: str, by: Role) -> Event:
     """The `trial.launch` of a trial, given as its folder or its id, that this role may work."""
     trial = Path(reference).name
-    launches = (e for e in record.newest_first() if e["type"] == "trial.launch")
+    launches = record.newest_first("trial.launch")
     known = any(record.root.glob(f"{layout.RUNS}/*/trials/{glob.escape(trial)}/config.json"))
     launch = next((e for e in launches if e["data"].get("trial") == trial), None) if known else None
     if launch is None:
