@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -69,6 +70,15 @@ def test_a_new_protocol_leaves_only_the_prose_to_write(folder):
     prose = project.read("PROTOCOL.md").replace("REPLACE-ME", "Accuracy is at least 0.9")
     project.write("PROTOCOL.md", prose)
     assert "Started my-2nd-study" in project.lab("init").out
+
+
+def test_neither_the_home_folder_nor_a_part_of_a_repository_becomes_a_project(repository):
+    assert "is your home folder" in repository.refused("new", "~")
+    assert not (Path.home() / ".claude").exists()
+    repository.write("part [1]/a.sh", "")
+    repository.git("add", ".")
+    assert f"`lab new .` in {repository.root}" in repository.refused("new", "part [1]")
+    repository.lab("new", "~untracked")
 
 
 def test_a_branch_of_that_name_is_not_reused_unasked(repository):

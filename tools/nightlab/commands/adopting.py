@@ -19,6 +19,16 @@ def is_project(root: Path) -> bool:
     return sum((root / name).exists() for name in marks) > 1
 
 
+def require_own_folder(git: Git) -> None:
+    root = git.root
+    if root == Path.home().resolve():  # whose .claude/settings.json governs all of Claude Code
+        raise LabError("is your home folder. Name a folder for the project: `lab new study`.", root)
+    outer = next((Git(folder) for folder in root.parents if Git(folder).exists), None)
+    if outer and root.exists() and not git.exists and outer.paths("ls-files", "--", str(root)):
+        remedy = f"Run `lab new .` in {outer.root}, or in a copy of this folder outside it."
+        raise LabError(f"is part of a repository, and a project is a whole one. {remedy}", root)
+
+
 def require_room(root: Path) -> None:
     for name in (*_TAKEN, "tools/lab"):
         if os.path.lexists(root / name):

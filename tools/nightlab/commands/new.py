@@ -71,6 +71,7 @@ def _template_files(root: Path) -> list[str]:
 
 def _make(call: Call, git: Git, draft: str | None) -> None:
     root, theirs = git.root, _template_files(git.root)
+    adopting.require_own_folder(git)
     adopting.require_room(root)
     left = adopting.branch_off(git) if git.exists and git.head() else None
     for path in make_project(root):
