@@ -1,6 +1,5 @@
 """One call of `lab`, the same whether it came from a terminal or through a driver's socket."""
 
-import re
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -13,11 +12,14 @@ from nightlab.record import files, strict_json
 from nightlab.record.strict_json import Json
 
 # Agents' text must not be able to move the cursor or retitle the terminal.
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_CONTROLS = dict.fromkeys(
+    (*range(0x09), *range(0x0B, 0x20), *range(0x7F, 0xA0), *range(0xD800, 0xE000)),
+    "\N{REPLACEMENT CHARACTER}",
+)
 
 
 def printable(text: str) -> str:
-    return _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", text)
+    return text.translate(_CONTROLS)
 
 
 class Call:

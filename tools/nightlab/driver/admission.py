@@ -27,7 +27,7 @@ def idle_sessions(lab: Lab) -> int:
     """How many sessions have had their chance since the record last moved."""
     count, had_its_chance = 0, False
     began_a_watch = {watch.session for watch in watches.every(lab.root) if watch.session}
-    for event in lab.record.newest_first():
+    for event in lab.record.newest_first(*_MOVES, "session.start", "session.end"):
         ended = event["data"].get("session") if event["type"] == "session.end" else None
         if event["type"] in _MOVES or ended in began_a_watch:
             break

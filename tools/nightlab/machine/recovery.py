@@ -35,6 +35,7 @@ def _close_session(record: Record, opened: Json) -> None:
         tx.emit("session.end", f"{opened['phase']}: interrupted", {
             **agent_record(opened["requested"], opened["requested_source"]),
             **{key: opened[key] for key in ("session", "agent", "isolation")},
+            "reserve_usd": opened.get("reserve_usd"),
             "phase_ran": opened["phase"],
             "run_ran": opened["run"],
             "status": "interrupted",

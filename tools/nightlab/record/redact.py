@@ -21,8 +21,8 @@ _SHAPES = (
     r"|(?i:bearer)\s+[A-Za-z0-9_\-.~+/=]{8,}"
     r"|AKIA[A-Z0-9]{12,})"
 )
-_SECRET_NAME = re.compile(r"(_KEY|APIKEY|TOKEN|SECRET|PASSWORD|PASSWD|_PASS)$|^LAB_NOTIFY$")
-_PLAIN_SETTING = re.compile(r"[a-z]{,12}|\d{,6}")
+_SECRET_NAME = r"(_KEY|APIKEY|TOKEN|SECRET|PASSWORD|PASSWD|_PASS)$|^LAB_NOTIFY$"
+_PLAIN_SETTING = r"[a-z]{,12}|\d{,6}"
 
 
 def _listed_names(root: Path) -> set[str]:
@@ -53,13 +53,13 @@ class Redactor:
         listed = _listed_names(root)
 
         def is_secret(name: str) -> bool:
-            return name.upper() in listed or bool(_SECRET_NAME.search(name))
+            return name.upper() in listed or bool(re.search(_SECRET_NAME, name))
 
         # A model's name is provenance, and a word such as `control` is part of the record itself.
         filed = [
             (name, value)
             for name, value in read_dotenv(root).items()
-            if is_secret(name) or not ("MODEL" in name or _PLAIN_SETTING.fullmatch(value))
+            if is_secret(name) or not ("MODEL" in name or re.fullmatch(_PLAIN_SETTING, value))
         ]
         exported = [(name, value) for name, value in os.environ.items() if is_secret(name)]
         return cls({value.strip(): name for name, value in exported + filed})
