@@ -218,14 +218,15 @@ class Git:
             env={"GIT_CONFIG_PARAMETERS": "'push.autoSetupRemote=true'"},
         )  # fmt: skip
 
-    def tidy(self) -> None:
+    def tidy(self, allowed_bytes: int = 0) -> None:
         """Each commit stores the whole feed again, until git packs them."""
         with suppress(GitError):
             counts = dict(
                 line.split(": ", 1) for line in self.text("count-objects", "-v").split("\n")
             )
             # Git's own rule counts objects, however large. This one keeps packing a fixed share.
-            due = int(counts["size"]) > max(_LOOSE_KIB, int(counts["size-pack"]))
+            allowed_kib = max(_LOOSE_KIB, int(counts["size-pack"]), allowed_bytes // 1024)
+            due = int(counts["size"]) > allowed_kib
             if due and self.text("config", "--default=1", "gc.auto") != "0":
                 self.run(*_PACKING, "gc", "--quiet")
 

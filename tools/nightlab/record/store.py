@@ -25,6 +25,8 @@ Listener = Callable[[Sequence[Event], Sequence[str]], None]
 
 BATCH_SECONDS = 30
 _BULKY_FEED_BYTES = 2**20
+_FEEDS_LEFT_LOOSE = 4
+"""Within a phase. Compressed, that is the feed's copies from about twenty commits."""
 _ALWAYS_COMMITTED = (layout.EVENTS, layout.STATE, layout.LEDGER)
 
 
@@ -110,9 +112,10 @@ class Record(View):
                 self._commit(committed, f"{events[-1]['type']}: {events[-1]['msg']}")
         except (GitError, OSError) as error:
             self._put_off_commit(error)
-        entered = any(event["type"] == "phase.enter" for event in events)
-        if entered or (committed and self._state["offset"] > _BULKY_FEED_BYTES):
+        if any(event["type"] == "phase.enter" for event in events):
             self.git.tidy()
+        elif committed and self._state["offset"] > _BULKY_FEED_BYTES:
+            self.git.tidy(_FEEDS_LEFT_LOOSE * self._state["offset"])
 
     def _put_off_commit(self, error: Exception) -> None:
         self._commit_failed = True
