@@ -206,7 +206,9 @@ def test_a_target_of_text_is_refused_for_a_metric_that_needs_numbers(study):
     rows.write_text("size,price\n" + "".join(f"{n},${n}.0\n" for n in range(100)))
     data = {"path": str(rows), "target": "price"}
     study.write("PROTOCOL.md", protocol([experiment(metric="mae")], data=data))
-    assert "`price` holds text" in study.lab("check", code=1).out
+    said = study.lab("check", code=1).out
+    assert "read as text: price\n" in said
+    assert "`price` holds text" in said
 
 
 def test_a_search_of_code_needs_a_model(study):

@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import re
 import shlex
 import threading
 import time
@@ -13,6 +12,7 @@ from nightlab.commands.parser import Parser
 from nightlab.contract import layout
 from nightlab.contract.clock import timestamp
 from nightlab.contract.errors import LabError
+from nightlab.protocol import patterns
 from nightlab.record import files, strict_json
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import shorten
@@ -91,9 +91,9 @@ def _budget_min(call: Call, config: Json) -> float:
 def _described(call: Call, session: str | None) -> Watch:
     args, redact = call.args, call.lab.record.redactor.text
     try:
-        re.compile(args.kill_regex)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise LabError(f"is not a regular expression: {error}.", "--kill-regex") from None
+        patterns.checked(args.kill_regex)
+    except ValueError as error:
+        raise LabError(str(error), "--kill-regex") from None
     if args.trial is None and not args.op.strip():
         raise LabError("is empty. Name the work, such as `download`.", "--op")
     config = {} if args.trial is None else _open_trial(call)

@@ -4,7 +4,6 @@ Either way it holds no lock, and reports with the `lab` commands that its starte
 """
 
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -17,13 +16,15 @@ from typing import BinaryIO
 
 from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
+from nightlab.protocol import patterns
 from nightlab.record import strict_json
 from nightlab.record.redact import Redactor
 from nightlab.record.transaction import shorten
 from nightlab.sandbox.base import Exit, Launch, Limits, Sandbox, Stream, Usage
 from nightlab.sandbox.process import Process
 from nightlab.trials import watches
-from nightlab.trials.output import MAX_LINE_BYTES, Log
+from nightlab.trials.output import Log
+from nightlab.trials.printed import MAX_LINE_BYTES
 from nightlab.trials.watches import Watch
 
 GRACE_SECONDS = 30
@@ -63,7 +64,7 @@ class Supervisor:
         self, root: Path, watch: Watch, log: BinaryIO, pattern: str, aborting: threading.Event
     ) -> None:
         """`pattern` is the kill regex as it was given: the watch's own copy is redacted."""
-        self._pattern = re.compile(pattern) if pattern else None
+        self._pattern = pattern
         self._root, self._watch, self._log, self._aborting = root, watch, log, aborting
         self._redactor = Redactor.for_project(root)
         self._ends = Log()
@@ -95,7 +96,7 @@ class Supervisor:
     def _keep(self, lines: bytes) -> None:
         text = lines.decode(errors="replace")
         if self._pattern and self._matched is None:
-            matching = filter(self._pattern.search, text.splitlines())
+            matching = (line for line in text.splitlines() if patterns.found(self._pattern, line))
             self._matched = next((f"a line matched --kill-regex: {x}" for x in matching), None)
         content = self._redactor.text(text).encode()
         self._ends.add(content)

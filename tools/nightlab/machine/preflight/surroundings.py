@@ -22,6 +22,10 @@ _MOST_NAMED = 5
 _GB = 2**30
 
 
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_MOST_NAMED]) + (", …" if names[_MOST_NAMED:] else "")
+
+
 def _git(lab: Lab) -> Iterator[Line]:
     record, git = lab.record, lab.record.git
     if not git.exists:
@@ -37,8 +41,7 @@ def _git(lab: Lab) -> Iterator[Line]:
         yield Line("git", "failed", problem)
     committed_by_lab = [*code.NOT_CODE, *layout.CONTROLS, *paths]
     if left := [path for path in git.changed() if not layout.within(path, committed_by_lab)]:
-        names = ", ".join(left[:_MOST_NAMED]) + (", …" if left[_MOST_NAMED:] else "")
-        text = f"Trials see only what is committed. Commit these if they need them: {names}"
+        text = f"Trials see only what is committed. Commit these if they need them: {_some(left)}"
         yield Line("git", "warning", text)
 
 
@@ -81,11 +84,12 @@ def _room(lab: Lab) -> Iterator[Line]:
 def _data(lab: Lab) -> Iterator[Line]:
     if lab.record.git.exists and (found := rows.current_rows(lab)):
         reserved = sum(row.fingerprint in found.split.reserved for row in found.table.rows)
-        yield Line("data", "ok", f"{len(found.table.rows)} rows, of which {reserved} are reserved")
+        counts = f"{len(found.table.rows)} rows, of which {reserved} are reserved"
+        text = found.table.text_columns()
+        yield Line("data", "ok", f"{counts}; read as text: {_some(text)}" if text else counts)
         metrics = {entry.get("metric") for entry in current.protocol(lab.record).spelled.values()}
         target = found.source.target
-        is_text = any(isinstance(row.values[target], str) for row in found.table.rows)
-        if is_text and (numeric := sorted(metrics & {"mae", "rmse"}, key=str)):
+        if target in text and (numeric := sorted(metrics & {"mae", "rmse"}, key=str)):
             yield fatal(
                 "data", f"The column `{target}` holds text, and {numeric[0]} needs numbers."
             )
@@ -94,8 +98,6 @@ def _data(lab: Lab) -> Iterator[Line]:
 def grants(lab: Lab) -> Iterator[Line]:
     front = current.protocol(lab.record).front
     yield from (fatal("trial.env", each) for each in validation.unexported(lab.root, front))
-    if front.trial.gpus and front.trial.parallel > 1:
-        yield Line("trial.gpus", "warning", "Parallel trials all get the same GPUs.")
 
 
 TOPICS: dict[str, Callable[[Lab], Iterator[Line]]] = {
