@@ -121,7 +121,14 @@ def test_dotenv_fills_in_variables_but_not_without_end(tmp_path, monkeypatch):
     (tmp_path / ".env").write_text("A=a\nB=${A}${OUTER}${UNSET:-d}$A")
     assert read_dotenv(tmp_path)["B"] == "aod$A"
     (tmp_path / ".env").write_text("A=a\n" + "A=${A}${A}\n" * 60)
-    with pytest.raises(LabError, match=r"\.env:17: with its variables filled in, is longer"):
+    with pytest.raises(LabError, match=r"\.env:17: passes 64 KB once"):
+        read_dotenv(tmp_path)
+
+
+@pytest.mark.parametrize(("part", "times"), [("A=1\n", 20_000), (" ", 20_000), ("${", 2000)])
+def test_a_dotenv_past_its_limits_is_refused(tmp_path, part, times):
+    (tmp_path / ".env").write_text("A=a" + part * times)
+    with pytest.raises(LabError, match="has more than 64 KB"):
         read_dotenv(tmp_path)
 
 

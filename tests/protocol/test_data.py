@@ -157,6 +157,7 @@ def test_arrays_of_more_dimensions_become_lists(load):
         ({"x": np.array([{7777}]), "label": [1]}, "a.npz", {}, "pickled"),
         ({"x": [1, 7777], "label": [1]}, "a.npz", {}, "arrays of one length"),
         ({"x": [np.inf], "label": [7777]}, "a.npz", {}, "finite numbers"),
+        ({"x": np.frombuffer(b"7777", "U1"), "label": [1]}, "a.npz", {}, "Unicode text"),
         (CSV, "a.npz", {}, "is damaged"),
         (CSV, "a.xlsx", {}, 'from a spreadsheet, as "CSV UTF-8"'),
     ],

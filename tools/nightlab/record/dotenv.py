@@ -9,7 +9,8 @@ from nightlab.contract.errors import LabError
 from nightlab.record import files
 
 MAX_CHARACTERS = 2**16
-_TOO_LONG = f"is longer than {MAX_CHARACTERS // 1024} KB. Keep a long value in a file of its own."
+MAX_LINE = 2**14
+MAX_REFERENCES = 1000
 
 
 def read_dotenv(root: Path) -> dict[str, str]:
@@ -19,8 +20,8 @@ def read_dotenv(root: Path) -> dict[str, str]:
         return {}
     from dotenv.parser import parse_stream
 
-    if len(text := files.read_text(path, layout.DOTENV)) > MAX_CHARACTERS:
-        raise LabError(_TOO_LONG, layout.DOTENV)
+    text = files.read_text(path, layout.DOTENV)
+    _check_size(text)
     found: dict[str, str] = {}
     room = MAX_CHARACTERS
     for name, value, (written, line), is_broken in parse_stream(io.StringIO(text)):
@@ -36,6 +37,17 @@ def read_dotenv(root: Path) -> dict[str, str]:
     return found
 
 
+def _check_size(text: str) -> None:
+    """Beyond these, the library's patterns can take minutes."""
+    longest = max(map(len, text.split("\n")))
+    if len(text) > MAX_CHARACTERS or longest > MAX_LINE or text.count("${") > MAX_REFERENCES:
+        raise LabError(
+            f"has more than {MAX_CHARACTERS // 1024} KB, {MAX_LINE // 1024} KB on one line, or "
+            f"{MAX_REFERENCES:,} references. Keep a long value in a file of its own.",
+            layout.DOTENV,
+        )
+
+
 def _expanded(value: str, earlier: dict[str, str], room: int, line: int) -> str:
     """With each ${NAME} filled in. A few lines that double each other would fill the memory."""
     from dotenv.variables import parse_variables
@@ -43,7 +55,8 @@ def _expanded(value: str, earlier: dict[str, str], room: int, line: int) -> str:
     known = {**os.environ, **earlier} if "${" in value else {}
     parts = [part.resolve(known) for part in parse_variables(value)]
     if sum(map(len, parts)) > room:
-        raise LabError(f"with its variables filled in, {_TOO_LONG}", layout.DOTENV, line)
+        message = f"passes {MAX_CHARACTERS // 1024} KB once its variables are filled in."
+        raise LabError(f"{message} Keep a long value in a file of its own.", layout.DOTENV, line)
     return "".join(parts)
 
 

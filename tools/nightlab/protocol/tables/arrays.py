@@ -2,6 +2,7 @@
 
 import io
 import math
+import sys
 import zipfile
 import zlib
 from tokenize import TokenError
@@ -61,7 +62,15 @@ def _listed(name: str, array: Any, data: Data) -> list[Any]:
         array = np.where(np.isnan(array), np.array(None), array.astype(float))
     elif array.dtype.kind == "M":
         array = array.astype(str)
-    elif array.dtype.kind not in "biuU":
+    elif array.dtype.kind not in "biu" and not _is_text(array):
         message = f"needs finite numbers, Unicode text or dates in the array `{name}`."
         raise LabError(message, data.path)
     return list(array.tolist())
+
+
+def _is_text(array: Any) -> bool:
+    """numpy loads any four bytes as a character, and Python then fails on them."""
+    if array.dtype.kind != "U":
+        return False
+    characters = np.frombuffer(array.tobytes(), array.dtype.byteorder + "u4")
+    return bool((characters <= sys.maxunicode).all())
