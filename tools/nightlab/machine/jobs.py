@@ -3,13 +3,14 @@
 import secrets
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from random import Random
 
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import Event
 from nightlab.experiments import registry
 from nightlab.experiments.base import Exploration, Unit
-from nightlab.machine import current, provenance, seal
+from nightlab.machine import current, placement, provenance, seal
 from nightlab.machine import rows as project_rows
 from nightlab.machine.bench import Bench, Stopped
 from nightlab.machine.confirmation import Confirmation
@@ -21,7 +22,7 @@ from nightlab.record import code
 from nightlab.record.git import RecordError
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import shorten
-from nightlab.trials.executor import Local
+from nightlab.trials.executor import Unplaceable
 from nightlab.trials.runner import Runner
 from nightlab.trials.spec import Inputs
 from nightlab.trials.workspace import Workspace
@@ -91,11 +92,18 @@ def run_waiting(lab: Lab) -> list[Event]:
         except LabError as error:
             with lab.transaction():
                 done.append(finish(lab, job, str(error)))
-                if isinstance(error, NeedsOwner) and not lab.state["awaiting"]:
-                    error.open_gate(lab)
+                _ask_if_needed(lab, error)
         else:
             done.append(finish(lab, job, None, facts))
     return done
+
+
+def _ask_if_needed(lab: Lab, error: LabError) -> None:
+    if isinstance(error, Unplaceable):
+        advice = "Then approve; or reject to have the run abandoned."
+        error = NeedsOwner(f"{error} {advice}", gate_type="blocked", about=OR_ABANDON)
+    if isinstance(error, NeedsOwner) and not lab.state["awaiting"]:
+        error.open_gate(lab)
 
 
 def finish(lab: Lab, job: Json, fault: str | None, facts: Json | None = None) -> Event:
@@ -126,9 +134,9 @@ def _explore(lab: Lab, job: Json) -> Json:
     def choice(experiment: Experiment) -> Json:
         return explored.frozen(experiment).choice
 
-    with seal.workspace(lab, explored.tree) as space:
+    with seal.workspace(lab, explored.tree) as space, placement.executor(lab, space) as executor:
         runner = _runner(lab, job, space, lab.record.git.head() or "")
-        bench = Bench(lab, runner, Local(space), explored.version, inputs, choice)
+        bench = Bench(lab, runner, executor, explored.version, inputs, choice)
         for experiment in explored.plan.experiments:
             if job["experiments"] and experiment.id not in job["experiments"]:
                 continue
@@ -146,7 +154,7 @@ def _explore(lab: Lab, job: Json) -> Json:
 def _run_sealed(lab: Lab, job: Json) -> Json:
     """Returns what the job's last event must add: the environment after the last trial."""
     record = lab.record
-    confirmation = Confirmation.of(record, record.this_run())
+    confirmation = Confirmation.current(record)
     assert confirmation
     sealed, draw = confirmation.seal, confirmation.draw
     _check_unchanged(lab, confirmation)
@@ -158,23 +166,26 @@ def _run_sealed(lab: Lab, job: Json) -> Json:
     def version(experiment: Experiment, arm: str) -> str:
         return sealed.experiments[experiment.id].versions[arm]
 
+    def choice(experiment: Experiment) -> Json:
+        return confirmation.choices[experiment.id]
+
     # The tree is no commit's own, so a fresh clone must work it out again.
     with seal.workspace(lab, code.tree(record, sealed.commit)) as space:
         runner = _runner(lab, job, space, sealed.commit)
         seal.require_same_environment(lab, sealed)
-        bench = Bench(
-            lab, runner, Local(space), version, inputs, lambda each: confirmation.choices[each.id]
-        )
-        for experiment in confirmation.plan.experiments:
-            _confirm(experiment, confirmation, bench)
-    return {"environment": seal.environment_now(lab, sealed)}
+        admit = partial(placement.admit_to_sealed_run, lab, space, sealed.environment_digest)
+        with placement.executor(lab, space, admit) as executor:
+            bench = Bench(lab, runner, executor, version, inputs, choice)
+            for experiment in confirmation.plan.experiments:
+                _confirm(experiment, confirmation, bench)
+            return {"environment": executor.drift() or seal.environment_now(lab, sealed)}
 
 
 def _confirm(experiment: Experiment, confirmation: Confirmation, bench: Bench) -> None:
     kind, choice = registry.named(experiment.type), confirmation.choices[experiment.id]
     if confirmation.due(experiment):
         _refuse_changed(kind.changed(experiment, choice, bench))
-    while units := replace(confirmation, events=bench.record.this_run()).due(experiment):
+    while (now := Confirmation.current(bench.record)) and (units := now.due(experiment)):
         bench.run(experiment, units)
     kind.changed(experiment, choice, bench)  # too late to ask, but the checks read what it records
 

@@ -1,7 +1,6 @@
 """One attempt at a trial: run it, watch it, score it. It writes nothing to the record."""
 
 import math
-import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -14,13 +13,12 @@ from nightlab.sandbox.base import Exit, Usage
 from nightlab.trials import scoring
 from nightlab.trials.builtin_scorers import PREDICTIONS
 from nightlab.trials.executor import LocalSlot, Slot
-from nightlab.trials.order import Order
+from nightlab.trials.order import DISK_IS_FULL, Order, disk_is_full
 from nightlab.trials.output import Output
 from nightlab.trials.spec import INFRA_EXIT_CODE, WALL_SECONDS, TrialResult, TrialSpec
 from nightlab.trials.workspace import Workspace
 
 INTERRUPTED = "the lab was stopped while it ran"
-_FULL_DISK_BYTES = 2**20
 
 
 class Attempt:
@@ -106,8 +104,8 @@ class Attempt:
             return replace(result, status="infra", note=cause)
         if ended.code == 0:
             return None
-        if self._out.exists() and shutil.disk_usage(self._out).free < _FULL_DISK_BYTES:
-            return replace(result, status="infra", note="the disk is full")
+        if disk_is_full(self._out):
+            return replace(result, status="infra", note=DISK_IS_FULL)
         # One that has seen its own score could ask for another try whenever that is a poor one.
         scored_itself = self.spec.scorer is None and self.spec.metrics[0] in self.output.values
         if ended.code == INFRA_EXIT_CODE and scored_itself:
@@ -127,16 +125,13 @@ class Attempt:
             self.workspace, spec, self._out, log, self._slot.devices, self.should_stop
         )
         independent = {**scored, WALL_SECONDS: result.seconds}
-        available = self.output.values | independent
-        for name in spec.metrics:
-            if name not in available:
-                raise LabError(
-                    f"gave no {name}: print exactly `{name}: 0.5`, with no unit, "
-                    "or write $LAB_OUT/results.jsonl"
-                )
-            if not math.isfinite(available[name]):
+        scores = {
+            name: independent[name] if name in independent else self.output.metric(name)
+            for name in spec.metrics
+        }
+        for name, score in scores.items():
+            if not math.isfinite(score):
                 raise LabError(f"gave a {name} that is not a finite number")
-        scores = {name: available[name] for name in spec.metrics}
         predictions = self._out / PREDICTIONS
         has_predictions = spec.scorer is not None and predictions.is_file()
         digest = (

@@ -55,6 +55,9 @@ class Executor(Protocol):
 
     def release(self, slot: Slot) -> None: ...
 
+    def drift(self) -> str | None:
+        """The digest of a node's environment, if that has changed since its first trial."""
+
 
 class Seat:
     """A unit's hold on a slot. It takes one when it first needs it, and again if that is lost."""
@@ -109,6 +112,9 @@ class Local:
 
     def release(self, slot: Slot) -> None:
         self._free.put(slot)
+
+    def drift(self) -> None:
+        """There are no nodes."""
 
 
 def local_devices(each: int, parallel: int) -> list[dict[str, str]]:

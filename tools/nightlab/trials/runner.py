@@ -19,7 +19,7 @@ from nightlab.trials.attempt import INTERRUPTED, Attempt
 from nightlab.trials.executor import Node, Slot
 from nightlab.trials.output import strict_rows
 from nightlab.trials.spec import TrialResult, TrialSpec, cases_digest
-from nightlab.trials.workspace import Workspace
+from nightlab.trials.workspace import Workspace, digest_of
 
 _IDENTITY = ("trial", "exp", "arm", "purpose", "unit", "seed", "version")
 
@@ -98,7 +98,7 @@ class Runner:
             where = {"node": node.name, "environment": node.environment_digest}
             packages = _listed(node.packages, self._workspace.packages)
             particulars |= {**where, "hardware": node.hardware, "packages": packages}
-            data |= where
+            data |= {**where, "hardware": digest_of(node.hardware)}
         if spec.inputs:
             data["cases"] = cases_digest(row.fingerprint for row in spec.inputs.cases)
         with self._record.transaction(batched=True) as tx:

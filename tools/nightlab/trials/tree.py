@@ -37,6 +37,8 @@ class Export:
                 _remove(folder / path)
         (folder / layout.SCRATCH).mkdir(exist_ok=True)
         self.mounts = [Mount(folder, self._root)]
+        self.shown: dict[str, Path] = {}
+        """What git ignores and a trial sees, with where each really is."""
         for path in code.shown_through(record):
             if not layout.within(path, omit):
                 self._show(path, agents_own=layout.within(path, edit), isolates=isolates)
@@ -46,14 +48,25 @@ class Export:
         if os.path.lexists(place) or files.behind_link(self.folder, path):
             return
         place.parent.mkdir(parents=True, exist_ok=True)
+        # Mounting such a link would follow it out here. Left so, it leads only to what trials see.
+        stays_a_link = live.is_symlink() and (agents_own or not self._leads_out(live))
+        self.shown[path] = live if stays_a_link else live.resolve()
         if not isolates:
             place.symlink_to(live)
-        elif live.is_symlink() and (agents_own or not self._leads_out(live)):
-            # Mounting it would follow it out here. As a link, it leads only to what a trial sees.
+        elif stays_a_link:
             place.symlink_to(live.readlink())
         elif live.is_dir() or live.is_file():
             place.mkdir() if live.is_dir() else place.touch()
-            self.mounts.append(Mount(live.resolve(), live))
+            self.mounts.append(Mount(self.shown[path], live))
+
+    def staying(self) -> dict[str, Path]:
+        """Of those, what a copy cannot stand for: installations, and what lies outside."""
+        return {
+            path: source
+            for path, source in self.shown.items()
+            if not source.is_symlink()
+            and (not source.is_relative_to(self._root.resolve()) or _is_installation(source))
+        }
 
     def _leads_out(self, link: Path) -> bool:
         return link.exists() and not link.resolve().is_relative_to(self._root.resolve())
@@ -79,7 +92,11 @@ def _remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def _installed(environment: Path) -> list[str]:
+def _is_installation(path: Path) -> bool:
+    return (path / "pyvenv.cfg").exists() or bool(installed(path))
+
+
+def installed(environment: Path) -> list[str]:
     return sorted(info.stem for info in environment.glob("lib/python*/site-packages/*.dist-info"))
 
 
@@ -87,7 +104,7 @@ def _contents(path: Path) -> Iterator[object]:
     if path.is_symlink():
         yield path.name, str(path.readlink())
     elif (path / "pyvenv.cfg").exists():
-        yield _installed(path)  # its scripts hold its own path, so they differ in every clone
+        yield installed(path)  # its scripts hold its own path, so they differ in every clone
     elif path.is_dir():
         for child in sorted(path.iterdir()):
             yield from () if child.name in code.NOISE else _contents(child)
@@ -105,4 +122,4 @@ def untracked_digest(record: Record, edit: Sequence[str]) -> str:
 def virtualenvs(record: Record) -> dict[str, list[str]]:
     """The packages, with versions, of each virtualenv that shows through."""
     folders = (path for path in code.shown_through(record) if path not in layout.CONTROLS)
-    return {path: found for path in folders if (found := _installed(record.root / path))}
+    return {path: found for path in folders if (found := installed(record.root / path))}

@@ -82,8 +82,8 @@ def _labs_own(record: Record) -> list[Path]:
     return [*inside, private_folder(record.git), *sockets]
 
 
-def digest_of(environment: Json) -> str:
-    return files.sha256(strict_json.line(environment))[:16]
+def digest_of(facts: Json) -> str:
+    return files.sha256(strict_json.line(facts))[:16]
 
 
 def portable(packages: Json) -> Json:

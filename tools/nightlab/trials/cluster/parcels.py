@@ -1,0 +1,104 @@
+"""A folder as values, for a machine that shares no disk. A link travels as a link, unfollowed."""
+
+import os
+import stat
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from nightlab.contract.errors import LabError
+from nightlab.record import files
+
+MAX_BYTES = 2**30
+MAX_ENTRIES = 100_000
+LIMIT = f"{MAX_BYTES // 2**30} GiB or {MAX_ENTRIES:,} files"
+_PARCEL_BYTES = 4 * 2**20
+
+
+class TooMuch(Exception):
+    pass
+
+
+class Entry(NamedTuple):
+    folder: Path
+    path: str
+    found: os.stat_result
+
+
+class Piece(NamedTuple):
+    path: str
+    mode: int
+    content: bytes
+    """The next part of a file, or a link's target."""
+
+
+Parcel = list[Piece]
+
+
+def walk(folder: Path, paths: Iterable[str], leave_out: Collection[str] = ()) -> Iterator[Entry]:
+    """These paths and all beneath them, each folder before what it holds."""
+    ahead = list(paths)
+    while ahead:
+        if (path := ahead.pop()) not in leave_out:
+            found = os.lstat(folder / path)
+            yield Entry(folder, path, found)
+            if stat.S_ISDIR(found.st_mode):
+                ahead += (f"{path}/{name}" for name in os.listdir(folder / path))
+
+
+def within_limits(entries: Iterable[Entry]) -> list[Entry]:
+    listed, size = [], 0
+    for entry in entries:
+        listed.append(entry)
+        size += entry.found.st_size
+        if size > MAX_BYTES or len(listed) > MAX_ENTRIES:
+            raise TooMuch(entry.path)
+    return listed
+
+
+def pack(entries: Iterable[Entry]) -> Iterator[Parcel]:
+    parcel, size = Parcel(), 0
+    for piece in (piece for entry in entries for piece in _pieces(entry)):
+        parcel.append(piece)
+        if (size := size + len(piece.content)) >= _PARCEL_BYTES:
+            yield parcel
+            parcel, size = [], 0
+    if parcel:
+        yield parcel
+
+
+def _pieces(entry: Entry) -> Iterator[Piece]:
+    folder, path, found = entry
+    if stat.S_ISLNK(found.st_mode):
+        yield Piece(path, found.st_mode, os.fsencode(_target(folder, path)))
+    elif stat.S_ISREG(found.st_mode) and found.st_size:
+        with files.open_untrusted(folder, path) as file:
+            for start in range(0, found.st_size, _PARCEL_BYTES):
+                part = file.read(min(_PARCEL_BYTES, found.st_size - start))
+                yield Piece(path, found.st_mode, part)
+    else:
+        yield Piece(path, found.st_mode, b"")
+
+
+def _target(folder: Path, link: str) -> str:
+    """One that names the folder by its full path would lead nowhere once the folder has moved."""
+    target = os.readlink(folder / link)
+    inside = Path(target).is_relative_to(folder)
+    return os.path.relpath(target, (folder / link).parent) if inside else target
+
+
+def unpack(parcel: Parcel, folder: Path) -> None:
+    for path, mode, content in parcel:
+        if os.path.isabs(path) or files.behind_link(folder, path):
+            raise LabError("would be written outside its folder.", path)
+        place = folder / path
+        if stat.S_ISDIR(mode):
+            place.mkdir()
+        elif stat.S_ISLNK(mode):
+            place.symlink_to(os.fsdecode(content))
+        elif stat.S_ISREG(mode):
+            files.append_untrusted(folder, path, content)
+            if mode & stat.S_IXUSR:
+                place.chmod(0o755)
+        else:
+            os.mkfifo(place)  # any special file will do, since none is ever read

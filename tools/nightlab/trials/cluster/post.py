@@ -1,0 +1,214 @@
+"""A slot, on its node. It is sent code and rows, runs trials in the sandbox, and sends outputs."""
+
+import fcntl
+import functools
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import nightlab
+from nightlab.contract import layout
+from nightlab.contract.errors import LabError
+from nightlab.protocol.schema import Grants
+from nightlab.record import files
+from nightlab.record.strict_json import Json
+from nightlab.sandbox import backends, gpus
+from nightlab.sandbox.base import Exit, Mount, Sandbox, Usage
+from nightlab.trials import evidence
+from nightlab.trials import tree as trees
+from nightlab.trials.cluster import parcels
+from nightlab.trials.cluster.parcels import Parcel
+from nightlab.trials.order import DISK_IS_FULL, Order, disk_is_full
+from nightlab.trials.output import RESULTS, Output
+from nightlab.trials.workspace import Grounds
+
+POLL_SECONDS = 0.5
+LEASE_SECONDS = 120
+"""A trial that nobody has asked after for this long is ended: the lab has given up on it."""
+
+_FORSAKEN = "the node heard nothing from the lab"
+_PREFIX = "lab-slot-"
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What holds for all the trials of a job."""
+
+    root: Path
+    sandbox: str
+    grants: Grants
+    unseen: Sequence[Path]
+    """A node may be the lab's own machine, or share a disk with it."""
+    variables: Mapping[str, str]
+    """The values of `trial.env`."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    usage: Usage
+    values: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Ending:
+    exit: Exit
+    output: Output
+
+
+@functools.cache
+def code_digest() -> str:
+    """Of the lab's code that confines and reads a trial, which must be the same on every node."""
+    package = Path(nightlab.__file__).parent
+    sources = sorted(p for layer in ("sandbox", "trials") for p in (package / layer).rglob("*.py"))
+    return files.sha256(b"".join(path.read_bytes() for path in sources))
+
+
+class Post:
+    """Its methods are called one at a time, in about this order."""
+
+    def __init__(self, node: str, devices: Sequence[str]) -> None:
+        self._node, self._devices = node, gpus.naming(devices)
+        self._thread = ThreadPoolExecutor(1)  # a sandbox dies with the thread that started it
+        self._rows: dict[str, bytes] = {}
+
+    def identify(self) -> tuple[str, str]:
+        return self._node, code_digest()
+
+    def open(self, brief: Brief) -> None:
+        sandbox = backends.choose(brief.sandbox, image=brief.grants.image)
+        _clear_abandoned(sandbox)
+        folder = _claim_folder()
+        self._tree, self._out = folder / "tree", folder / "out"
+        own = {name: value for name, value in os.environ.items() if name not in brief.grants.env}
+        unseen = [*brief.unseen, Path.home() / ".ray"]
+        variables = {**own, **brief.variables}
+        self._grounds = Grounds(brief.root, sandbox, brief.grants, folder, unseen, variables)
+        self._grounds.label = str(folder)
+
+    def begin_tree(self) -> None:
+        _renew(self._tree)
+
+    def receive(self, parcel: Parcel) -> None:
+        parcels.unpack(parcel, self._tree)
+
+    def end_tree(self, staying: Mapping[str, Path]) -> None:
+        """`staying` did not travel, so this machine's own copies show through."""
+        root = self._grounds.root
+        self._mounts = [Mount(self._tree, root)]
+        for path, source in staying.items():
+            if not source.exists() and layout.within(path, layout.CONTROLS):
+                continue
+            if not source.exists():
+                raise LabError(
+                    f"Git ignores {path}, a virtualenv or a link out of the project, and those do "
+                    f"not travel. Put the same at {source} on every node."
+                )
+            if self._grounds.sandbox.isolates:
+                self._mounts.append(Mount(source, root / path))
+            else:
+                (self._tree / path).symlink_to(source)
+
+    def survey(self, virtualenvs: Sequence[str]) -> tuple[Json, Json, Json]:
+        """The hardware, the packages that a trial finds, and those of these virtualenvs."""
+        grounds = self._grounds
+        home = Path(tempfile.mkdtemp(dir=grounds.folder))
+        launch = grounds.confined(":", home, self._devices, self._mounts, [], 60)
+        if (ended := grounds.sandbox.run(launch, lambda *_: None, lambda _: None)).code != 0:
+            raise LabError(f"An empty trial fails there: {ended.detail or ended.code}")
+        hardware = {key: value for key, value in evidence.hardware().items() if key != "hostname"}
+        installed = {path: trees.installed(grounds.root / path) for path in virtualenvs}
+        return hardware, grounds.find_packages(self._mounts), installed
+
+    def start(self, order: Order, output: Output) -> None:
+        """Rows that the order leaves out are those of the one before."""
+        self._rows |= order.rows
+        _renew(self._out)
+        output.moved_to(self._out)
+        self._progress = Progress(Usage(0, 0), {})
+        self._reason: str | None = None
+        self._asked_at = time.monotonic()
+        self._trial: Future[Ending] = self._thread.submit(
+            self._run, replace(order, rows=self._rows), output
+        )
+
+    def poll(self, reason_to_stop: str | None) -> Progress | Ending:
+        self._reason, self._asked_at = reason_to_stop, time.monotonic()
+        return self._trial.result() if wait([self._trial], POLL_SECONDS).done else self._progress
+
+    def fetch(self) -> Parcel | None:
+        """The next part of what the trial wrote."""
+        return next(self._outputs, None)
+
+    def close(self) -> None:
+        shutil.rmtree(self._grounds.folder, ignore_errors=True)
+
+    def _run(self, order: Order, output: Output) -> Ending:
+        def watch(usage: Usage, values: Mapping[str, float]) -> str | None:
+            self._progress = Progress(usage, dict(values))
+            return _FORSAKEN if time.monotonic() > self._asked_at + LEASE_SECONDS else self._reason
+
+        out = self._out
+        ended = order.carry_out(self._grounds, self._mounts, self._devices, out, output, watch)
+        if ended.detail == _FORSAKEN:
+            ended = replace(ended, how="broken")
+        elif ended.code and disk_is_full(out):
+            ended = Exit("broken", None, ended.seconds, DISK_IS_FULL)
+        entries, fault = _written(out)
+        self._outputs: Iterator[Parcel] = parcels.pack(entries)
+        if fault and ended.code == 0:
+            ended = Exit("stopped", None, ended.seconds, fault)
+        return Ending(ended, output)
+
+
+def _written(out: Path) -> tuple[list[parcels.Entry], str | None]:
+    """What can travel, and why the rest cannot. The results say what the trial spent."""
+    try:
+        entries = parcels.within_limits(parcels.walk(out, os.listdir(out)))
+    except parcels.TooMuch:
+        fault = f"left more than {parcels.LIMIT} in $LAB_OUT; keep the rest under `trial.write`"
+    except OSError:
+        fault = "$LAB_OUT holds a folder that cannot be listed"
+    else:
+        plain = (out / e.path for e in entries if not (out / e.path).is_symlink())
+        if all(os.access(path, os.R_OK) for path in plain):
+            return entries, None
+        fault = "$LAB_OUT holds a file that cannot be read"
+    readable = os.path.isfile(out / RESULTS) and os.access(out / RESULTS, os.R_OK)
+    with suppress(parcels.TooMuch):
+        return parcels.within_limits(parcels.walk(out, [RESULTS] if readable else [])), fault
+    return [], fault
+
+
+def _renew(folder: Path) -> None:
+    """Moved aside first, since a trial can leave what cannot be removed."""
+    spent = tempfile.TemporaryDirectory(dir=folder.parent, ignore_cleanup_errors=True)
+    with spent, suppress(FileNotFoundError):
+        folder.chmod(0o700)
+        folder.rename(Path(spent.name, folder.name))
+    folder.mkdir()
+
+
+def _claim_folder() -> Path:
+    """It is locked for as long as this process lives, and is named a slot's only once it is."""
+    draft = Path(tempfile.mkdtemp()).resolve()
+    fcntl.flock(os.open(draft, os.O_RDONLY), fcntl.LOCK_EX)
+    return draft.rename(draft.with_name(_PREFIX + draft.name))
+
+
+def _clear_abandoned(sandbox: Sandbox) -> None:
+    """The folders and stopped containers of slots that were killed."""
+    for folder in Path(tempfile.gettempdir()).resolve().glob(f"{_PREFIX}*"):
+        with suppress(OSError):  # it is in use, or another user's
+            descriptor = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                sandbox.sweep(str(folder))
+                shutil.rmtree(folder)
+            finally:
+                os.close(descriptor)

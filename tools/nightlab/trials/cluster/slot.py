@@ -1,0 +1,151 @@
+"""A slot on a node, as the lab holds it."""
+
+import json
+import os
+import time
+from collections.abc import Mapping
+from concurrent.futures import Future
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from nightlab.contract.errors import LabError
+from nightlab.sandbox import gpus
+from nightlab.sandbox.base import Exit
+from nightlab.trials.cluster import parcels
+from nightlab.trials.cluster.link import Link, Lost, Needs
+from nightlab.trials.cluster.post import Brief, Ending, code_digest
+from nightlab.trials.executor import Node, Unplaceable
+from nightlab.trials.order import Order, Watch
+from nightlab.trials.output import Output
+from nightlab.trials.tree import Export
+from nightlab.trials.workspace import Workspace, digest_of, granted, portable
+
+NAME_LENGTH = 12
+
+
+class RemoteSlot:
+    devices: Mapping[str, str] = gpus.naming([])
+
+    def __init__(
+        self, link: Link, workspace: Workspace, number: int, needs: Needs, near: str | None
+    ) -> None:
+        """Asks the cluster for room, on the node with the id `near` if one is given."""
+        self._link, self._workspace, self._number = link, workspace, number
+        self.asked_for = (near or "")[:NAME_LENGTH]
+        self.placed: Future[tuple[str, str]] = link.ask("request", number, needs, near)
+        self.node: Node | None = None
+        self.lost = False
+        self._tree: Export | None = None
+        self._rows: Mapping[str, bytes] = {}
+
+    @property
+    def name(self) -> str:
+        """Its node's, once it is placed."""
+        is_placed = self.placed.done() and not self.placed.exception()
+        return self.placed.result()[0][:NAME_LENGTH] if is_placed else ""
+
+    def _call(self, method: str, *arguments: object) -> Any:
+        return self._link.call("call", self._number, method, *arguments)
+
+    def make_ready(self, tree: Export) -> Node:
+        """Raises Lost if it died while idle, which must not cost a trial one of its reruns."""
+        if self.node:
+            self._call("identify")
+            return self.node
+        try:
+            if self.placed.result()[1] != code_digest():
+                raise LabError("Its nightlab is not this machine's. Install the same on both.")
+            self._call("open", self._brief())
+            self._send(tree)
+            self.node = self.survey()
+        except Unplaceable:
+            raise
+        except LabError as error:
+            which = f"Node {self.name}" if self.name else "A node"
+            raise Unplaceable(f"{which} cannot run trials. {error}") from None
+        return self.node
+
+    def _brief(self) -> Brief:
+        space, grants = self._workspace, self._workspace.grants
+        places = zip(grants.read, granted(grants.read, space.root), strict=True)
+        outside = tuple(name for name, path in places if not path.is_relative_to(space.root))
+        return Brief(
+            space.root,
+            space.sandbox.name,
+            grants.model_copy(update={"read": outside}),
+            [mount.target for mount in space.hidden],
+            {name: os.environ[name] for name in grants.env if name in os.environ},
+        )
+
+    def survey(self) -> Node:
+        usual = self._workspace.environment
+        hardware, packages, virtualenvs = self._call("survey", list(usual["virtualenvs"]))
+        packages = self._workspace.record.redactor.value(packages)
+        environment = {**usual, "packages": portable(packages), "virtualenvs": virtualenvs}
+        return Node(self.name, hardware, packages, environment, digest_of(environment))
+
+    def _send(self, tree: Export) -> None:
+        if tree is self._tree:
+            return
+        staying = tree.staying()
+        entries = self._travelling(tree, staying)
+        self._call("begin_tree")
+        for parcel in parcels.pack(entries):
+            self._call("receive", parcel)
+        self._call("end_tree", staying)
+        self._tree = tree
+
+    def _travelling(self, tree: Export, staying: Mapping[str, Path]) -> list[parcels.Entry]:
+        root = self._workspace.root
+        hidden = {os.path.relpath(mount.target, root) for mount in self._workspace.hidden}
+        committed = parcels.walk(tree.folder, os.listdir(tree.folder), {*tree.shown, *hidden})
+        ignored = parcels.walk(root, tree.shown.keys() - staying.keys(), hidden)
+        try:
+            return parcels.within_limits(chain(committed, ignored))
+        except parcels.TooMuch as error:
+            raise Unplaceable(
+                f"With the files that git ignores, the project passes {parcels.LIMIT} at {error}, "
+                "which is too much to send to each node. Move such files out of it, copy them to "
+                "the nodes, and name them under `trial.read`."
+            ) from None
+
+    def run(
+        self, order: Order, tree: Export, out: Path, output: Output, watch: Watch
+    ) -> tuple[Exit, Output]:
+        began, self._heard = time.monotonic(), dict[str, float]()
+        self.lost = True  # until it is known to be idle again
+        try:
+            self._send(tree)
+            ending = self._follow(order, output, watch)
+            output = ending.output
+            output.moved_to(out)
+            while parcel := self._call("fetch"):
+                parcels.unpack(parcel, out)
+        except Lost:
+            cause = f"its slot on node {self.name} was lost"
+        except (LabError, OSError) as error:
+            cause = f"its files could not travel: {error}"
+        else:
+            self.lost = False
+            return ending.exit, output
+        # The console went with the node, but what the trial said it had spent must still count.
+        if self._heard and not output.log.size:
+            output.add("stdout", json.dumps(self._heard).encode() + b"\n")
+        return Exit("broken", None, time.monotonic() - began, cause), output
+
+    def _follow(self, order: Order, output: Output, watch: Watch) -> Ending:
+        new = {name: rows for name, rows in order.rows.items() if rows != self._rows.get(name)}
+        self._call("start", replace(order, rows=new), output)
+        self._rows, reason = order.rows, None
+        while not isinstance(news := self._call("poll", reason), Ending):
+            self._heard = news.values
+            reason = reason or watch(news.usage, news.values)
+        return news
+
+    def tidy(self) -> Future[None]:
+        return self._link.ask("call", self._number, "close")
+
+    def drop(self) -> None:
+        self._link.ask("drop", self._number)
