@@ -1,8 +1,10 @@
 """The table in docs/isolation.md is what these tests expect: each row is tried under each level."""
 
 import json
+import os
 import re
 import shlex
+import shutil
 
 import pytest
 
@@ -19,6 +21,13 @@ TABLE = {
         re.M,
     )
 }
+
+
+@pytest.fixture(autouse=True)
+def _plain_path(monkeypatch):
+    """The trials need only awk, and each job lists the packages of whatever Python it finds."""
+    folders = (os.path.dirname(path) for path in map(shutil.which, ("git", "bwrap")) if path)
+    monkeypatch.setenv("PATH", os.pathsep.join([os.defpath, *folders]))
 
 
 def night(study, setup, level, scripts, **front):

@@ -167,7 +167,7 @@ class TestCode:
 
 class TestCertify:
     def test_a_second_call_returns_the_stored_certificate(self, study):
-        first = explored(search(study)).lab("certify", "--json").json
+        first = explored(search(study, candidates=3)).lab("certify", "--json").json
         trials = len(study.events("trial.launch"))
         assert first["hypotheses"][0]["verdict"] == "GO"
         assert study.lab("certify", "--json").json == first
@@ -190,9 +190,8 @@ class TestCertify:
             "arms": {"winner": "sh code/tune.sh {x} 0.001"},
             "gate": {"direction": ">=", "value": 0.7},
         }
-        (claim,) = (
-            explored(search(study, **keys)).lab("certify", "--json").json["hypotheses"][0]["claims"]
-        )
+        certificate = explored(search(study, candidates=3, **keys)).lab("certify", "--json").json
+        (claim,) = certificate["hypotheses"][0]["claims"]
         assert (claim["claim"]["control"], claim["verdict"]) == (None, "GO")
 
 
