@@ -1,0 +1,129 @@
+"""What can be told of slots and their parcels with no cluster."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from nightlab.contract.errors import LabError
+from nightlab.protocol import conf
+from nightlab.protocol.schema import Grants
+from nightlab.sandbox import gpus
+from nightlab.trials.cluster import link, parcels, post
+from nightlab.trials.executor import Unplaceable
+from nightlab.trials.order import Order
+from nightlab.trials.output import Output
+from support import waiting
+from support.study import SCORE_SCRIPT, protocol
+
+
+def carried(folder, to, leave_out=()):
+    to.mkdir()
+    entries = parcels.within_limits(parcels.walk(folder, os.listdir(folder), leave_out))
+    packed = list(parcels.pack(entries))
+    for parcel in packed:
+        parcels.unpack(parcel, to)
+    return packed
+
+
+def test_a_folder_travels_whole_and_no_link_is_followed(tmp_path):
+    folder, copy, secret = tmp_path / "from", tmp_path / "to", tmp_path / "secret"
+    (folder / "a b" / "empty").mkdir(parents=True)
+    secret.mkdir()
+    (secret / "answers").write_text("the answers")
+    (folder / "a b" / "größe").write_bytes(big := os.urandom(9 * 2**20))
+    (folder / "run").touch(0o755)
+    (folder / "left out").write_text("the answers")
+    (folder / "inward").symlink_to(folder / "a b" / "größe")
+    (folder / "outward").symlink_to(secret)
+    os.mkfifo(folder / "pipe")
+
+    packed = carried(folder, copy, {"left out"})
+    assert max(sum(len(piece.content) for piece in parcel) for parcel in packed) < len(big)
+    assert not [piece for parcel in packed for piece in parcel if b"the answers" in piece.content]
+    assert (copy / "inward").resolve() == copy / "a b" / "größe"
+    assert (copy / "inward").read_bytes() == big
+    assert (copy / "outward").readlink() == secret
+    assert (copy / "a b" / "empty").is_dir()
+    assert (copy / "pipe").is_fifo()
+    assert os.access(copy / "run", os.X_OK)
+
+
+@pytest.mark.parametrize("path", ["link/file", "../file", "link", "/file"])
+def test_nothing_is_written_outside_the_folder(tmp_path, path):
+    (folder := tmp_path / "folder").mkdir()
+    (folder / "link").symlink_to(tmp_path / "file" if path == "link" else tmp_path)
+    with pytest.raises(LabError):
+        parcels.unpack([parcels.Piece(path, 0o100644, b"x")], folder)
+    assert os.listdir(tmp_path) == ["folder"]
+
+
+def test_too_many_files_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(parcels, "MAX_ENTRIES", 2)
+    for name in "abc":
+        (tmp_path / name).touch()
+    assert len(parcels.within_limits(parcels.walk(tmp_path, "ab"))) == 2
+    with pytest.raises(parcels.TooMuch):
+        parcels.within_limits(parcels.walk(tmp_path, "abc"))
+
+
+def test_a_node_ends_a_trial_that_nobody_asks_after(tmp_path, monkeypatch):
+    monkeypatch.setattr(post, "LEASE_SECONDS", 0)
+    slot = post.Post("a node", [])
+    slot.open(post.Brief(tmp_path, "process", Grants(), [], {}))
+    slot.begin_tree()
+    slot.end_tree({})
+    slot.start(Order("sleep 100", {}, None, {}), Output(tmp_path, ["score"], []))
+    ending = waiting.until(lambda: isinstance(news := slot.poll(None), post.Ending) and news)
+    slot.close()
+    assert ending.exit.how == "broken"
+    assert ending.exit.detail == "the node heard nothing from the lab"
+
+
+@pytest.mark.parametrize(
+    ("prefix", "python"),
+    [("/project/tools/.venv", "tools/.venv/bin/python"), ("/opt/env", sys.executable)],
+)
+def test_without_the_extra_it_gives_the_install_line(tmp_path, monkeypatch, prefix, python):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    monkeypatch.setattr(sys, "prefix", prefix)
+    with pytest.raises(Unplaceable) as refusal:
+        link.Link("auto", tmp_path)
+    assert f"Run: {python} -m pip install 'ray>=" in str(refusal.value)
+
+
+@pytest.mark.parametrize("address", ["local", "ray://head:10001", "head"])
+def test_an_address_that_names_no_running_cluster_is_refused(study, address):
+    study.conf(ray_address=address)
+    with pytest.raises(LabError, match="HOST:PORT"):
+        conf.load(study.root)
+
+
+@pytest.mark.parametrize(
+    ("visible", "each", "installed", "expected"),
+    [
+        (None, 2, 5, ["0,1", "2,3"]),
+        (None, 1, 0, ["0"]),
+        ("3, 1", 1, 8, ["3", "1"]),
+        ("0,0", 1, 1, ["0", "0"]),
+        ("5", 2, 8, ["5"]),
+    ],
+)
+def test_gpus_are_shared_out(monkeypatch, visible, each, installed, expected):
+    monkeypatch.setenv(gpus.VISIBLE, visible or "")
+    if visible is None:
+        monkeypatch.delenv(gpus.VISIBLE)
+    assert [",".join(share) for share in gpus.shares(each, installed)] == expected
+
+
+def test_trials_that_run_at_once_have_gpus_of_their_own(study, monkeypatch):
+    monkeypatch.setenv(gpus.VISIBLE, "4,7")
+    (shelf := Path(study.root.parent, "shelf")).mkdir()
+    hold = f'mkdir "{shelf}/$CUDA_VISIBLE_DEVICES" && echo "$CUDA_VISIBLE_DEVICES" || exit 1\n'
+    let_go = f'sleep 0.05; rmdir "{shelf}/$CUDA_VISIBLE_DEVICES"\n'
+    study.write("code/score.sh", hold + let_go + SCORE_SCRIPT)
+    study.write("PROTOCOL.md", protocol(trial={"gpus": 1, "parallel": 3, "write": [str(shelf)]}))
+    study.walk_to("pilot").lab("run", "pilot", "--units", "3")
+    consoles = (study / "runs/r001/trials").glob("*/console.log")
+    assert {path.read_text().split()[0] for path in consoles} == {"4", "7"}
