@@ -56,6 +56,11 @@ def test_a_goal_that_cannot_be_searched_is_refused(keys, said):
         spec(**keys)
 
 
+def test_keywords_are_taken_in_any_case():
+    found = spec(proposer="Random", recovery="NONE", parameters={"x": {**X, "type": "Int"}})
+    assert (found.proposer, found.recovery, found.parameters["x"].type) == ("random", "none", "int")
+
+
 def test_values_are_taken_as_models_write_them():
     given, repairs = values.validated(spec(), {"X": 2.0, "Learning-Rate": "1e-2", "solver": "adam"})
     assert given == {"x": 2, "lr": 0.01, "solver": "Adam"}

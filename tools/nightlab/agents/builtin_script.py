@@ -42,7 +42,7 @@ _COMMANDS = {
     "pilot": ("run", "pilot", "--if-needed"),
     "execute": ("run", "sealed"),
     "analyze": ("analyze",),
-    "decide": ("decide", "conclude", "--reason", "Every planned experiment has been judged."),
+    "decide": ("decide", "conclude", "--reason", "Nothing that was planned is left to run."),
     "conclude": ("report",),
 }
 

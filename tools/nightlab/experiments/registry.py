@@ -5,14 +5,12 @@ from importlib import import_module
 
 from nightlab.contract.errors import LabError, suggest
 from nightlab.experiments.base import AnyType
-from nightlab.protocol.schema import Data, Experiment
-
-NAMES = ("compare", "search", "repair")
+from nightlab.protocol.schema import TYPES, Data, Experiment
 
 
 def named(name: str) -> AnyType:
-    if name not in NAMES:
-        raise LabError(f"`{name}` is not a type of experiment. {suggest(name, NAMES)}")
+    if name not in TYPES:
+        raise LabError(f"`{name}` is not a type of experiment. {suggest(name, TYPES)}")
     found: AnyType = import_module(f"nightlab.experiments.{name}").TYPE
     return found
 

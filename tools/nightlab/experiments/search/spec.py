@@ -8,7 +8,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from nightlab.contract.errors import suggest
 from nightlab.experiments.compare import CompareSpec
 from nightlab.protocol.schema import CONTROL, Strict
-from nightlab.protocol.values import EditPath, Number, OneOrMore, Text, Whole, Word
+from nightlab.protocol.values import AnyCase, EditPath, Number, OneOrMore, Text, Whole, Word
 
 WINNER = "winner"
 PLACEHOLDER = re.compile(r"(?<!\$)\{([\w-]+)\}")
@@ -17,7 +17,7 @@ Value = bool | int | float | str
 
 
 class Parameter(Strict):
-    type: Literal["int", "float", "bool", "choice"]
+    type: Annotated[Literal["int", "float", "bool", "choice"], AnyCase]
     default: Value = Field(description="The control's value, from which the search starts.")
     low: Number | None = None
     high: Number | None = None
@@ -70,14 +70,14 @@ class SearchSpec(CompareSpec):
     parameters: dict[Word, Parameter] = Field({}, max_length=100)
     joint: bool = Field(False, description="Whether several axes may change together.")
     axes: dict[Word, Axis] = Field({}, max_length=20, description="Default: the `edit` paths.")
-    proposer: Literal["agent", "model", "builtin", "random"] = "agent"
+    proposer: Annotated[Literal["agent", "model", "builtin", "random"], AnyCase] = "agent"
     target: Number | None = Field(None, description="A score at which the search may stop.")
     candidates: Whole = Field(30, ge=2, le=1000, description="To run at most, with the start.")
     recoveries: Whole = Field(6, ge=0, le=1000)
     patience: Whole = Field(15, ge=1, le=1000, description="Candidates in a row with no gain.")
     folds: Whole = Field(3, ge=1, le=100, description="Units on which a candidate is scored.")
     seed: Whole | None = Field(None, ge=0, description="Of its folds and draws; not of the seal.")
-    recovery: Literal["diagnose", "retry", "none"] = "diagnose"
+    recovery: Annotated[Literal["diagnose", "retry", "none"], AnyCase] = "diagnose"
 
     @field_validator("arms", mode="before")
     @classmethod

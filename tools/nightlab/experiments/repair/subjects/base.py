@@ -5,16 +5,17 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol, Self
+from typing import Annotated, Literal, Protocol, Self
 
 from pydantic import Field, model_validator
 
 from nightlab.protocol.schema import Strict
-from nightlab.protocol.values import Amount, Line, Number, Text, Variable, Whole
+from nightlab.protocol.values import Amount, AnyCase, Line, Number, Text, Variable, Whole
 from nightlab.record import files
 from nightlab.sandbox.base import Mount, Sandbox
 
 Spent = Literal["tokens", "seconds", "stopped"]
+_Program = Annotated[Literal["claude", "codex", "command"], AnyCase]
 
 
 class Price(Strict):
@@ -27,14 +28,14 @@ class Price(Strict):
 class SubjectSpec(Strict):
     """The agent under test. Both arms, and the calibration, use the same."""
 
-    kind: Literal["endpoint", "cli", "openhands"] = "endpoint"
+    kind: Annotated[Literal["endpoint", "cli", "openhands"], AnyCase] = "endpoint"
     model: Line = Field(description="The model's name, as its endpoint knows it.")
     url: Line = Field(description="The model's endpoint. $VARIABLES are expanded.")
     key: Variable | None = Field(None, description="The variable that holds the endpoint's key.")
     price: Price | None = Field(None, description="Dollars for a million tokens, in and out.")
     temperature: Number = Field(0.7, ge=0, le=2, description="Not for `cli`, which sets its own.")
     reply_tokens: Whole = Field(2048, ge=16, description="With `endpoint`: the longest reply.")
-    agent: Literal["claude", "codex", "command"] | None = Field(None, description="With `cli`.")
+    agent: _Program | None = Field(None, description="With `cli`.")
     command: Text | None = Field(None, description="With `agent: command`.")
     server: Line | None = Field(None, description="With `openhands`: its virtual environment.")
 
