@@ -227,3 +227,10 @@ def test_a_dead_endpoint_is_named_once_and_no_arm_waits_for_it(study):
         lines = study.lab("check", "--json", code=1).json["lines"]
     (failed,) = [line for line in lines if line["status"] == "failed"]
     assert f"{subject['url']}, could not be reached" in failed["text"]
+
+
+def test_labels_that_differ_only_in_case_get_a_warning(study):
+    rows = study.root.parent / "pets.csv"
+    rows.write_text("size,kind\n" + "".join(f"{n},{'cC'[n % 2]}at\n" for n in range(100)))
+    study.write("PROTOCOL.md", protocol([], data={"path": str(rows), "target": "kind"}))
+    assert "`kind` differ only in letter case" in study.lab("check", code=1).out

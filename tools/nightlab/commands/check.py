@@ -12,7 +12,7 @@ from nightlab.contract.errors import LabError
 from nightlab.contract.phases import UNSEALED_PHASES
 from nightlab.machine import revisions
 from nightlab.machine.lab import Lab
-from nightlab.machine.preflight import rehearsal, surroundings
+from nightlab.machine.preflight import machines, rehearsal, surroundings
 from nightlab.machine.preflight.forecast import Forecast
 from nightlab.machine.preflight.rehearsal import Line
 from nightlab.machine.preflight.smoke import Smoker
@@ -52,6 +52,7 @@ def examine(lab: Lab, show: Callable[[str], None], *, plans: bool, smoke: bool) 
         take(surroundings.lines(lab))
         if plans:
             take(surroundings.grants(lab))
+            take(machines.lines(lab, visit=smoke))
         unfit = any(line.stops_loop and line.topic != "agent" for line in found)
         if plans and not unfit and lab.state["phase"] in UNSEALED_PHASES:
             take(_plans(lab, smoke=smoke))
@@ -60,7 +61,7 @@ def examine(lab: Lab, show: Callable[[str], None], *, plans: bool, smoke: bool) 
 
 def require_fit(lab: Lab, found: list[Line]) -> None:
     if fatal := next((line for line in found if line.stops_loop), None):
-        frozen = lab.record.started and fatal.topic not in surroundings.TOPICS
+        frozen = lab.record.started and fatal.topic not in (*surroundings.TOPICS, machines.TOPIC)
         again = f" If you edit {layout.PROTOCOL}, then run `lab init --force`." if frozen else ""
         raise LabError(f"The night cannot start. {fatal.topic}: {fatal.text}{again}")
 

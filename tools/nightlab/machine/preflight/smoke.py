@@ -12,7 +12,7 @@ from nightlab.agents import shell
 from nightlab.contract import layout
 from nightlab.contract.clock import duration
 from nightlab.experiments import registry
-from nightlab.machine import current, gates, rows, seal
+from nightlab.machine import current, gates, placement, rows, seal
 from nightlab.machine.lab import Lab
 from nightlab.machine.preflight import rehearsal, remedies
 from nightlab.machine.preflight.rehearsal import Line, fatal
@@ -21,6 +21,7 @@ from nightlab.record import code, files, strict_json
 from nightlab.record.dotenv import read_dotenv
 from nightlab.record.store import private_folder
 from nightlab.trials.attempt import Attempt
+from nightlab.trials.executor import Seat
 from nightlab.trials.spec import TrialResult, TrialSpec
 from nightlab.trials.workspace import Workspace
 
@@ -95,7 +96,7 @@ class Smoker:
         )
         version = gates.digest_of(
             self._tree, asdict(replace(spec, perform=None)), kind.conditions(experiment),
-            self._front.trial.model_dump(),
+            self._front.trial.model_dump(), self._lab.host.conf.executor,
             self._rows and self._rows.table.sha256, self._lab.host.isolation.trials.name,
         )  # fmt: skip
         inputs = self._rows.exploratory(unit.seed) if self._rows else None
@@ -124,8 +125,10 @@ class Smoker:
     def _run(self, workspace: Workspace, spec: TrialSpec) -> tuple[TrialResult, str]:
         lab = self._lab
         out = Path(tempfile.mkdtemp(dir=workspace.folder), "out", "smoke")
-        attempt = Attempt(workspace, spec, "smoke", out, lab.host.aborting.is_set)
-        result = attempt.run(lambda *_: None)
+        aborting = lab.host.aborting.is_set
+        with placement.executor(lab, workspace) as executor, Seat(executor, "", aborting) as seat:
+            attempt = Attempt(workspace, spec, "smoke", out, aborting, seat.slot(spec))
+            result = attempt.run(lambda *_: None)
         lines = attempt.output.log.text(lab.record.redactor).splitlines()[-_LINES_READ:]
         # The trial's throwaway home stands for the owner's.
         home = rf"{re.escape(str(workspace.folder))}/[^/]+/home"

@@ -89,6 +89,9 @@ def _data(lab: Lab) -> Iterator[Line]:
         yield Line("data", "ok", f"{counts}; read as text: {_some(text)}" if text else counts)
         metrics = {entry.get("metric") for entry in current.protocol(lab.record).spelled.values()}
         target = found.source.target
+        if found.table.has_twin_labels(target):
+            twins = f"Some labels in `{target}` differ only in letter case or spaces"
+            yield Line("data", "warning", f"{twins}. If they mean the same, spell them alike.")
         if target in text and (numeric := sorted(metrics & {"mae", "rmse"}, key=str)):
             yield fatal(
                 "data", f"The column `{target}` holds text, and {numeric[0]} needs numbers."
