@@ -51,6 +51,8 @@ def test_lines_as_people_type_them(load):
     command = """sh -c 'echo "a=b" # c'"""
     read = load(f'\ufeff Agent = "Command" # why\r\n\r\nPUSH=Yes\r\nagent_command={command} \r\n')
     assert (read.agent, read.push, read.agent_command) == ("command", True, command)
+    keys = ("agent", "agent.build", "push", "max_failures", "init")
+    assert [read.setting(key) for key in keys] == ["command", "command", "true", "3", ""]
 
 
 @pytest.mark.parametrize(

@@ -111,6 +111,11 @@ def test_the_columns_that_stay_text_can_be_listed(load):
     assert load("id,share,x,label\np,5%,1,a\n").text_columns() == ["share", "label"]
 
 
+def test_labels_that_differ_only_in_case_are_noticed(load):
+    assert load("x,label\n1,Yes\n2,yes\n").has_twin_labels("label")
+    assert not load("x,label\n1,yes\n2,yes\n3,No\n").has_twin_labels("label")
+
+
 def test_arrays_of_more_dimensions_become_lists(load):
     table = load({"x": np.array([[1, np.nan], [3, 4]]), "label": [True, False]}, "rows.npz")
     assert table.rows[0].values == {"x": [1.0, None], "label": True}

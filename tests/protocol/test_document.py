@@ -251,6 +251,7 @@ def test_a_spelled_gate_that_the_prose_does_not_bear_out_is_a_warning():
     ("old", "new", "message"),
     [
         ("## Guardrails", "## Rails", "Add `## Guardrails`"),
+        ("## Idea", "## Idea (想法)", ":15: lacks a required section. Make this heading just"),
         ("- **H1**: Shifting", "- Shifting", "has no hypothesis"),
         ("accuracy.\n", "accuracy.\n- **H1**: Again.\n", "states H1 twice"),
         ("**H1**: Accuracy", "**H3**: Accuracy", "criterion for H3"),

@@ -55,7 +55,7 @@ class Conf:
     agents: dict[str, str] = field(default_factory=dict)
     """The phases that have an agent of their own."""
     values: dict[str, str] = field(default_factory=dict)
-    """Every key that the file sets, as written."""
+    """Every key that the file sets, with keywords in their usual spelling."""
     warnings: list[str] = field(default_factory=list)
 
     def model(self, phase: str) -> str | None:
@@ -64,6 +64,19 @@ class Conf:
 
     def agent_for(self, phase: str) -> str:
         return self.agents.get(phase, self.agent)
+
+    def setting(self, key: str) -> str:
+        """What a key is set to, or else its default."""
+        if key not in _READERS:
+            raise LabError(f"`{key}` is not a key of loop.conf. {suggest(key, _READERS)}")
+        default = self.agent if key.startswith("agent.") else getattr(self, key, None)
+        return self.values.get(key, _spelled(default, "" if default is None else str(default)))
+
+
+def _spelled(value: object, written: str) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return value if isinstance(value, str) else written
 
 
 def _choice(*choices: str) -> Callable[[str], str]:
@@ -154,10 +167,11 @@ def load(root: Path) -> Conf:
     written = {key: (text, line) for key, text, line in _settings(root)}
     written = {key: setting for key, setting in written.items() if setting[0]}
     read = {key: _read(key, text, line) for key, (text, line) in written.items()}
+    values = {key: _spelled(read[key], text) for key, (text, _) in written.items()}
     conf = Conf(
         models={key: read.pop(key) for key in _MODEL_KEYS if key in read},
         agents={phase: read.pop(f"agent.{phase}") for phase in PHASES if f"agent.{phase}" in read},
-        values={key: text for key, (text, _) in written.items()},
+        values=values,
         **read,
     )
     for phase in PHASES:

@@ -16,7 +16,7 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.protocol import tables
 from nightlab.protocol.schema import Data
-from nightlab.protocol.spelling import SWITCHES, composed
+from nightlab.protocol.spelling import SWITCHES, composed, folded
 from nightlab.record import files, strict_json
 from nightlab.record.strict_json import Json
 
@@ -45,6 +45,11 @@ class Table:
     def text_columns(self) -> list[str]:
         cells = (cell for row in self.rows for cell in _without(row.values, None).items())
         return list(dict.fromkeys(name for name, value in cells if isinstance(value, str)))
+
+    def has_twin_labels(self, target: str) -> bool:
+        """Whether two answers differ only in letter case or spaces, as `Yes` and `yes` do."""
+        labels = {label for row in self.rows if isinstance(label := row.values[target], str)}
+        return len(set(map(folded, labels))) < len(labels)
 
 
 def locate(data: Data, root: Path, environ: Mapping[str, str]) -> Path:

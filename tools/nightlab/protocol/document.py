@@ -105,6 +105,9 @@ def _refuse_placeholders(lines: list[str], name: str) -> None:
 def _sections(lines: list[str], taken: int, name: str) -> dict[str, list[prose.Line]]:
     found = prose.sections(lines[taken:], taken + 1)
     if missing := [section for section in PROTOCOL_SECTIONS if section not in found]:
+        if near := prose.near_heading([""] * taken + lines[taken:], missing[0]):
+            message = f"lacks a required section. Make this heading just `## {missing[0]}`."
+            raise LabError(message, name, near)
         headings = ", ".join(f"`## {section}`" for section in missing)
         raise LabError(f"lacks a required section. Add {headings}.", name)
     return {section: found[section] for section in PROTOCOL_SECTIONS}

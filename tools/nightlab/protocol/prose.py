@@ -61,6 +61,12 @@ def sections(body: list[str], first_line: int) -> dict[str, list[Line]]:
     return found
 
 
+def near_heading(lines: list[str], section: str) -> int | None:
+    """The line of a heading that holds the section's name among other words."""
+    headings = ((n, line) for n, line in enumerate(lines, 1) if line.startswith(("#", "**")))
+    return next((n for n, line in headings if _plain(section) in _plain(line)), None)
+
+
 def _heading(line: str, following: str) -> tuple[int, str]:
     """A heading's level and title. Any other line has level 0."""
     if match := re.match(r"\s{0,3}(#{1,6})(?!#)(?=\s|[^\W\d_])(.*)", line):

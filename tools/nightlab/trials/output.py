@@ -180,7 +180,7 @@ class Output:
             return
         self._unreadable.discard(key)
         self._values[key] = value
-        if self._rules and (key.exact or value is self.values[key.name]):
+        if key.exact or not any(each.exact and each.name == key.name for each in self._values):
             self._break(r for r in self._rules if r.metric == key.name and _meets(r, value))
 
     def _break(self, rules: Iterator["KillRule"]) -> None:

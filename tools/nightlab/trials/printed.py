@@ -18,7 +18,7 @@ _PLAIN = re.compile(
     rf"(?![-+]?\d{{1,3}}\s\d{{3}}(?!\d)){_NUMBER}(?!\w|\s?%|[.,/:'’\u066c]\d)", re.IGNORECASE
 )
 _NUMBER_LIKE = re.compile(r"[-+–$€£ ]*\.?\d")
-_ESCAPES = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]|\ufeff")
+_ESCAPES = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]")
 _CUT, _OVERLAP = b"_cut_", 1024
 _MOST_OBJECTS = 1000
 
@@ -39,7 +39,7 @@ class Lines:
             # Each piece starts as the line does, so that it is known for part of a JSON line.
             lines += b"\n" + self._rest + _CUT
             self._rest[2:-_OVERLAP] = _CUT
-        return _ESCAPES.sub("", lines.decode(errors="replace"))
+        return _ESCAPES.sub("", lines.decode(errors="replace").replace("\ufeff", ""))
 
 
 def number(value: object) -> float | None:
