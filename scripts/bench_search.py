@@ -10,7 +10,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import yaml
+from ruamel.yaml import YAML
 
 from nightlab import cli
 from nightlab.driver import demo
@@ -72,7 +72,7 @@ class Campaign:
         demo.lay_out("mnist", self.root, print)
         path = self.root / "PROTOCOL.md"
         _, head, body = path.read_text().split("---\n", 2)
-        front = yaml.safe_load(head)
+        front = YAML(typ="safe").load(head)
         (search,) = front["experiments"]
         for name, value in (DEFAULT | goal.start).items():
             search["parameters"][name]["default"] = value
@@ -87,7 +87,8 @@ class Campaign:
         }
         body = body.replace("1 point higher than the control's", str(target))
         body = body.replace("more accurately than the untuned ones", "as accurately as the target")
-        path.write_text(f"---\n{yaml.safe_dump(front, sort_keys=False)}---\n{body}")
+        keys = "".join(f"{key}: {json.dumps(value, default=str)}\n" for key, value in front.items())
+        path.write_text(f"---\n{keys}---\n{body}")
         script = f'if [ "$LAB_ARM" = c000 ]; then {FAULTS[goal.fault]}; else {TRAIN}; fi\n'
         (self.root / "code/trial.sh").write_text(script)
         # Every campaign gets the same open rows, and so the same folds.

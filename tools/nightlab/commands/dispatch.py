@@ -8,7 +8,7 @@ from nightlab.commands.call import Call, printable
 from nightlab.commands.parser import UsageExit
 from nightlab.contract.errors import LabError
 
-REFUSED, BAD_ARGUMENTS, BUG = 1, 2, 3
+REFUSED, BUG = 1, 3
 
 
 def guarded(call: Call, work: Callable[[], int | None]) -> int:

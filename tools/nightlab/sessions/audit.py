@@ -169,11 +169,11 @@ class Audit:
         alike = before and now and now[:2] == before[:2] and S_ISREG(now[0])
         if alike and file.read_bytes() == original:
             return
-        if not layout.within(path, layout.RECORD) and (
-            self._enforced or (original is None and (before or layout.within(path, self._ignored)))
-        ):
+        beyond_undoing = original is None and (before or layout.within(path, self._ignored))
+        # Under `enforced`, a session could not have done it, so the owner did.
+        if (self._enforced or beyond_undoing) and not layout.within(path, layout.RECORD):
             self._found.left.append(path)
-            self._known.pop(path) if now is None else self._known.update({path: now})
+            self._take_as_known(path, now)
             return
         if now:
             (self._evidence / path).parent.mkdir(parents=True, exist_ok=True)
@@ -181,6 +181,12 @@ class Audit:
         if before:
             self._restore(path)
         (self._found.changed if before else self._found.added).append(path)
+
+    def _take_as_known(self, path: str, now: Stamp | None) -> None:
+        if now:
+            self._known[path] = now
+        else:
+            del self._known[path]
 
     def _restore(self, path: str) -> None:
         file = self._root / path
