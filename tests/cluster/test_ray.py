@@ -15,7 +15,8 @@ import pytest
 from support import backends, waiting
 from support.cluster import ADDRESS, PATH, RayCluster
 from support.sealing import checks, failed, records, save, with_data
-from support.study import LAB, Study, experiment, protocol
+from support.searching import code_search, diagnoses, with_agent
+from support.study import LAB, REPOSITORY, Study, experiment, protocol
 
 pytestmark = pytest.mark.slow
 
@@ -101,6 +102,13 @@ def sleepers(cluster):
     return found
 
 
+def stuck(cluster, process, trials):
+    """Wait until that many trials hang, each with a child that has left its session."""
+    waiting.until(lambda: len(sleepers(cluster)) == 2 * trials or process.poll() is not None)
+    assert process.poll() is None, process.stdout.read()
+    return sleepers(cluster)
+
+
 def two_arms(script):
     return {"control": f"sh {script} 0.52", "treatment": f"sh {script} 0.9"}
 
@@ -182,7 +190,7 @@ def test_a_killed_node_is_infra_and_leaves_no_orphan(cluster, study, shelf):
     (shelf / "stick").touch()
     worker, raylet = cluster.worker["name"], psutil.Process(cluster.worker["pid"])
     with driver(cluster, study, "run", "sealed") as process:
-        waiting.until(lambda: len(sleepers(cluster)) == 4)
+        stuck(cluster, process, trials=2)
         doomed = [each for each in sleepers(cluster) if raylet in each.parents()]
         (shelf / "stick").unlink()
         raylet.kill()
@@ -209,11 +217,14 @@ def test_a_killed_node_is_infra_and_leaves_no_orphan(cluster, study, shelf):
     assert "1 of 16 units" in checks(result)["same node"]["detail"]
 
 
-def test_a_stop_ends_the_trials_on_every_node(cluster, study, shelf):
+def test_a_full_cluster_is_no_hang_and_a_stop_ends_its_trials(cluster, study, shelf):
     sticky(study, shelf, parallel=3)
     (shelf / "stick").touch()
     with driver(cluster, study, "loop") as process:
-        waiting.until(lambda: len(sleepers(cluster)) == 4)
+        stuck(cluster, process, trials=2)
+        other = Study(study.root.with_name("crowded out"))
+        other.conf(ray_wait_sec=3)
+        assert "has had no room" in gate_after_smoke(cluster, other)
         study.lab("stop", "--now")
         process.communicate()
     assert not sleepers(cluster)
@@ -326,10 +337,12 @@ def test_a_node_with_other_packages_never_passes_silently(cluster, study, shelf)
 
         (shelf / "stick").touch()
         with driver(cluster, study, "run", "sealed") as process:
-            stuck = waiting.until(lambda: len(sleepers(cluster)) == 2 and sleepers(cluster))
+            hanging = stuck(cluster, process, trials=1)
             cluster.on_nodes('mv "$1/tool-2.0.dist-info" "$1/tool-3.0.dist-info"', on_nodes)
             (shelf / "stick").unlink()
-            min(stuck, key=lambda each: each.pid).kill()
+            for each in hanging:
+                with suppress(psutil.NoSuchProcess):
+                    each.kill()
             process.communicate()
     finally:
         cluster.on_nodes('rm -r "$1"', study.root.parent)
@@ -365,10 +378,26 @@ def test_a_trial_that_no_node_can_hold_opens_a_gate(cluster, study):
     assert "1 CPUs, 2 GPUs" in question
 
 
-def test_a_node_with_no_sandbox_runs_nothing(cluster, study):
-    bwrap = shutil.which("bwrap")
-    cluster.on_nodes('mount --bind /bin/false "$1"', bwrap)
+@pytest.mark.parametrize(
+    ("cover", "path", "cause"),
+    [
+        ("--bind /bin/false", shutil.which("bwrap"), "sandbox=bubblewrap does not work"),
+        ("-t tmpfs none", REPOSITORY / "tools/nightlab/trials", "It lacks nightlab"),
+    ],
+    ids=["sandbox", "nightlab"],
+)
+def test_a_node_that_lacks_a_part_runs_nothing(cluster, study, cover, path, cause):
+    cluster.on_nodes(f'mount {cover} "$1"', path)
     try:
-        assert "sandbox=bubblewrap does not work" in gate_after_smoke(cluster, study)
+        assert cause in gate_after_smoke(cluster, study)
     finally:
-        cluster.on_nodes('umount "$1"', bwrap)
+        cluster.on_nodes('umount "$1"', path)
+
+
+def test_a_whole_search_runs_with_each_candidates_own_code(cluster, study):
+    with_agent(code_search(study, candidates=2), "echo 7 >code/x").conf(sandbox="process")
+    lab(cluster, study, "loop")
+    assert diagnoses(study) == ["start", "better"]
+    assert study.last("run.done")["verdicts"] == {"H1": "GO"}
+    launches = [event["data"] for event in study.events("trial.launch")]
+    assert {(each["sandbox"], "node" in each) for each in launches} == {("process", True)}

@@ -42,15 +42,16 @@ def admit_to_sealed_run(lab: Lab, workspace: Workspace, sealed_digest: str, node
     digest = node.environment_digest
     if digest in (sealed_digest, workspace.environment_digest):
         return
-    gates.ensure_approved(
-        lab,
-        gates.digest_of("environment", lab.state["run"], digest),
-        f"Node {node.name} does not have the sealed environment. "
-        f"{differences(workspace.environment, node.environment)} Put that right, or leave it if it "
-        "does not matter, and approve; or reject to have the run abandoned.",
-        otherwise='Mend the node, or run `lab run abandon --reason "environment"`.',
-        about={"environment": digest, **gates.OR_ABANDON},
-    )
+    with lab.record.mutex:
+        gates.ensure_approved(
+            lab,
+            gates.digest_of("environment", lab.state["run"], digest),
+            f"Node {node.name} does not have the sealed environment. "
+            f"{differences(workspace.environment, node.environment)} Put that right, or leave it "
+            "if it does not matter, and approve; or reject to have the run abandoned.",
+            otherwise='Mend the node, or run `lab run abandon --reason "environment"`.',
+            about={"environment": digest, **gates.OR_ABANDON},
+        )
 
 
 def differences(usual: Json, found: Json) -> str:

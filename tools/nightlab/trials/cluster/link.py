@@ -21,7 +21,7 @@ from nightlab.contract.errors import LabError
 from nightlab.trials.executor import Unplaceable
 
 LOG = f"{layout.SCRATCH}/cluster.log"
-JOIN_SECONDS = 60
+JOIN_SECONDS = 30
 ANSWER_SECONDS = 180
 """Ray tells of a silent node well before this."""
 

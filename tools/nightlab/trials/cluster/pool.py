@@ -127,7 +127,7 @@ class Cluster:
         raise self._refusal
 
     def _claim(self, near: str, give_up: Callable[[], bool]) -> RemoteSlot | None:
-        deadline = time.monotonic() + self._conf.ray_wait_sec
+        deadline, patience = None, self._conf.ray_wait_sec
         with self._changed:
             while not give_up():
                 if slot := self._idle_on(near):
@@ -138,12 +138,13 @@ class Cluster:
                 if near and not node:
                     near = ""
                     continue
-                if any(near in ("", slot.name) for slot in self._lent):
-                    deadline = time.monotonic() + self._conf.ray_wait_sec
+                # Waiting for one of the job's own trials to end is no sign of a full cluster.
+                if deadline is None or any(near in ("", slot.name) for slot in self._lent):
+                    deadline = time.monotonic() + patience
                 elif time.monotonic() > deadline:
                     raise Unplaceable(
                         f"{f'Node {near}' if near else 'The cluster'} has had no room for "
-                        f"{duration(self._conf.ray_wait_sec)}. Free some, or raise `ray_wait_sec`."
+                        f"{duration(patience)}. Free some, or raise `ray_wait_sec`."
                     )
                 self._await_room(near, node)
         return None

@@ -28,7 +28,8 @@ from nightlab.trials.order import DISK_IS_FULL, Order, disk_is_full
 from nightlab.trials.output import RESULTS, Output
 from nightlab.trials.workspace import Grounds
 
-POLL_SECONDS = 0.5
+POLL_SECONDS = 2
+"""How often a running trial is heard from. Its end is told at once."""
 LEASE_SECONDS = 120
 """A trial that nobody has asked after for this long is ended: the lab has given up on it."""
 
