@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import logsumexp, stdtr, stdtrit
 
 from nightlab.stats._inputs import (
@@ -104,6 +103,7 @@ def betting_bound(
 
 def _highest_mean_beaten(shares: Array, alpha: float) -> float:
     """Betting against the true mean multiplies one's capital by 1/alpha with chance alpha."""
+    from scipy.optimize import brentq  # 25 MB to import, and only a metric with a range needs it
 
     def surplus(mean: float) -> float:
         log_capitals = np.log1p(np.outer(_STAKES, shares / mean - 1)).sum(axis=1)

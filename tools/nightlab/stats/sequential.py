@@ -1,10 +1,11 @@
 """Boundaries that let one test look at its data several times."""
 
 import math
+from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri, roots_legendre
 
 from nightlab.stats._inputs import (
@@ -18,6 +19,7 @@ from nightlab.stats._inputs import (
 
 _NODES, _WEIGHTS = roots_legendre(200)
 _UNREACHABLE = 37.0  # the normal tail beyond this z is near the smallest float
+_GRID = 2**-40
 
 
 @dataclass(frozen=True)
@@ -36,14 +38,14 @@ def obf_classic(looks: int, alpha_one_sided: float = 0.025) -> Boundary:
     require_level(alpha_one_sided)
     times = _equal_times(looks)
 
-    def overspend(constant: float) -> float:
+    def spends(constant: float) -> float:
         paths, spent = _Paths.start(), 0.0
         for time in times:
             spent += paths.crossing(time, constant / math.sqrt(time))
             paths = paths.below(time, constant / math.sqrt(time))
-        return spent - alpha_one_sided
+        return spent
 
-    constant = float(brentq(overspend, 0, _UNREACHABLE))
+    constant = _least_z(spends, alpha_one_sided)
     return Boundary(tuple(constant / math.sqrt(time) for time in times))
 
 
@@ -82,9 +84,7 @@ class _Paths:
         return float(self.masses @ ndtr(gaps))
 
     def bound_spending(self, time: float, alpha: float) -> float:
-        if self.crossing(time, _UNREACHABLE) >= alpha:
-            return _UNREACHABLE
-        return float(brentq(lambda z: self.crossing(time, z) - alpha, -1, _UNREACHABLE))
+        return _least_z(lambda z: self.crossing(time, z), alpha)
 
     def below(self, time: float, z: float) -> "_Paths":
         bottom, top = -7 * math.sqrt(time), z * math.sqrt(time)
@@ -93,6 +93,12 @@ class _Paths:
         moves = np.subtract.outer(places, self.places) / step
         density = np.exp(-(moves**2) / 2) @ self.masses / (step * math.sqrt(2 * math.pi))
         return _Paths(time, places, density * half_width * _WEIGHTS)
+
+
+def _least_z(spends: Callable[[float], float], alpha: float) -> float:
+    """The lowest bound that spends less than `alpha`, or else one that nothing can reach."""
+    steps = range(round(-1 / _GRID), round(_UNREACHABLE / _GRID))
+    return _GRID * (steps[0] + bisect_left(steps, True, key=lambda n: spends(n * _GRID) < alpha))
 
 
 def _equal_times(looks: int) -> list[float]:
