@@ -11,6 +11,7 @@ TRIALS = [
         "status": "ok", "time_limit": 60, "memory": None, "gpus": 0, "cases": f"rows{unit}",
         "tree": "t", "version": arm, "environment": "e", "models": ["m-1"], "fingerprints": ["f"],
         "max_tokens": 900, "max_cost_usd": 1, "seconds": 50 if arm == "old" else 1,
+        "node": "n1", "hardware": "h",
     }
     for unit, order in enumerate(ORDERS)
     for arm in order
@@ -27,7 +28,7 @@ HONEST = Conduct(
 
 def not_passed(**changes):
     found = checklist(replace(HONEST, **changes))
-    assert len(found) == 11
+    assert len(found) == 12
     return {check.name: check.status for check in found if check.status != "passed"}
 
 
@@ -82,12 +83,19 @@ def test_missing_evidence_is_unchecked(key, item):
 
 
 def test_with_no_trial_nothing_passes():
-    assert list(not_passed(trials=[]).values()) == ["unchecked"] * 11
+    assert list(not_passed(trials=[]).values()) == ["unchecked"] * 12
 
 
 def test_crashes_and_faults_that_were_rerun_are_no_confound():
     cut, fault = (TRIALS[0] | {"status": "infra", "interrupted": stop} for stop in (True, False))
     assert not_passed(trials=[*[cut] * 5, *[fault] * 3, *TRIALS]) == {}
+
+
+def test_a_unit_that_moved_to_another_node_passes_only_on_the_same_hardware():
+    assert not_passed(trials=last_with(node="n2")) == {}
+    assert not_passed(trials=last_with(node="n2", hardware="other")) == {"same node": "unchecked"}
+    lost = TRIALS[0] | {"status": "infra", "node": "n2", "hardware": "other"}
+    assert not_passed(trials=[lost, *TRIALS]) == {}
 
 
 def test_models_may_differ_only_where_a_command_asks_for_it():

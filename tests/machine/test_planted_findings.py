@@ -66,7 +66,7 @@ def test_only_the_honest_findings_survive(study, tmp_path):
         assert not reason or f"`{reason}`" in results[name]["reason"]
     assert checks(results["reversed"])["replication"]["detail"].startswith("reversed")
     honest = results["honest"]["checks"]
-    assert sum(each["group"] == "confounds" for each in honest) == 11
+    assert sum(each["group"] == "confounds" for each in honest) == 12
     assert not [each for each in honest if each["status"] == "unchecked"]
     study.clone().lab("verify")
 

@@ -168,6 +168,21 @@ def _tasks(run: Conduct) -> Outcome:
     return "passed", "in each unit, every arm had the rows or task drawn for it"
 
 
+def _nodes(run: Conduct) -> Outcome:
+    """A unit whose node is lost keeps its finished arms, since no arm gets a second try."""
+    if run.values("node") == {None}:
+        return "not applicable", "no trial ran on a cluster"
+    units = [[t for t in trials if t["status"] != "infra"] for trials in run.by_unit().values()]
+    split = [trials for trials in units if len({t.get("node") for t in trials}) > 1]
+    if not split:
+        return "passed", "in each unit, every arm ran on one node"
+    moved = f"{len(split)} of {len(units)} units lost their node, and ended on another"
+    kinds = ({t.get("hardware") for t in trials} for trials in split)
+    if any(len(hardware) > 1 or None in hardware for hardware in kinds):
+        return "unchecked", f"{moved}, whose hardware is not known to be the same"
+    return "passed", f"{moved} with the same hardware"
+
+
 def _asked_for(run: Conduct, arm: str, models: Sequence[str]) -> bool:
     """Whether a word that sets this arm's command apart names one of these models."""
     words = {
@@ -248,6 +263,7 @@ _ITEMS: dict[str, Callable[[Conduct], Outcome]] = {
     "random order": _order,
     "same seeds": _seeds,
     "same tasks": _tasks,
+    "same node": _nodes,
     "one served model": _served_model,
     "no drift": _drift,
     "no human touch": _human_touch,
