@@ -39,7 +39,7 @@ def end_a_session(lab, **data):
         tx.emit("session.end", "A session", {
             "requested": "opus", "requested_source": "env", "served": [], "agent": "claude",
             "session": f"s{lab.state['seq']}", "status": "out_of_room", "cost_usd": None,
-            "phase_ran": lab.state["phase"], "run_ran": 1, **data,
+            "phase_ran": lab.state["phase"], "run_ran": 1, "reserve_usd": 2, **data,
         })  # fmt: skip
 
 
@@ -175,8 +175,8 @@ def test_tokens_with_no_price_count_as_money_unless_they_have_a_cap(study):
         terms(opened(study))
 
 
-def test_a_killed_session_is_not_free(study):
-    study.conf(agent="claude", session_reserve_usd=2)
+def test_a_killed_session_costs_what_was_set_aside_for_it_then(study):
+    study.conf(agent="claude", session_reserve_usd=0.25)
     lab = opened(priced(study, 0, money_usd=9, money_usd_per_day=5).walk_to("init"))
     end_a_session(lab, status="interrupted")
     end_a_session(lab, status="failed", cost_usd=0.5)

@@ -26,22 +26,22 @@ def for_tokens(lab: Lab, figures: Json) -> float:
     return tokens / UNPRICED_TOKENS_PER_USD if tokens and not caps_tokens(lab) else 0
 
 
-def _for_a_kill(lab: Lab, ended: Json) -> float:
+def _for_a_kill(ended: Json) -> float:
     """A session that was cut off before it gave its cost is charged what was set aside for it."""
     cut_off = ended.get("status") in ("failed", "interrupted") and ended.get("cost_usd") is None
     metered = ended.get("agent") in METERED_AGENTS
-    return lab.host.conf.session_reserve_usd if cut_off and metered else 0
+    return (ended.get("reserve_usd") or 0) if cut_off and metered else 0
 
 
 def assumed_usd(lab: Lab, event: Event) -> float:
     """What the budgets charge for a session or a trial, beyond the cost that it reported."""
     data = event["data"]
-    return for_tokens(lab, data) + (_for_a_kill(lab, data) if event["type"] == "session.end" else 0)
+    return for_tokens(lab, data) + (_for_a_kill(data) if event["type"] == "session.end" else 0)
 
 
 def totals(lab: Lab) -> dict[str, float]:
     spent = dict(lab.memory["spend"])
-    kills = (_for_a_kill(lab, event["data"]) for event in lab.record.milestones("session.end"))
+    kills = (_for_a_kill(event["data"]) for event in lab.record.milestones("session.end"))
     spent["cost_usd"] += for_tokens(lab, spent) + sum(kills)
     return spent
 
