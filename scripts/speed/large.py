@@ -3,14 +3,15 @@
 Usage: tools/.venv/bin/python scripts/speed/large.py FOLDER [TRIALS [EVENTS]]
 """
 
-import json
 import os
+import resource
 import subprocess
 import sys
+import tempfile
 import threading
 import time
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -65,21 +66,21 @@ class Growth:
     trials: int
     events: int
     samples: list[Sample]
+    peak_rss_mb: float
+    """Of the driver alone, as the kernel kept count."""
     seconds_per_trial: list[float]
     """In each tenth of the trials, which is one run, with its sessions, seal and analysis."""
     cpu_seconds_per_trial: list[float]
     tree_mb: float
     feed_mb: float
     git_mb: float
-    """As the lab left it, which packs it at each change of phase if git sees the need."""
+    """As the lab left it, with its own packing."""
     git_peak_mb: float
     """The most that it held at a sample, before such a packing."""
     git_packed_mb: float
     """After `git gc`."""
-
-    @property
-    def peak_rss_mb(self) -> float:
-        return max(sample.rss_mb for sample in self.samples)
+    verify: dict[int, Cost]
+    """By the number of trials that the project held."""
 
 
 def _revision(number: int, units: int, work: str) -> str:
@@ -144,7 +145,9 @@ def _drive(folder: Path, trials: int, events: int) -> int | None:
     call = Call("owner", folder, [], out=sys.stdout.write, err=sys.stdout.write, read=lambda _: b"")
     call.args = args
     call.root = folder
-    return entrance.enter(call)
+    code = entrance.enter(call)
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / MB)  # the log's last word
+    return code
 
 
 class _TrialCounter:
@@ -179,12 +182,16 @@ def _tree_mb(folder: Path) -> float:
     return sum((folder / path).stat().st_size for path in Git(folder).paths("ls-files")) / MB
 
 
-def _per_trial(samples: list[Sample], clock: str) -> list[float]:
+def _marks(samples: list[Sample]) -> list[Sample]:
+    """The first sample, and the first after each run's last trial."""
     total = samples[-1].trials
-    marks = [next(s for s in samples if s.trials >= total * n / RUNS) for n in range(RUNS + 1)]
+    return [next(s for s in samples if s.trials >= total * n / RUNS) for n in range(RUNS + 1)]
+
+
+def _per_trial(samples: list[Sample], clock: str) -> list[float]:
     return [
         (getattr(late, clock) - getattr(early, clock)) / max(late.trials - early.trials, 1)
-        for early, late in pairwise(marks)
+        for early, late in pairwise(_marks(samples))
     ]
 
 
@@ -205,6 +212,7 @@ def grow(folder: Path, trials: int = 10_000, events: int = 100_000) -> Growth:
         trials=samples[-1].trials,
         events=study.state["seq"],
         samples=samples,
+        peak_rss_mb=float(folder.with_suffix(".log").read_text().split()[-1]),
         seconds_per_trial=_per_trial(samples, "seconds"),
         cpu_seconds_per_trial=_per_trial(samples, "cpu_seconds"),
         tree_mb=_tree_mb(folder),
@@ -212,6 +220,7 @@ def grow(folder: Path, trials: int = 10_000, events: int = 100_000) -> Growth:
         git_mb=git_mb,
         git_peak_mb=max(git_mb, *git_sizes),
         git_packed_mb=_git_mb(folder),
+        verify=dict(_verify_cost(folder, runs) for runs in (2, RUNS // 2, RUNS)),
     )
 
 
@@ -229,12 +238,42 @@ def measure_verify(folder: Path) -> Cost:
     return measure(folder, "verify")
 
 
+def _verify_cost(folder: Path, runs: int) -> tuple[int, Cost]:
+    """In a clone of the project as it stood after so many runs. Also gives its trials."""
+    git = Git(folder)
+    commit = git.text("log", "-1", "--format=%H", "--", f"{layout.run(runs)}/results.json")
+    with tempfile.TemporaryDirectory() as scratch:
+        clone = Path(scratch)
+        git.run("clone", "--quiet", "--no-checkout", ".", scratch)
+        Git(clone).run("reset", "--quiet", "--hard", commit if runs < RUNS else "HEAD")
+        return _TrialCounter(clone).count(), measure_verify(clone)
+
+
+def describe(growth: Growth) -> str:
+    def row(values: Iterable[float]) -> str:
+        return " ".join(f"{value:.0f}" for value in values)
+
+    verified = (
+        f"{cost.cpu_seconds:.1f} s of CPU and {cost.peak_mb:.0f} MB at {trials:,} trials"
+        for trials, cost in growth.verify.items()
+    )
+    return f"""\
+{growth.trials:,} trials and {growth.events:,} events, in {RUNS} runs of one driver
+The driver, MB at the end of each run: {row(mark.rss_mb for mark in _marks(growth.samples)[1:])}
+The driver's peak: {growth.peak_rss_mb:.0f} MB
+A trial, with its share of the sessions, seal, notes, commits and packing, ms in each run:
+  by the clock: {row(1000 * each for each in growth.seconds_per_trial)}
+  CPU: {row(1000 * each for each in growth.cpu_seconds_per_trial)}
+`lab verify`: {"; ".join(verified)}
+Committed files: {growth.tree_mb:.0f} MB, of which the feed is {growth.feed_mb:.0f} MB
+Git's objects: {growth.git_mb:.0f} MB as the lab left them, {growth.git_peak_mb:.0f} MB at most, \
+and {growth.git_packed_mb:.0f} MB after `git gc`"""
+
+
 def main(arguments: list[str]) -> int | None:
     if arguments[0] == "--drive":
         return _drive(Path(arguments[1]), *map(int, arguments[2:]))
-    folder = Path(arguments[0])
-    growth = grow(folder, *map(int, arguments[1:]))
-    print(json.dumps({**asdict(growth), "verify": measure_verify(folder)._asdict()}))
+    print(describe(grow(Path(arguments[0]), *map(int, arguments[1:]))))
     return 0
 
 

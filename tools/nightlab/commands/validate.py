@@ -5,7 +5,7 @@ from nightlab.commands.dispatch import REFUSED
 from nightlab.commands.parser import Parser
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.machine import validation
+from nightlab.machine import validation, verification
 
 _MOST_SHOWN = 50
 
@@ -33,7 +33,7 @@ def validate(call: Call) -> int:
 def verify(call: Call) -> None:
     if not (call.project / layout.EVENTS).exists():
         raise LabError("is missing, so there is no record to verify.", layout.EVENTS)
-    record, judged = validation.verify(call.project)
+    record, judged = verification.verify(call.project)
     state = record.state
     runs = {
         event["data"].get("for_run", event["run"]): {

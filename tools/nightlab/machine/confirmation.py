@@ -5,7 +5,7 @@ The job that runs the trials, `lab analyze` and `lab verify` all read it through
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import ClassVar
 
 from nightlab.contract.events import Event
@@ -32,7 +32,8 @@ class Confirmation:
     seal: Seal
     draw: Draw
     plan: Plan
-    events: Sequence[Event]
+    results: Sequence[TrialResult]
+    """Of the run's trials that the lab ran, in the order in which they ended."""
 
     READS: ClassVar = ("plan.set", "run.sealed", "units.drawn", "trial.done")
     """The types of event that it is made from."""
@@ -49,11 +50,8 @@ class Confirmation:
             return None
         seal = Seal.model_validate_json(record.read(latest["run.sealed"]))
         draw = Draw.model_validate_json(record.read(latest["units.drawn"]))
-        return cls(seal, draw, current.plan_of(record, latest["plan.set"]), events)
-
-    @cached_property
-    def results(self) -> list[TrialResult]:
-        return trial_specs.results(self.events)
+        plan = current.plan_of(record, latest["plan.set"])
+        return cls(seal, draw, plan, trial_specs.results(events))
 
     @property
     def choices(self) -> dict[str, Json]:

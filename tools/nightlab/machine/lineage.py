@@ -15,7 +15,7 @@ from nightlab.protocol import data
 from nightlab.protocol.data import Table
 from nightlab.protocol.schema import Data
 from nightlab.record import files, strict_json
-from nightlab.record.store import Record, private_folder
+from nightlab.record.store import Record
 
 
 def cells_of(table: Table, source: Data) -> Cells:
@@ -33,7 +33,7 @@ def columns_digest(cells: Cells) -> str:
 
 def _path(record: Record, split: Event) -> Path:
     name = f"{split['data']['sha256'][:16]}-{split['data']['columns']}.json"
-    return private_folder(record.git) / "cells" / name
+    return record.git.private / "cells" / name
 
 
 def is_kept(record: Record, split: Event) -> bool:

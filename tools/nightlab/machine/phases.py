@@ -172,6 +172,8 @@ def advance(lab: Lab) -> None:
             move(lab, TRANSITIONS[phase][0])
     except NeedsOwner as need:
         need.open_gate(lab)
+    except seal.NothingToConfirm as nothing:
+        abandon(lab, nothing.REASON)
     except RecordError:
         raise  # a fault of the repository, which no session can mend
     except LabError as error:

@@ -28,6 +28,15 @@ from nightlab.trials.workspace import Workspace, scorer_files
 _SIZINGS_SHOWN = 10  # as many as an event has room for
 
 
+class NothingToConfirm(LabError):
+    """No seal could give a finding, and one would still spend rows and error budget."""
+
+    REASON = "Nothing beat the starting point, so the arms would be the same."
+
+    def __init__(self) -> None:
+        super().__init__(f'{self.REASON} Run `lab run abandon --reason "…"`, which spends nothing.')
+
+
 def workspace(lab: Lab, tree: str) -> Workspace:
     record = lab.record
     front = current.protocol(record).front
@@ -43,6 +52,10 @@ def outside_scorer(command: str | None, root: Path) -> dict[str, str]:
 def seal(lab: Lab, tx: Transaction, explored: Explored) -> None:
     """Add the seal and its draw to a transaction. The code must already be committed."""
     record, run = lab.record, lab.state["run"]
+    if all(
+        len(e.arms) > 1 and not explored.frozen(e).arms_differ for e in explored.plan.experiments
+    ):
+        raise NothingToConfirm
     sizer = Sizer(lab, explored.plan, explored, project_rows.current_rows(lab))
     sized = sizer.all()
     if sizer.reuse:

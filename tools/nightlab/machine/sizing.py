@@ -106,7 +106,8 @@ class Sizer:
         """Those that the seal may draw. None if it needs none, or they are not yet known."""
         return self._explored.frozen(experiment).tasks if self._explored else None
 
-    def _refuse_too_few(self, experiment: Experiment, fewest: int) -> None:
+    def refuse_too_few(self, experiment: Experiment) -> None:
+        fewest = self.fewest(experiment)
         if experiment.units and experiment.units < fewest:
             raise LabError(
                 f"{experiment.id} has {experiment.units} units, and this seal's level needs at "
@@ -128,8 +129,8 @@ class Sizer:
 
     def size(self, experiment: Experiment, sd: float | None = None) -> Sized:
         """`sd` stands in for the noise that the pilot measured."""
+        self.refuse_too_few(experiment)
         fewest = self.fewest(experiment)
-        self._refuse_too_few(experiment, fewest)
         # Short of money, it is sized at its floor, and the seal asks the owner for the rest.
         most = fewest if experiment.units else max(fewest, self._affordable())
         if (tasks := self.tasks(experiment)) is not None:

@@ -3,11 +3,11 @@
 import secrets
 
 from nightlab.record import files
-from nightlab.record.store import Record, private_folder
+from nightlab.record.store import Record
 
 
 def first_split_seed(record: Record) -> int:
-    path = private_folder(record.git) / "split-seed"
+    path = record.git.private / "split-seed"
     if not path.exists():
         files.replace(path, secrets.token_bytes(8))
     return int.from_bytes(path.read_bytes())

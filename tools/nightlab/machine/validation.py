@@ -1,25 +1,23 @@
-"""`lab validate` asks if each file has the format's shape; `lab verify`, if it is true."""
+"""`lab validate`: whether each file has the format's shape."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from jsonschema import Draft202012Validator
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.contract.events import Event
 from nightlab.contract.manifest import TRIAL_FILES
 from nightlab.experiments.registry import spec_for
-from nightlab.machine import analysis, formats, results, revisions
+from nightlab.machine import formats, revisions
 from nightlab.machine.lab import Lab
-from nightlab.protocol import conf, document
-from nightlab.protocol.plan import plan_schema
+from nightlab.machine.sizing import Sizer
+from nightlab.protocol import conf, data, document
+from nightlab.protocol.plan import compile_plan, plan_schema
 from nightlab.protocol.schema import Frontmatter
-from nightlab.record import code, files, inheritance, integrity, strict_json
+from nightlab.record import files, inheritance, integrity, strict_json
 from nightlab.record.dotenv import read_dotenv
-from nightlab.record.git import GitError
-from nightlab.record.store import Record
 
 
 def _caught(check: Callable[[], Iterable[str]]) -> list[str]:
@@ -36,9 +34,12 @@ def validate(lab: Lab) -> tuple[list[str], list[str]]:
     def protocol() -> Iterable[str]:
         loaded = document.load(root / layout.PROTOCOL, spec_for)
         warnings.extend([*loaded.warnings, *unexported(root, loaded.front)])
+        unreadable = _data_problems(root, loaded.front)
         if lab.record.started:
             revisions.frozen_path(lab)
-        return ()
+            warnings.extend(unreadable)  # a clone may lack the data, and still be sound
+            unreadable = []
+        return [*unreadable, *_too_few_units(lab, loaded)]
 
     def settings() -> Iterable[str]:
         warnings.extend(conf.load(root).warnings)
@@ -63,6 +64,31 @@ def unexported(root: Path, front: Frontmatter) -> Iterator[str]:
         yield f"`trial.env` names {name}, which {fault}. Export it before you start the loop."
 
 
+def _data_problems(root: Path, front: Frontmatter) -> list[str]:
+    try:
+        if front.data:
+            data.load(front.data, data.locate(front.data, root, os.environ))
+    except LabError as error:
+        return [str(error)]
+    return []
+
+
+def _too_few_units(lab: Lab, protocol: document.Protocol) -> Iterator[str]:
+    """Only before the first seal: which experiments a later one holds depends on the findings."""
+    if lab.record.milestones("run.sealed", "run.done"):
+        return
+    try:
+        plan = compile_plan(protocol, None, spec_for)
+    except LabError:
+        return  # the init session is to fill in the rest
+    sizer = Sizer(lab, plan, None, None)
+    for experiment in plan.experiments:
+        try:
+            sizer.refuse_too_few(experiment)
+        except LabError as error:
+            yield f"{layout.PROTOCOL}: {error}"
+
+
 def _trials(lab: Lab) -> Iterator[str]:
     inherited = {(lab.root / path).parent for path in inheritance.paths(lab.record)}
     for folder in sorted({*lab.root.glob(f"{layout.RUNS}/r[0-9]*/trials/*/")} - inherited):
@@ -84,51 +110,3 @@ def _plan(lab: Lab) -> Iterator[str]:
     for experiment in () if errors else plan["experiments"]:
         if (spec := experiment.get("spec")) and not (root / spec).exists():
             yield f"{layout.PLAN}: the spec of {experiment['id']}, {spec}, is missing."
-
-
-def verify(root: Path) -> tuple[Record, list[Event]]:
-    """Raise at the first thing that was tampered with. Returns the verdicts that it recomputed."""
-    digests = integrity.check_feed(root)
-    record = Record(root)
-    if problem := next(integrity.file_problems(record, digests), None):
-        raise LabError(problem)
-    for sealed in record.milestones("run.sealed"):
-        _check_tree(record, sealed)
-    judged = record.milestones("run.done", "findings.revised")
-    for event in judged:
-        _recompute(record, event)
-    return record, judged
-
-
-def _check_tree(record: Record, sealed: Event) -> None:
-    commit, run = sealed["data"]["commit"], sealed["run"]
-    try:
-        intact = code.tree(record, commit) == sealed["data"]["tree"]
-    except GitError:
-        raise LabError(
-            f"Run {run} was sealed at commit {commit[:12]}, which this repository lacks. Its "
-            "history was rewritten, or it is a shallow clone: run `git fetch --unshallow`."
-        ) from None
-    if not intact:
-        raise LabError(f"Commit {commit[:12]} does not hold the code that run {run} sealed.")
-
-
-def _recompute(record: Record, judged: Event) -> None:
-    run = judged["data"].get("for_run", judged["run"])
-    done = record.latest("run.done", run=run)
-    assert done
-    computed = results.compute(record, analysis.events_before(record, done), judged["seq"])
-    filed = record.read_json(judged)["hypotheses"]
-    for key, found in analysis.outcomes(computed).items():
-        in_file = {each["id"]: each[key.removesuffix("s")] for each in filed}
-        sources = {f"Event {judged['seq']}": judged["data"][key], judged["data"]["file"]: in_file}
-        for source, claimed in sources.items():
-            if claimed != found:
-                raise LabError(
-                    f"{source} gives run {run} the {key} {_words(claimed)}, "
-                    f"but its trials give {_words(found)}."
-                )
-
-
-def _words(outcomes: Mapping[str, str]) -> str:
-    return ", ".join(f"{hypothesis} {outcome}" for hypothesis, outcome in outcomes.items())

@@ -1,10 +1,14 @@
 """Tamper evidence: holding the feed, and every file that it names, against the hash chain."""
 
+import functools
 import io
 import json
+import os
+import stat
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
@@ -15,10 +19,14 @@ from nightlab.record import state as states
 from nightlab.record.git import Git
 from nightlab.record.view import View
 
+if TYPE_CHECKING:
+    from jsonschema import Draft202012Validator
+
 Digests = dict[str, tuple[str, int]]
 """By path, a file's SHA-256 and the event that last wrote it."""
 
 _EVIDENCE = ("runs/r[0-9]*/trials/**/*", "runs/r[0-9]*/*.json", "protocol/rev*.md")
+_COMMITS_AT_ONCE = 500
 
 
 def _broken_link(event: Event | None, state: states.State, source: feed.Feed) -> str | None:
@@ -45,10 +53,11 @@ def check_feed(root: Path) -> Digests:
     """Walk the chain, and raise at its first break."""
     source, git, path = feed.Feed(root / layout.EVENTS), Git(root), root / layout.STATE
     stored = states.decode(path.read_bytes()) if path.exists() else None
-    committed = list(_committed_states(git)) if git.exists and git.head() else []
-    digests = _walk(source, stored, committed[0][1] if committed else None)
-    for commit, state in committed:
-        if not source.holds(state["offset"], state["head"]):
+    committed = _committed_states(git) if git.exists and git.head() else iter(())
+    newest = list(islice(committed, 1))
+    digests = _walk(source, stored, newest[0][1] if newest else None)
+    for commit, state in chain(newest, committed):
+        if not source.holds(*states.end(state)):
             _name_the_rewrite(git, commit, source)
     if stored is None:
         raise LabError("is missing or was edited. `lab status` rebuilds it.", layout.STATE)
@@ -103,13 +112,15 @@ def _check_end(state: states.State, last_known: int, source: feed.Feed, lines: i
 def _committed_states(git: Git) -> Iterator[tuple[str, states.State]]:
     """This record's state in each commit that changed it, newest first."""
     commits = git.text("rev-list", "--first-parent", "HEAD", "--", layout.STATE).split()
-    asked = "".join(f"{commit}:{layout.STATE}\n" for commit in commits)
-    replies = io.BytesIO(git.run("cat-file", "--batch", stdin=asked.encode()))
-    for commit in commits:
-        size = replies.readline().split()[-1]
-        if not (size.isdigit() and (state := states.decode(replies.read(int(size) + 1)))):
-            return  # what lies further back is another record
-        yield commit, state
+    for start in range(0, len(commits), _COMMITS_AT_ONCE):
+        batch = commits[start : start + _COMMITS_AT_ONCE]
+        asked = "".join(f"{commit}:{layout.STATE}\n" for commit in batch)
+        replies = io.BytesIO(git.run("cat-file", "--batch", stdin=asked.encode()))
+        for commit in batch:
+            size = replies.readline().split()[-1]
+            if not (size.isdigit() and (state := states.decode(replies.read(int(size) + 1)))):
+                return  # what lies further back is another record
+            yield commit, state
 
 
 def _name_the_rewrite(git: Git, commit: str, source: feed.Feed) -> None:
@@ -124,30 +135,44 @@ def _name_the_rewrite(git: Git, commit: str, source: feed.Feed) -> None:
 
 def file_problems(view: View, digests: Digests) -> Iterator[str]:
     """Evidence that was edited, removed or added, in the order in which it was recorded."""
-    root = view.root
-    for path, (digest, seq) in digests.items():
-        if path == layout.PROTOCOL:
-            continue  # the owner's to edit: its frozen revisions are the evidence
-        if (root / path).is_symlink() or not (root / path).is_file():
-            yield f"{path}: was removed. Event {seq} wrote it."
-        elif files.sha256_of(root / path) != digest:
-            yield f"{path}: was edited after event {seq} wrote it."
+    yield from _changed(view.root, digests)
     yield from inheritance.problems(view, digests)
-    still_open, known = set(view.state["active_trials"]), {*digests, *inheritance.paths(view)}
-    for file in sorted(file for pattern in _EVIDENCE for file in root.glob(pattern)):
-        path = file.relative_to(root).as_posix()
-        if not (path in known or file.is_dir() or still_open.intersection(file.parts)):
-            yield f"{path}: was added. No event wrote it."
-    table = root / layout.LEDGER
+    yield from (f"{path}: was added. No event wrote it." for path in sorted(_added(view, digests)))
+    table = view.root / layout.LEDGER
     rows = table.read_text("utf-8", "replace") if table.exists() else ""
-    if not still_open and rows != ledger.rebuilt(view):
+    if not view.state["active_trials"] and rows != ledger.rebuilt(view):
         yield f"{layout.LEDGER}: is not what the feed says. `lab status` rebuilds it."
 
 
-def _schema_problems(name: str, document: object, place: str) -> Iterator[str]:
-    from jsonschema import Draft202012Validator
+def _changed(root: Path, digests: Digests) -> Iterator[str]:
+    for path, (digest, seq) in digests.items():
+        if path == layout.PROTOCOL:
+            continue  # the owner's to edit: its frozen revisions are the evidence
+        file = root / path
+        if not ((found := files.stamp(file)) and stat.S_ISREG(found[0])):
+            yield f"{path}: was removed. Event {seq} wrote it."
+        elif files.sha256_of(file) != digest:
+            yield f"{path}: was edited after event {seq} wrote it."
 
-    for error in Draft202012Validator(SCHEMAS[name]).iter_errors(document):
+
+def _added(view: View, digests: Digests) -> Iterator[str]:
+    still_open, known = set(view.state["active_trials"]), {*digests, *inheritance.paths(view)}
+    prefix = os.path.join(view.root, "")
+    for file in chain.from_iterable(map(view.root.glob, _EVIDENCE)):
+        path = str(file).removeprefix(prefix)
+        if not (path in known or file.is_dir() or still_open.intersection(file.parts)):
+            yield path
+
+
+@functools.cache
+def _validator(name: str) -> "Draft202012Validator":
+    from jsonschema import Draft202012Validator  # slow to import, and `lab verify` needs none
+
+    return Draft202012Validator(SCHEMAS[name])
+
+
+def _schema_problems(name: str, document: object, place: str) -> Iterator[str]:
+    for error in _validator(name).iter_errors(document):
         key = ".".join(map(str, error.absolute_path))
         yield f"{place}: {key}{': ' if key else ''}{error.message}"
 
