@@ -13,7 +13,6 @@ from nightlab.contract.errors import LabError
 from nightlab.machine import formats
 from nightlab.record import files
 from nightlab.record.git import Git
-from nightlab.record.store import private_folder
 
 _NO_MODEL = "\n# The protocol spells out its experiment, so no model is needed.\nagent=builtin\n"
 
@@ -33,7 +32,7 @@ def make_project(target: Path) -> list[str]:
     if not (target / layout.MANIFEST).exists():
         formats.sync(target)
     # tools/lab falls back on the lab that made the project, which may be on no PATH.
-    files.replace(private_folder(git) / "python", f"{sys.executable}\n".encode(), durable=False)
+    files.replace(git.private / "python", f"{sys.executable}\n".encode(), durable=False)
     return kept
 
 

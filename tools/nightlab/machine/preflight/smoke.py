@@ -19,7 +19,6 @@ from nightlab.machine.preflight.rehearsal import Line, fatal
 from nightlab.protocol.schema import Experiment
 from nightlab.record import code, files, strict_json
 from nightlab.record.dotenv import read_dotenv
-from nightlab.record.store import private_folder
 from nightlab.trials.attempt import Attempt
 from nightlab.trials.executor import Seat
 from nightlab.trials.spec import TrialResult, TrialSpec
@@ -34,7 +33,7 @@ class Smoker:
         self._lab, self._front = lab, current.protocol(lab.record).front
         self._tree = rehearsal.tree(lab.record)
         self._rows = rows.current_rows(lab)
-        self._memory = private_folder(lab.record.git) / "smoked"
+        self._memory = lab.record.git.private / "smoked"
         self._a_model_builds = lab.host.conf.agent_for("build") != "builtin"
         self.results: dict[tuple[str, str], TrialResult] = {}
         """Of the arms that gave their metric, by experiment and arm."""
