@@ -52,10 +52,7 @@ def _new(folder: Path) -> dict[str, Timing]:
 
 
 def _large(folder: Path, new: dict[str, Timing]) -> None:
-    growth = large.grow(folder)
-    print(large.describe(growth))
-    verify = large.measure_verify(folder)
-    print(f"`lab verify`: {verify.seconds:.1f} s, {verify.peak_mb:.0f} MB")
+    print(f"\n{large.describe(large.grow(folder))}", flush=True)
     timings = ours.with_no_driver(folder) | ours.in_a_session(folder)
     large.seal_another(folder, UNITS, work=ours.NO_OP)
     _table("The large project", timings | ours.sealed_trials(folder, TRIALS), new)
