@@ -374,8 +374,8 @@ def test_a_cluster_that_cannot_be_joined_opens_a_gate(cluster, study, env, cause
 def test_a_trial_that_no_node_can_hold_opens_a_gate(cluster, study):
     study.write("PROTOCOL.md", protocol(trial={"gpus": 3}))
     question = gate_after_smoke(cluster, study)
-    assert "room for a trial's 1 CPUs, 3 GPUs" in question
-    assert "1 CPUs, 2 GPUs" in question
+    assert "room for a trial (cpus 1, gpus 3)" in question
+    assert "cpus 1, gpus 2" in question
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.protocol.schema import Frontmatter, Grants
 from nightlab.record import files, strict_json
-from nightlab.record.store import Record, address_file, private_folder
+from nightlab.record.store import Record, address_file
 from nightlab.record.strict_json import Json
 from nightlab.sandbox import gpus
 from nightlab.sandbox.base import Launch, Limits, Mount, Sandbox, Stream
@@ -32,7 +32,7 @@ _FOR_THE_NETWORK = (
 _LIST_PACKAGES = (
     "import importlib.metadata as m, json, platform, sys; print(json.dumps({"
     "'python': platform.python_version(), 'executable': sys.executable, "
-    "**{str(d.name).lower(): d.version for d in m.distributions()}}))"
+    "**{str(d.name).lower(): d.version for d in reversed(list(m.distributions()))}}))"
 )
 
 
@@ -79,7 +79,7 @@ def _labs_own(record: Record) -> list[Path]:
     note = address_file(record.git)
     sockets = [Path(os.fsdecode(note.read_bytes())).parent] if note.exists() else []
     inside = [record.root / layout.SCRATCH, record.root / layout.DOTENV]
-    return [*inside, private_folder(record.git), *sockets]
+    return [*inside, record.git.private, *sockets]
 
 
 def digest_of(facts: Json) -> str:

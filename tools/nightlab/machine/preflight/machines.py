@@ -45,7 +45,7 @@ def _cluster(lab: Lab, *, visit: bool) -> Iterator[Line]:
     ):
         members, parallel = cluster.fitting(), space.grants.parallel
         room = sum(each.room_for(cluster.needs) for each in members)
-        text = f"room for {room} trials of {words(cluster.needs)}; `trial.parallel` is {parallel}"
+        text = f"room for {room} at once ({words(cluster.needs)}); `trial.parallel` is {parallel}"
         yield Line(TOPIC, "ok", text)
         if visit:
             tree = space.export((SCORERS_FOLDER,))

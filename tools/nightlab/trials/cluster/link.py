@@ -73,7 +73,7 @@ class Link:
     def _start_relay(self, log: Path) -> None:
         self._connection, theirs = Pipe()
         log.parent.mkdir(exist_ok=True)
-        with theirs, log.open("wb") as output:
+        with theirs, log.open("ab") as output:
             # In /, since Ray puts its client's folder on every worker's import path.
             self._relay = subprocess.Popen(
                 [sys.executable, "-I", "-c", _RELAY, str(theirs.fileno())],

@@ -31,7 +31,7 @@ STAYS_HERE = (
 
 def words(amounts: Needs) -> str:
     cpus, gpus, memory = (amounts.get(name, 0) for name in ("CPU", "GPU", "memory"))
-    return f"{cpus:g} CPUs, {gpus:g} GPUs" + (f", {memory / 2**30:.3g} GiB" if memory else "")
+    return f"cpus {cpus:g}, gpus {gpus:g}" + (f", memory {memory / 2**30:.3g}G" if memory else "")
 
 
 class Cluster:
@@ -108,7 +108,7 @@ class Cluster:
                 return fitting
             sizes = "; ".join(sorted({words(each.resources) for each in self._members})[:5])
         raise Unplaceable(
-            f"No node of the cluster has room for a trial's {words(self.needs)}. Its nodes have: "
+            f"No node of the cluster has room for a trial ({words(self.needs)}). Its nodes have: "
             f"{sizes}. Add a node, or lower `trial.cpus`, `trial.gpus` or `trial.memory`."
         )
 

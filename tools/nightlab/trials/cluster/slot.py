@@ -39,6 +39,7 @@ class RemoteSlot:
         self.lost = False
         self._tree: Export | None = None
         self._rows: Mapping[str, bytes] = {}
+        self._heard: Mapping[str, float] = {}
 
     @property
     def name(self) -> str:
@@ -62,7 +63,7 @@ class RemoteSlot:
             self.node = self.survey()
         except Unplaceable:
             raise
-        except LabError as error:
+        except (LabError, OSError) as error:
             which = f"Node {self.name}" if self.name else "A node"
             raise Unplaceable(f"{which} cannot run trials. {error}") from None
         return self.node
@@ -114,7 +115,7 @@ class RemoteSlot:
     def run(
         self, order: Order, tree: Export, out: Path, output: Output, watch: Watch
     ) -> tuple[Exit, Output]:
-        began, self._heard = time.monotonic(), dict[str, float]()
+        began, self._heard = time.monotonic(), {}
         self.lost = True  # until it is known to be idle again
         try:
             self._send(tree)
