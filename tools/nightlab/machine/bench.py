@@ -13,6 +13,7 @@ from nightlab.experiments import registry
 from nightlab.experiments.base import Unit
 from nightlab.judge.design import FEWEST_SIZED
 from nightlab.machine import budget, current
+from nightlab.machine.failing_arms import FailingArms
 from nightlab.machine.gates import OR_ABANDON, NeedsOwner
 from nightlab.machine.lab import Lab
 from nightlab.machine.pacing import Pacer, Pause
@@ -63,11 +64,13 @@ class Bench:
         self._landed = Condition()
         self._lost_in_a_row = 0
         """Trials that the infrastructure has failed on every rerun."""
+        self._failing = FailingArms()
         self._halted = Event()
         for result in trial_specs.results(lab.record.this_run("trial.done")):
             self._remember(result)
 
     def _remember(self, result: TrialResult) -> None:
+        self._failing.add(result)
         self._attempts[_place(result.exp, result)].append(result)
         if result.node:
             self._nodes[result.exp, result.purpose, result.seed] = result.node
@@ -199,6 +202,7 @@ class Bench:
                 if self._told_to_stop() or lab.state["awaiting"]:
                     raise Stopped
                 self._check_failures()
+                self._failing.require_none(lab)
                 cost, work = self._estimate(spec), "the next trial"
                 whole = self._with_wrap_up(cost)
                 budget.admit(lab, whole, work if whole == cost else f"{work}, with the wrap-up,")
