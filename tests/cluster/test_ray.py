@@ -383,8 +383,9 @@ def test_a_trial_that_no_node_can_hold_opens_a_gate(cluster, study):
     [
         ("--bind /bin/false", shutil.which("bwrap"), "sandbox=bubblewrap does not work"),
         ("-t tmpfs none", REPOSITORY / "tools/nightlab/trials", "It lacks nightlab"),
+        ("--bind /bin/false", REPOSITORY / "tools/nightlab/trials/watches.py", "Install the same"),
     ],
-    ids=["sandbox", "nightlab"],
+    ids=["sandbox", "nightlab", "version"],
 )
 def test_a_node_that_lacks_a_part_runs_nothing(cluster, study, cover, path, cause):
     cluster.on_nodes(f'mount {cover} "$1"', path)
