@@ -18,7 +18,7 @@ from support.cluster import PATH, RayCluster
 from support.study import Study, experiment, protocol
 
 TARGET = 0.9
-# A stage waits for all its units at 60% and at 80%, to look. The second leaves slots empty then.
+# A stage waits for its units at 60% and at 80%, to look. With the second, that is mid-round.
 EVEN, UNEVEN = 15, 8
 # It prints when it began and ended, so that the sandbox's own start counts as idle time.
 TRIAL = """\

@@ -75,9 +75,10 @@ class Confirmation:
         experiment = self.plan.get(sealed.claim.experiment)
         return sealing.judge(sealed, partial(self.observations, experiment))
 
-    def due(self, experiment: Experiment) -> list[Unit]:
+    def due(self, experiment: Experiment, at_once: int = 1) -> list[Unit]:
         """The units up to the next look, each with the arms that still need it.
 
+        Where a last round of `at_once` would leave slots empty, the units after the look fill them.
         No replication starts until every first stage is over, so that its arms share one control.
         """
         claims = self.seal.experiments[experiment.id].claims
@@ -86,7 +87,9 @@ class Confirmation:
             if waiting := {claim: look[1] for claim, look in looks if look and look[0] == stage}:
                 arms = {arm for claim in waiting for arm in (claim.arm, claim.control)}
                 arms.add(experiment.placebo if stage == "first" else None)
-                return self._missing(experiment, stage, min(waiting.values()), arms)
+                look = min(waiting.values())
+                empty = -len(self._missing(experiment, stage, look, arms)) % at_once
+                return self._missing(experiment, stage, look + empty, arms)
         return []
 
     def _missing(

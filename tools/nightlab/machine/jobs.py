@@ -185,7 +185,8 @@ def _confirm(experiment: Experiment, confirmation: Confirmation, bench: Bench) -
     kind, choice = registry.named(experiment.type), confirmation.choices[experiment.id]
     if confirmation.due(experiment):
         _refuse_changed(kind.changed(experiment, choice, bench))
-    while (now := Confirmation.current(bench.record)) and (units := now.due(experiment)):
+    at_once = bench.grants.parallel
+    while (now := Confirmation.current(bench.record)) and (units := now.due(experiment, at_once)):
         bench.run(experiment, units)
     kind.changed(experiment, choice, bench)  # too late to ask, but the checks read what it records
 

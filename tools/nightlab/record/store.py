@@ -30,10 +30,6 @@ _FEEDS_LEFT_LOOSE = 4
 _ALWAYS_COMMITTED = (layout.EVENTS, layout.STATE, layout.LEDGER)
 
 
-def private_folder(git: Git) -> Path:
-    return git.private
-
-
 def address_file(git: Git) -> Path:
     """Where the lock's holder names the socket on which it takes the owner's commands."""
     return git.private / "socket"
