@@ -107,8 +107,8 @@ def main(slots_per_node: int = 2) -> int:
             f" {job.busy(job.ended - job.began):14.1%} {job.first - job.began:7.1f} s"
             f" {1000 / job.per_trial(0):9.1f} {job.per_trial(1):8.1f} ms {job.per_trial(2):7.1f} ms"
         )
-    even = jobs["1 s, even"]
-    return 0 if even.busy(even.last - even.first) >= TARGET else 1
+    timed = (job for name, job in jobs.items() if name != "empty")
+    return 0 if all(job.busy(job.last - job.first) >= TARGET for job in timed) else 1
 
 
 if __name__ == "__main__":

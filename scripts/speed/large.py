@@ -254,7 +254,7 @@ def describe(growth: Growth) -> str:
         return " ".join(f"{value:.0f}" for value in values)
 
     verified = (
-        f"{cost.cpu_seconds:.1f} s of CPU and {cost.peak_mb:.0f} MB at {trials:,} trials"
+        f"{cost.seconds:.1f} s and {cost.peak_mb:.0f} MB at {trials:,} trials"
         for trials, cost in growth.verify.items()
     )
     return f"""\

@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+import struct
 import sys
 import tempfile
 from collections import defaultdict
@@ -130,6 +131,9 @@ def test_scores_equal_a_local_runs_and_no_reserved_answer_leaves(cluster, study)
         [experiment(arms=arms, units=6, scorer="sh scorers/sum.sh")],
         data={"path": str(table), "target": "y"}, trial={"parallel": 2},
     ))  # fmt: skip
+    study.write("secrets/keys.env", "A_KEY=made-up-and-behind-a-link\n")
+    (study / ".env").symlink_to("secrets/keys.env")
+    study.write(".git/info/exclude", "/secrets/\n")
     study.git("add", "scorers")
     study.git("commit", "--quiet", "--message", "Add the scorer")
     here = study.walk_to("execute").clone()
@@ -147,8 +151,11 @@ def test_scores_equal_a_local_runs_and_no_reserved_answer_leaves(cluster, study)
     assert len(heard) == study.last("data.split")["open"]
     asked = [row for row in rows if row not in heard and f":{row['z']},".encode() in sent]
     assert asked, "reserved cases went out, without their answers"
-    assert not [row for row in asked if pickle.dumps(row["y"])[3:-1] in sent]
+    assert struct.pack(">d", 0.25) in pickle.dumps({"as a float travels": 0.25})
+    assert not [row for row in asked if struct.pack(">d", row["y"]) in sent]
     assert b"the scorer's own key" not in sent
+    assert b"secrets" in sent
+    assert b"made-up-and-behind-a-link" not in sent
 
     trial = done(study)[0]
     config = json.loads(evidence(study, trial, "config.json"))
@@ -157,7 +164,8 @@ def test_scores_equal_a_local_runs_and_no_reserved_answer_leaves(cluster, study)
     assert "hostname" not in config["hardware"]
     assert "127.0.0.1" not in study.read("events.jsonl")
     assert not list(cluster.scratch.glob("lab-slot-*"))
-    assert not failed(study.walk_to("decide").results()["H1"]) & {"no drift", "same node"}
+    found = checks(study.walk_to("decide").results()["H1"])
+    assert (found["no drift"]["status"], found["same node"]["status"]) == ("passed", "passed")
     study.lab("verify")
 
 
@@ -215,6 +223,7 @@ def test_a_killed_node_is_infra_and_leaves_no_orphan(cluster, study, shelf):
     result = study.walk_to("decide").results()["H1"]
     assert result["finding"] == "SUPPORTED"
     assert "1 of 16 units" in checks(result)["same node"]["detail"]
+    assert checks(result)["no drift"]["status"] == "unchecked"
 
 
 def test_a_full_cluster_is_no_hang_and_a_stop_ends_its_trials(cluster, study, shelf):
@@ -402,3 +411,36 @@ def test_a_whole_search_runs_with_each_candidates_own_code(cluster, study):
     assert study.last("run.done")["verdicts"] == {"H1": "GO"}
     launches = [event["data"] for event in study.events("trial.launch")]
     assert {(each["sandbox"], "node" in each) for each in launches} == {("process", True)}
+
+
+# The first trial that fails on a node has its slot lost before its outputs have come back.
+FORGETFUL_LAB = """
+import sys
+from nightlab import cli
+from nightlab.trials.cluster.link import Link, Lost
+call, failures = Link.call, []
+def forgetful(self, *said):
+    if "fetch" in said and failures == [1]:
+        failures.append("lost")
+        raise Lost
+    answer = call(self, *said)
+    if code := getattr(getattr(answer, "exit", None), "code", 0):
+        failures.append(code)
+    return answer
+Link.call = forgetful
+sys.exit(cli.main(sys.argv[1:]))
+"""
+
+
+def test_a_known_failure_gets_no_second_try_and_a_linked_virtualenv_is_found(cluster, study, shelf):
+    (shelf / "env/lib/python3.11/site-packages/tool-1.0.dist-info").mkdir(parents=True)
+    (study / ".venv").symlink_to(shelf / "env")
+    study.write(".git/info/exclude", ".venv\n")
+    study.write("code/once.sh", f'rm {shelf}/fail 2>/dev/null && exit 1\nsh code/score.sh "$1"')
+    keys = experiment(arms=two_arms("code/once.sh"))
+    study.write("PROTOCOL.md", protocol([keys], trial={"write": [str(shelf)]}))
+    study.walk_to("execute")
+    (shelf / "fail").touch()
+    lab(cluster, study, "run", "sealed", program=[sys.executable, "-I", "-c", FORGETFUL_LAB])
+    assert [each["note"] for each in done(study) if each["status"] != "ok"] == ["exit code 1"]
+    assert study.walk_to("decide").results()["H1"]["verdict"] == "INCONCLUSIVE"

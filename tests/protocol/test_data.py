@@ -140,6 +140,8 @@ def test_arrays_of_more_dimensions_become_lists(load):
         ("x,label\n" + "a,777\n" * 5 + "Σ,3885", "a.csv", {}, "a.csv:7: looks like a row of total"),
         ("x,label\n7777,a".encode("utf-16"), "a.csv", {}, "a.csv:1: is not UTF-8"),
         ("x,label\n7777,a".encode("utf-16-le"), "a.csv", {}, "a.csv:1: holds a NUL character"),
+        ("x,label\nA note\n7777,a\nx,label\n2,b\n", "a.csv", {}, "a.csv:2: has 1 cell, but"),
+        ("x,y,label\n7777,a\nlabel,b,c\nd,e,f\n", "a.csv", {}, "a.csv:2: has 2 cells, but"),
         ("x label\n7777 a", "a.csv", {}, "parted by commas, semicolons or tabs"),
         ('[{"x": 7777, "label": 1}]', "a.jsonl", {}, "a.jsonl:1: starts a JSON document"),
         (

@@ -65,6 +65,8 @@ def test_the_last_plain_value_counts_wherever_the_output_is_cut(tmp_path, printe
             f"score: {v}"
             for v in ("93%", "93 %", "0,93", "1,250.5", "1 250", "45/50", "12ms", "$3")
         ),
+        *(f"score: {v}" for v in ("tensor(0.1)", "np.float64(nan)", "[0.1]", "'0.1'", "None")),
+        "{'score': 0.1}",
         '{"score": 0.9,}',
         '{"score": 0.9',
     ],

@@ -22,9 +22,10 @@ from nightlab.record import code
 from nightlab.record.git import RecordError
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import shorten
+from nightlab.trials import spec as trial_specs
 from nightlab.trials.executor import Unplaceable
 from nightlab.trials.runner import Runner
-from nightlab.trials.spec import Inputs
+from nightlab.trials.spec import STAGES, Inputs
 from nightlab.trials.workspace import Workspace
 
 MOST_PILOT_UNITS = 10_000
@@ -178,7 +179,14 @@ def _run_sealed(lab: Lab, job: Json) -> Json:
             bench = Bench(lab, runner, executor, version, inputs, choice)
             for experiment in confirmation.plan.experiments:
                 _confirm(experiment, confirmation, bench)
-            return {"environment": executor.drift() or seal.environment_now(lab, sealed)}
+            here = seal.environment_now(lab, sealed)
+            return {"environment": executor.environment_after(here, _nodes_that_count(lab))}
+
+
+def _nodes_that_count(lab: Lab) -> set[str]:
+    results = trial_specs.results(lab.record.this_run("trial.done"))
+    counted = (each for each in results if each.purpose in STAGES and each.status != "infra")
+    return {each.node for each in counted if each.node}
 
 
 def _confirm(experiment: Experiment, confirmation: Confirmation, bench: Bench) -> None:

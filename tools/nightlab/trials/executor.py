@@ -1,6 +1,6 @@
 """Where trials run. An executor lends slots, and a unit keeps one for all of its arms."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
@@ -55,8 +55,11 @@ class Executor(Protocol):
 
     def release(self, slot: Slot) -> None: ...
 
-    def drift(self) -> str | None:
-        """The digest of a node's environment, if that has changed since its first trial."""
+    def environment_after(self, here: str, nodes: Collection[str]) -> str | None:
+        """The digest of a node whose environment has changed, or else this machine's, `here`.
+
+        None if one of `nodes`, which ran the trials, can no longer be read.
+        """
 
 
 class Seat:
@@ -113,8 +116,8 @@ class Local:
     def release(self, slot: Slot) -> None:
         self._free.put(slot)
 
-    def drift(self) -> None:
-        """There are no nodes."""
+    def environment_after(self, here: str, nodes: Collection[str]) -> str | None:
+        return None if nodes else here
 
 
 def local_devices(each: int, parallel: int) -> list[dict[str, str]]:

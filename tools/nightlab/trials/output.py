@@ -105,7 +105,7 @@ class Output:
             if last.in_file:
                 raise LabError(f"gave its last {name} in $LAB_OUT/{RESULTS} on {broken}")
             raise LabError(
-                f"gave its last {name} with a unit, a %, a decimal comma or separators, "
+                f"gave its last {name} with a unit, a %, a decimal comma, separators or a wrapper, "
                 f"or on {broken}: {remedy}"
             )
         return self._values[last]
@@ -169,7 +169,7 @@ class Output:
             self._note_labels(row)
             yield from self._names.in_object(row)
             return
-        if in_file or line.lstrip().startswith('{"'):
+        if in_file or line.lstrip().startswith(('{"', "{'")):
             yield from self._names.in_broken_object(line)
         if not in_file:
             yield from self._names.in_words(line)

@@ -17,7 +17,10 @@ _NUMBER = r"[-+]?(?>(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
 _PLAIN = re.compile(
     rf"(?![-+]?\d{{1,3}}\s\d{{3}}(?!\d)){_NUMBER}(?!\w|\s?%|[.,/:'’\u066c]\d)", re.IGNORECASE
 )
-_NUMBER_LIKE = re.compile(r"[-+–$€£ ]*\.?\d")
+# Such as $3, tensor(0.1), [0.1], '0.1' or None.
+_NUMBER_LIKE = re.compile(
+    r"""(?:[\w.]++\(|[-+–$€£~≈<>\[('"*` ])*+(?:\.?\d|(?:nan|inf|none|null)\b)""", re.IGNORECASE
+)
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]")
 _CUT, _OVERLAP = b"_cut_", 1024
 _MOST_OBJECTS = 1000

@@ -82,7 +82,10 @@ def _header(top: list[str], data: Data) -> _Header:
     (unnamed, *_), header = min(found)
     if unnamed:
         raise names.missing("target", data, header.cells)
-    return header
+    # If the true header's first row is faulty, a repeat of it must not make a title of all above.
+    naming = (each for (unnamed, *_), each in found if not unnamed and all(each.cells[1:]))
+    shape = header.delimiter, len(header.cells)
+    return min([header, *(each for each in naming if (each.delimiter, len(each.cells)) == shape)])
 
 
 def _is_named(name: str, cell: str) -> bool:

@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import wait
 from contextlib import suppress
 from threading import Condition
@@ -91,12 +91,15 @@ class Cluster:
                 self._idle.insert(0, slot)
             self._changed.notify_all()
 
-    def drift(self) -> str | None:
-        for slot in {slot.name: slot for slot in self._idle if slot.node}.values():
-            with suppress(Lost, LabError):  # what it had is then past reading
-                if slot.node and (now := slot.survey()).environment != slot.node.environment:
-                    return now.environment_digest
-        return None
+    def environment_after(self, here: str, nodes: Collection[str]) -> str | None:
+        unread = set(nodes)
+        for slot in self._idle:
+            with suppress(Lost, LabError):
+                if slot.node and slot.name in unread:
+                    if (now := slot.survey()).environment != slot.node.environment:
+                        return now.environment_digest
+                    unread.remove(slot.name)
+        return None if unread else here
 
     def fitting(self) -> list[Member]:
         """The living nodes that are large enough for a trial."""

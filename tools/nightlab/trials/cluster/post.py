@@ -64,9 +64,10 @@ class Ending:
 
 @functools.cache
 def code_digest() -> str:
-    """Of the lab's code that confines and reads a trial, which must be the same on every node."""
+    """Of the lab's code, which confines and reads a trial, and must be the same on every node."""
     package = Path(nightlab.__file__).parent
-    sources = sorted(p for layer in ("sandbox", "trials") for p in (package / layer).rglob("*.py"))
+    # A wheel holds the examples too, and a checkout does not.
+    sources = sorted(p for p in package.rglob("*.py") if "_template" not in p.parts)
     return files.sha256(b"".join(path.read_bytes() for path in sources))
 
 
@@ -101,7 +102,7 @@ class Post:
     def end_tree(self, staying: Mapping[str, Path]) -> None:
         """`staying` did not travel, so this machine's own copies show through."""
         root = self._grounds.root
-        self._mounts = [Mount(self._tree, root)]
+        self._mounts, self._staying = [Mount(self._tree, root)], staying
         for path, source in staying.items():
             if not source.exists() and layout.within(path, layout.CONTROLS):
                 continue
@@ -123,7 +124,10 @@ class Post:
         if (ended := grounds.sandbox.run(launch, lambda *_: None, lambda _: None)).code != 0:
             raise LabError(f"An empty trial fails there: {ended.detail or ended.code}")
         hardware = {key: value for key, value in evidence.hardware().items() if key != "hostname"}
-        installed = {path: trees.installed(grounds.root / path) for path in virtualenvs}
+        installed = {
+            path: trees.installed(self._staying.get(path, self._tree / path))
+            for path in virtualenvs
+        }
         return hardware, grounds.find_packages(self._mounts), installed
 
     def start(self, order: Order, output: Output) -> None:

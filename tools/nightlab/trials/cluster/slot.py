@@ -17,7 +17,7 @@ from nightlab.trials.cluster import parcels
 from nightlab.trials.cluster.link import Link, Lost, Needs
 from nightlab.trials.cluster.post import Brief, Ending, code_digest
 from nightlab.trials.executor import Node, Unplaceable
-from nightlab.trials.order import Order, Watch
+from nightlab.trials.order import DISK_IS_FULL, Order, Watch, disk_is_full
 from nightlab.trials.output import Output
 from nightlab.trials.tree import Export
 from nightlab.trials.workspace import Workspace, digest_of, granted, portable
@@ -99,8 +99,10 @@ class RemoteSlot:
         self._tree = tree
 
     def _travelling(self, tree: Export, staying: Mapping[str, Path]) -> list[parcels.Entry]:
-        root = self._workspace.root
-        hidden = {os.path.relpath(mount.target, root) for mount in self._workspace.hidden}
+        root, secrets = self._workspace.root, [mount.target for mount in self._workspace.hidden]
+        # `.env` may be a link to another of the project's files.
+        hidden = {os.path.relpath(path, root) for path in secrets}
+        hidden |= {os.path.relpath(path.resolve(), root.resolve()) for path in secrets}
         committed = parcels.walk(tree.folder, os.listdir(tree.folder), {*tree.shown, *hidden})
         ignored = parcels.walk(root, tree.shown.keys() - staying.keys(), hidden)
         try:
@@ -120,21 +122,37 @@ class RemoteSlot:
         try:
             self._send(tree)
             ending = self._follow(order, output, watch)
-            output = ending.output
-            output.moved_to(out)
-            while parcel := self._call("fetch"):
-                parcels.unpack(parcel, out)
         except Lost:
-            cause = f"its slot on node {self.name} was lost"
+            cause = self._was_lost
         except (LabError, OSError) as error:
             cause = f"its files could not travel: {error}"
         else:
-            self.lost = False
-            return ending.exit, output
+            ending.output.moved_to(out)
+            return self._with_outputs(ending.exit, out), ending.output
         # The console went with the node, but what the trial said it had spent must still count.
         if self._heard and not output.log.size:
             output.add("stdout", json.dumps(self._heard).encode() + b"\n")
         return Exit("broken", None, time.monotonic() - began, cause), output
+
+    @property
+    def _was_lost(self) -> str:
+        return f"its slot on node {self.name} was lost"
+
+    def _with_outputs(self, ended: Exit, out: Path) -> Exit:
+        """Neither a failure that is already known, nor outputs of its own making, earn a rerun."""
+        try:
+            while parcel := self._call("fetch"):
+                parcels.unpack(parcel, out)
+        except Lost:
+            mishap = Exit("broken", None, ended.seconds, self._was_lost)
+        except (LabError, OSError) as error:
+            mishap = Exit("stopped", None, ended.seconds, f"its files could not travel: {error}")
+            if disk_is_full(out):
+                mishap = Exit("broken", None, ended.seconds, DISK_IS_FULL)
+        else:
+            self.lost = False
+            return ended
+        return mishap if ended.code == 0 else ended
 
     def _follow(self, order: Order, output: Output, watch: Watch) -> Ending:
         new = {name: rows for name, rows in order.rows.items() if rows != self._rows.get(name)}
