@@ -87,15 +87,15 @@ def test_a_node_ends_a_trial_that_nobody_asks_after(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("prefix", "python"),
-    [("/project/tools/.venv", "tools/.venv/bin/python"), ("/opt/env", sys.executable)],
+    ("python", "typed"),
+    [("~/my lab/bin/python", "~/'my lab/bin/python'"), ("/opt/bin/python", "/opt/bin/python")],
 )
-def test_without_the_extra_it_gives_the_install_line(tmp_path, monkeypatch, prefix, python):
+def test_without_the_extra_it_gives_the_install_line(tmp_path, monkeypatch, python, typed):
     monkeypatch.setitem(sys.modules, "ray", None)
-    monkeypatch.setattr(sys, "prefix", prefix)
+    monkeypatch.setattr(sys, "executable", os.path.expanduser(python))
     with pytest.raises(Unplaceable) as refusal:
         link.Link("auto", tmp_path)
-    assert f"Run: {python} -m pip install 'ray>=" in str(refusal.value)
+    assert f"Run `{typed} -m pip install ray==" in str(refusal.value)
 
 
 def test_a_trial_that_holds_hidden_tests_stays_off_the_cluster(started, monkeypatch):

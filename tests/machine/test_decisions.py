@@ -62,6 +62,15 @@ class TestGated:
         gated.refused("state", "set", "phase=init", role="phase")
         gated.lab("state", "set", "phase=conclude", role="phase")
 
+    def test_the_owners_own_choice_answers_the_gate_and_the_next_run_goes_ahead(self, gated):
+        gated.lab("decide", "conclude", "--reason", "Done.", role="phase")
+        gated.refused("decide", "rerun", "--reason", "")
+        gated.refused("decide", "rerun", "--reason", "Again.", role="phase")
+        gated.lab("decide", "rerun", "--reason", "Again.")
+        assert gated.last("gate.resolved")["decision"] == "rejected"
+        gated.lab("loop", "--max-iterations", 1)
+        assert (gated.state["run"], gated.state["phase"]) == (2, "build")
+
     def test_an_approval_is_no_good_in_the_next_run(self, gated):
         gated.lab("decide", "rerun", "--reason", "Again.", role="phase")
         gated.lab("gate", "resolve", "--approve")

@@ -52,3 +52,11 @@ def test_after_a_pilot_it_gives_the_size_and_the_cost_that_the_seal_takes(study)
     assert entry["cost"]["seconds"] > 0
     assert "$9.00, going by the pilot trials" in study.lab("power").out
     assert study.walk_to("execute").last("run.sealed")["reserved"]["cost_usd"] == 9
+
+
+@pytest.mark.parametrize(("rows", "warned"), [(300, True), (900, False)])
+def test_power_on_a_few_rows_a_unit_comes_with_a_warning(study, rows, warned):
+    with_data(study, rows)
+    study.lab("init")
+    assert ("5 rows a unit, the real power may be far lower" in study.lab("power").out) == warned
+    assert ("rows a unit" in study.lab("power").out) == warned

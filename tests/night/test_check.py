@@ -234,3 +234,27 @@ def test_labels_that_differ_only_in_case_get_a_warning(study):
     rows.write_text("size,kind\n" + "".join(f"{n},{'cC'[n % 2]}at\n" for n in range(100)))
     study.write("PROTOCOL.md", protocol([], data={"path": str(rows), "target": "kind"}))
     assert "`kind` differ only in letter case" in study.lab("check", code=1).out
+
+
+def with_prices(study, metric, command):
+    rows = study.root.parent / "prices.csv"
+    rows.write_text("Size,Price\n" + "".join(f"{n},{n}.5\n" for n in range(100)))
+    entry = experiment(metric=metric, arms={"main": command})
+    study.write("PROTOCOL.md", protocol([entry], data={"path": str(rows), "target": "price"}))
+    return study.lab("check", code=1).out
+
+
+def test_a_crash_is_placed_and_a_column_is_not_taken_for_a_variable(study):
+    source = "import json, os\nrow = json.loads(next(open(os.environ['LAB_TRAIN'])))\nrow['Price']"
+    study.write("code/fit.py", source)
+    said = with_prices(study, "mae", f"{sys.executable} code/fit.py")
+    assert "KeyError: 'Price' (at code/fit.py:3)" in said
+    assert "Its rows call that column `price`." in said
+    assert "env:" not in said
+
+
+def test_before_the_start_a_fault_is_placed_in_the_file_that_the_owner_has(study):
+    said = with_prices(study, "MAE", "true")
+    assert "PROTOCOL.md:" in said
+    assert "Did you mean `mae`?" in said
+    assert "rev001" not in said

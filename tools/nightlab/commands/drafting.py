@@ -4,6 +4,7 @@ import argparse
 import io
 import re
 import shutil
+import unicodedata
 from pathlib import Path
 
 from ruamel.yaml import YAML
@@ -90,7 +91,8 @@ def _criterion(metric: str, gate: Gate, *, paired: bool) -> str:
 
 
 def _name(root: Path) -> str:
-    return "-".join(re.findall(r"[A-Za-z0-9]+", root.name))[:60] or "study"
+    unaccented = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", root.name))
+    return "-".join(re.findall(r"[A-Za-z0-9]+", unaccented))[:60] or "study"
 
 
 def fill_in_what_is_known(root: Path) -> None:

@@ -47,9 +47,10 @@ def new(call: Call) -> None:
     if adopting.is_project(target) and not draft:
         _restore(call, Git(target))
         return
+    is_written = draft or (target / layout.PROTOCOL).exists()
     _make(call, Git(target), draft)
     there = "" if target == call.cwd else f" in {call.args.dir}"
-    first = "Read" if draft else "Write"
+    first = "Read" if is_written else "Write"
     call.next_step("", f"{first} {layout.PROTOCOL}{there}, then run ./loop.sh beside it.")
 
 

@@ -129,7 +129,7 @@ def _lines(sized: Sized, entry: Json) -> list[str]:
         least = entry["claims"][sealed.claim.arm]["detectable"]
         smallest = "" if least is None else f"; the smallest effect with 80% is {least:.3g}"
         lines.append(f"  {power_words(sealed)}{smallest}")
-    return lines
+    return [*lines, f"  {sized.caution}"] if sized.caution else lines
 
 
 def _cost_words(cost: Json | None) -> str:

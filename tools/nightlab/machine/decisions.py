@@ -25,9 +25,14 @@ _GATES: dict[Kind, tuple[str, str]] = {
 def propose(
     lab: Lab, kind: Kind, reason: str, text: str = "", name: str = "", *, ask: bool = False
 ) -> Event:
-    """Record a proposal, and open its gate if it needs one. `text` is a whole revised protocol."""
+    """Record a proposal, and open its gate if it needs one. `text` is a whole revised protocol.
+
+    The owner's own choice answers whatever the decide phase had asked them.
+    """
     run = lab.state["run"]
     with lab.transaction() as tx:
+        if lab.is_owner and lab.state["phase"] == "decide" and lab.state["awaiting"]:
+            gates.resolve(lab, approve=False, note=f"The owner has chosen to {kind}.")
         lab.require_phase("propose what comes next", "decide")
         if not reason.strip():
             raise LabError("A proposal needs a reason: name the result that motivates it.")

@@ -19,6 +19,8 @@ from nightlab.protocol.schema import Experiment
 from nightlab.trials.spec import STAGES, TrialResult
 
 MOST_UNITS = 100
+FEW_ROWS = 10
+"""On fewer, a unit's score is too ragged for the pilot's larger folds to foretell its noise."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Sized:
     experiment: Experiment
     claims: list[SealedClaim]
     unit_cost: budget.Cost
+    rows: int
+    """The reserved rows that the seal takes, if there is data."""
 
     @property
     def units(self) -> int:
@@ -36,8 +40,15 @@ class Sized:
         """Of both stages, if neither stops early."""
         return budget.total((len(STAGES) * self.units, self.unit_cost))
 
+    @property
+    def caution(self) -> str | None:
+        each = self.rows / (len(STAGES) * self.units)
+        if not 0 < each < FEW_ROWS:
+            return None
+        return f"with only {each:.2g} rows a unit, the real power may be far lower"
+
     def words(self) -> str:
-        powers = "; ".join(map(power_words, self.claims))
+        powers = "; ".join(filter(None, [*map(power_words, self.claims), self.caution]))
         return f"{self.experiment.id}: {self.units} units a stage; {powers}"
 
 
@@ -143,8 +154,10 @@ class Sizer:
 
         def noise_factor(units: int) -> float:
             """Blocks smaller than the pilot's folds are noisier. Larger ones get no credit."""
+            # Folds share rows, so they differ less than fresh blocks of their size would.
+            as_if_rows = fold_rows / (1 - splits.FOLD_SHARE)
             blocks = len(STAGES) * units
-            return math.sqrt(max(1, fold_rows * blocks / taken_rows)) if taken_rows else 1
+            return math.sqrt(max(1, as_if_rows * blocks / taken_rows)) if taken_rows else 1
 
         claims = sealing.seal(
             self._claims[experiment.id], self._explored.pilot(experiment) if self._explored else [],
@@ -152,7 +165,7 @@ class Sizer:
             units=experiment.units, sd=sd, most=most, looks=experiment.looks,
             noise_factor=noise_factor,
         )  # fmt: skip
-        return Sized(experiment, claims, self._unit_cost(experiment))
+        return Sized(experiment, claims, self._unit_cost(experiment), taken_rows)
 
     def all(self) -> list[Sized]:
         return [self.size(experiment) for experiment in self._plan.experiments]

@@ -205,6 +205,8 @@ def _fitted(experiment: Experiment, protocol: Protocol, place: Place) -> Experim
     check_scorer(scorer, metric, front, place)
     check_time_limit(experiment.time_limit, front, place)
     if front.data and scorer is None and metric not in BUILTIN_SCORERS:
+        if metric.lower() in BUILTIN_SCORERS:
+            raise place.at("metric").error(f"is `{metric}`. Did you mean `{metric.lower()}`?")
         raise place.at("scorer").error(
             f"is missing. With `data`, `{metric}` needs a command that scores the predictions. "
             f"These metrics need none: {', '.join(BUILTIN_SCORERS)}."

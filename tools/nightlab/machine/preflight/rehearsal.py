@@ -37,10 +37,10 @@ def as_if_started(lab: Lab) -> Iterator[None]:
     with lab.record.rehearsal() as tx:
         if not lab.record.started:
             protocol = project.read_protocol(lab.root)
-            front, frozen = protocol.front, layout.revision(protocol.front.revision)
-            tx.write_verbatim(frozen, protocol.text, layout.PROTOCOL)
+            front = protocol.front
+            tx.write_verbatim(layout.PROTOCOL, protocol.text)  # under the name that errors give
             data = {"project": front.id, "kind": front.kind, "revision": front.revision}
-            tx.emit("project.created", front.title, {**data, "file": frozen})
+            tx.emit("project.created", front.title, {**data, "file": layout.PROTOCOL})
         yield
 
 

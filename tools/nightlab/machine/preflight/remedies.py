@@ -3,10 +3,11 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from nightlab.protocol.schema import Grants
+from nightlab.protocol.spelling import folded
 from nightlab.trials.workspace import granted
 
 _NO_NETWORK = re.compile(
@@ -25,7 +26,9 @@ _PATH = re.compile(
     | ([\w.-]*/[^\s:'"`,)]+ | [^\s:]+(?=:\ Read-only))""",
     re.VERBOSE,
 )
-_UNSET = re.compile(r"KeyError: '([A-Z]\w+)'|\b([A-Z]\w+): (?:unbound variable|parameter n)")
+_UNSET = re.compile(r"KeyError: '([A-Z][A-Z\d_]+)'|\b([A-Z]\w+): (?:unbound variable|parameter n)")
+_NO_KEY = re.compile(r"KeyError: '([^']+)'")
+_FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 _NO_MODULE = re.compile(r"No module named '(\w+)")
 _NO_PYTHON = re.compile(r"\bpython: (?:command )?not found")
 _SEED = re.compile(
@@ -47,6 +50,21 @@ def for_output(
     if not grants.gpus and _NO_GPU.search(output):
         found.append("It has no GPU. Under `trial:`, add `gpus: 1`.")
     return list(dict.fromkeys(found))
+
+
+def for_columns(output: str, columns: Collection[str]) -> Iterator[str]:
+    """The columns that `data` names reach a trial as the protocol spells them."""
+    for key in _NO_KEY.findall(output):
+        for column in columns:
+            if key != column and folded(key) == folded(column):
+                yield f"Its rows call that column `{column}`."
+
+
+def place_of_crash(output: str, root: Path) -> str | None:
+    """The innermost frame of a Python traceback that lies in the project, as `file:line`."""
+    frames = ((root / name, line) for name, line in reversed(_FRAME.findall(output)))
+    own = (f for f in frames if f[0].is_relative_to(root) and "site-packages" not in f[0].parts)
+    return next((f"{path.relative_to(root)}:{line}" for path, line in own if path.is_file()), None)
 
 
 def _for_python(output: str, root: Path) -> Iterator[str]:

@@ -138,7 +138,11 @@ class Smoker:
         variables = {**read_dotenv(lab.root), **os.environ}
         secrets = current.secrets(lab.record)
         mends = remedies.for_output(output, grants, lab.root, variables, secrets)
+        if self._rows:
+            mends += remedies.for_columns(output, self._rows.table.rows[0].values)
         last = output.strip().rpartition("\n")[2].strip()[:300]
+        if place := remedies.place_of_crash(output, lab.root):
+            last += f" (at {place})"
         text = "\n".join(
             filter(None, [f"{result.note.rstrip('.')}.", last and f"It said: {last}", *mends])
         )

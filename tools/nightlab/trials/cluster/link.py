@@ -3,6 +3,7 @@
 import importlib.util
 import itertools
 import os
+import shlex
 import socket
 import subprocess
 import sys
@@ -122,15 +123,18 @@ class Link:
 def _require_ray() -> None:
     if importlib.util.find_spec("ray") is None:
         raise Unplaceable(
-            "`executor=ray` needs nightlab's `ray` extra, in the cluster's version. "
-            f"Run: {_install_line()}"
+            "`executor=ray` needs Ray, in the version that `ray --version` gives on the cluster. "
+            f"Run `{_python()} -m pip install ray==VERSION`, or set `executor=local` in loop.conf."
         )
 
 
-def _install_line() -> str:
-    in_checkout = Path(sys.prefix).parts[-2:] == ("tools", ".venv")
-    python = "tools/.venv/bin/python" if in_checkout else sys.executable
-    return f"{python} -m pip install 'ray>=2.61'"
+def _python() -> str:
+    """This may end up in a gate's question, which is public, so it does not name the home."""
+    python, home = Path(sys.executable), Path.home()
+    in_home = python.is_relative_to(home)
+    return (
+        f"~/{shlex.quote(str(python.relative_to(home)))}" if in_home else shlex.quote(str(python))
+    )
 
 
 def _knock(address: str) -> None:
