@@ -1,11 +1,12 @@
 """What the lab's own commands and trials cost in a given project."""
 
 import json
+import shlex
 import shutil
 from pathlib import Path
 
 from speed import timing
-from speed.timing import Case, Timing, medians, per_trial
+from speed.timing import Case, Timing, medians, shared_out
 
 from support.study import REPOSITORY, Study
 
@@ -42,11 +43,15 @@ def with_no_driver(folder: Path) -> dict[str, Timing]:
 
     reading = {"`lab state get`": lab("state", "get"), "`lab events tail`": lab("events", "tail")}
     (log,) = medians({"": lab("log", "note", "--msg", "Note {n}.")}, REPEATS // 2).values()
+    in_a_row = f"for n in $(seq 60); do {shlex.quote(LAUNCHER)} log note --msg $n; done"
     return {
         **medians(reading, REPEATS),
         "`lab log`, with its commit": log,
         "  the lab's share, by CPU time": log._replace(ms=log.own_cpu_ms),
         "  git's share, by CPU time": log._replace(ms=log.children_cpu_ms),
+        "  the mean, with git's packing": shared_out(
+            Case(["sh", "-ec", in_a_row], str(folder)), 60
+        ),
     }
 
 
@@ -54,7 +59,7 @@ def sealed_trials(folder: Path, trials: int) -> dict[str, Timing]:
     """The project stands at a fresh seal of so many trials."""
     study = Study(folder, make=False)
     before = study.state["seq"]
-    cost = per_trial(Case([LAUNCHER, "run", "sealed"], str(folder)), trials)
+    cost = shared_out(Case([LAUNCHER, "run", "sealed"], str(folder)), trials)
     done = [event["data"] for event in study.events("trial.done") if event["seq"] > before]
     assert [each["status"] for each in done] == ["ok"] * trials
     assert not study.git("status", "--porcelain", "--", "runs", "events.jsonl")

@@ -4,7 +4,7 @@ import subprocess
 import venv
 from pathlib import Path
 
-from speed.timing import Case, Timing, medians, per_trial
+from speed.timing import Case, Timing, medians, shared_out
 
 # Sacred imports pkg_resources, which setuptools 81 dropped.
 PACKAGES = ("labloop==1.0.5", "sacred==0.8.7", "setuptools<81", "dvc==3.67.1", "mlflow==3.18.2")
@@ -68,7 +68,7 @@ def _labloop(program: str, folder: Path) -> Timing:
     trial = ["--run", "python -c pass; echo score=1", "--metric", "score"]
     subprocess.run([program, "baseline", *trial], cwd=cwd, check=True, capture_output=True)
     changes = ["--propose", "echo more >>code.txt", "--trials", str(LABLOOP_TRIALS)]
-    return per_trial(Case([program, "run", *trial, *changes], cwd), LABLOOP_TRIALS)
+    return shared_out(Case([program, "run", *trial, *changes], cwd), LABLOOP_TRIALS)
 
 
 def measure(environment: Path, scratch: Path) -> dict[str, Timing]:

@@ -64,12 +64,12 @@ def medians(cases: Mapping[str, Case], repeats: int) -> dict[str, Timing]:
     }
 
 
-def per_trial(case: Case, trials: int) -> Timing:
-    """One command that runs so many trials, with its start-up shared among them."""
+def shared_out(case: Case, count: int) -> Timing:
+    """One command that does a thing so many times, with its start-up shared among them."""
     before = [_sample(Case(BARE), 0)[0] for _ in range(20)]
     whole = _sample(case, 0)
     after = [_sample(Case(BARE), 0)[0] for _ in range(20)]
-    return Timing(*(each / trials for each in whole), median(before + after))
+    return Timing(*(each / count for each in whole), median(before + after))
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ Listener = Callable[[Sequence[Event], Sequence[str]], None]
 BATCH_SECONDS = 30
 _BULKY_FEED_BYTES = 2**20
 _FEEDS_LEFT_LOOSE = 4
-"""Within a phase. Compressed, that is the feed's copies from about twenty commits."""
+"""Compressed, that is the feed's copies from about twenty commits."""
 _ALWAYS_COMMITTED = (layout.EVENTS, layout.STATE, layout.LEDGER)
 
 
@@ -108,10 +108,15 @@ class Record(View):
                 self._commit(committed, f"{events[-1]['type']}: {events[-1]['msg']}")
         except (GitError, OSError) as error:
             self._put_off_commit(error)
-        if any(event["type"] == "phase.enter" for event in events):
+        if committed:
+            self._tidy({event["type"] for event in events})
+
+    def _tidy(self, just_committed: set[str]) -> None:
+        feed_bytes = self._state["offset"]
+        if "project.concluded" in just_committed:
             self.git.tidy()
-        elif committed and self._state["offset"] > _BULKY_FEED_BYTES:
-            self.git.tidy(_FEEDS_LEFT_LOOSE * self._state["offset"])
+        elif "phase.enter" in just_committed or feed_bytes > _BULKY_FEED_BYTES:
+            self.git.tidy(_FEEDS_LEFT_LOOSE * feed_bytes)
 
     def _put_off_commit(self, error: Exception) -> None:
         self._commit_failed = True
