@@ -90,7 +90,7 @@ class Audit:
         self._ignored = record.git.ignored()
         self._staged = set(record.git.staged())
         self._outside = {} if enforced else {path: _stamps(path) for path in outside}
-        self._known = self._present()
+        self._known = dict(self._present())
         settings = [path for path in self._known if layout.within(path, _GIT_SETTINGS)]
         unsaved = [*code.differing(record, self._start, ()), *settings]
         self._back_up(path for path in unsaved if path in self._known and self._is_small(path))
@@ -99,12 +99,17 @@ class Audit:
     def _is_small(self, path: str) -> bool:
         return path == layout.EVENTS or self._known[path][1] <= code.MAX_FILE_BYTES
 
-    def _present(self) -> dict[str, Stamp]:
-        present = dict(self._scan(""))
+    def _present(self) -> Iterator[tuple[str, Stamp]]:
+        yield from self._scan("")
         for name in () if self._enforced else _GIT_SETTINGS:
             for file, found in _stamps(self._root / name).items():
-                present[file.relative_to(self._root).as_posix()] = found
-        return present
+                yield file.relative_to(self._root).as_posix(), found
+
+    def _differing(self) -> dict[str, Stamp | None]:
+        """Only these are kept, since every trial adds files to the project."""
+        unseen = dict(self._known)
+        changed = {path: now for path, now in self._present() if unseen.pop(path, None) != now}
+        return {**changed, **dict.fromkeys(unseen)}
 
     def _scan(self, folder: str) -> Iterator[tuple[str, Stamp]]:
         with os.scandir(self._root / folder) as entries:
@@ -142,12 +147,12 @@ class Audit:
     def check_all(self) -> Findings:
         """Everything found since the last such check."""
         self._check_commits()
-        present = self._present()
+        differing = self._differing()
         self._ignored = [*self._ignored, *self._record.git.ignored()]
         # Additions first: one may stand where a removed file or folder belongs.
-        for path in sorted({*present, *self._known}, key=lambda p: (p in self._known, p)):
+        for path in sorted(differing, key=lambda p: (p in self._known, p)):
             if not self._may_write(path):
-                self._check(path, present.get(path))
+                self._check(path, differing[path])
         self._check_index()
         self._check_outside()
         found, self._found = self._found, Findings()
