@@ -17,9 +17,9 @@ def parsed(monkeypatch):
     """How often each line of the feed has been parsed."""
     counts, parse = Counter(), feed.parse
 
-    def counting(line):
+    def counting(line, *how):
         counts[line.strip()] += 1
-        return parse(line)
+        return parse(line, *how)
 
     monkeypatch.setattr(feed, "parse", counting)
     return counts

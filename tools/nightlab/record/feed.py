@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import Event
 from nightlab.record import files
+from nightlab.record.strict_json import Json
 
 _BLOCK_BYTES = 8 * 1024
 _OWN_LINE = b'{"format":"1.5"'
@@ -28,17 +30,22 @@ class Position(NamedTuple):
 START = Position(0, None)
 
 
-def parse(line: bytes) -> Event | None:
+def parse(line: bytes, object_hook: Callable[[Json], Json] | None = None) -> Event | None:
     """The event on a line, or None if the line is not one."""
     try:
-        event = json.loads(line)
+        event = json.loads(line, object_hook=object_hook)
     except (ValueError, RecursionError):
         return None
     return event if isinstance(event, dict) and "type" in event else None  # type: ignore[return-value]
 
 
+def _with_shared_keys(found: Json) -> Json:
+    """Each event's own copy of its keys would be half of what an analysis holds in memory."""
+    return dict(zip(map(sys.intern, found), found.values(), strict=True))
+
+
 def _published(line: bytes) -> Event:
-    if (event := parse(line)) is None:
+    if (event := parse(line, _with_shared_keys)) is None:
         raise LabError("holds a line that is no event. `lab verify` names it.", layout.EVENTS)
     return event
 
