@@ -96,7 +96,7 @@ def resolve(
 
 def _last_isolation(lab: Lab) -> str | None:
     """Of this run's sessions and trials. One that was opened by hand has none."""
-    ran = lab.record.newest_first("session.start", "trial.launch")
+    ran = lab.record.newest_first("session.start", "trial.launch", "phase.enter")
     in_this_run = takewhile(lambda event: event["run"] == lab.state["run"], ran)
     return next(filter(None, (event["data"].get("isolation") for event in in_this_run)), None)
 
