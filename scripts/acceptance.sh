@@ -202,7 +202,7 @@ bad_protocol() {
 }
 
 check_bad_input() {
-    refuses "placeholders left in are refused" "PROTOCOL.md:2: .*REPLACE-ME" init
+    refuses "placeholders left in are refused" "PROTOCOL.md:3: .*REPLACE-ME" init
     bad_protocol "broken YAML is refused" "PROTOCOL.md:3: " 's/^title: .*/title: a: b/'
     bad_protocol "an unknown key is refused" "PROTOCOL.md:7: .*autonomy" 's/^autonomy/autonomey/'
     bad_protocol "a missing section is refused" "PROTOCOL.md.*Guardrails" '/^## Guardrails/d'

@@ -19,7 +19,7 @@ from speed.timing import Timing
 
 from support.loopback import leave_the_network
 
-PARTS = ("new", "peers", "large")
+PARTS = ("new", "peers", "large", "one-run")
 TRIALS = 1000
 UNITS = TRIALS // large.TRIALS_A_UNIT
 
@@ -60,7 +60,7 @@ def _large(folder: Path, new: dict[str, Timing]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, metavar="PART")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--peers", type=Path, help="a folder in which to keep the peers installed")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -77,6 +77,8 @@ def main() -> None:
             _table("The peers", peers.measure(environment, scratch))
         if "large" in args.only:
             _large(scratch / "large", new)
+        if "one-run" in args.only:
+            print(f"\n{large.describe(large.grow(scratch / 'one-run', runs=1))}")
 
 
 if __name__ == "__main__":

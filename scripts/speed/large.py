@@ -1,6 +1,6 @@
 """A large project, grown by one real driver, and what it costs to check.
 
-Usage: tools/.venv/bin/python scripts/speed/large.py FOLDER [TRIALS [EVENTS]]
+Usage: tools/.venv/bin/python scripts/speed/large.py FOLDER [TRIALS [EVENTS [RUNS]]]
 """
 
 import os
@@ -30,7 +30,6 @@ from nightlab.record.store import Record
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 from support.study import LAB, Study, experiment, protocol
 
-RUNS = 10
 TRIALS_A_UNIT = 4  # two arms, in a first stage and in its replication
 NO_OP_ARMS = {
     "control": 'echo "score: 0.5$((LAB_SEED % 997))"',
@@ -65,11 +64,12 @@ class Cost(NamedTuple):
 class Growth:
     trials: int
     events: int
+    runs: int
     samples: list[Sample]
     peak_rss_mb: float
     """Of the driver alone, as the kernel kept count."""
     seconds_per_trial: list[float]
-    """In each tenth of the trials, which is one run, with its sessions, seal and analysis."""
+    """In each tenth of the trials, with its share of the sessions, seals and analyses."""
     cpu_seconds_per_trial: list[float]
     tree_mb: float
     feed_mb: float
@@ -185,7 +185,7 @@ def _tree_mb(folder: Path) -> float:
 def _marks(samples: list[Sample]) -> list[Sample]:
     """The first sample, and the first after each run's last trial."""
     total = samples[-1].trials
-    return [next(s for s in samples if s.trials >= total * n / RUNS) for n in range(RUNS + 1)]
+    return [next(s for s in samples if s.trials >= total * n / 10) for n in range(11)]
 
 
 def _per_trial(samples: list[Sample], clock: str) -> list[float]:
@@ -195,15 +195,15 @@ def _per_trial(samples: list[Sample], clock: str) -> list[float]:
     ]
 
 
-def grow(folder: Path, trials: int = 10_000, events: int = 100_000) -> Growth:
-    """Have one driver do ten runs. The project is left in decide, with no gate open."""
+def grow(folder: Path, trials: int = 10_000, events: int = 100_000, runs: int = 10) -> Growth:
+    """Have one driver do every run. The project is left in decide, with no gate open."""
     folder = folder.resolve()
-    study = lay_out(folder, trials // RUNS // TRIALS_A_UNIT, RUNS)
+    study = lay_out(folder, trials // runs // TRIALS_A_UNIT, runs)
     command = [sys.executable, __file__, "--drive", str(folder), str(trials), str(events)]
     with folder.with_suffix(".log").open("w") as log:
         driver = psutil.Popen(command, cwd=folder, stdout=log, stderr=log)
         samples, git_sizes = map(list, zip(*_watch(driver, folder), strict=True))
-    if driver.returncode or (study.state["run"], study.state["phase"]) != (RUNS, "decide"):
+    if driver.returncode or (study.state["run"], study.state["phase"]) != (runs, "decide"):
         raise RuntimeError(f"The loop stopped early. See {log.name}")
     study.lab("gate", "resolve", "--approve")
     git_mb = _git_mb(folder)
@@ -211,6 +211,7 @@ def grow(folder: Path, trials: int = 10_000, events: int = 100_000) -> Growth:
     return Growth(
         trials=samples[-1].trials,
         events=study.state["seq"],
+        runs=runs,
         samples=samples,
         peak_rss_mb=float(folder.with_suffix(".log").read_text().split()[-1]),
         seconds_per_trial=_per_trial(samples, "seconds"),
@@ -220,7 +221,7 @@ def grow(folder: Path, trials: int = 10_000, events: int = 100_000) -> Growth:
         git_mb=git_mb,
         git_peak_mb=max(git_mb, *git_sizes),
         git_packed_mb=_git_mb(folder),
-        verify=dict(_verify_cost(folder, runs) for runs in (2, RUNS // 2, RUNS)),
+        verify=dict(_verify_cost(folder, n, runs) for n in (runs // 5, runs // 2, runs) if n),
     )
 
 
@@ -238,14 +239,14 @@ def measure_verify(folder: Path) -> Cost:
     return measure(folder, "verify")
 
 
-def _verify_cost(folder: Path, runs: int) -> tuple[int, Cost]:
+def _verify_cost(folder: Path, runs: int, of: int) -> tuple[int, Cost]:
     """In a clone of the project as it stood after so many runs. Also gives its trials."""
     git = Git(folder)
     commit = git.text("log", "-1", "--format=%H", "--", f"{layout.run(runs)}/results.json")
     with tempfile.TemporaryDirectory() as scratch:
         clone = Path(scratch)
         git.run("clone", "--quiet", "--no-checkout", ".", scratch)
-        Git(clone).run("reset", "--quiet", "--hard", commit if runs < RUNS else "HEAD")
+        Git(clone).run("reset", "--quiet", "--hard", commit if runs < of else "HEAD")
         return _TrialCounter(clone).count(), measure_verify(clone)
 
 
@@ -258,10 +259,10 @@ def describe(growth: Growth) -> str:
         for trials, cost in growth.verify.items()
     )
     return f"""\
-{growth.trials:,} trials and {growth.events:,} events, in {RUNS} runs of one driver
-The driver, MB at the end of each run: {row(mark.rss_mb for mark in _marks(growth.samples)[1:])}
+{growth.trials:,} trials and {growth.events:,} events, by one driver; runs: {growth.runs}
+The driver, MB at each tenth: {row(mark.rss_mb for mark in _marks(growth.samples)[1:])}
 The driver's peak: {growth.peak_rss_mb:.0f} MB
-A trial, with its share of the sessions, seal, notes, commits and packing, ms in each run:
+A trial, with its share of the sessions, seal, notes, commits and packing, ms in each tenth:
   by the clock: {row(1000 * each for each in growth.seconds_per_trial)}
   CPU: {row(1000 * each for each in growth.cpu_seconds_per_trial)}
 `lab verify`: {"; ".join(verified)}

@@ -33,13 +33,13 @@ class Claude(MessagesApi):
     """Follows the prompts. `detours` are replies to give first, by phase and run."""
 
     def __init__(self, study, detours=(), **options):
-        super().__init__(self.answer)
+        super().__init__(self.next_reply)
         self.study, self.detours, self.options = study, dict(detours), options
         self.sessions = []
         """The last request of each session, which holds all that the model saw in it."""
         study.conf(agent="claude", max_failures=1, **dict.fromkeys(PHASES, ASKED))
 
-    def answer(self, asked):
+    def next_reply(self, asked):
         if SUBTASK in asked.opening:
             return say("It reads well.", model=SUBAGENT)
         self.sessions[len(self.sessions) - bool(asked.turn) :] = [asked]

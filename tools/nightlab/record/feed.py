@@ -1,9 +1,9 @@
 """events.jsonl as bytes: a hash chain that only ever grows."""
 
+import functools
 import json
 import os
 import re
-import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -39,13 +39,17 @@ def parse(line: bytes, object_hook: Callable[[Json], Json] | None = None) -> Eve
     return event if isinstance(event, dict) and "type" in event else None  # type: ignore[return-value]
 
 
-def _with_shared_keys(found: Json) -> Json:
-    """Each event's own copy of its keys would be half of what an analysis holds in memory."""
-    return dict(zip(map(sys.intern, found), found.values(), strict=True))
+_shared = functools.lru_cache(maxsize=256)(str)
+"""Gives an equal string that was seen lately. `sys.intern` would keep every digest for good."""
+
+
+def _with_shared_words(found: Json) -> Json:
+    """Each event's own copies of the same words would be half of what an analysis holds."""
+    return {_shared(k): _shared(v) if isinstance(v, str) else v for k, v in found.items()}
 
 
 def _published(line: bytes) -> Event:
-    if (event := parse(line, _with_shared_keys)) is None:
+    if (event := parse(line, _with_shared_words)) is None:
         raise LabError("holds a line that is no event. `lab verify` names it.", layout.EVENTS)
     return event
 
