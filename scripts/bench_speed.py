@@ -65,16 +65,16 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        environment = args.peers.resolve() if args.peers else scratch / "peers"
+        installed = args.peers.resolve() if args.peers else scratch / "peers"
         if "peers" in args.only:
-            peers.install(environment)
+            peers.install(installed)
         _isolate(scratch)
         print(f"Python {platform.python_version()}, {os.cpu_count()} cores, load {os.getloadavg()}")
         new = _new(scratch / "new") if "new" in args.only else {}
         if new:
             _table("A new project", new)
         if "peers" in args.only:
-            _table("The peers", peers.measure(environment, scratch))
+            _table("The peers", peers.measure(installed, scratch))
         if "large" in args.only:
             _large(scratch / "large", new)
         if "one-run" in args.only:

@@ -6,8 +6,13 @@ from pathlib import Path
 
 from speed.timing import Case, Timing, medians, shared_out
 
-# Sacred imports pkg_resources, which setuptools 81 dropped.
-PACKAGES = ("labloop==1.0.5", "sacred==0.8.7", "setuptools<81", "dvc==3.67.1", "mlflow==3.18.2")
+# Each has a virtualenv to itself: beside MLflow's pandas, Sacred takes twice as long to start.
+PACKAGES = {
+    "labloop": ["labloop==1.0.5"],
+    "sacred": ["sacred==0.8.7", "setuptools<81"],  # it imports pkg_resources
+    "dvc": ["dvc==3.67.1"],
+    "mlflow": ["mlflow==3.18.2"],
+}
 SETTINGS = {
     "DO_NOT_TRACK": "1",
     "DVC_NO_ANALYTICS": "1",
@@ -47,10 +52,9 @@ stages:
 
 
 def install(folder: Path) -> None:
-    if not (folder / "installed").exists():
-        venv.create(folder, with_pip=True)
-        subprocess.run([folder / "bin/pip", "install", "--quiet", *PACKAGES], check=True)
-        (folder / "installed").touch()
+    for name, packages in PACKAGES.items():
+        venv.create(folder / name, with_pip=True, symlinks=True)
+        subprocess.run([folder / name / "bin/pip", "install", "--quiet", *packages], check=True)
 
 
 def _repository(folder: Path, texts: dict[str, str], *set_up: list[str]) -> str:
@@ -71,8 +75,8 @@ def _labloop(program: str, folder: Path) -> Timing:
     return shared_out(Case([program, "run", *trial, *changes], cwd), LABLOOP_TRIALS)
 
 
-def measure(environment: Path, scratch: Path) -> dict[str, Timing]:
-    python, dvc, labloop = (str(environment / "bin" / n) for n in ("python", "dvc", "labloop"))
+def measure(installed: Path, scratch: Path) -> dict[str, Timing]:
+    dvc, labloop = (f"{installed}/{name}/bin/{name}" for name in ("dvc", "labloop"))
     in_dvc = _repository(
         scratch / "dvc",
         {"dvc.yaml": DVC, "params.yaml": "seed: -1\n"},
@@ -82,9 +86,9 @@ def measure(environment: Path, scratch: Path) -> dict[str, Timing]:
     in_sacred = _repository(scratch / "sacred", {"trial.py": SACRED})
     in_mlflow = _repository(scratch / "mlflow", {"trial.py": MLFLOW})
     cases = {
-        "Sacred, a trial": Case([python, "trial.py"], in_sacred),
+        "Sacred, a trial": Case([f"{installed}/sacred/bin/python", "trial.py"], in_sacred),
         "DVC, a trial": Case([dvc, "exp", "run", "--set-param", "seed={n}"], in_dvc),
-        "MLflow, a trial": Case([python, "trial.py"], in_mlflow),
+        "MLflow, a trial": Case([f"{installed}/mlflow/bin/python", "trial.py"], in_mlflow),
         "`dvc status`": Case([dvc, "status"], in_dvc),
     }
     timings = {"labloop, a trial": _labloop(labloop, scratch / "labloop")}

@@ -66,9 +66,9 @@ def medians(cases: Mapping[str, Case], repeats: int) -> dict[str, Timing]:
 
 def shared_out(case: Case, count: int) -> Timing:
     """One command that does a thing so many times, with its start-up shared among them."""
-    before = [_sample(Case(BARE), 0)[0] for _ in range(20)]
+    before = [_sample(Case(BARE), 0)[0] for _ in range(100)]
     whole = _sample(case, 0)
-    after = [_sample(Case(BARE), 0)[0] for _ in range(20)]
+    after = [_sample(Case(BARE), 0)[0] for _ in range(100)]
     return Timing(*(each / count for each in whole), median(before + after))
 
 

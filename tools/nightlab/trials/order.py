@@ -2,7 +2,8 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,18 +61,25 @@ class Order:
                 return str(error)
             return watch(usage, output.values) or output.kill_reason()
 
-        with tempfile.TemporaryDirectory(dir=grounds.folder, ignore_cleanup_errors=True) as folder:
-            home, own = Path(folder, "home"), [Mount.write(out)]
-            home.mkdir()
+        with ExitStack() as stack:
+            home, own = stack.enter_context(_scratch(grounds, "home-")), [Mount.write(out)]
             env = {**self.env, **devices, "LAB_OUT": str(out)}
             if self.rows:
-                env |= self._lay_out_rows(Path(folder, "rows"))
-                own.append(Mount.read(Path(folder, "rows")))
+                rows = stack.enter_context(_scratch(grounds, "rows-"))
+                env |= self._lay_out_rows(rows)
+                own.append(Mount.read(rows))
             launch = grounds.confined(self.command, home, env, tree, own, self.seconds)
             return grounds.sandbox.run(launch, output.add, reason_to_stop)
 
     def _lay_out_rows(self, folder: Path) -> dict[str, str]:
-        folder.mkdir()
         for name, lines in self.rows.items():
             (folder / f"{name}.jsonl").write_bytes(lines)
         return {f"LAB_{name.upper()}": f"{folder}/{name}.jsonl" for name in self.rows}
+
+
+@contextmanager
+def _scratch(grounds: Grounds, prefix: str) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(
+        "", prefix, grounds.folder, ignore_cleanup_errors=True
+    ) as name:
+        yield Path(name)

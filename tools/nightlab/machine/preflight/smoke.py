@@ -130,7 +130,7 @@ class Smoker:
             result = attempt.run(lambda *_: None)
         lines = attempt.output.log.text(lab.record.redactor).splitlines()[-_LINES_READ:]
         # The trial's throwaway home stands for the owner's.
-        home = rf"{re.escape(str(workspace.folder))}/[^/]+/home"
+        home = rf"{re.escape(str(workspace.folder))}/home-\w+"
         return result, re.sub(home, lambda _: str(Path.home()), "\n".join(lines))
 
     def _failure(self, topic: str, spec: TrialSpec, result: TrialResult, output: str) -> Line:
