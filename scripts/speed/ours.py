@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 from pathlib import Path
+from statistics import fmean
 
 from speed import timing
 from speed.timing import Case, Timing, medians, shared_out
@@ -63,4 +64,5 @@ def sealed_trials(folder: Path, trials: int) -> dict[str, Timing]:
     done = [event["data"] for event in study.events("trial.done") if event["seq"] > before]
     assert [each["status"] for each in done] == ["ok"] * trials
     assert not study.git("status", "--porcelain", "--", "runs", "events.jsonl")
-    return {"a sealed trial": cost}
+    inside = cost._replace(ms=1000 * fmean(each["seconds"] for each in done))
+    return {"a sealed trial": cost, "  its command, in the sandbox": inside}

@@ -12,7 +12,6 @@ from typing import BinaryIO
 from nightlab.contract.errors import LabError
 
 MAX_TEXT_BYTES = 4 * 2**20
-_WRITERS = 4
 
 Stamp = tuple[int, int, int, int]
 
@@ -117,28 +116,25 @@ def read_untrusted(root: Path, relative: str) -> str:
 
 def replace(path: Path, content: bytes, *, durable: bool = True) -> None:
     """Write a file whole or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.partial")
-    draft.unlink(missing_ok=True)
+    replace_all({path: content}, durable=durable)
+
+
+def replace_all(contents: Mapping[Path, bytes], *, durable: bool = True) -> None:
+    """All are written before any is synced, so that the disk can take their metadata at once."""
+    drafts = {path: path.with_name(f".{path.name}.partial") for path in contents}
+    for folder in {path.parent for path in contents}:
+        folder.mkdir(parents=True, exist_ok=True)
     try:
-        with draft.open("xb") as file:
-            file.write(content)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        draft.replace(path)
+        for path, draft in drafts.items():
+            draft.unlink(missing_ok=True)
+            with draft.open("xb") as file:
+                file.write(contents[path])
+        for draft in drafts.values() if durable else ():
+            with draft.open("rb", buffering=0) as written:
+                os.fsync(written.fileno())
+        for path, draft in drafts.items():
+            draft.replace(path)
     except BaseException:
-        draft.unlink(missing_ok=True)
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)
         raise
-
-
-def replace_all(contents: Mapping[Path, bytes]) -> None:
-    """Side by side, since a disk takes no longer to sync several files than to sync one."""
-    if len(contents) < 2:
-        for path, content in contents.items():
-            replace(path, content)
-        return
-    from concurrent.futures import ThreadPoolExecutor  # slow to import
-
-    with ThreadPoolExecutor(_WRITERS) as writers:
-        list(writers.map(replace, contents, contents.values()))
