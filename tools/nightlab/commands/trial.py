@@ -13,13 +13,13 @@ from nightlab.contract.errors import LabError
 from nightlab.contract.phases import VERDICTS
 from nightlab.machine import provenance
 from nightlab.record import files, strict_json
+from nightlab.record.ledger import TRIAL_EVENTS
 from nightlab.record.strict_json import Json
 from nightlab.sandbox.base import Launch, Limits
 from nightlab.sandbox.process import Process
 from nightlab.trials import manual
 
 _CONSOLE_LINES = 30
-_EVENTS = ("trial.launch", "trial.done", "trial.verdict")
 
 
 def _parser(parser: Parser) -> None:
@@ -137,7 +137,9 @@ def _trials(call: Call, run: int) -> list[Json]:
     record = call.lab.record
     trials: dict[str, Json] = {}
     is_current = run == record.state["run"]
-    for event in record.this_run(*_EVENTS) if is_current else record.events(types=_EVENTS):
+    for event in (
+        record.this_run(*TRIAL_EVENTS) if is_current else record.events(types=TRIAL_EVENTS)
+    ):
         data = event["data"]
         if event["run"] == run:
             trial = trials.setdefault(data["trial"], {"status": "running"})

@@ -9,7 +9,7 @@ from nightlab.record.view import View
 ADOPTED = f"{layout.RUNS}/adopted/{layout.LEDGER}"
 """The ledger as format 1.3 left it."""
 
-_TRIAL_EVENTS = ("trial.launch", "trial.done", "trial.verdict")
+TRIAL_EVENTS = ("trial.launch", "trial.done", "trial.verdict")
 
 COLUMNS = ("run", "exp", "trial", "status", "verdict", "path", "note")
 EMPTY = f"""\
@@ -29,7 +29,7 @@ def _cell(value: object) -> str:
 
 
 def concerns(event: Event) -> bool:
-    return event["type"] in _TRIAL_EVENTS
+    return event["type"] in TRIAL_EVENTS
 
 
 def _changes(event: Event) -> dict[str, object]:
@@ -51,7 +51,7 @@ def rebuilt(record: View) -> str:
     """The ledger that the whole feed gives."""
     adoption = record.latest("project.adopted")
     start = record.read(adoption, ADOPTED).decode() if adoption else EMPTY
-    return updated(start, record.events(types=_TRIAL_EVENTS))
+    return updated(start, record.events(types=TRIAL_EVENTS))
 
 
 def updated(ledger: str, events: Iterable[Event]) -> str:

@@ -17,8 +17,7 @@ from nightlab.machine.lab import Lab
 from nightlab.machine.preflight import rehearsal, remedies
 from nightlab.machine.preflight.rehearsal import Line, fatal
 from nightlab.protocol.schema import Experiment
-from nightlab.record import code, files, strict_json
-from nightlab.record.dotenv import read_dotenv
+from nightlab.record import code, dotenv, files, strict_json
 from nightlab.trials.attempt import Attempt
 from nightlab.trials.executor import Seat
 from nightlab.trials.spec import TrialResult, TrialSpec
@@ -135,7 +134,7 @@ class Smoker:
 
     def _failure(self, topic: str, spec: TrialSpec, result: TrialResult, output: str) -> Line:
         lab, grants = self._lab, self._front.trial
-        variables = {**read_dotenv(lab.root), **os.environ}
+        variables = dotenv.variables(lab.root)
         secrets = current.secrets(lab.record)
         mends = remedies.for_output(output, grants, lab.root, variables, secrets)
         if self._rows:
