@@ -9,6 +9,7 @@ from pathlib import Path
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import Event
+from nightlab.contract.rules import CURRENT, FIRST
 from nightlab.experiments.registry import named, spec_for
 from nightlab.protocol import data
 from nightlab.protocol.document import Protocol
@@ -55,6 +56,12 @@ def plan(record: View) -> Plan:
         f"Run {record.state['run']} has no plan for revision {record.state['revision']}. "
         "Run `lab plan set @drafts/plan.json`, or `lab plan set` if the protocol spells it out."
     )
+
+
+def rules(record: View) -> int:
+    """The version of the rules in force. A sealed run ends under those that its seal names."""
+    sealed = record.latest("run.sealed", run=record.state["run"])
+    return int(sealed["data"].get("rules", FIRST)) if sealed else CURRENT
 
 
 def settled(record: View, before: int | None = None) -> set[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from nightlab.agents.shell import named_paths
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.contract.rules import CURRENT
 from nightlab.experiments import registry
 from nightlab.experiments.base import Unit
 from nightlab.judge import firewall
@@ -77,6 +78,7 @@ def seal(lab: Lab, tx: Transaction, explored: Explored) -> None:
     sealed = Seal(
         run=run,
         revision=lab.state["revision"],
+        rules=CURRENT,
         slot=sizer.slot,
         level=slot_level(sizer.slot),
         commit=record.git.head() or "",
@@ -97,6 +99,7 @@ def seal(lab: Lab, tx: Transaction, explored: Explored) -> None:
     tx.write_verbatim(path, strict_json.pretty(sealed.model_dump(mode="json")))
     tx.emit("run.sealed", f"Sealed run {run} at a one-sided level of {sealed.level:.2%}", {
         **sealed.model_dump(include={"slot", "level", "commit", "tree", "isolation", "reserved"}),
+        "rules": sealed.rules,
         "file": path,
         "approval": sizer.reuse,
         "sizing": [shorten(each.words(), 200) for each in sized[:_SIZINGS_SHOWN]],

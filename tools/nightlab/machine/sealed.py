@@ -3,6 +3,7 @@
 from pydantic import BaseModel, StrictBool
 
 from nightlab.contract.phases import Stage
+from nightlab.contract.rules import FIRST
 from nightlab.experiments.base import Unit
 from nightlab.judge.sealing import SealedClaim
 from nightlab.record.strict_json import Json
@@ -37,6 +38,7 @@ class SealedData(BaseModel):
 class Seal(BaseModel):
     run: int
     revision: int
+    rules: int = FIRST
     slot: int
     level: float
     commit: str
