@@ -47,7 +47,7 @@ def test_a_gate_must_be_borne_out_by_the_success_criteria(prose_only):
 
 def test_a_plan_that_holds_a_secret_is_refused(prose_only, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "correct-horse")
-    leaky = experiment(arms={"only": "TOKEN=correct-horse sh code/score.sh 1"})
+    leaky = experiment(arms={"control": "true", "new": "TOKEN=correct-horse sh code/score.sh 1"})
     assert "HF_TOKEN" in prose_only.refused(*draft(prose_only, leaky))
 
 

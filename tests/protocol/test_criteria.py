@@ -1,9 +1,12 @@
+from pathlib import Path
+
 import pytest
 
-from nightlab.protocol.criteria import unheld
+from nightlab.protocol.criteria import objections
 from nightlab.protocol.plan import compile_plan
 from nightlab.protocol.readings import bears_out
 from nightlab.protocol.schema import Gate
+from support.criteria_table import OUTCOMES, outcome, rows
 from support.protocol_texts import CRITERION, EXPERIMENT, line_of, parse, spec_for, text
 
 # A criterion, its metric, and the gate that it means: a difference, a ratio or a level.
@@ -82,12 +85,19 @@ def test_a_guards_number_is_not_the_gates():
 def test_an_unheld_gate_is_reported_with_the_criterion_and_its_line():
     protocol = parse(text())
     easy = parse(text(EXPERIMENT.replace("0.02", "-0.02")))
-    (message,) = unheld(protocol, compile_plan(easy, None, spec_for).experiments)
-    assert f"PROTOCOL.md:{line_of(text(), CRITERION)}" in message
-    assert CRITERION in message
-    assert unheld(protocol, compile_plan(parse(text(EXPERIMENT)), None, spec_for).experiments) == []
+    (objection,) = objections(protocol, compile_plan(easy, None, spec_for).experiments)
+    assert f"PROTOCOL.md:{line_of(text(), CRITERION)}" in objection.text
+    assert "at least 2 points higher" in objection.text
 
 
 def test_a_spelled_gate_is_not_held_against_the_prose():
     easy = parse(text(EXPERIMENT.replace("0.02", "-0.02")))
-    assert unheld(easy, compile_plan(easy, None, spec_for).experiments) == []
+    assert objections(easy, compile_plan(easy, None, spec_for).experiments) == []
+
+
+TABLE = list(rows(Path(__file__).with_name("criteria.txt").read_text("utf-8")))
+
+
+@pytest.mark.parametrize(("criterion", "scores", "label", "plan"), TABLE)
+def test_a_labelled_plan_is_accepted_refused_or_put_to_the_owner(criterion, scores, label, plan):
+    assert outcome(criterion, plan, scores) == OUTCOMES[label]

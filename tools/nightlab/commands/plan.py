@@ -2,7 +2,7 @@
 
 from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser
-from nightlab.machine import planning
+from nightlab.machine import objections, planning
 from nightlab.record import strict_json
 
 
@@ -37,7 +37,12 @@ def plan_set(call: Call) -> None:
         f"{each.gate.words(control=len(each.arms) > 1)} ({plan.spec(each.id, run)})"
         for each in plan.experiments
     )
-    call.report(plan.to_json(run, lab.state["revision"], lab.state["updated_at"]), "\n".join(lines))
+    doubts = (
+        f"The owner is asked before the seal, unless trials settle it: {each.text}"
+        for each in objections.unanswered(lab.record, plan.experiments)
+    )
+    document = plan.to_json(run, lab.state["revision"], lab.state["updated_at"])
+    call.report(document, "\n".join([*lines, *doubts]))
     call.next_step("Complete each spec, write HANDOFF.md, and end the session.")
 
 

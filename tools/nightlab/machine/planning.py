@@ -8,13 +8,14 @@ from nightlab.contract.clock import timestamp
 from nightlab.contract.errors import LabError
 from nightlab.contract.phases import UNSEALED_PHASES
 from nightlab.experiments.registry import named, spec_for
-from nightlab.machine import current, gates
+from nightlab.machine import current, gates, objections
 from nightlab.machine.lab import Lab
-from nightlab.protocol import criteria
+from nightlab.protocol.criteria import Objection
 from nightlab.protocol.document import Protocol
 from nightlab.protocol.plan import Plan, compile_plan
 from nightlab.protocol.schema import CONTROL, Experiment
 from nightlab.record import files, strict_json
+from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.record.view import View
 
@@ -24,6 +25,8 @@ class Override:
     hypothesis: str
     old: Experiment
     new: Experiment
+    replaces: bool
+    """False if `old` may just be gone, and `new` another experiment."""
 
     @property
     def changed(self) -> list[str]:
@@ -68,11 +71,14 @@ def _overrides(record: View, plan: Plan) -> Iterator[Override]:
     for hypothesis in dict.fromkeys(each.hypothesis for each in plan.experiments):
         now = _testing(plan, hypothesis)
         unmatched = list(now)
-        for old in next(filter(None, (_testing(each, hypothesis) for each in earlier)), []):
+        before: list[Experiment]
+        before = next(filter(None, (_testing(each, hypothesis) for each in earlier)), [])
+        for old in before:
             if kept := next((new for new in unmatched if not _changes(old, new)), None):
                 unmatched.remove(kept)
             else:
-                yield Override(hypothesis, old, next((e for e in now if e.id == old.id), now[0]))
+                new = next((each for each in now if each.id == old.id), now[0])
+                yield Override(hypothesis, old, new, new.id == old.id or len(before) == 1)
 
 
 def _still_open(protocol: Protocol, done: set[str], draft: Json | None) -> Protocol:
@@ -92,31 +98,34 @@ def _still_open(protocol: Protocol, done: set[str], draft: Json | None) -> Proto
     )
 
 
-def _owner_spelled(record: View, override: Override) -> bool:
-    """Whether the change is the owner's own, made in a revision that they wrote or approved."""
+def _owner_spelled(record: View, override: Override) -> set[str]:
+    """The keys that are the owner's own, given in a revision that they wrote or approved."""
     protocol = current.protocol(record)
     if current.owners_protocol(record) != protocol:
-        return False
+        return set()
     spelled = set(protocol.spelled.get(override.new.id, {}))
     if "arms" in spelled:  # the owner has written the experiment, so what it lacks is meant too
         spelled |= {"control", *_checks(override.old)} - _checks(override.new).keys()
-    last_plan = current.plans(record)[-1]
-    if last_plan["revision"] < protocol.front.revision and not criteria.unheld(
-        protocol, [override.new]
-    ):
-        spelled |= (
-            {"gate"} if criteria.unheld(replace(protocol, spelled={}), [override.old]) else set()
-        )
-    return set(override.changed) <= spelled
+    return spelled
 
 
-def _objections(lab: Lab, plan: Plan, overrides: Sequence[Override]) -> list[str]:
-    """What in a plan only the owner can let through."""
+def _mended(record: Record, plan: Plan, override: Override) -> set[str]:
+    """The keys whose change answers an objection, as when a pilot shows the metric's scale."""
+    if not override.replaces:
+        return set()
+    others = [each for each in _testing(plan, override.hypothesis) if each != override.new]
+    return objections.mended(record, override.old, override.new, others)
+
+
+def _needing_the_owner(lab: Lab, plan: Plan, overrides: Sequence[Override]) -> list[str]:
     record = lab.record
-    found = criteria.unheld(current.protocol(record), plan.experiments)
     if lab.is_owner:
-        return found
-    found += [each.words() for each in overrides if not _owner_spelled(record, each)]
+        return []
+    found = [
+        each.words()
+        for each in overrides
+        if set(each.changed) - _owner_spelled(record, each) - _mended(record, plan, each)
+    ]
     began = record.this_run("phase.enter")[:1]
     if not (began and began[0]["data"].get("vouched")):
         again = sorted(
@@ -137,21 +146,29 @@ def set_plan(
         run, revision = lab.state["run"], lab.state["revision"]
         protocol = _still_open(current.protocol(record), current.settled(record), draft)
         plan = compile_plan(protocol, draft, spec_for, name)
-        if current.plan_event(record) and current.plan(record) == plan:
+        # The protocol's own plan, with no model to complete it, is left to the seal's question.
+        mendable = draft is not None or ask or (objections.can_mend(lab) and not lab.is_owner)
+        found = objections.unanswered(record, plan.experiments)
+        wrong = [each for each in found if each.clear and mendable]
+        if current.plan_event(record) and current.plan(record) == plan and not (ask and wrong):
             return plan
         overrides = list(_overrides(record, plan))
+        changes = _needing_the_owner(lab, plan, overrides)
         digest = gates.digest_of("plan", plan.to_json(run, revision, ""))
-        if (objections := _objections(lab, plan, overrides)) and not gates.is_approved(lab, digest):
-            _put_to_owner(lab, objections, digest, reason, ask=ask)
+        if (wrong or changes) and not gates.is_approved(lab, digest):
+            _put_to_owner(lab, wrong, changes, digest, reason, ask=ask)
             return None
         for override in overrides:
+            why = "The owner made or approved the change."
+            if set(override.changed) <= _mended(record, plan, override):
+                why = "The earlier plan did not clearly say what the criterion says."
             tx.emit("gate.overridden", override.words(), {
                 "hypothesis": override.hypothesis,
                 "old": {"metric": override.old.metric, **_binding(override.old)["gate"]},
                 "new": {"metric": override.new.metric, **_binding(override.new)["gate"]},
                 "changed": override.changed,
                 "run": run,
-                "reason": reason or "The owner made or approved the change.",
+                "reason": reason or why,
             })  # fmt: skip
         text = strict_json.pretty(plan.to_json(run, revision, timestamp()))
         number = len(record.milestones("plan.set", run=run)) + 1
@@ -165,9 +182,15 @@ def set_plan(
 
 
 def _put_to_owner(
-    lab: Lab, objections: Sequence[str], digest: str, reason: str, *, ask: bool
+    lab: Lab,
+    wrong: Sequence[Objection],
+    changes: Sequence[str],
+    digest: str,
+    reason: str,
+    *,
+    ask: bool,
 ) -> None:
-    summary = " ".join(objections)
+    summary = " ".join([*(each.text for each in wrong), *changes])
     if refused := gates.rejection(lab, digest):
         raise LabError(f"{summary} {refused} Keep to what the protocol and the first plan say.")
     if not ask:
@@ -175,7 +198,9 @@ def _put_to_owner(
             f"{summary} Mend the draft. If it is right as it stands, only the owner can say so: "
             'run this again with `--ask --reason "…"`.'
         )
-    gates.request(lab, "question", f"Accept this plan? {summary} {reason}", digest)
+    shown = objections.fitting(wrong)
+    question = " ".join(["Accept this plan?", *(each.text for each in shown), *changes, reason])
+    gates.request(lab, "question", question, digest, objections.about(shown))
 
 
 def _draft_missing_specs(lab: Lab, plan: Plan, protocol: Protocol) -> list[str]:

@@ -12,7 +12,7 @@ from nightlab.experiments import registry
 from nightlab.experiments.base import Unit
 from nightlab.judge import firewall
 from nightlab.judge.budget import slot_level
-from nightlab.machine import budget, current, exposure, gates
+from nightlab.machine import budget, current, exposure, gates, objections
 from nightlab.machine import rows as project_rows
 from nightlab.machine.exploration import Explored
 from nightlab.machine.lab import Lab
@@ -57,6 +57,7 @@ def seal(lab: Lab, tx: Transaction, explored: Explored) -> None:
         len(e.arms) > 1 and not explored.frozen(e).arms_differ for e in explored.plan.experiments
     ):
         raise NothingToConfirm
+    objections.require_answered(lab)
     sizer = Sizer(lab, explored.plan, explored, project_rows.current_rows(lab))
     sized = sizer.all()
     if sizer.reuse:

@@ -1,26 +1,220 @@
-"""Holding the gates that an agent proposes against the owner's Success criteria."""
+"""Holding a plan's gates and guards against the owner's Success criteria."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass, field, replace
 
-from nightlab.protocol.document import Protocol
-from nightlab.protocol.readings import bears_out
+from nightlab.protocol import thresholds, vocabulary
+from nightlab.protocol.document import Hypothesis, Protocol
+from nightlab.protocol.readings import Limit, Measure, Reading, of_gate, readings
 from nightlab.protocol.schema import Experiment
+from nightlab.protocol.thresholds import Threshold
+
+Scores = Mapping[tuple[str, str], Sequence[float]]
+"""What trials have scored, by experiment and metric."""
+
+_FRACTIONS = ("accuracy", "roc_auc")
 
 
-def unheld(protocol: Protocol, experiments: Iterable[Experiment]) -> list[str]:
-    """One message for each proposed gate that its hypothesis's criterion does not bear out."""
-    messages = []
-    for experiment in experiments:
-        if "gate" in protocol.spelled.get(experiment.id, {}):
-            continue
-        hypothesis, gate = protocol.hypotheses[experiment.hypothesis], experiment.gate
-        control = len(experiment.arms) > 1
-        if not bears_out(hypothesis.criterion, gate, experiment.metric, control=control):
-            messages.append(
-                f"{experiment.id}'s gate ({experiment.metric} {gate.words(control=control)}) is "
-                f"not what {protocol.name}:{hypothesis.line} asks of {hypothesis.id}: "
-                f'"{hypothesis.criterion}" Use that number, sign and direction. If the words '
-                "are unclear, raise a `question` gate, so that the owner spells the gate out "
-                "under `experiments`."
-            )
-    return messages
+@dataclass(frozen=True)
+class Term:
+    """An experiment's gate, or one of its guards."""
+
+    experiment: str
+    metric: str
+    limit: Limit
+    is_gate: bool
+    measure: Measure = field(compare=False)
+    spelled: bool = field(compare=False)
+    """Whether the protocol gives it, so that it binds whatever the prose says."""
+    owners_metric: bool = field(compare=False)
+
+    def words(self) -> str:
+        role = "gate" if self.is_gate else "guard"
+        return f"{self.experiment}'s {role} is that {self.limit.words(self.metric)}"
+
+
+@dataclass(frozen=True)
+class Objection:
+    hypothesis: str
+    clause: str
+    term: Term | None
+    """None if the plan has nothing for the clause."""
+    clear: bool
+    """Whether the plan is wrong and can be mended. Otherwise only the owner can tell."""
+    text: str
+    meant: tuple[Limit, ...] = ()
+    """What the words surely mean on the scale seen so far, if the plan has something else."""
+
+    @property
+    def point(self) -> str:
+        """What an answer settles: not the line of the criterion, nor the scores that were seen."""
+        held = self.term and (self.term.metric, self.term.is_gate, astuple(self.term.limit))
+        meant = [] if self.clear else [astuple(limit) for limit in self.meant]
+        return repr((self.hypothesis, self.clause, held, self.clear, meant))
+
+
+def objections(
+    protocol: Protocol, experiments: Sequence[Experiment], scores: Scores | None = None
+) -> list[Objection]:
+    """Where a plan does not, or may not, say what the criteria say."""
+    found: list[Objection] = []
+    for label in dict.fromkeys(each.hypothesis for each in experiments):
+        own = [each for each in experiments if each.hypothesis == label]
+        held = [term for each in own for term in terms(protocol, each, scores)]
+        found += _Criterion(protocol, protocol.hypotheses[label], held).objections()
+    return found
+
+
+def scores_of(experiment: str, trials: Sequence[Mapping[str, float]]) -> Scores:
+    metrics = {metric for trial in trials for metric in trial}
+    return {(experiment, m): [trial[m] for trial in trials if m in trial] for m in metrics}
+
+
+def terms(
+    protocol: Protocol, experiment: Experiment, scores: Scores | None = None
+) -> Iterator[Term]:
+    spelled, control = protocol.spelled.get(experiment.id, {}), len(experiment.arms) > 1
+    name = experiment.id
+
+    def measure(metric: str) -> Measure:
+        highest = None
+        if metric == experiment.metric:
+            built_in = protocol.front.data and not experiment.scorer and metric in _FRACTIONS
+            if built_in or experiment.scale == "binary" or metric.startswith("pass^"):
+                highest = 1.0
+            elif experiment.range:
+                highest = experiment.range[1]
+        return Measure(metric, highest, (scores or {}).get((name, metric), ()))
+
+    metric, limit = experiment.metric, of_gate(experiment.gate, control=control)
+    yield Term(name, metric, limit, True, measure(metric), "gate" in spelled, "metric" in spelled)
+    for guard in experiment.guards:
+        of = guard.of if control or guard.of == "each" else "mean"
+        limit = Limit(of, 1 if guard.direction == ">=" else -1, guard.value)
+        given = "guards" in spelled
+        yield Term(name, guard.metric, limit, False, measure(guard.metric), given, given)
+
+
+class _Criterion:
+    """One hypothesis's criterion, against the terms of all its experiments."""
+
+    def __init__(self, protocol: Protocol, hypothesis: Hypothesis, terms: list[Term]) -> None:
+        self._hypothesis, self._terms = hypothesis, terms
+        self._where = f"{hypothesis.id}'s criterion ({protocol.name}:{hypothesis.line})"
+        self._thresholds = thresholds.read(hypothesis.criterion)
+        self._spelled = all(term.spelled for term in terms if term.is_gate)
+        self._takes_guards = any(
+            "guards" not in protocol.spelled.get(term.experiment, {}) for term in terms
+        )
+        self._matches = {
+            term: [vocabulary.match(term.metric, each.subject) for each in self._thresholds]
+            for term in terms
+        }
+
+    def objections(self) -> list[Objection]:
+        found = list(filter(None, map(self._uncarried, self._thresholds)))
+        faulted = [each.term for each in found]
+        gates = (term for term in self._terms if term.is_gate and not term.spelled)
+        strays = [self._stray(gate) for gate in gates if gate not in faulted]
+        return [*filter(None, strays), *found]
+
+    def _is_about(self, term: Term, threshold: Threshold) -> bool | None:
+        """Whether a threshold is about a term's metric. None if the names do not tell."""
+        matches, index = self._matches[term], self._thresholds.index(threshold)
+        if matches[index] == "same":
+            return True
+        if "same" in matches and (index or vocabulary.kinds(threshold.subject)):
+            return False
+        if term.is_gate and not index and (term.owners_metric or matches[index] == "unknown"):
+            return True
+        return False if matches[index] == "other" or term.is_gate else None
+
+    def _stray(self, gate: Term) -> Objection | None:
+        """A gate must be one of the criterion's conditions, and not only stand beside them."""
+        about = [each for each in self._thresholds if self._is_about(gate, each)]
+        for threshold in about:
+            level = replace(gate, limit=_in_each_trial(gate.limit))
+            if _met(gate, threshold) or _met(level, threshold):
+                return None
+        text = f'{self._where} is "{self._hypothesis.criterion}" But {gate.words()}, which it '
+        clause = self._hypothesis.criterion
+        return Objection(self._hypothesis.id, clause, gate, True, text + "does not ask for.")
+
+    def _uncarried(self, threshold: Threshold) -> Objection | None:
+        known = [term for term in self._terms if self._is_about(term, threshold)]
+        unknown = [term for term in self._terms if self._is_about(term, threshold) is None]
+        carried = [(term, met) for term in known if (met := _met(term, threshold))]
+        if any(met.sure or term.spelled for term, met in carried):
+            # Each experiment's gate is on a scale of its own.
+            return self._off_scale(threshold, [term for term in known if term.is_gate])
+        if carried:
+            return self._doubt(threshold, *carried[0])
+        if spelled := [term for term in known if term.spelled]:
+            return self._off_scale(threshold, spelled)
+        if guess := next((term for term in unknown if _met(term, threshold)), None):
+            said = f"{guess.words()}. Is {guess.metric} the metric meant?"
+            return None if guess.spelled else self._object(threshold, guess, False, said)
+        return self._missing(threshold, known)
+
+    def _off_scale(self, threshold: Threshold, terms: Iterable[Term]) -> Objection | None:
+        """A term that has the words' number, on a scale that the metric turns out not to have."""
+        for term in terms:
+            unscaled = readings(threshold, Measure(term.metric))
+            if not _met(term, threshold) and any(term.limit.meets(r.limit) for r in unscaled):
+                return self._object(threshold, term, not term.spelled, _unlike(term, threshold))
+        return None
+
+    def _doubt(self, threshold: Threshold, term: Term, met: Reading) -> Objection:
+        others = [r.limit for r in readings(threshold, term.measure) if r.limit != met.limit]
+        if threshold.every and not others:
+            other = "The words ask that of every trial, and the lab can test only the mean."
+        elif others:
+            other = f"The words may instead mean that {others[0].words(term.metric)}."
+        else:
+            other = "The lab cannot tell if the words mean that."
+        return self._object(threshold, term, False, f"{term.words()}. {_scale(term)}{other}")
+
+    def _missing(self, threshold: Threshold, known: list[Term]) -> Objection | None:
+        if self._spelled and not threshold.firm:
+            return None
+        alike = [r.limit for term in known for r in readings(threshold, term.measure)]
+        # A gate that is one of the other conditions is not a wrong try at this one.
+        tries = [t for t in known if not any(_met(t, each) for each in self._thresholds)]
+        if not tries:
+            lack = "No gate or guard of the plan holds that"
+            if threshold.firm:
+                said = f"{lack}. It needs a guard on that metric."
+                return self._object(threshold, None, self._takes_guards, said)
+            return self._object(threshold, None, False, f"{lack}. It may be a condition, or not.")
+        term = tries[0]
+        # "No loss in accuracy" can seldom be shown without a margin, which is the owner's to give.
+        margin = threshold.worded and any(limit.way == term.limit.way for limit in alike)
+        margin |= threshold.worded and not threshold.firm
+        clear = not margin and (threshold.firm or term.is_gate)
+        return self._object(threshold, term, clear, _unlike(term, threshold))
+
+    def _object(self, threshold: Threshold, term: Term | None, clear: bool, said: str) -> Objection:
+        text = f'{self._where} says "{threshold.clause}". {said}'
+        meant = [r.limit for r in readings(threshold, term.measure) if r.sure] if term else []
+        return Objection(self._hypothesis.id, threshold.clause, term, clear, text, tuple(meant))
+
+
+def _in_each_trial(limit: Limit) -> Limit:
+    return Limit("each", limit.way, limit.value) if limit.of == "mean" else limit
+
+
+def _met(term: Term, threshold: Threshold) -> Reading | None:
+    return next((r for r in readings(threshold, term.measure) if term.limit.meets(r.limit)), None)
+
+
+def _unlike(term: Term, threshold: Threshold) -> str:
+    meant = sorted(readings(threshold, term.measure), key=lambda r: r.limit.of != term.limit.of)
+    if not meant:
+        return f"{term.words()}, which is in another unit."
+    return f"{term.words()}. {_scale(term)}The words mean that {meant[0].limit.words(term.metric)}."
+
+
+def _scale(term: Term) -> str:
+    if scores := term.measure.scores:
+        return f"Trials score about {max(scores, key=abs):.3g} on its scale. "
+    return f"It runs to {term.measure.highest:g}. " if term.measure.highest else ""

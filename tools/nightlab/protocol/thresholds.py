@@ -1,34 +1,30 @@
 """Reading the thresholds in an English sentence, such as "at least 2 points higher"."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from nightlab.protocol.spelling import plain_digits
+from nightlab.protocol import clauses, vocabulary
+from nightlab.protocol.clauses import Clause
 
 Bound = Literal["least", "most"]
 Move = Literal["up", "down", "better", "worse"]
 
+_UNITS = {
+    "points": r"(?:percentage |% ?|absolute )?(?:points?|pts?)|pp",
+    "%": r"%|per ?cent",
+    "x": r"[x×]|times|fold",
+    **vocabulary.UNITS,
+}
 _GROUPED = r"[1-9]\d{0,2}(?:,\d{3})+(?!\d)(?:\.\d+)?"
 # Digits inside a name (H1, F1, top-5, pass@1, 7B, 5-fold, 2nd) are no number.
 _NUMBER = re.compile(
     r"(?<![\w.@^])(?<!\w-)(?<!\d,)(?P<sign>[-−–+]?)\$?"
     rf"(?P<digits>(?>{_GROUPED}|\d+(?:[.,]\d+)?|\.\d+)(?:e[-−+]?\d{{1,3}})?+)"
     r"(?!(?:st|nd|rd|th|b|d)\b|-(?:fold|shot|bit|way|layer)|[_\d]|\.\d)"
-    r"(?:[\s-]?(?P<unit>(?:percentage |% ?)?(?:points?|pts?)\b|pp\b|%|per ?cent\b|[x×](?!\w)"
-    r"|times\b|(?:ms|milliseconds?|s|secs?|seconds?|mins?|minutes?)\b))?"
+    rf"(?:[\s-]?(?P<unit>{'|'.join(_UNITS.values())})(?![\w/]))?"
 )
-_UNITS = (
-    (r"point|pt|pp", "points"),
-    (r"%|per", "%"),
-    (r"x|×|times", "x"),
-    (r"ms|milli", "ms"),
-    (r"min", "min"),
-    (r"s", "s"),
-)
-# Scripts that put no space between a word and a number.
-_UNSPACED = re.compile(r"[\u0e00-\u0eff\u3000-\ud7af]+")
-_CLAUSE_END = re.compile(r"[.,;](?:\s|$)|\s(?:and|but|while|whereas)\s")
 _REFUTING = re.compile(r"no-go|refuted|rejected|falsified|inconclusive|fails? (?:if|when)")
 # Numbers that describe the method and not the result.
 _METHOD_BEFORE = re.compile(r"(?:\b(?:p|n|alpha|\u03b1|seeds?|power)\s*(?:[<=≤]+|of)?\s*)$")
@@ -43,7 +39,8 @@ _FIRM: dict[Bound, str] = {
     "most": r"at most|<=?|≤|\bmaximum|\bmax\.?|up to",
 }
 _NEGATABLE: dict[Bound, str] = {
-    "least": r"\b(?:(?:more|greater|higher|larger) than(?: or equal to)?|above|over|exceeds?)",
+    "least": r"\b(?:(?:more|greater|higher|larger|longer) than(?: or equal to)?|above|over"
+    r"|exceed(?:s|ing)?)",
     "most": r"\b(?:(?:less|lower|fewer|smaller) than(?: or equal to)?|below|under)",
 }
 _TRAILING: dict[Bound, str] = {
@@ -52,78 +49,171 @@ _TRAILING: dict[Bound, str] = {
 }
 _OPPOSITE: dict[Bound | None, Bound] = {"least": "most", "most": "least", None: "most"}
 _NEGATION = re.compile(
-    r"\b(?:not|never|cannot|without \w+ing)\b|n['’]t|\bno (?:$|more|less|worse|\w+er\b)"
+    r"\b(?:not|never|cannot|without (?:\w+ )?\w+ing)\b|n['’]t|^(?:with |at )?no\b|^without\b"
+    r"|\bno (?:$|more|less|worse|\w+er\b)"
 )
 _MOVE = re.compile(
     r"(?<!the )(?<!or )\b(?:"
-    r"(?P<better>better|improv\w+|beats?|outperform\w*|gains?|wins?|faster|speed-?ups?|cheaper"
+    r"(?P<better>better|improv\w+|beats?|outperform\w*|gains?|wins?|faster|quicker|speed-?ups?|cheaper"
     r"|ahead|more (?:accurate|efficient))"
     r"|(?P<worse>worse\w*|degrad\w+|loses?|losing|hurts?|slower|slowdown|behind|trails?"
-    r"|regress(?:es)?|less (?:accurate|efficient))"
+    r"|regress(?:es|ion)?|less (?:accurate|efficient))"
     r"|(?P<up>higher|more|greater|larger|longer|above|increas\w+|rais\w+|ris(?:e|es|ing)|grows?"
     r"|exceeds?|lifts?|boosts?|adds?|up|overhead)"
     r"|(?P<down>lower\w*|less|fewer|smaller|shorter|below|under|decreas\w+|reduc\w+|drop(?:s|ping)?"
     r"|falls?|cuts?|shrinks?|declines?|saves?|down))\b(?! (?:bound|end|limit|confidence))"
 )
 _COMPARED_WITH = re.compile(r"\b(?:than|the|on|over|against|with|vs|versus|to|when|for)\b")
+_CONTROL = r"(?:control|baseline|original|reference|\w+['’]s\b)"
+_CHANGE = re.compile(
+    r"\b(?:by|difference|gap|delta|minus|margin|gain|improvement|reduction"
+    r"|(?:drop|increase) (?:of|in))\b|δ|\s[-−]\s|(?:control|baseline)(?:['’]s)? ?[-+]"
+)
+_REACHING = re.compile(r"\b(?:reach\w*|achiev\w+|hits?|attains?|to)\b")
+_STEADY = re.compile(r"\b(?:stays?|remains?|unchanged|maintain\w*|preserv\w+|acceptable)\b")
+_NO_SUBJECT = re.compile(r"(?:is|it|stays?|remains?|reach\w*|ends?|must|does|never|by|to)\b")
+_EVERY = re.compile(
+    r"\b(?:never|always|(?:every|each|all|any)(?: \w+){0,3} (?:seed|run|trial)s?)\b"
+)
 
 
 @dataclass(frozen=True)
 class Threshold:
-    """One number, with what the words around it say of it."""
+    """One condition, with what the words around its number say of it."""
 
-    size: float
-    negative: bool
-    unit: str
-    """`%`, `points`, `x`, `ms`, `s`, `min`, or empty."""
-    bound: Bound | None
-    move: Move | None
-    margin: bool
-    """Whether it is a loss that is tolerated, as in "within 1 point"."""
-    share: bool
-    """Whether it is a part of something, as in "90% of the control"."""
     clause: str
+    subject: str
+    """The words among which its metric is named."""
+    size: float = 0
+    negative: bool = False
+    unit: str = ""
+    """`%`, `points`, `x`, one of `vocabulary.UNITS`, or empty."""
+    bound: Bound | None = None
+    move: Move | None = None
+    form: Literal["level", "change", "margin", "share"] = "change"
+    """As in "at least 0.9", "2 points higher", "within 1 point" and "90% of the control's"."""
+    start: float | None = None
+    """The 0.7 of "from 0.7 to 0.8"."""
+    firm: bool = True
+    """False if the words may be no condition at all, or only one of several that would do."""
+    worded: bool = False
+    """Whether it has no number, as in "latency does not increase"."""
+
+    @property
+    def every(self) -> bool:
+        """Whether each trial must meet it, and not only their mean."""
+        return bool(_EVERY.search(self.clause))
 
 
 def read(criterion: str) -> list[Threshold]:
-    """The thresholds for success. Those for failure count, reversed, if there are no others."""
-    clauses = _CLAUSE_END.split(
-        _UNSPACED.sub(" ", re.sub(r"[*`]", "", plain_digits(criterion).lower()))
-    )
-    stated = [t for clause in clauses if not _REFUTING.search(clause) for t in _read(clause)]
-    return stated or [t for clause in clauses for t in _read(clause, refuting=True)]
-
-
-def _read(clause: str, *, refuting: bool = False) -> list[Threshold]:
-    numbers = list(_NUMBER.finditer(clause))
-    starts = [0, *(number.end() for number in numbers)]
-    ends = [*(number.start() for number in numbers[1:]), len(clause)]
-    found = []
-    for number, start, end in zip(numbers, starts, ends, strict=False):
-        before, after = clause[start : number.start()][-200:], clause[number.end() : end][:200]
-        if not _METHOD_BEFORE.search(before) and not _METHOD_AFTER.match(after):
-            found.append(_threshold(number, before, after, refuting))
+    """The conditions for success. There are none unless one has a number."""
+    parts = list(clauses.split(criterion))
+    found = list(_conditions(parts))
+    stated = [each for each in found if not _REFUTING.search(each.clause)]
+    # A condition for failure counts, reversed, unless its metric has one for success.
+    covered = vocabulary.kinds(" ".join(each.subject for each in stated))
+    found = stated + [
+        replace(each, bound=_OPPOSITE[each.bound])
+        for each in found
+        if each not in stated and (not stated or vocabulary.kinds(each.subject) - covered)
+    ]
+    if all(each.worded for each in found):  # so what looked like an aside may be the threshold
+        numbers = _numbers(clauses.lowered(criterion))
+        return [replace(each, firm=False) for each in numbers]
+    if any(part.joint == "or" for part in parts) and found[1:]:
+        return [replace(each, firm=False) for each in found]
     return found
 
 
-def _threshold(number: re.Match[str], before: str, after: str, refuting: bool) -> Threshold:
+def _conditions(parts: list[Clause]) -> Iterator[Threshold]:
+    """Each clause's thresholds, with the subject that it takes from the clauses before it."""
+    waiting: list[Clause] = []
+    subject = ""
+    for part in parts:
+        found = _marked(list(_numbers(part.text))) or _worded(part.text)
+        if not found:
+            waiting = [*waiting, part] if part.joint not in (".", ";") else [part]
+            continue
+        earlier = [] if part.joint in (".", ";") else [each.text for each in waiting]
+        if vocabulary.kinds(part.text):
+            subject = part.text
+            # "Precision and recall rise by 2 points" is two conditions.
+            listed = [t for t in earlier if len(t.split()) <= 3 and vocabulary.kinds(t)]
+            for name in listed if part.joint == "and" else ():
+                yield from (replace(each, subject=name) for each in found)
+        else:
+            carried = [subject] if _NO_SUBJECT.match(part.text) and not earlier else earlier
+            subject = " ".join([*carried, part.text])
+        yield from (replace(each, subject=subject) for each in found)
+        waiting = []
+
+
+def _marked(found: list[Threshold]) -> list[Threshold]:
+    """Of a clause's numbers, those with the words of a condition. Only the first is surely one."""
+    if marked := [each for each in found if each.firm]:
+        return [marked[0], *(replace(each, firm=False) for each in marked[1:])]
+    return [each for each in found if vocabulary.kinds(each.clause)][:1]
+
+
+def _worded(clause: str) -> list[Threshold]:
+    move, named = _move(clause, ""), bool(vocabulary.kinds(clause))
+    if move and _NEGATION.search(clause) and (named or move == "worse"):
+        return [Threshold(clause, clause, bound="most", move=move, firm=named, worded=True)]
+    if named and _STEADY.search(clause):
+        return [Threshold(clause, clause, form="margin", firm=False, worded=True)]
+    return []
+
+
+def _numbers(clause: str) -> Iterator[Threshold]:
+    numbers = list(_NUMBER.finditer(clause))
+    starts = [0, *(number.end() for number in numbers)]
+    ends = [*(number.start() for number in numbers[1:]), len(clause)]
+    origin = None
+    for number, start, end in zip(numbers, starts, ends, strict=False):
+        before, after = clause[start : number.start()][-200:], clause[number.end() : end][:200]
+        if _METHOD_BEFORE.search(before) or _METHOD_AFTER.match(after):
+            continue
+        found = _threshold(number, before, after)
+        if origin and re.match(r"(?: \w+)? to\b", before):
+            rises: Bound = "least" if found.size > origin.size else "most"
+            start_at = origin.size if origin.unit in ("", found.unit) else None
+            found = replace(found, form="level", bound=rises, start=start_at, firm=True)
+        origin = found if re.search(r"\bfrom $", before) else None
+        yield replace(found, firm=False) if origin else found
+
+
+def _threshold(number: re.Match[str], before: str, after: str) -> Threshold:
+    clause, signed = number.string, bool(number["sign"])
+    unit = next((u for u, words in _UNITS.items() if re.fullmatch(words, number["unit"] or "")), "")
+    if not unit and re.search(r"\b(?:ratio|factor|speed-?up|slowdown)\b", before + after):
+        unit = "x"
     bound, lead = _bound(before, after)
+    if bound is None and re.search(r"within\s*$", before) and not _is_margin(unit, after):
+        bound = "most"
     move = _move(lead, after)
-    margin = bound != "least" and bool(
-        re.search(r"within\s*[±]?\s*$|no worse|non-?inferior|toleran", before)
-        or (move is None and "margin" in before + after)
+    found = Threshold(
+        clause, clause, _size(number["digits"]), number["sign"] not in ("", "+"), unit, bound, move
     )
-    return Threshold(
-        size=_size(number["digits"]),
-        negative=number["sign"] not in ("", "+"),
-        unit=next(
-            (unit for pattern, unit in _UNITS if re.search(pattern, number["unit"] or "")), ""
-        ),
-        bound=_OPPOSITE[bound] if refuting else bound,
-        move=move,
-        margin=margin,
-        share=bool(re.match(r"\s*of\b", after)),
-        clause=number.string,
+    if bound is None and re.search(r"within\s*±?\s*$", before):
+        return replace(found, form="margin")
+    if bound != "least" and (
+        re.search(r"no worse|non-?inferior|toleran", before)
+        or (move is None and "margin" in before + after)
+    ):
+        return replace(found, form="margin")
+    if unit == "%" and re.match(rf"\s*of\b.*{_CONTROL}", after):
+        return replace(found, form="share")
+    arrives = re.search(r"\b(?:to|above|below|under)\b(?: at \w+| \w+ than)? ?$", before)
+    moved = _move("", after) or (move and not arrives) or _CHANGE.search(before)
+    if moved or unit == "x" or signed:
+        return found
+    return replace(found, form="level", firm=bool(bound or _REACHING.search(before)))
+
+
+def _is_margin(unit: str, after: str) -> bool:
+    """Whether "within" compares, as in "within 5 ms of the control" but not "within 10 epochs"."""
+    return unit in ("%", "points", "x") or bool(
+        re.match(r"(?: \w+)? of\b|\s*$", after) and (after.strip() or not unit)
     )
 
 

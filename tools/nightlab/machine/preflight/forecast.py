@@ -12,12 +12,12 @@ from nightlab.experiments.registry import spec_for
 from nightlab.judge import design
 from nightlab.judge.budget import slot_level
 from nightlab.judge.types import Claim, Condition
-from nightlab.machine import budget, current, rows
+from nightlab.machine import budget, current, objections, rows
 from nightlab.machine.exploration import PILOT_UNITS, Explored
 from nightlab.machine.lab import Lab
 from nightlab.machine.preflight.rehearsal import Line, fatal
 from nightlab.machine.sizing import MOST_UNITS
-from nightlab.protocol import splits
+from nightlab.protocol import criteria, splits
 from nightlab.protocol.plan import compile_plan
 from nightlab.protocol.schema import Experiment
 from nightlab.trials.spec import STAGES, WALL_SECONDS, TrialResult
@@ -56,7 +56,17 @@ class Forecast:
             yield from self._gates(experiment)
             yield from self._self_reported(experiment)
             yield self._power(experiment)
+        yield from self._objections()
         yield from self._costs()
+
+    def _objections(self) -> Iterator[Line]:
+        scores: criteria.Scores = {}
+        for each in self._experiments:
+            trials = [t.scores for (name, _), t in self._smoked.items() if name == each.id]
+            scores = {**scores, **criteria.scores_of(each.id, trials)}
+        for found in objections.unanswered(self._lab.record, self._experiments, scores):
+            remedy = "The seal may wait for your answer. Reword it, or spell the condition out."
+            yield Line(found.hypothesis, "warning", f"{found.text} {remedy}")
 
     def _unplanned(self) -> Iterator[Line]:
         planned = {experiment.hypothesis for experiment in self._experiments}
