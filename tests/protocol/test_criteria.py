@@ -1,13 +1,17 @@
+import random
 from pathlib import Path
 
 import pytest
 
-from nightlab.protocol.criteria import objections
+from nightlab.experiments import registry
+from nightlab.protocol import document
+from nightlab.protocol.criteria import MOST_CONDITIONS, objections
 from nightlab.protocol.plan import compile_plan
 from nightlab.protocol.readings import bears_out
 from nightlab.protocol.schema import Gate
-from support.criteria_table import OUTCOMES, outcome, rows
+from support.criteria_table import OUTCOMES, found, outcome, rows
 from support.protocol_texts import CRITERION, EXPERIMENT, line_of, parse, spec_for, text
+from support.study import REPOSITORY
 
 # A criterion, its metric, and the gate that it means: a difference, a ratio or a level.
 MEANINGS = [
@@ -101,3 +105,64 @@ TABLE = list(rows(Path(__file__).with_name("criteria.txt").read_text("utf-8")))
 @pytest.mark.parametrize(("criterion", "scores", "label", "plan"), TABLE)
 def test_a_labelled_plan_is_accepted_refused_or_put_to_the_owner(criterion, scores, label, plan):
     assert outcome(criterion, plan, scores) == OUTCOMES[label]
+
+
+@pytest.mark.parametrize(
+    ("keys", "right", "wrong"),
+    [({"range": (0, 1)}, 0.02, 2), ({"range": (0, 100)}, 2, 0.02), ({"scale": "binary"}, 0.02, 2)],
+)
+def test_a_declared_range_gives_the_scale_before_any_trial(keys, right, wrong):
+    assert outcome(CRITERION, f"accuracy difference >= {right}", **keys) == "accepted"
+    assert outcome(CRITERION, f"accuracy difference >= {wrong}", **keys) == "refused"
+
+
+@pytest.mark.parametrize("scores", ["", "accuracy 0"])
+@pytest.mark.parametrize("value", [0.02, 2])
+def test_a_scale_that_nothing_shows_is_not_guessed(scores, value):
+    assert outcome(CRITERION, f"accuracy difference >= {value}", scores) == "asked"
+
+
+@pytest.mark.parametrize(
+    ("criterion", "scores", "expected"),
+    [
+        (CRITERION, "accuracy 0.9", "accepted"),
+        (CRITERION, "accuracy 90", "asked"),
+        ("Accuracy is at least 0.05 higher, and the plots look right.", "", "accepted"),
+        ("Accuracy is at least 0.02 higher, and is at least 0.9.", "", "refused"),
+        ("Accuracy is at least 0.02 higher, and latency is under 5 ms.", "", "refused"),
+        ("Accuracy is at least 0.02 higher, and drift is no larger.", "", "asked"),
+    ],
+)
+def test_a_spelled_gate_binds_but_answers_for_no_other_condition(criterion, scores, expected):
+    assert outcome(criterion, "accuracy difference >= 0.02", scores, EXPERIMENT) == expected
+
+
+def test_a_criterion_of_too_many_conditions_goes_to_the_owner_unread():
+    (objection,) = found("f1 > 0.5, " * (MOST_CONDITIONS + 1), "f1 mean >= 0.5")
+    assert not objection.clear
+    assert "too much" in objection.text
+
+
+@pytest.mark.parametrize(
+    "criterion", ["0.02", "After 10 epochs.", "From 3 to 5 seeds.", "10k runs", "A 2 hour run."]
+)
+def test_any_number_that_is_not_plainly_method_lets_a_protocol_open(criterion):
+    assert parse(text(criterion=criterion)).hypotheses["H1"].criterion == criterion
+
+
+def test_no_jumble_of_a_criterions_words_breaks_the_reading():
+    chance = random.Random(0)
+    words = " ".join(row[0] for row in TABLE).split()
+    for _ in range(200):
+        _, scores, _, plan = chance.choice(TABLE)
+        jumble = " ".join([*chance.choices(words, k=10), "by at least 7.25"])
+        assert outcome(jumble, plan, scores) != "accepted", jumble
+
+
+@pytest.mark.parametrize(
+    "path", sorted(REPOSITORY.glob("examples/*/PROTOCOL.md")), ids=lambda path: path.parent.name
+)
+def test_no_example_needs_a_question(path):
+    protocol = document.load(path, registry.spec_for)
+    planned = compile_plan(protocol, None, registry.spec_for).experiments
+    assert objections(protocol, planned, {(e.id, e.metric): [0.7] for e in planned}) == []

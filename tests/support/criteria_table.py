@@ -1,7 +1,7 @@
 """Reads a table of criteria and plans, and says what the lab makes of each plan."""
 
 from nightlab.protocol.criteria import objections
-from nightlab.protocol.schema import Experiment
+from nightlab.protocol.schema import Experiment, Gate, Guard
 from support.protocol_texts import parse, text
 
 OUTCOMES = {"faithful": "accepted", "betraying": "refused", "doubtful": "asked"}
@@ -27,16 +27,16 @@ def experiment(plan, **keys):
     gate, *guards = (dict(zip(fields, t.rsplit(" ", 3), strict=True)) for t in plan.split("; "))
     arms = ["only"] if gate["of"] == "mean" else ["control", "treatment"]
     for term in (gate, *guards):
-        term["of"] = term["of"].replace("mean", "difference")
-        term["metric"] = term["metric"].replace(" ", "_").replace("/", "_")
-    return Experiment(
-        id="exp01", hypothesis="H1", metric=gate.pop("metric"), gate=gate, guards=guards,
+        term.update(of=term["of"].replace("mean", "difference"), value=float(term["value"]))
+    return Experiment.model_construct(
+        id="exp01", hypothesis="H1", metric=gate.pop("metric"), gate=Gate(**gate),
+        guards=[Guard.model_construct(**guard) for guard in guards],
         arms=dict.fromkeys(arms, "true"), **keys,
     )  # fmt: skip
 
 
 def found(criterion, plan, scores="", front="", **keys):
-    pairs = (each.split() for each in scores.split(", ") if each)
+    pairs = (each.rsplit(" ", 1) for each in scores.split(", ") if each)
     seen = {("exp01", metric): [float(score)] for metric, score in pairs}
     return objections(parse(text(front, criterion)), [experiment(plan, **keys)], seen)
 

@@ -4,23 +4,32 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from nightlab.protocol import vocabulary
 from nightlab.protocol.spelling import plain_digits
 
 _N = r"(?<![\w.])\$?\d*\.?\d+(?:,\d{3})*(?:e-?\d+)?+(?![.,]?\d)"
 _NUMERALS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_OF_A_METRIC = r"(?:(?:%|points?|pp) (?:of|in)|perplexity|bleu|accuracy|f1|auc)"
 _SAME_THING = (
     *((rf"\b{word}(?= (?:point|percent|times))", str(n)) for n, word in enumerate(_NUMERALS, 1)),
+    (r"(?<=\d)k\b", "e3"),
     (r"\btwice as fast", "2x faster"),
     (r"\b(?:twice|doubles?|doubled)\b", "2x"),
     (r"\bhalf a(?= p)", "0.5"),
+    (r"(?<=\bby )half\b", "50% relative"),
+    (r" &&? ", " and "),
+    (r"(\bbetween (?:the )?[a-z]+) and\b", r"\1 versus"),
     (r"\b(?:halve[sd]|half(?= (?:of|the|as)\b))", "0.5x"),
     (r"\btop (?=\d)", "top-"),
     (r"\b(et al|vs|approx|e\.g|i\.e)\.", r"\1"),
     (rf"\bbetween ({_N}\S*) and ({_N})", r"at least \1 and is at most \2"),
     (rf"\bby ({_N})(?:[-–]| to )\d*\.?\d+", r"by \1"),
     # Here "loss" and "cost" name no metric.
-    (r"\b(?<!the )loss (?=in\b|of [a-z]+y\b)|(?<=accuracy )loss\b", "drop "),
-    (r"\b(?:costs?|costing)(?=(?: [a-z]+){0,3} [\d.]+ ?(?:%|points?|pp) (?:of|in)\b)", "loses"),
+    (
+        r"\b(?<!the )loss (?=in (?!\d|under|less|at most)|of [a-z]+y\b)|(?<=accuracy )loss\b",
+        "drop ",
+    ),
+    (rf"\b(?:costs?|costing)(?=(?: [a-z]+){{0,3}} [\d.]+ ?{_OF_A_METRIC}\b)", "loses"),
 )
 _SETTING = (
     r"(?:learning rate|lr|batch(?: size)?|temperature|dropout|weight decay|rank|length|epoch|step"
@@ -29,12 +38,16 @@ _SETTING = (
 _COUNTED = (
     r"(?:images|examples|samples|rows|tasks|questions|prompts|problems|cases|datasets|noise|load)"
 )
-_NOT_A_SETTING = r"(?:more|less|fewer|\w+er|speed\w*|gain|improve\w*|reduction|margin|or|in)\b"
+_NOT_A_SETTING = (
+    r"(?:more|less|fewer|\w+er|speed\w*|gain|improve\w*|reduction|margin|or|in|of|points?|param\w+"
+    rf"|{vocabulary.ANY_KIND}|(?:{'|'.join(vocabulary.UNITS.values())})(?! horizon))\b"
+)
 _CONTROL_HAS = r"(?:baseline|control)(?:['’]s)?(?: (?:gets|scores|has|is at|of))?"
 _ASIDES = re.compile(
     "|".join([
         r"\((?:e\.g|i\.e|from|currently|now|today)\b[^)]*\)",
-        r"\b(?:ideally|hopefully|stretch|we (?:expect|hope)|e\.g)\b.*?(?=[.,;]\s|$)",
+        r"\b(?:ideally|hopefully|stretch|we (?:expect|hope|would like)|which is|e\.g)\b"
+        r".*?(?=[.,;]\s|$)",
         r"\b(?:p[- ]?values?|p|alpha|\u03b1|significance)\b[a-z ]{0,12}[<=≤ ]*0?\.\d+",
         rf"\b{_SETTING} ?(?:of |= ?)?{_N}(?:/\d+)?",
         r"(?<!by )(?<!than )(?<!least )(?<!most )(?<!of )(?<![<>=≤≥] )\b(?:19|20)\d\d\b"
@@ -53,7 +66,9 @@ _JOINT = re.compile(
 )
 # These begin a new condition only once one has had its number.
 _FURTHER = re.compile(
-    r"\s(?=(?:with|without|using|provided|as long as|so long as|subject to|if|at (?:a|the|no))\b)"
+    r"\s(?=(?:with|without|using|provided|as long as|so long as|subject to|if|unless|given)\b"
+    r"|at (?:a|the|no|equal|similar)\b|(?:at|in|within) (?:\d|under|less than|at most)"
+    r"|\(\w+ [<>≤≥])"
 )
 
 
@@ -65,12 +80,12 @@ class Clause:
 
 
 def lowered(criterion: str) -> str:
-    text = re.sub(r"(?<=\d)M\b", "e6", re.sub(r"[*`]", "", plain_digits(criterion)))
-    return " ".join(_UNSPACED.sub(" ", re.sub(r"(?<=\d)k\b", "e3", text)).lower().split())
+    text = re.sub(r"[*`]", "", plain_digits(criterion))
+    return " ".join(_UNSPACED.sub(" ", text).lower().split())
 
 
 def split(criterion: str) -> Iterator[Clause]:
-    text = lowered(criterion)
+    text = lowered(re.sub(r"(?<=\d)M\b", "e6", criterion))
     for pattern, plainer in _SAME_THING:
         text = re.sub(pattern, plainer, text)
     parts = _JOINT.split(_ASIDES.sub(" ", text))

@@ -1,5 +1,6 @@
 """Holding a plan's gates and guards against the owner's Success criteria."""
 
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
 
@@ -11,6 +12,9 @@ from nightlab.protocol.thresholds import Threshold
 
 Scores = Mapping[tuple[str, str], Sequence[float]]
 """What trials have scored, by experiment and metric."""
+
+MOST_CONDITIONS = 40
+"""In one criterion: more than a gate and its guards can hold."""
 
 _FRACTIONS = ("accuracy", "roc_auc")
 
@@ -101,17 +105,27 @@ class _Criterion:
     def __init__(self, protocol: Protocol, hypothesis: Hypothesis, terms: list[Term]) -> None:
         self._hypothesis, self._terms = hypothesis, terms
         self._where = f"{hypothesis.id}'s criterion ({protocol.name}:{hypothesis.line})"
-        self._thresholds = thresholds.read(hypothesis.criterion)
+        self._thresholds = thresholds.read(hypothesis.criterion)[: MOST_CONDITIONS + 1]
+        self._leading = min(self._thresholds, key=lambda t: (t.worded, not t.firm), default=None)
         self._spelled = all(term.spelled for term in terms if term.is_gate)
         self._takes_guards = any(
             "guards" not in protocol.spelled.get(term.experiment, {}) for term in terms
         )
-        self._matches = {
-            term: [vocabulary.match(term.metric, each.subject) for each in self._thresholds]
-            for term in terms
-        }
+        self._matches = {metric: self._match(metric) for metric in {t.metric for t in terms}}
+
+    def _match(self, metric: str) -> list[vocabulary.Match]:
+        """Beside "clean accuracy", "shifted accuracy" is not about `clean_acc`."""
+        subjects = [each.subject for each in self._thresholds]
+        found = [(vocabulary.match(metric, s), vocabulary.overlap(metric, s)) for s in subjects]
+        best = max((overlap for match, overlap in found if match == "same"), default=0)
+        return ["other" if match == "same" and 0 < n < best else match for match, n in found]
 
     def objections(self) -> list[Objection]:
+        if len(self._thresholds) > MOST_CONDITIONS:
+            whole, gates = self._hypothesis.criterion, (t for t in self._terms if t.is_gate)
+            said = f"{self._says(whole)} That is too much for the lab to check."
+            label = self._hypothesis.id
+            return [Objection(label, whole, t, False, f"{said} {t.words()}.") for t in gates]
         found = list(filter(None, map(self._uncarried, self._thresholds)))
         faulted = [each.term for each in found]
         gates = (term for term in self._terms if term.is_gate and not term.spelled)
@@ -120,14 +134,21 @@ class _Criterion:
 
     def _is_about(self, term: Term, threshold: Threshold) -> bool | None:
         """Whether a threshold is about a term's metric. None if the names do not tell."""
-        matches, index = self._matches[term], self._thresholds.index(threshold)
+        matches, index = self._matches[term.metric], self._thresholds.index(threshold)
         if matches[index] == "same":
             return True
-        if "same" in matches and (index or vocabulary.kinds(threshold.subject)):
+        if matches[index] == "near" and "same" not in matches:
+            return term.owners_metric or None
+        # Words that name no known metric are about the gate's, if they come first.
+        leads = threshold == self._leading
+        if "same" in matches and (not leads or vocabulary.kinds(threshold.subject)):
             return False
-        if term.is_gate and not index and (term.owners_metric or matches[index] == "unknown"):
+        if term.is_gate and leads and (term.owners_metric or matches[index] == "unknown"):
             return True
         return False if matches[index] == "other" or term.is_gate else None
+
+    def _carries_any(self, term: Term) -> bool:
+        return any(_met(term, each) for each in self._thresholds)
 
     def _stray(self, gate: Term) -> Objection | None:
         """A gate must be one of the criterion's conditions, and not only stand beside them."""
@@ -136,9 +157,12 @@ class _Criterion:
             level = replace(gate, limit=_in_each_trial(gate.limit))
             if _met(gate, threshold) or _met(level, threshold):
                 return None
-        text = f'{self._where} is "{self._hypothesis.criterion}" But {gate.words()}, which it '
-        clause = self._hypothesis.criterion
-        return Objection(self._hypothesis.id, clause, gate, True, text + "does not ask for.")
+        whole = self._hypothesis.criterion
+        text = f"{self._says(whole)} But {gate.words()}, which it does not ask for."
+        return Objection(self._hypothesis.id, whole, gate, True, text)
+
+    def _says(self, words: str) -> str:
+        return f'{self._where} says "{textwrap.shorten(words, 200, placeholder="…").rstrip(".")}".'
 
     def _uncarried(self, threshold: Threshold) -> Objection | None:
         known = [term for term in self._terms if self._is_about(term, threshold)]
@@ -149,7 +173,8 @@ class _Criterion:
             return self._off_scale(threshold, [term for term in known if term.is_gate])
         if carried:
             return self._doubt(threshold, *carried[0])
-        if spelled := [term for term in known if term.spelled]:
+        # What the protocol spells out binds, however the prose puts that same condition.
+        if spelled := [term for term in known if term.spelled and not self._carries_any(term)]:
             return self._off_scale(threshold, spelled)
         if guess := next((term for term in unknown if _met(term, threshold)), None):
             said = f"{guess.words()}. Is {guess.metric} the metric meant?"
@@ -168,6 +193,8 @@ class _Criterion:
         others = [r.limit for r in readings(threshold, term.measure) if r.limit != met.limit]
         if threshold.every and not others:
             other = "The words ask that of every trial, and the lab can test only the mean."
+        elif threshold.in_parts:
+            other = f"The words ask that of several things. Is {term.metric} the worst of them?"
         elif others:
             other = f"The words may instead mean that {others[0].words(term.metric)}."
         else:
@@ -175,17 +202,17 @@ class _Criterion:
         return self._object(threshold, term, False, f"{term.words()}. {_scale(term)}{other}")
 
     def _missing(self, threshold: Threshold, known: list[Term]) -> Objection | None:
-        if self._spelled and not threshold.firm:
+        if self._spelled and not (threshold.firm or threshold.bound):
             return None
         alike = [r.limit for term in known for r in readings(threshold, term.measure)]
         # A gate that is one of the other conditions is not a wrong try at this one.
-        tries = [t for t in known if not any(_met(t, each) for each in self._thresholds)]
+        tries = [term for term in known if not self._carries_any(term)]
         if not tries:
             lack = "No gate or guard of the plan holds that"
             if threshold.firm:
                 said = f"{lack}. It needs a guard on that metric."
                 return self._object(threshold, None, self._takes_guards, said)
-            return self._object(threshold, None, False, f"{lack}. It may be a condition, or not.")
+            return self._object(threshold, None, False, f"{lack}. Is it a condition of success?")
         term = tries[0]
         # "No loss in accuracy" can seldom be shown without a margin, which is the owner's to give.
         margin = threshold.worded and any(limit.way == term.limit.way for limit in alike)
@@ -194,7 +221,8 @@ class _Criterion:
         return self._object(threshold, term, clear, _unlike(term, threshold))
 
     def _object(self, threshold: Threshold, term: Term | None, clear: bool, said: str) -> Objection:
-        text = f'{self._where} says "{threshold.clause}". {said}'
+        quoted = threshold.clause if self._thresholds[1:] else self._hypothesis.criterion
+        text = f"{self._says(quoted)} {said}"
         meant = [r.limit for r in readings(threshold, term.measure) if r.sure] if term else []
         return Objection(self._hypothesis.id, threshold.clause, term, clear, text, tuple(meant))
 

@@ -94,7 +94,8 @@ def bears_out(criterion: str, gate: Gate, metric: str, *, control: bool) -> bool
 def readings(threshold: Threshold, measure: Measure) -> list[Reading]:
     """The likeliest come first."""
     read = _levels if threshold.form == "level" else _changes
-    return sorted(read(threshold, measure), key=lambda reading: not reading.sure)
+    found = (Reading(r.limit, r.sure and not threshold.in_parts) for r in read(threshold, measure))
+    return sorted(found, key=lambda reading: not reading.sure)
 
 
 def _better(threshold: Threshold, measure: Measure) -> list[int]:
@@ -148,7 +149,9 @@ def _signs(threshold: Threshold, measure: Measure) -> list[tuple[int, int]]:
 
 def _changes(threshold: Threshold, measure: Measure) -> Iterator[Reading]:
     size, unit = threshold.size, threshold.unit
-    if vocabulary.is_comparison(measure.name):
+    # A Sharpe ratio is a metric, and no ratio to the control.
+    named_ratio = f"{vocabulary.plain(measure.name)} ratio" in threshold.clause
+    if vocabulary.is_comparison(measure.name) or (named_ratio and not threshold.move):
         for way in _ways(threshold, measure):
             for value, sure in _sizes(threshold, measure):
                 yield Reading(Limit("mean", way, -value if threshold.negative else value), sure)
@@ -187,16 +190,21 @@ def _percent(threshold: Threshold, measure: Measure) -> tuple[bool | None, bool 
         return False, False
     if vocabulary.is_rate(name) or measure.highest in (1, 100):
         return True, False
-    return (None if vocabulary.kinds(name) or vocabulary.unit_of(name) else False), True
+    if vocabulary.kinds(name) or vocabulary.unit_of(name) or "fewer" in clause:
+        return None, True
+    return False, any(abs(score) > 100 for score in measure.scores)  # or it may be a percentage
 
 
 def _sizes(threshold: Threshold, measure: Measure) -> list[Size]:
     size, unit, top = threshold.size, threshold.unit, measure.top
     if unit in vocabulary.UNITS:
         return _converted(threshold, measure)
+    if unit == "physical":
+        sizes = [size * factor for factor in (1, 1e-3, 1e-2, 1e3)]
+        return [(each, each == size and _plausible(threshold, measure, size)) for each in sizes]
     if unit in ("%", "points"):
         if top != 1:
-            return [(size, True)] + ([] if top else [(size / 100, True)])
+            return [(size, True)] if top else [(size / 100, False), (size, False)]
         # An error of 0.9 may be 0.9%, and "0.02 points" is seldom 0.0002.
         small = measure.highest is None and vocabulary.better(measure.name) != 1
         if (small and size < max(measure.scores)) or (unit == "points" and size < 0.1):
@@ -205,10 +213,17 @@ def _sizes(threshold: Threshold, measure: Measure) -> list[Size]:
     if unit or not vocabulary.is_rate(measure.name):
         return [(size, True)]
     if size > 1 and top != 100:
-        return [(size / 100, True)] + ([] if top else [(size, True)])
+        return [(size / 100, True)] if top else [(size / 100, False), (size, False)]
     if top == 100 and 0 < size < (1 if threshold.form == "level" else 0.2):
         return [(size * 100, threshold.form == "level"), (size, False)]
     return [(size, True)]
+
+
+def _plausible(threshold: Threshold, measure: Measure, size: float) -> bool:
+    """Whether trials score so near to a size that the two must be in one unit."""
+    typical = abs(median(measure.scores or [0]))
+    low, high = (0.1, 10) if threshold.form == "level" else (0.003, 3)
+    return low * typical < size <= high * typical
 
 
 def _converted(threshold: Threshold, measure: Measure) -> list[Size]:
@@ -229,8 +244,7 @@ def _converted(threshold: Threshold, measure: Measure) -> list[Size]:
         for unit in candidates
     }
     likely = list(by_unit)
-    if not own and (typical := abs(median(measure.scores or [0]))):
-        low, high = (0.1, 10) if threshold.form == "level" else (0.003, 3)
-        likely = [unit for unit, sizes in by_unit.items() if low <= sizes[0] / typical <= high]
+    if not own:
+        likely = [u for u, sizes in by_unit.items() if _plausible(threshold, measure, sizes[0])]
         likely = [] if likely[1:] else likely
     return [(size, unit in likely) for unit, sizes in by_unit.items() for size in sizes]

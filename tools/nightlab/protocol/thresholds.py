@@ -15,6 +15,8 @@ _UNITS = {
     "points": r"(?:percentage |% ?|absolute )?(?:points?|pts?)|pp",
     "%": r"%|per ?cent",
     "x": r"[x×]|times|fold",
+    "basis": r"basis points?",
+    "physical": r"[mk]?ev|[ncmk]m|[mk]?wh?|[mk]?j|[kmg]hz|[mk]g|kcal|cents?",
     **vocabulary.UNITS,
 }
 _GROUPED = r"[1-9]\d{0,2}(?:,\d{3})+(?!\d)(?:\.\d+)?"
@@ -25,7 +27,11 @@ _NUMBER = re.compile(
     r"(?!(?:st|nd|rd|th|b|d)\b|-(?:fold|shot|bit|way|layer)|[_\d]|\.\d)"
     rf"(?:[\s-]?(?P<unit>{'|'.join(_UNITS.values())})(?![\w/]))?"
 )
-_REFUTING = re.compile(r"no-go|refuted|rejected|falsified|inconclusive|fails? (?:if|when)")
+_REFUTING = re.compile(r"no-go|refuted|rejected|falsified|inconclusive|fails? (?:if|when)|failure:")
+_THE_SAME_FIGURE = re.compile(
+    r"\b(?:it|otherwise|anything|gain|difference|effect|improvement|interval)\b"
+    r"|(?:if|when|at|go) (?:below|under|less|above|over|more|not|[<>≤≥])"
+)
 # Numbers that describe the method and not the result.
 _METHOD_BEFORE = re.compile(r"(?:\b(?:p|n|alpha|\u03b1|seeds?|power)\s*(?:[<=≤]+|of)?\s*)$")
 _METHOD_AFTER = re.compile(
@@ -49,8 +55,8 @@ _TRAILING: dict[Bound, str] = {
 }
 _OPPOSITE: dict[Bound | None, Bound] = {"least": "most", "most": "least", None: "most"}
 _NEGATION = re.compile(
-    r"\b(?:not|never|cannot|without (?:\w+ )?\w+ing)\b|n['’]t|^(?:with |at )?no\b|^without\b"
-    r"|\bno (?:$|more|less|worse|\w+er\b)"
+    r"\b(?:not|never|neither|cannot|without (?:\w+ )?\w+ing)\b|n['’]t"
+    r"|^(?:with |at )?no\b|^without\b|\bno (?:$|more|less|worse|\w+er\b)"
 )
 _MOVE = re.compile(
     r"(?<!the )(?<!or )\b(?:"
@@ -71,7 +77,21 @@ _CHANGE = re.compile(
 )
 _REACHING = re.compile(r"\b(?:reach\w*|achiev\w+|hits?|attains?|to)\b")
 _STEADY = re.compile(r"\b(?:stays?|remains?|unchanged|maintain\w*|preserv\w+|acceptable)\b")
-_NO_SUBJECT = re.compile(r"(?:is|it|stays?|remains?|reach\w*|ends?|must|does|never|by|to)\b")
+_SAME_METRIC = re.compile(r"\b(?:at|with|for) (?:the same|equal|similar) (?!data|seed|split|set)")
+_HOLDS = re.compile(
+    rf"{_STEADY.pattern}|{_NEGATION.pattern}|\b(?:must|should|still|match\w*|identical|equals?)\b"
+)
+_METHOD = re.compile(
+    r"^(?:on|over|across|against|as|in|per|than|versus|vs|which|where|that is|otherwise)\b"
+    r"(?!.*\b(?:each|every|all|both)\b)"
+    r"|\b(?:averaged|measured|evaluated|computed|compared|reported|paired|seeds|significan\w+"
+    r"|fixed|confidence|(?:the same|equal) (?:data|seed|split|set)\w*)\b"
+)
+_CONTENT = re.compile(r"\b(?!with\b|using\b|after\b)\w{4}")
+_NO_SUBJECT = re.compile(
+    r"(?:is|it|stays?|remains?|reach\w*|ends?|must|does|never|by|to|with a margin)\b"
+)
+_IN_PARTS = re.compile(r"\b(?:on|for|in|across|at) (?:every|each|all|both|any)\b")
 _EVERY = re.compile(
     r"\b(?:never|always|(?:every|each|all|any)(?: \w+){0,3} (?:seed|run|trial)s?)\b"
 )
@@ -87,7 +107,7 @@ class Threshold:
     size: float = 0
     negative: bool = False
     unit: str = ""
-    """`%`, `points`, `x`, one of `vocabulary.UNITS`, or empty."""
+    """A key of `_UNITS`, or empty."""
     bound: Bound | None = None
     move: Move | None = None
     form: Literal["level", "change", "margin", "share"] = "change"
@@ -104,19 +124,19 @@ class Threshold:
         """Whether each trial must meet it, and not only their mean."""
         return bool(_EVERY.search(self.clause))
 
+    @property
+    def in_parts(self) -> bool:
+        """Whether it is asked of several things, as in "for every subgroup"."""
+        return bool(_IN_PARTS.search(self.clause)) and not self.every
+
 
 def read(criterion: str) -> list[Threshold]:
     """The conditions for success. There are none unless one has a number."""
     parts = list(clauses.split(criterion))
     found = list(_conditions(parts))
     stated = [each for each in found if not _REFUTING.search(each.clause)]
-    # A condition for failure counts, reversed, unless its metric has one for success.
-    covered = vocabulary.kinds(" ".join(each.subject for each in stated))
-    found = stated + [
-        replace(each, bound=_OPPOSITE[each.bound])
-        for each in found
-        if each not in stated and (not stated or vocabulary.kinds(each.subject) - covered)
-    ]
+    refuting = [each for each in found if _REFUTING.search(each.clause)]
+    found = [*stated, *_reversed(refuting, stated)]
     if all(each.worded for each in found):  # so what looked like an aside may be the threshold
         numbers = _numbers(clauses.lowered(criterion))
         return [replace(each, firm=False) for each in numbers]
@@ -125,75 +145,111 @@ def read(criterion: str) -> list[Threshold]:
     return found
 
 
+def _reversed(refuting: list[Threshold], stated: list[Threshold]) -> Iterator[Threshold]:
+    """A condition for failure counts, reversed, unless its metric has one for success."""
+    covered = {
+        kind for subject in {e.subject for e in stated} for kind in vocabulary.kinds(subject)
+    }
+    for each in refuting:
+        kinds, opposite = vocabulary.kinds(each.subject), _OPPOSITE[each.bound]
+        if not stated or kinds - covered:
+            yield replace(each, bound=opposite)
+        elif not kinds and not _THE_SAME_FIGURE.search(each.clause):
+            yield replace(each, bound=opposite, firm=False)
+
+
 def _conditions(parts: list[Clause]) -> Iterator[Threshold]:
     """Each clause's thresholds, with the subject that it takes from the clauses before it."""
     waiting: list[Clause] = []
     subject = ""
     for part in parts:
-        found = _marked(list(_numbers(part.text))) or _worded(part.text)
+        if part.joint in (".", ";"):
+            yield from _unread(waiting, opening=not subject)
+            waiting = []
+        found = _marked(_numbers(part.text)) or _worded(part.text)
         if not found:
-            waiting = [*waiting, part] if part.joint not in (".", ";") else [part]
+            waiting.append(part)
             continue
-        earlier = [] if part.joint in (".", ";") else [each.text for each in waiting]
-        if vocabulary.kinds(part.text):
-            subject = part.text
+        names = [each.text for each in waiting if not _HOLDS.search(each.text)]
+        if vocabulary.kinds(part.text) or not _NO_SUBJECT.match(part.text):
             # "Precision and recall rise by 2 points" is two conditions.
-            listed = [t for t in earlier if len(t.split()) <= 3 and vocabulary.kinds(t)]
-            for name in listed if part.joint == "and" else ():
-                yield from (replace(each, subject=name) for each in found)
+            names = [name for name in names if len(name.split()) <= 3 and vocabulary.kinds(name)]
+            for name in names if part.joint == "and" else ():
+                yield replace(found[0], subject=name)
+            own = part.text if vocabulary.kinds(part.text) or part.joint == "and" else ""
+            own = own or " ".join([*names, part.text])
         else:
-            carried = [subject] if _NO_SUBJECT.match(part.text) and not earlier else earlier
-            subject = " ".join([*carried, part.text])
-        yield from (replace(each, subject=subject) for each in found)
-        waiting = []
+            own = " ".join([*(names or [subject]), part.text])
+        rest = [each for each in waiting if each.text not in names]
+        other = any(vocabulary.kinds(each.text) - vocabulary.kinds(own) for each in rest)
+        yield from _unread(rest, opening=not (subject or other or part.joint == "and"))
+        yield from (replace(each, subject=own) for each in found)
+        subject, waiting = own, []
+    yield from _unread(waiting, opening=not subject)
+
+
+def _unread(parts: list[Clause], *, opening: bool) -> Iterator[Threshold]:
+    """Words with no number may be a condition, unless they only open a criterion or give method."""
+    method = False
+    for part in parts:
+        text = part.text
+        listed = method and part.joint == "and" and len(text.split()) <= 2
+        method = listed or (bool(_METHOD.search(text)) and not _SAME_METRIC.search(text))
+        if not method and (_HOLDS.search(text) or not opening) and _CONTENT.search(text):
+            yield Threshold(text, text, form="margin", firm=False, worded=True)
 
 
 def _marked(found: list[Threshold]) -> list[Threshold]:
-    """Of a clause's numbers, those with the words of a condition. Only the first is surely one."""
-    if marked := [each for each in found if each.firm]:
-        return [marked[0], *(replace(each, firm=False) for each in marked[1:])]
-    return [each for each in found if vocabulary.kinds(each.clause)][:1]
+    """Of a clause's numbers, only the first with the words of a condition is surely one."""
+    first = next((each for each in found if each.firm), None)
+    others = [replace(each, firm=False) for each in found if each is not first]
+    return [first, *others] if first else others
 
 
 def _worded(clause: str) -> list[Threshold]:
     move, named = _move(clause, ""), bool(vocabulary.kinds(clause))
-    if move and _NEGATION.search(clause) and (named or move == "worse"):
+    if move and _NEGATION.search(clause):
         return [Threshold(clause, clause, bound="most", move=move, firm=named, worded=True)]
-    if named and _STEADY.search(clause):
+    if named and (_STEADY.search(clause) or _SAME_METRIC.search(clause)):
         return [Threshold(clause, clause, form="margin", firm=False, worded=True)]
     return []
 
 
-def _numbers(clause: str) -> Iterator[Threshold]:
+def _numbers(clause: str) -> list[Threshold]:
     numbers = list(_NUMBER.finditer(clause))
     starts = [0, *(number.end() for number in numbers)]
     ends = [*(number.start() for number in numbers[1:]), len(clause)]
-    origin = None
+    found: list[Threshold] = []
+    is_origin = False
     for number, start, end in zip(numbers, starts, ends, strict=False):
         before, after = clause[start : number.start()][-200:], clause[number.end() : end][:200]
-        if _METHOD_BEFORE.search(before) or _METHOD_AFTER.match(after):
+        counts = number["unit"] in (None, "%") and _METHOD_AFTER.match(after)
+        if counts or _METHOD_BEFORE.search(before):
             continue
-        found = _threshold(number, before, after)
-        if origin and re.match(r"(?: \w+)? to\b", before):
-            rises: Bound = "least" if found.size > origin.size else "most"
-            start_at = origin.size if origin.unit in ("", found.unit) else None
-            found = replace(found, form="level", bound=rises, start=start_at, firm=True)
-        origin = found if re.search(r"\bfrom $", before) else None
-        yield replace(found, firm=False) if origin else found
+        each = _threshold(number, before, after)
+        if is_origin and re.match(r"(?: \S+)? to\b", before):
+            origin = found.pop()
+            bound = each.bound or ("least" if each.size > origin.size else "most")
+            start_at = origin.size if origin.unit in ("", each.unit) else None
+            each = replace(each, form="level", bound=bound, start=start_at, firm=True)
+        is_origin = bool(re.search(r"\bfrom $", before))
+        found.append(replace(each, firm=False) if is_origin else each)
+    return found
 
 
 def _threshold(number: re.Match[str], before: str, after: str) -> Threshold:
     clause, signed = number.string, bool(number["sign"])
     unit = next((u for u, words in _UNITS.items() if re.fullmatch(words, number["unit"] or "")), "")
-    if not unit and re.search(r"\b(?:ratio|factor|speed-?up|slowdown)\b", before + after):
+    if not unit and re.search(r"\b(?:ratio|factor|speed-?up|slowdown)\b| / ", before + after):
         unit = "x"
     bound, lead = _bound(before, after)
     if bound is None and re.search(r"within\s*$", before) and not _is_margin(unit, after):
         bound = "most"
     move = _move(lead, after)
-    found = Threshold(
-        clause, clause, _size(number["digits"]), number["sign"] not in ("", "+"), unit, bound, move
-    )
+    size = _size(number["digits"])
+    if unit == "basis":
+        size, unit = size / 100, "points"
+    found = Threshold(clause, clause, size, number["sign"] not in ("", "+"), unit, bound, move)
     if bound is None and re.search(r"within\s*±?\s*$", before):
         return replace(found, form="margin")
     if bound != "least" and (

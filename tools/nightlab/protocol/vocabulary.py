@@ -1,9 +1,10 @@
 """What the words for a metric tell, in its name or in a criterion: its kind, unit and direction."""
 
 import re
+from functools import lru_cache
 from typing import Literal
 
-Match = Literal["same", "other", "unknown"]
+Match = Literal["same", "near", "other", "unknown"]
 
 SIZES = {
     "time": {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600},
@@ -30,10 +31,11 @@ _RATES = (
 _HIGHER = (*_RATES, "bleu", "rouge", "reward|return", "r2|r²", "psnr", "ssim")
 _LOWER = (
     "loss|nll|bpb|entropy", "err|errors?|mae|r?mse|mape|[wc]er", "ppl|perplexity", "regret",
-    "brier", "fid", "ece", "memory|mem|v?ram|rss|size|[kmgt]i?b|bytes",
+    "brier", "fid", "lpips", "ece", "memory|mem|v?ram|rss|size|[kmgt]i?b|bytes",
     "costs?|usd|price|cheaper|dollars",
 )  # fmt: skip
 _KINDS = (*_HIGHER, *_LOWER, rf"{_THROUGHPUT}|{_TIME}|fast|faster|quicker|slower|slowdown")
+ANY_KIND = "|".join(_KINDS)
 # Two names that each pick from one of these sets, and pick differently, are not one metric.
 _VARIANTS = (
     (r"train\w* (?:set|loss|acc\w*|err\w*)", r"val|valid|validation|dev", "test"),
@@ -41,16 +43,20 @@ _VARIANTS = (
     ("latency", r"wall|train\w* (?:time|s|seconds)", "throughput"),
     ("macro", "micro"),
 )
+# With one of these, the words are about some other figure than the plain metric.
+_QUALIFIERS = ("worst", "balanced", "robust|adv\\w*", "std|sd|stdev|deviation|var|variance")
 _NUMBERED = (r"\btop(\d+)", r"\bp(\d\d+)\b", r"\w at (\d+)\b")
 _FILLERS = re.compile(r"rate|score|mean|avg|max|min|per|val|test|train|the|and|pct|total|\d+")
 
 
+@lru_cache(maxsize=256)
 def plain(text: str) -> str:
     """`val/top-5_Acc` and "val top 5 acc" are the same words."""
     text = re.sub(r"/s(?:ec)?\b", " per s", text.lower()).replace("@", " at ")
     return re.sub(r"\btop (?=\d)", "top", " ".join(re.findall(r"[^\W_]+", text)))
 
 
+@lru_cache(maxsize=4096)
 def _has(pattern: str, text: str) -> bool:
     return bool(re.search(rf"\b(?:{pattern})\b", plain(text)))
 
@@ -102,11 +108,18 @@ def match(metric: str, subject: str) -> Match:
         return "other"
     ours, theirs = kinds(f"{name} {'ms' if unit_of(name) in SIZES['time'] else ''}"), kinds(said)
     if f" {name} " in f" {said} " or ours & theirs:
+        return "near" if any(_has(q, said) != _has(q, name) for q in _QUALIFIERS) else "same"
+    if len(name) > 2 and name in "".join(word[0] for word in said.split()):
         return "same"
     if ours and theirs:
         return "other"
     stems = [word for word in name.split() if len(word) > 2 and not _FILLERS.fullmatch(word)]
     return "same" if any(f" {stem[:6]}" in f" {said}" for stem in stems) else "unknown"
+
+
+def overlap(metric: str, subject: str) -> int:
+    """How many of the name's words a criterion's words have, whole or at greater length."""
+    return sum(f" {word}" in f" {plain(subject)}" for word in plain(metric).split())
 
 
 def _variants(*texts: str) -> list[list[set[str]]]:
