@@ -18,6 +18,7 @@ from nightlab.trials.cluster.pool import Cluster
 from nightlab.trials.executor import Unplaceable
 from nightlab.trials.order import Order
 from nightlab.trials.output import Output
+from nightlab.trials.reading.reader import WholeLabelReader
 from nightlab.trials.spec import TrialSpec
 from support import waiting
 from support.study import SCORE_SCRIPT, protocol
@@ -79,7 +80,7 @@ def test_a_node_ends_a_trial_that_nobody_asks_after(tmp_path, monkeypatch):
     slot.open(post.Brief(tmp_path, "process", Grants(), [], {}))
     slot.begin_tree()
     slot.end_tree({})
-    slot.start(Order("sleep 100", {}, None, {}), Output(tmp_path, ["score"], []))
+    slot.start(Order("sleep 100", {}, None, {}), Output(tmp_path, WholeLabelReader({})))
     ending = waiting.until(lambda: isinstance(news := slot.poll(None), post.Ending) and news)
     slot.close()
     assert ending.exit.how == "broken"

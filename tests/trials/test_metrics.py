@@ -1,9 +1,8 @@
-"""Reading metrics from what a trial prints, and the built-in scorers."""
+"""Following what a trial prints, however much, and the built-in scorers."""
 
 import json
 import math
 import tracemalloc
-from unicodedata import normalize
 
 import pytest
 from hypothesis import given
@@ -14,80 +13,10 @@ from nightlab.protocol.schema import KillRule
 from nightlab.record.redact import Redactor
 from nightlab.trials.builtin_scorers import SCORERS, read_pairs
 from nightlab.trials.output import KEPT_BYTES, Log, Output, strict_rows
-from nightlab.trials.printed import MAX_LINE_BYTES, Names, last_object
+from nightlab.trials.printed import MAX_LINE_BYTES, last_object, values_in
+from nightlab.trials.reading.reader import WholeLabelReader
 from support.attempts import inputs
-
-
-def read(folder, *chunks, stream="stdout", name="score"):
-    """The metric, or None if there is none, or else the message."""
-    output = Output(folder, [name], [])
-    for chunk in chunks:
-        output.add(stream, chunk)
-    output.finish()
-    try:
-        return output.metric(name)
-    except LabError as error:
-        return None if str(error).startswith("gave no ") else str(error)
-
-
-@pytest.mark.parametrize(
-    ("printed", "value"),
-    [
-        (b"score: 0.5", 0.5),
-        (b"score: 1\nscore: -2e-3\n", -0.002),
-        (b"epoch 3, score:.25, loss: 9\r\n", 0.25),
-        (b"score: 1\rscore: 2\r", 2),
-        (b"\x1b[32mscore\x1b[0m: \x1b[1m0.75\x1b[0m\n", 0.75),
-        (b'\xef\xbb\xbf{"score": 3}\n', 3),
-        (b'{"score": true}', 1),
-        (b'{"score": 1' + b"0" * 400 + b"}", math.inf),
-        (b"\xff\xfe\x00 score: 4", 4),
-        (b"val_score: 1\nval/score: 2", None),
-        (b"  Score :  0.5  ", 0.5),
-        (b'{" SCORE ": "0.5"}', 0.5),
-        (b"score: 1\nBest Score: 93%", 1),
-        (b"score: 93%\nscore: 0.93.\nscore: saved", 0.93),
-        (b"score: 0.5 100 steps", 0.5),
-        ("score\uff1a−\uff10\uff0e\uff15".encode(), -0.5),
-        ("score:\xa0\u0663".encode(), 3),
-        (b'{"nested": {"score": 1}}', None),
-    ],
-)
-def test_the_last_plain_value_counts_wherever_the_output_is_cut(tmp_path, printed, value):
-    assert read(tmp_path, printed) == value
-    assert read(tmp_path, *(bytes([byte]) for byte in printed)) == value
-
-
-@pytest.mark.parametrize(
-    "last",
-    [
-        *(
-            f"score: {v}"
-            for v in ("93%", "93 %", "0,93", "1,250.5", "1 250", "45/50", "12ms", "$3")
-        ),
-        *(f"score: {v}" for v in ("tensor(0.1)", "np.float64(nan)", "[0.1]", "'0.1'", "None")),
-        "{'score': 0.1}",
-        '{"score": 0.9,}',
-        '{"score": 0.9',
-    ],
-)
-def test_an_earlier_value_never_stands_in_for_one_that_cannot_be_read(tmp_path, last):
-    assert "gave its last score with a unit" in read(tmp_path, f"score: 1\n{last}".encode())
-
-
-@pytest.mark.parametrize(
-    "last", ['{"score": 2},', "{'score': 2}", '{\n "score": 2\n}', '[{"score": 2}]']
-)
-def test_nor_does_it_in_the_results_file(tmp_path, last):
-    (tmp_path / "results.jsonl").write_text('{"score": 1}\n' + last)
-    assert "results.jsonl on a line that is not one JSON object" in read(tmp_path, b"score: 1")
-
-
-@pytest.mark.parametrize("form", ["NFC", "NFD"])
-def test_a_name_with_accents_is_found_however_it_is_written(tmp_path, form):
-    written = normalize(form, "précision")
-    for line in (f"{written}: 2", f'{{"{written}": 2}}', json.dumps({written.upper(): 2})):
-        assert read(tmp_path, line.encode(), name="précision") == 2
+from support.printing import read
 
 
 @pytest.mark.parametrize("shift", range(0, 14, 2))
@@ -111,7 +40,7 @@ def test_a_json_line_past_the_limit_is_named_as_the_cause(tmp_path):
     ids=["backtracking", "a whole line", "two lines"],
 )
 def test_a_kill_pattern_is_sought_in_each_line_and_cannot_hang(tmp_path, pattern, printed, ends):
-    output = Output(tmp_path, ["score"], [KillRule(pattern=pattern)])
+    output = Output(tmp_path, WholeLabelReader({}), [KillRule(pattern=pattern)])
     output.add("stderr", printed.encode() + b"\n")
     assert bool(output.kill_reason()) == ends
 
@@ -127,7 +56,7 @@ def test_a_kill_pattern_is_sought_in_each_line_and_cannot_hang(tmp_path, pattern
     ],
 )
 def test_a_scorers_last_object_counts(printed, values):
-    assert Names(["score"]).values(last_object(printed)) == values
+    assert values_in(last_object(printed), ["score"]) == values
 
 
 def peak_megabytes(work):
@@ -162,7 +91,7 @@ def test_large_files_cost_bounded_memory(tmp_path):
 
 
 def test_the_results_file_outranks_standard_output_and_errors_never_count(tmp_path):
-    assert read(tmp_path, b"score: 1\n", stream="stderr") is None
+    assert "add `2>&1`" in read(tmp_path, b"score: 1\n", stream="stderr")
     (tmp_path / "results.jsonl").write_text('{"score": 2}\nnot json\n{"other": 3}')
     assert read(tmp_path, b"score: 1\n") == 2
 

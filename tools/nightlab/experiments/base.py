@@ -164,7 +164,9 @@ class ExperimentType(ABC, Generic[Spec]):
                 arm=arm,
                 control=CONTROL if paired else None,
                 gate=Condition(experiment.metric, gate.direction, gate.value, gate.of),
-                guards=tuple(Condition(**guard.model_dump()) for guard in experiment.guards),
+                guards=tuple(
+                    Condition(g.metric, g.direction, g.value, g.of) for g in experiment.guards
+                ),
                 worst=experiment.worst,
                 test=experiment.test,
                 range=experiment.range,

@@ -9,6 +9,7 @@ from threading import Condition, Event
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.contract.rules import WHOLE_LABELS
 from nightlab.experiments import registry
 from nightlab.experiments.base import Unit
 from nightlab.judge.design import FEWEST_SIZED
@@ -17,6 +18,7 @@ from nightlab.machine.failing_arms import FailingArms
 from nightlab.machine.gates import OR_ABANDON, NeedsOwner
 from nightlab.machine.lab import Lab
 from nightlab.machine.pacing import Pacer, Pause
+from nightlab.machine.scales import Scales
 from nightlab.protocol.schema import Experiment
 from nightlab.record.strict_json import Json
 from nightlab.trials import spec as trial_specs
@@ -52,7 +54,7 @@ class Bench:
         self._front = current.protocol(lab.record).front
         self.record, self.conf, self.edit = lab.record, lab.host.conf, self._front.edit
         self.grants = self._front.trial
-        self._plan = current.plan(lab.record)
+        self._plan, self._rules = current.plan(lab.record), current.rules(lab.record)
         self._scorers = {e.id: current.scorer(lab.record, e) for e in self._plan.experiments}
         self._attempts: dict[tuple[object, ...], list[TrialResult]] = defaultdict(list)
         self._in_full: dict[tuple[str, str], list[TrialResult]] = defaultdict(list)
@@ -66,8 +68,20 @@ class Bench:
         """Trials that the infrastructure has failed on every rerun."""
         self._failing = FailingArms()
         self._halted = Event()
+        self._scales = {
+            (each.id, smoke): Scales(each)
+            for each in self._plan.experiments
+            for smoke in (True, False)
+        }
+        """A smoke trial is far shorter, so a script may well print its time in another unit."""
+        versions = {(e.id, version(e, arm)) for e in self._plan.experiments for arm in e.arms}
         for result in trial_specs.results(lab.record.this_run("trial.done")):
             self._remember(result)
+            if (result.exp, result.version) in versions:
+                self._aligned(result)
+
+    def _aligned(self, result: TrialResult) -> TrialResult:
+        return self._scales[result.exp, result.purpose == "smoke"].aligned(result)
 
     def _remember(self, result: TrialResult) -> None:
         self._failing.add(result)
@@ -156,6 +170,8 @@ class Bench:
             inputs=inputs,
             time_limit=min(filter(None, limits), default=None),
             kill=experiment.kill,
+            forms=experiment.forms if self._rules >= WHOLE_LABELS else {},
+            rules=self._rules,
             spec_file=self._plan.spec(experiment.id, self._lab.state["run"]),
         )
 
@@ -187,7 +203,7 @@ class Bench:
         while isinstance(cost := self._reserve(spec), Pause):
             self._pacer.nap(cost)
         try:
-            self._remember(self._runner.run(spec, slot))
+            self._remember(self._runner.run(spec, slot, self._aligned))
         finally:
             with self._landed:
                 self._in_flight.remove(cost)

@@ -62,7 +62,8 @@ class Explored:
         """A trial speaks for the code only while this has not changed."""
         measured = experiment.scorer, experiment.metric, [g.metric for g in experiment.guards]
         own = experiment.arms[arm], registry.named(experiment.type).conditions(experiment)
-        return gates.digest_of(self.tree, own, measured, self._surroundings)[:12]
+        forms = [experiment.forms] if experiment.forms else []
+        return gates.digest_of(self.tree, own, measured, self._surroundings, *forms)[:12]
 
     def current(self, experiment: Experiment, *purposes: str) -> list[TrialResult]:
         versions = {(arm, self.version(experiment, arm)) for arm in experiment.arms}

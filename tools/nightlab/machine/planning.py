@@ -14,6 +14,7 @@ from nightlab.protocol import criteria
 from nightlab.protocol.document import Protocol
 from nightlab.protocol.plan import Plan, compile_plan
 from nightlab.protocol.schema import CONTROL, Experiment
+from nightlab.protocol.units import Form
 from nightlab.record import files, strict_json
 from nightlab.record.strict_json import Json
 from nightlab.record.view import View
@@ -39,6 +40,7 @@ def _binding(experiment: Experiment) -> Json:
     return {
         "metric": experiment.metric,
         "gate": experiment.gate.model_dump(include={"direction", "value", "of"}),
+        "unit": experiment.forms.get(experiment.metric, Form()).unit,
         "guards": sorted(guard.words() for guard in experiment.guards),
         "control": experiment.arms.get(CONTROL) if len(experiment.arms) > 1 else None,
         "scorer": experiment.scorer,
@@ -54,6 +56,7 @@ def _changes(old: Experiment, new: Experiment) -> list[str]:
 
 def _checks(experiment: Experiment) -> Json:
     declared = experiment.model_dump(include={"control_floor", "bound", "range"})
+    declared |= {f"pattern for {n}": form.pattern or None for n, form in experiment.forms.items()}
     declared["placebo"] = experiment.arms.get(experiment.placebo or "")
     return {key: value for key, value in declared.items() if value is not None}
 

@@ -131,6 +131,9 @@ def _sealed(record: Record, explored: Explored, sized: Sized) -> SealedExperimen
     inside, outside = scorer_files(scorer.command, record.root) if scorer else ([], [])
     editable = any(layout.within(path, edit) for path in inside)
     touched = (editable and bool(changes)) or (unaudited and bool(inside or outside))
+    # Whoever writes a pattern picks the number, as whoever prints it does.
+    picked = {"pattern": experiment.pattern, "guards": any(g.pattern for g in experiment.guards)}
+    reporting = ["arms", *filter(picked.get, picked)]
     frozen = explored.frozen(experiment)
     return SealedExperiment(
         choice=frozen.choice,
@@ -139,7 +142,8 @@ def _sealed(record: Record, explored: Explored, sized: Sized) -> SealedExperimen
         versions={arm: explored.version(experiment, arm) for arm in experiment.arms},
         unit_cost=dict(sized.unit_cost),
         agents_scorer=scorer is not None and (touched or not scorer.trusted),
-        agents_output=bool(changes) or not current.owner_wrote(record, experiment, "arms"),
+        agents_output=bool(changes)
+        or not all(current.owner_wrote(record, experiment, key) for key in reporting),
         outside_scorer=outside_scorer(experiment.scorer, record.root)
         if scorer and scorer.trusted
         else {},

@@ -9,11 +9,11 @@ from typing import Any
 
 
 @functools.lru_cache(maxsize=256)
-def _compiled(pattern: str) -> Any:
+def _compiled(pattern: str, *, capture: bool = False) -> Any:
     import re2  # most protocols have no pattern
 
     options = re2.Options()
-    options.log_errors, options.never_nl, options.never_capture = False, True, True
+    options.log_errors, options.never_nl, options.never_capture = False, True, not capture
     try:
         re2.compile(pattern, options)  # so that a message quotes the pattern as it was written
         return re2.compile(f"(?m){pattern}", options)
@@ -29,6 +29,21 @@ def checked(pattern: str) -> str:
     """Raises ValueError, with a sentence that lacks only its subject."""
     _compiled(pattern)
     return pattern
+
+
+def with_one_group(pattern: str) -> str:
+    if _compiled(pattern, capture=True).groups != 1:
+        raise ValueError(
+            r"must have one group, around the number, as in 'val loss ([\d.]+)'. "
+            "Write any other as (?:…)."
+        )
+    return pattern
+
+
+def last_group(pattern: str, line: str) -> tuple[int, int, bool] | None:
+    """Where the group of the last match starts and ends, and whether the match goes on after it."""
+    spans = [(*m.span(1), m.end()) for m in _compiled(pattern, capture=True).finditer(line)]
+    return next(((start, end, last > end) for start, end, last in spans[::-1] if start >= 0), None)
 
 
 def found(pattern: str, lines: str) -> bool:

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError, suggest
+from nightlab.protocol import units
 from nightlab.protocol.document import MAX_EXPERIMENTS, Protocol, check_hypothesis, new_id
 from nightlab.protocol.schema import BUILTIN_SCORERS, CONTROL, Experiment, SpecFor, Strict
 from nightlab.protocol.validation import (
@@ -23,7 +24,7 @@ from nightlab.record import strict_json
 from nightlab.record.strict_json import Json
 
 _STAGES = 2
-_DISPLAY_ONLY = ("unit", "statement")
+_LABELS = ("unit", "statement")
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Plan:
         }
 
     def _entry(self, experiment: Experiment, run: int) -> Json:
-        limit, units, arms = experiment.time_limit, experiment.units, experiment.arms
+        limit, count, arms = experiment.time_limit, experiment.units, experiment.arms
         return {
             **experiment.model_dump(mode="json", by_alias=True, exclude_none=True),
             "slug": self.slug(experiment.id),
@@ -64,7 +65,7 @@ class Plan:
             "kill_criteria": [rule.words() for rule in experiment.kill],
             "budget": {
                 "max_wall_clock": limit and duration_words(limit),
-                "trials": units and units * len(arms) * _STAGES,
+                "trials": count and count * len(arms) * _STAGES,
             },
         }
 
@@ -183,12 +184,14 @@ def _bound(entry: _Entry, spelled: Json, spec_for: SpecFor) -> Experiment:
     ours, theirs = _substance(bound), _substance(drafted)
     if key := next((key for key in spelled if ours[key] != theirs[key]), None):
         raise _conflict(key, spelled, place)
-    labels = {key: getattr(bound.gate, key) or getattr(drafted.gate, key) for key in _DISPLAY_ONLY}
+    labels = {key: getattr(bound.gate, key) or getattr(drafted.gate, key) for key in _LABELS}
+    if not bound.gate.unit and units.known(drafted.gate.unit or ""):
+        labels["unit"] = None  # it would put the owner's threshold on another scale
     return bound.model_copy(update={"gate": bound.gate.model_copy(update=labels)})
 
 
 def _substance(experiment: Experiment) -> Json:
-    return experiment.model_dump(by_alias=True, exclude={"gate": set(_DISPLAY_ONLY)})
+    return experiment.model_dump(by_alias=True, exclude={"gate": set(_LABELS)})
 
 
 def _conflict(key: str, spelled: Json, place: Place) -> LabError:
@@ -204,6 +207,10 @@ def _fitted(experiment: Experiment, protocol: Protocol, place: Place) -> Experim
     check_hypothesis(protocol, experiment.hypothesis, place)
     check_scorer(scorer, metric, front, place)
     check_time_limit(experiment.time_limit, front, place)
+    if experiment.pattern and (scorer or front.data):
+        raise place.at("pattern").error(
+            "reads what a trial prints, but a scorer gives this metric."
+        )
     if front.data and scorer is None and metric not in BUILTIN_SCORERS:
         if metric.lower() in BUILTIN_SCORERS:
             raise place.at("metric").error(f"is `{metric}`. Did you mean `{metric.lower()}`?")
@@ -223,7 +230,8 @@ def plan_schema() -> Json:
     direction = {"enum": [">=", "<="]}
     limit: Json = {"direction": direction, "value": number}
     gate = _object(limit, of={"enum": ["difference", "ratio"]}, unit=text, statement=text)
-    guard = _object({"metric": text, **limit}, of={"enum": ["difference", "ratio", "each"]})
+    of = {"enum": ["difference", "ratio", "each"]}
+    guard = _object({"metric": text, **limit}, of=of, unit=text, pattern=text)
     budget = {
         "max_wall_clock": {"type": ["string", "null"]},
         "trials": {"type": ["integer", "null"]},
@@ -235,7 +243,7 @@ def plan_schema() -> Json:
             "gate": gate,
             "budget": _object(budget),
         },
-        **dict.fromkeys(("slug", "spec", "type", "metric", "scorer", "placebo"), text),
+        **dict.fromkeys(("slug", "spec", "type", "metric", "pattern", "scorer", "placebo"), text),
         **dict.fromkeys(("expect", "worst", "time_limit", "control_floor", "bound"), number),
         guards=_array(guard),
         arms={"type": "object", "additionalProperties": text},

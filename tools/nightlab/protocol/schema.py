@@ -1,13 +1,15 @@
 """The keys of PROTOCOL.md's frontmatter, and of the experiments in it and in a plan."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
 from nightlab.contract.errors import suggest
+from nightlab.protocol import units
 from nightlab.protocol.spelling import folded
+from nightlab.protocol.units import Form
 from nightlab.protocol.values import (
     Amount,
     AnyCase,
@@ -19,6 +21,7 @@ from nightlab.protocol.values import (
     Number,
     OneOrMore,
     Pattern,
+    Picking,
     ProjectId,
     Seconds,
     Size,
@@ -35,6 +38,8 @@ TYPES = ("compare", "search", "repair")
 BUILTIN_SCORERS = ("accuracy", "mae", "rmse", "roc_auc")
 MAX_ARMS = 32
 
+_UNIT = "The threshold's unit. A metric printed in another unit of the same kind is converted."
+_PATTERN = "A regular expression whose one group is the metric, where a name does not find it."
 _DECIMAL_COMMA = "Write a number with a decimal point and no comma."
 
 
@@ -116,7 +121,7 @@ class Gate(Strict):
     direction: Direction
     value: Number
     of: Annotated[Literal["difference", "ratio"], AnyCase] = "difference"
-    unit: Line | None = Field(None, description="For display only.")
+    unit: Line | None = Field(None, description=_UNIT)
     statement: Text | None = Field(None, description="For display only.")
 
     @model_validator(mode="after")
@@ -138,6 +143,8 @@ class Guard(Strict):
     direction: Direction
     value: Number
     of: Annotated[Literal["difference", "ratio", "each"], AnyCase] = "difference"
+    unit: Line | None = Field(None, description=_UNIT)
+    pattern: Picking | None = Field(None, description=_PATTERN)
 
     @model_validator(mode="after")
     def _positive_ratio(self) -> Self:
@@ -146,7 +153,8 @@ class Guard(Strict):
 
     def words(self, *, control: bool = True) -> str:
         """Such as "latency_ms ratio <= 1.1" or "latency_ms <= 100 in every trial"."""
-        limit = f"{self.direction} {number_words(self.value)}"
+        unit = f" {self.unit}" if self.unit and self.of != "ratio" else ""
+        limit = f"{self.direction} {number_words(self.value)}{unit}"
         if self.of == "each":
             return f"{self.metric} {limit} in every trial"
         return f"{self.metric} {self.of} {limit}" if control else f"{self.metric} {limit}"
@@ -155,6 +163,24 @@ class Guard(Strict):
 def _check_ratio(of: str, value: float) -> None:
     if of == "ratio" and value <= 0:
         raise ValueError("is a ratio, so its value must be above 0: 10% lower is 0.9.")
+
+
+def _forms(
+    metric: str, pattern: str | None, gate: Gate, guards: Iterable[Guard]
+) -> dict[str, Form]:
+    stated = [(metric, gate.unit, pattern), *((g.metric, g.unit, g.pattern) for g in guards)]
+    forms = {}
+    for name in dict.fromkeys(name for name, *_ in stated):
+        # A word that is no unit of measure, such as "points", is only shown.
+        measures = {u for each, u, _ in stated if each == name and u and units.known(u)}
+        patterns = {p for each, _, p in stated if each == name and p}
+        if len({units.unit(each) for each in measures}) > 1 or len(patterns) > 1:
+            raise ValueError(
+                f"gives {name} a second `unit` or `pattern`. A metric has one of each."
+            )
+        if measures or patterns:
+            forms[name] = Form(min(measures, default=""), min(patterns, default=""))
+    return forms
 
 
 class KillRule(Strict):
@@ -193,6 +219,7 @@ class Experiment(Strict):
     hypothesis: Word
     type: Word = TYPES[0]
     metric: Metric
+    pattern: Picking | None = Field(None, description=_PATTERN)
     gate: Gate
     guards: Annotated[tuple[Guard, ...], OneOrMore] = Field((), max_length=32)
     arms: dict[Word, Text] = Field(description="Each arm's shell command, by name.")
@@ -211,6 +238,18 @@ class Experiment(Strict):
     placebo: Word | None = Field(None, description="An arm that should not clear the gate.")
     control_floor: Number | None = Field(None, description="The worst mean the control may have.")
     bound: Number | None = Field(None, description="A better score is too good to be true.")
+
+    @field_validator("guards")
+    @classmethod
+    def _one_form_each(cls, guards: tuple[Guard, ...], info: ValidationInfo) -> tuple[Guard, ...]:
+        if (gate := info.data.get("gate")) and "metric" in info.data:
+            _forms(info.data["metric"], info.data.get("pattern"), gate, guards)
+        return guards
+
+    @property
+    def forms(self) -> dict[str, Form]:
+        """Of the metrics for which the plan gives a unit or a pattern."""
+        return _forms(self.metric, self.pattern, self.gate, self.guards)
 
     @field_validator("arms")
     @classmethod

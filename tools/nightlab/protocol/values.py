@@ -123,17 +123,21 @@ Text = Annotated[
 ]
 Line = Annotated[Text, AfterValidator(_one_line), Field(max_length=500)]
 Pattern = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(patterns.checked)]
+Picking = Annotated[Pattern, AfterValidator(patterns.with_one_group)]
 EditPath = Annotated[Text, AfterValidator(_edit_path)]
 
 _WORD = _shaped(
     r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", "one word of up to 40 ASCII letters, digits, - and _"
 )
 _PROJECT = _shaped(r"\w[\w.-]{0,79}", "one word of up to 80 letters, digits, dots, - and _")
-_METRIC = _shaped(
-    r"\w[\w.@^+-]{0,63}(?<!\.)", "one word of up to 64 letters, digits and _ . @ ^ + -"
-)
+_METRIC_SHAPE = r"\w[\w.@^+/ -]{0,63}(?<![./])"
+_METRIC = _shaped(_METRIC_SHAPE, "a name of up to 64 letters, digits, spaces and _ . / @ ^ + -")
 _VARIABLE = _shaped(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name alone. Its value goes in .env")
 Word = Annotated[Text, AfterValidator(_WORD)]
 ProjectId = Annotated[Text, AfterValidator(composed), AfterValidator(_PROJECT)]
-Metric = Annotated[Text, AfterValidator(composed), AfterValidator(_METRIC)]
+Metric = Annotated[Text, AfterValidator(_one_line), AfterValidator(_METRIC)]
 Variable = Annotated[Text, AfterValidator(_VARIABLE)]
+
+
+def is_metric(name: str) -> bool:
+    return bool(re.fullmatch(_METRIC_SHAPE, name))

@@ -8,6 +8,8 @@ from pathlib import Path
 from nightlab.contract import layout
 from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
+from nightlab.contract.rules import WHOLE_LABELS
+from nightlab.protocol.units import Form
 from nightlab.record import files, strict_json
 from nightlab.sandbox.base import Exit, Usage
 from nightlab.trials import scoring
@@ -15,10 +17,22 @@ from nightlab.trials.builtin_scorers import PREDICTIONS
 from nightlab.trials.executor import LocalSlot, Slot
 from nightlab.trials.order import DISK_IS_FULL, Order, disk_is_full
 from nightlab.trials.output import Output
+from nightlab.trials.reading.base import Reader, Reading
+from nightlab.trials.reading.reader import WholeLabelReader
+from nightlab.trials.reading.version1 import FirstReader
 from nightlab.trials.spec import INFRA_EXIT_CODE, WALL_SECONDS, TrialResult, TrialSpec
 from nightlab.trials.workspace import Workspace
 
 INTERRUPTED = "the lab was stopped while it ran"
+_USAGE = ("cost_usd", "tokens")
+
+
+def reader_for(spec: TrialSpec) -> Reader:
+    names = (*spec.metrics, *spec.watched, *(rule.metric for rule in spec.kill if rule.metric))
+    if spec.rules < WHOLE_LABELS:
+        return FirstReader({*names, *_USAGE})
+    forms = {name: spec.forms.get(name, Form()) for name in names}
+    return WholeLabelReader(forms, _USAGE, may_quote=not spec.withheld)
 
 
 class Attempt:
@@ -38,7 +52,9 @@ class Attempt:
             "ok", task=spec.task, rerun=spec.rerun,
             node=slot.node.name if slot and slot.node else "",
         )  # fmt: skip
-        self.output = Output(out, [*spec.metrics, *spec.watched, "cost_usd", "tokens"], spec.kill)
+        self.output = Output(out, reader_for(spec), spec.kill)
+        self.readings: dict[str, Reading] = {}
+        """Of the scores that the trial gave itself."""
 
     def run(self, on_progress: Callable[[Usage, Mapping[str, float]], None]) -> TrialResult:
         if self.spec.perform:
@@ -80,7 +96,7 @@ class Attempt:
         return ended
 
     def _with_usage(self, result: TrialResult) -> TrialResult:
-        values, labels = self.output.values, self.output.labels
+        values, labels = self.output.reader.values, self.output.labels
         return replace(
             result,
             cost_usd=_amount(values, "cost_usd"),
@@ -107,7 +123,8 @@ class Attempt:
         if disk_is_full(self._out):
             return replace(result, status="infra", note=DISK_IS_FULL)
         # One that has seen its own score could ask for another try whenever that is a poor one.
-        scored_itself = self.spec.scorer is None and self.spec.metrics[0] in self.output.values
+        given = self.output.reader.values
+        scored_itself = self.spec.scorer is None and self.spec.metrics[0] in given
         if ended.code == INFRA_EXIT_CODE and scored_itself:
             return replace(result, status="failed", note="exit code 75, after it gave its metric")
         infra = ended.code == INFRA_EXIT_CODE
@@ -124,11 +141,13 @@ class Attempt:
         scored = scoring.score(
             self.workspace, spec, self._out, log, self._slot.devices, self.should_stop
         )
-        independent = {**scored, WALL_SECONDS: result.seconds}
-        scores = {
-            name: independent[name] if name in independent else self.output.metric(name)
-            for name in spec.metrics
+        independent = {
+            name: spec.forms.get(name, Form()).of_bare(name, value)
+            for name, value in {**scored, WALL_SECONDS: result.seconds}.items()
         }
+        reader = self.output.reader
+        read = self.readings = {n: reader.metric(n) for n in spec.metrics if n not in independent}
+        scores = {n: read[n].value if n in read else independent[n] for n in spec.metrics}
         for name, score in scores.items():
             if not math.isfinite(score):
                 raise LabError(f"gave a {name} that is not a finite number")
@@ -142,11 +161,10 @@ class Attempt:
         checked = (*scored, *spec.watched) if spec.purpose == "search" else ()
         return replace(
             result,
-            claimed={
-                n: v for n, v in self.output.values.items() if n in checked and math.isfinite(v)
-            },
+            claimed={n: v for n, v in reader.values.items() if n in checked and math.isfinite(v)},
             scores=scores,
-            printed=[name for name in spec.metrics if name not in independent],
+            printed=list(read),
+            measured_in={name: reading.unit for name, reading in read.items() if reading.unit},
             output=digest[:16],
             cost_usd=result.cost_usd + _amount(scored, "cost_usd"),
         )

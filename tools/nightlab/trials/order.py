@@ -59,7 +59,7 @@ class Order:
                 output.follow_results()
             except (LabError, PermissionError) as error:
                 return str(error)
-            return watch(usage, output.values) or output.kill_reason()
+            return watch(usage, output.reader.values) or output.kill_reason()
 
         with ExitStack() as stack:
             home, own = stack.enter_context(_scratch(grounds, "home-")), [Mount.write(out)]

@@ -1,28 +1,21 @@
-"""Finding named numbers in what a trial or a scorer prints."""
+"""What a trial or a scorer prints, as lines, numbers and JSON objects."""
 
 import json
 import math
 import re
-import unicodedata
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
 
-from nightlab.protocol.spelling import composed, folded, plain_digits
+from nightlab.protocol.spelling import composed, folded
 from nightlab.record.strict_json import Json
 
 MAX_LINE_BYTES = 2**20
 
-_NUMBER = r"[-+]?(?>(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
-# Not the start of 93%, 12ms, 0,93, 1 250, 45/50, 1:30 or 1.2.3.
-_PLAIN = re.compile(
-    rf"(?![-+]?\d{{1,3}}\s\d{{3}}(?!\d)){_NUMBER}(?!\w|\s?%|[.,/:'’\u066c]\d)", re.IGNORECASE
-)
-# Such as $3, tensor(0.1), [0.1], '0.1' or None.
-_NUMBER_LIKE = re.compile(
-    r"""(?:[\w.]++\(|[-+–$€£~≈<>\[('"*` ])*+(?:\.?\d|(?:nan|inf|none|null)\b)""", re.IGNORECASE
-)
+NUMBER = r"[-+]?(?>(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]")
-_CUT, _OVERLAP = b"_cut_", 1024
+CUT = "_cut_"
+"""Marks where a line that passed the limit was cut."""
+_CUT, _OVERLAP = CUT.encode(), 1024
+_NOT_SPACE = re.compile(r"\S")
 _MOST_OBJECTS = 1000
 
 
@@ -48,7 +41,7 @@ class Lines:
 def number(value: object) -> float | None:
     """A JSON number, in quotes or not, as a float. True and false count as 1 and 0."""
     if isinstance(value, str):
-        return float(value) if re.fullmatch(_NUMBER, value.strip(), re.IGNORECASE) else None
+        return float(value) if re.fullmatch(NUMBER, value.strip(), re.IGNORECASE) else None
     try:
         return float(value) if isinstance(value, int | float) else None
     except OverflowError:
@@ -65,56 +58,23 @@ def json_object(line: str) -> Json | None:
         return None
 
 
-class Said(NamedTuple):
-    name: str
-    exact: bool
-    """Whether it is in the name's own letter case."""
-    value: float | None
-    """None where a number stands in a form that could be misread."""
+def json_values(text: str) -> Iterator[object]:
+    """Each of the values in a file, which a script may have added to. Raises ValueError."""
+    at = 0
+    while start := _NOT_SPACE.search(text, at):
+        try:
+            value, at = json.JSONDecoder().raw_decode(text, start.start())
+        except RecursionError as error:
+            raise ValueError from error
+        yield value
 
 
-class Names:
-    """Finds the values of some names, in any letter case and either form of their accents."""
-
-    def __init__(self, names: Collection[str]) -> None:
-        self._exact = {composed(name): name for name in names}
-        self._alike = {folded(name): name for name in names}
-        forms = {*names, *self._exact, *(unicodedata.normalize("NFD", name) for name in names)}
-        # JSON writers often escape whatever is not ASCII.
-        self._unescaped = {json.dumps(form)[1:-1]: form for form in forms}
-        self._signs = {*map(str.casefold, forms), *("\\u" for form in forms if not form.isascii())}
-        name = "|".join(map(re.escape, {*forms, *self._unescaped}))
-        self._plain = re.compile(rf"(?<![\w./-])({name})\s*+[:\uff1a]\s*+(?=(.{{0,400}}))", re.I)
-        self._quoted = re.compile(rf"""["']({name})["']\s*+:""", re.I)
-
-    def may_be_in(self, text: str) -> bool:
-        return any(map(text.casefold().__contains__, self._signs))
-
-    def in_object(self, row: Json) -> Iterator[Said]:
-        for key, value in row.items():
-            if folded(key) in self._alike:
-                yield from self._said(key, math.nan if (found := number(value)) is None else found)
-
-    def in_broken_object(self, line: str) -> Iterator[Said]:
-        for key in set(self._quoted.findall(line)):
-            yield from self._said(self._unescaped.get(key, key), None)
-
-    def in_words(self, line: str) -> Iterator[Said]:
-        for match in self._plain.finditer(line):
-            text = plain_digits(match[2])
-            if plain := _PLAIN.match(text):
-                yield from self._said(match[1], float(plain[0]))
-            elif _NUMBER_LIKE.match(text):
-                yield from self._said(match[1], None)
-
-    def _said(self, written: str, value: float | None) -> Iterator[Said]:
-        exact = self._exact.get(composed(written.strip()))
-        if name := exact or self._alike.get(folded(written)):
-            yield Said(name, exact is not None, value)
-
-    def values(self, row: Json) -> dict[str, float]:
-        ranked = sorted(self.in_object(row), key=lambda said: said.exact)
-        return {said.name: said.value for said in ranked if said.value is not None}
+def values_in(row: Json, names: Collection[str]) -> dict[str, float]:
+    """By name, in any letter case: its own outranks another. What is no number counts as NaN."""
+    alike = {folded(key): value for key, value in row.items()}
+    exact = {composed(key.strip()): value for key, value in row.items()}
+    given = {name: exact.get(name, alike[folded(name)]) for name in names if folded(name) in alike}
+    return {name: math.nan if (n := number(value)) is None else n for name, value in given.items()}
 
 
 def last_object(printed: str) -> Json:

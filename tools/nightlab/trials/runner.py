@@ -52,16 +52,17 @@ class Runner:
             **self._conditions,
         }
 
-    def run(self, spec: TrialSpec, slot: Slot) -> TrialResult:
+    def run(
+        self, spec: TrialSpec, slot: Slot, aligned: Callable[[TrialResult], TrialResult]
+    ) -> TrialResult:
+        """`aligned` holds the result to the units that the experiment's other trials gave."""
         record = self._record
         config = self._open(spec, slot.node)
         trial = config["trial_id"]
         outputs = f"{layout.SEALED_OUTPUTS if spec.sealed else layout.EXPLORATORY_OUTPUTS}/{trial}"
-        # What a trial prints may quote reserved rows, and those stay out of git.
-        withheld = spec.sealed and spec.inputs is not None
-        out = record.root / outputs
+        out, withheld = record.root / outputs, spec.withheld
         attempt = Attempt(self._workspace, spec, trial, out, self._should_stop, slot)
-        result = attempt.run((lambda *_: None) if withheld else self._charter(trial))
+        result = aligned(attempt.run((lambda *_: None) if withheld else self._charter(trial)))
         console = attempt.output.log.text(record.redactor)
         rows = [] if withheld else strict_rows(attempt.output.rows, record.redactor)
         if withheld:

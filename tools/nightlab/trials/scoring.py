@@ -12,7 +12,7 @@ from nightlab.record import files
 from nightlab.sandbox.base import Mount, Stream
 from nightlab.trials.builtin_scorers import SCORERS, read_pairs
 from nightlab.trials.output import Log
-from nightlab.trials.printed import Names, last_object
+from nightlab.trials.printed import last_object, values_in
 from nightlab.trials.spec import INFRA_EXIT_CODE, WALL_SECONDS, Scorer, TrialSpec
 from nightlab.trials.workspace import Workspace, fill_in
 
@@ -82,4 +82,4 @@ def _run_scorer(
         message = f"the scorer failed; the owner can read {log.relative_to(workspace.record.root)}"
         infra = ended.how == "broken" or ended.code == INFRA_EXIT_CODE
         raise NotTheTrialsFault(message) if infra else LabError(message)
-    return Names((*spec.metrics, "cost_usd")).values(last_object(printed))
+    return values_in(last_object(printed), (*spec.metrics, "cost_usd"))

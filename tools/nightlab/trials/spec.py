@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Literal
 
 from nightlab.contract.events import Event
 from nightlab.contract.phases import Stage
+from nightlab.contract.rules import CURRENT
 from nightlab.protocol.data import Row
 from nightlab.protocol.schema import KillRule
+from nightlab.protocol.units import Form
 from nightlab.record import files
 
 if TYPE_CHECKING:
@@ -49,6 +51,8 @@ class TrialSpec:
     command: str
     metrics: tuple[str, ...]
     """All that the verdict needs, the gate's first."""
+    forms: Mapping[str, Form] = field(default_factory=dict)
+    rules: int = CURRENT
     version: str = ""
     """A digest of all that decides the result but the unit: the tree, the command, the scorer."""
     scorer: Scorer | None = None
@@ -71,6 +75,11 @@ class TrialSpec:
     @property
     def sealed(self) -> bool:
         return self.purpose in STAGES
+
+    @property
+    def withheld(self) -> bool:
+        """What it prints may quote reserved rows, and those stay out of git."""
+        return self.sealed and self.inputs is not None
 
 
 @dataclass(frozen=True)
@@ -95,6 +104,8 @@ class TrialResult:
     scores: Mapping[str, float] = field(default_factory=dict)
     printed: Sequence[str] = ()
     """The scores that came from the trial's own output, and from no scorer."""
+    measured_in: Mapping[str, str] = field(default_factory=dict)
+    """The units that those were printed with, where the plan names none."""
     claimed: Mapping[str, float] = field(default_factory=dict)
     """In a search, what it printed of the values that the lab knows by other means."""
     output: str = ""

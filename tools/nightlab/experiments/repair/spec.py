@@ -77,9 +77,16 @@ class RepairSpec(Experiment):
 
     @model_validator(mode="after")
     def _nothing_for_commands(self) -> Self:
-        if self.scorer or self.kill or self.time_limit or self.scale != "continuous":
+        if (
+            self.scorer
+            or self.pattern
+            or self.kill
+            or self.time_limit
+            or self.scale != "continuous"
+        ):
             raise ValueError(
-                "takes no `scorer`, `kill`, `time_limit` or `scale`: the tests judge a repair, and "
+                "takes no `scorer`, `pattern`, `kill`, `time_limit` or `scale`: "
+                "the tests judge a repair, and "
                 "`caps` ends it."
             )
         return self

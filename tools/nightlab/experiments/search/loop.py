@@ -21,6 +21,10 @@ from nightlab.sessions import aftermath
 def goal_digest(spec: SearchSpec) -> str:
     """Of all but what concerns the certificate alone."""
     goal = spec.model_dump(mode="json", exclude={"units", "expect", "worst", "looks", "smoke"})
+    # Keys that later releases added count only where set, so that an earlier digest holds.
+    for keys in (goal, *goal["guards"]):
+        for unset in [key for key in ("unit", "pattern") if keys.get(key, "") is None]:
+            del keys[unset]
     return files.sha256(strict_json.line(goal))
 
 

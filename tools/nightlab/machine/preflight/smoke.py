@@ -16,10 +16,12 @@ from nightlab.machine import current, gates, placement, rows, seal
 from nightlab.machine.lab import Lab
 from nightlab.machine.preflight import rehearsal, remedies
 from nightlab.machine.preflight.rehearsal import Line, fatal
+from nightlab.machine.scales import Scales
 from nightlab.protocol.schema import Experiment
 from nightlab.record import code, dotenv, files, strict_json
 from nightlab.trials.attempt import Attempt
 from nightlab.trials.executor import Seat
+from nightlab.trials.reading.base import Reading
 from nightlab.trials.spec import TrialResult, TrialSpec
 from nightlab.trials.workspace import Workspace
 
@@ -43,16 +45,19 @@ class Smoker:
                 if obstacle := self._obstacle(experiment):
                     yield fatal(experiment.id, obstacle)
                     continue
+                scales = Scales(experiment)
                 for arm in experiment.arms:
                     if not self._lab.host.aborting.is_set():
-                        yield from self._arm(workspace, experiment, arm)
+                        yield from self._arm(workspace, experiment, arm, scales)
 
     def _obstacle(self, experiment: Experiment) -> str | None:
         lab = self._lab
         current.require_owners_keys(lab.record, experiment)  # before the lab acts on any of them
         return registry.named(experiment.type).obstacle(experiment, lab.host.conf, lab.root)
 
-    def _arm(self, workspace: Workspace, experiment: Experiment, arm: str) -> Iterator[Line]:
+    def _arm(
+        self, workspace: Workspace, experiment: Experiment, arm: str, scales: Scales
+    ) -> Iterator[Line]:
         topic, command = f"{experiment.id} {arm}", experiment.arms[arm]
         if unwritten := self._unwritten(command):
             if self._a_model_builds:
@@ -60,7 +65,7 @@ class Smoker:
             else:
                 yield fatal(topic, f"{unwritten} is missing, and no model will write it.")
             return
-        yield self._try(workspace, topic, self._spec(experiment, arm))
+        yield self._try(workspace, topic, self._spec(experiment, arm), scales)
         if place := remedies.fixed_seed(command, self._sources(command)):
             advice = "so every unit would be a copy. Take it from $LAB_SEED, or pass {seed}."
             yield Line(topic, "warning", f"{place} sets a fixed seed, {advice}")
@@ -90,6 +95,7 @@ class Smoker:
         spec = replace(
             spec,
             scorer=current.scorer(self._lab.record, experiment),
+            forms=experiment.forms,
             time_limit=min(filter(None, (*limits, LONGEST_SECONDS))),
         )
         version = gates.digest_of(
@@ -100,27 +106,37 @@ class Smoker:
         inputs = self._rows.exploratory(unit.seed) if self._rows else None
         return replace(spec, version=version, inputs=inputs, kill=experiment.kill)
 
-    def _try(self, workspace: Workspace, topic: str, spec: TrialSpec) -> Line:
+    def _try(self, workspace: Workspace, topic: str, spec: TrialSpec, scales: Scales) -> Line:
         """What has passed once is not paid for again, until its code or its grants change."""
         note, output = self._memory / spec.version, ""
         if earlier := note.exists():
-            result = TrialResult(**strict_json.parse_object(note.read_text(), note.name))
+            kept = strict_json.parse_object(note.read_text(), note.name)
+            result, read = TrialResult(**kept["result"]), kept["read"]
         else:
-            result, output = self._run(workspace, spec)
+            result, output, read = self._run(workspace, spec)
         outlasted = spec.time_limit == LONGEST_SECONDS and result.seconds >= LONGEST_SECONDS
         if result.status != "ok" and not outlasted:
             return self._failure(topic, spec, result, output)
-        files.replace(note, strict_json.line(asdict(result)), durable=False)
+        files.replace(
+            note, strict_json.line({"result": asdict(result), "read": read}), durable=False
+        )
         if outlasted:
             advice = "so its metric is untried. Give the experiment `smoke:` arguments."
             return Line(topic, "warning", f"still ran after {duration(LONGEST_SECONDS)}, {advice}")
+        if (result := scales.aligned(result)).status != "ok":
+            return Line(topic, "failed", "\n".join([f"{result.note}.", *read]))
         self.results[spec.experiment, spec.arm] = result
-        scores = ", ".join(f"{name} {value:.4g}" for name, value in result.scores.items())
+        scores = ", ".join(
+            f"{name} {value:.4g} {result.measured_in.get(name, '')}".rstrip()
+            for name, value in result.scores.items()
+        )
         cost = f", for ${result.cost_usd:.2f}" if result.cost_usd else ""
         when = ", at an earlier check" if earlier else ""
-        return Line(topic, "ok", f"gave {scores} in {duration(result.seconds)}{cost}{when}")
+        gave = f"gave {scores} in {duration(result.seconds)}{cost}{when}"
+        return Line(topic, "ok", "\n".join([gave, *read]))
 
-    def _run(self, workspace: Workspace, spec: TrialSpec) -> tuple[TrialResult, str]:
+    def _run(self, workspace: Workspace, spec: TrialSpec) -> tuple[TrialResult, str, list[str]]:
+        """With the end of its output, and where each number was read."""
         lab = self._lab
         out = Path(tempfile.mkdtemp(dir=workspace.folder), "out", "smoke")
         aborting = lab.host.aborting.is_set
@@ -130,7 +146,10 @@ class Smoker:
         lines = attempt.output.log.text(lab.record.redactor).splitlines()[-_LINES_READ:]
         # The trial's throwaway home stands for the owner's.
         home = rf"{re.escape(str(workspace.folder))}/home-\w+"
-        return result, re.sub(home, lambda _: str(Path.home()), "\n".join(lines))
+        output = re.sub(home, lambda _: str(Path.home()), "\n".join(lines))
+        redacted = lab.record.redactor.text
+        read = [redacted(line) for each in attempt.readings.items() for line in _origin(*each)]
+        return replace(result, note=redacted(result.note)), output, read
 
     def _failure(self, topic: str, spec: TrialSpec, result: TrialResult, output: str) -> Line:
         lab, grants = self._lab, self._front.trial
@@ -155,3 +174,8 @@ class Smoker:
     def _is_editable(self, command: str) -> bool:
         sources = self._sources(command)
         return not sources or any(layout.within(path, self._front.edit) for path in sources)
+
+
+def _origin(name: str, reading: Reading) -> Iterator[str]:
+    yield f"{name} is read from: {reading.line}"
+    yield from (f"  and not from: {line}" for line in reading.others)

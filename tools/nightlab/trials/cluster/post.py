@@ -25,7 +25,8 @@ from nightlab.trials import tree as trees
 from nightlab.trials.cluster import parcels
 from nightlab.trials.cluster.parcels import Parcel
 from nightlab.trials.order import DISK_IS_FULL, Order, disk_is_full
-from nightlab.trials.output import RESULTS, Output
+from nightlab.trials.output import Output
+from nightlab.trials.reading.base import RESULTS
 from nightlab.trials.workspace import Grounds
 
 POLL_SECONDS = 2

@@ -1,0 +1,388 @@
+"""The lab reads the value that a script meant, or says why it cannot. It never reads another."""
+
+import json
+import math
+from unicodedata import normalize
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nightlab.contract.errors import LabError
+from nightlab.protocol.schema import KillRule
+from nightlab.protocol.units import Form
+from nightlab.trials.output import Output
+from nightlab.trials.reading.reader import WholeLabelReader
+from support.printing import heard, read
+
+EARLIER = "score: 9\n"
+
+
+def refusal(folder, *chunks, name="score", **more):
+    with pytest.raises(LabError) as caught:
+        heard(folder, *chunks, name=name, **more).metric(name)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        *("score: 0.5", "score:.5", "score = 5e-1", "score=0.5,loss=2", "score 0.5", "score\t0.5"),
+        *("Score: 0.5", "SCORE = 0.5", "  Score :  0.5  ", "**score**: 0.5", "score is 0.5."),
+        *("score ...... 0.5", "| score | 0.5 |", "score: 0.5 ± 0.02", "score: 0.5 (+/- 0.02)"),
+        *(
+            "epoch 3, score:.5, loss: 9\r\n",
+            "epoch 3 loss 2.5 score 0.5 lr 1e-3",
+            "[3/9] score 0.5",
+        ),
+        *("step 3 took 12 ms score: 0.5 best", "score: 0.5 on the whole set", "score 0.5 k 5"),
+        *("2026-01-02 03:04:05,678 INFO score: 0.5", "INFO:root:score=0.5", "seed=7 score 0.5"),
+        *("2026-01-02T03:04:05Z - __main__ - INFO - score: 0.5", "I0102 03:04 run.py:9] score 0.5"),
+        *(
+            "\x1b[32mscore\x1b[0m: \x1b[1m0.5\x1b[0m",
+            "score: 1\rscore: 0.5\r",
+            "score: 0.5 100 steps",
+        ),
+        *("score: tensor(0.5000, device='cuda:0', grad_fn=<Mean>)", "Score: tensor([[0.5]])"),
+        *(
+            "score: np.float64(0.5)",
+            "score: array(0.5, dtype=float32)",
+            "score: [0.5]",
+            "score: '.5'",
+        ),
+        "score: tf.Tensor(0.5, shape=(), dtype=float32)",
+        "score: <tf.Tensor: shape=(), dtype=float32, numpy=0.5>",
+        *('\ufeff{"score": 0.5}', '{" SCORE ": "0.5"}', '{"score": 0.5, "Score": 2}'),
+        *("{'score': np.float32(0.5), 'epoch': 3.0}", "Results: {'n': [1, 2], 'score': 0.5}"),
+        *('{\n  "by": {"score": 1},\n  "score": 0.5\n}', '{"score": 0.5,}', "Result(score=0.5)"),
+        "{'note': \"it's {score: 3}\", 'score': 0.5}",
+        "{'by': {'n': 1,\n        'score': 1},\n 'score': 0.5,\n 'to': {'n': 1,\n  'score': 2}}",
+        *("score\uff1a\uff10\uff0e\uff15", "score:\xa0\u0660.\u0665", "score: 0.5\nscore: saved"),
+        *("score: 0.5\nWrote score: out/score.txt", "score: 0.5\nThe score went up."),
+        "score: 0.5\nNew best so far! score: 0.50",
+    ],
+)
+def test_the_last_value_counts_in_any_form_wherever_the_output_is_cut(tmp_path, last):
+    printed = (EARLIER + last).encode()
+    assert read(tmp_path, printed) == 0.5
+    assert read(tmp_path, *(bytes([byte]) for byte in printed)) == 0.5
+
+
+@pytest.mark.parametrize(
+    ("printed", "value"),
+    [
+        ('{"score": true}', 1),
+        ("score: np.False_", 0),
+        ("score: −2e-3", -0.002),
+        ("score: -inf", -math.inf),
+        ('{"score": 1' + "0" * 400 + "}", math.inf),
+        (b"\xff\xfe\x00 score: 4", 4),
+        ("The final score is 0.5", 0.5),
+        ("[test] score: 0.1\n[test] score: 0.5", 0.5),
+    ],
+)
+def test_other_values(tmp_path, printed, value):
+    assert read(tmp_path, printed) == value
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        *(
+            "train score: 2",
+            "best val score = 2",
+            "Train   Score 2",
+            "top-5 score: 2",
+            "F1 score: 2",
+        ),
+        *("top 5 score: 2", "5-shot score: 2", "class 3 score 2", "val_score: 2", "val/score: 2"),
+        *("score_std: 2", "score@5: 2", "score (train): 2", "score on train: 2", "R^2 score: 2"),
+        *("epoch 3 - train score: 2", "best final score: 2", "run --score=2", "Best Score: 93%"),
+        *(
+            '{"train": {"score": 2}}',
+            "{'train': {'n': 1,\n           'score': 2}}",
+            "{'my score': 2}",
+        ),
+        *(
+            '[{"score": 2}]',
+            '{\n "by": [\n  {\n   "score": 2\n  }\n ]\n}',
+            "scores: 2",
+            "score 2: 0.3",
+        ),
+    ],
+)
+def test_a_longer_label_is_another_metric(tmp_path, other):
+    assert read(tmp_path, f"score: 0.5\n{other}") == 0.5
+    assert read(tmp_path, other) is None
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "[test] score: 0.5\n[train] score: 2",
+        "score: 0.5\nTrain: loss 3, score 2",
+        "score: 0.5\nfinal score: 2",
+        "fold 1: score 0.5\nfold 2: score 2.1",
+        "model=forest score=0.5\nmodel=tree score=2",
+        "Test:\n  score: 0.5\nTrain:\n  score: 2",
+        "test results: {'score': 0.5}\ntrain results: {'score': 2}",
+        "score: 0.5\nBest: epoch 3, score 2.5",
+        "score: 0.5\nscore   0.7   0.9",
+        "score: 0.5\nwill score 20 more rows",
+    ],
+)
+def test_two_labels_that_may_both_be_meant_are_refused(tmp_path, lines):
+    assert "more than one label" in refusal(tmp_path, lines)
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        *(f"score: {v}" for v in ("0,93", "1,250.5", "1 250", "1_000", "45/50", "45 out of 50")),
+        *(f"score: {v}" for v in ("N/A", "diverged", "None", "", "--", "<0.01", "0x1f", "1.2.3")),
+        *(f"score: {v}" for v in ("1:30", "2026-01-02", "0.3-0.5", "0.9 -> 0.3", "1.2 x 10^-3")),
+        *(f"score: {v}" for v in ("[0.1, 0.2]", "tensor([0.1, 0.2])", "[0.1 0.2]", "(1+2j)")),
+        *("score: [[0.1], [0.2]]", "Score = n/a", "score diverged", "| score | - |", "score: info"),
+        *("{'score': None}", '{"score": null}', '{"score": [1, 2]}', '{"score": 0.9'),
+    ],
+)
+def test_an_earlier_value_never_stands_in_for_one_that_cannot_be_read(tmp_path, last):
+    assert "gave a last score that cannot be read" in refusal(tmp_path, EARLIER + last)
+
+
+@pytest.mark.parametrize(
+    ("printed", "unit", "found"),
+    [
+        ("700 ms", "s", 0.7),
+        ("1.4s", "ms", 1400),
+        ("12 µs, and done", "ms", 0.012),
+        ("2 min", "seconds", 120),
+        ("1m 30s", "s", 90),
+        ("0:01:30.5", "s", 90.5),
+        ("700 (ms)", "s", 0.7),
+        ("'700 ms'", "s", 0.7),
+        ("2 GiB", "MiB", 2048),
+        ("93%", "%", 93),
+        ("93 %", "fraction", 0.93),
+        ("1.2k", "count", 1200),
+        ("600 tokens/min", "token/s", 10),
+        ("30 ms per step", "s/step", 0.03),
+        ("3", "s", 3),
+        ("700 ms", "", (700, "ms")),
+        ("700 ms 3 retries", "", (700, "ms")),
+        ("2s 30ms/step", "", (2, "s")),
+        ("$3", "", (3, "$")),
+        ("3.1x", "", (3.1, "x")),
+        ("4 widgets", "", (4, "widgets")),
+    ],
+)
+def test_a_unit_is_converted_or_kept(tmp_path, printed, unit, found):
+    assert read(tmp_path, f"score: {printed}", unit=unit) == found
+
+
+def test_a_unit_may_stand_in_the_label_or_in_the_name(tmp_path):
+    assert read(tmp_path, "time (ms): 700", name="time", unit="s") == 0.7
+    assert read(tmp_path, '{"time [ms]": 700}', name="time", unit="s") == 0.7
+    assert read(tmp_path, "time_ms: 1.4 s", name="time_ms") == 1400
+    assert read(tmp_path, "time_ms: 700", name="time_ms", unit="s") == 0.7
+    assert read(tmp_path, "tok_s: 7 tok/s", name="tok_s") == (7, "tok/s")
+
+
+@pytest.mark.parametrize(
+    ("printed", "unit", "cause"),
+    [
+        ("93%", "", "Add `unit: '%'` or `unit: fraction`"),
+        ("1.2M", "", "Add `unit: 'M'` or `unit: count`"),
+        ("3 MB", "s", "does not convert"),
+        ("8 Mb", "MB", "does not convert"),
+        ("2m", "s", "does not convert"),
+        ("2 it/s", "s/it", "does not convert"),
+    ],
+)
+def test_a_unit_that_leaves_the_scale_in_doubt_is_refused(tmp_path, printed, unit, cause):
+    assert cause in refusal(tmp_path, f"{EARLIER}score: {printed}", unit=unit)
+
+
+@pytest.mark.parametrize(
+    ("name", "printed"),
+    [
+        ("val loss", "val loss: 4\nstep 2000: train loss 1.76, val loss 0.5"),
+        ("val loss", "val_loss: 0.5"),
+        ("val/loss", "val/loss: 0.5, train/loss: 2"),
+        ("val/loss", '{"val": {"loss": 0.5}, "loss": 2}'),
+        ("val/loss", "{'val': {'n': 1,\n         'loss': 0.5}}"),
+        ("top-5 accuracy", "top-5 accuracy: 0.5 top-1 accuracy: 0.2"),
+        ("final loss", "loss: 2\nFinal loss: 0.5"),
+        ("pass@1", "pass@1: 0.5, pass@10: 0.9"),
+        ("R^2", "R^2 = 0.5"),
+    ],
+)
+def test_a_name_may_hold_spaces_and_slashes(tmp_path, name, printed):
+    assert read(tmp_path, printed, name=name) == 0.5
+
+
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_a_name_with_accents_is_found_however_it_is_written(tmp_path, form):
+    written = normalize(form, "précision")
+    for line in (f"{written}: 2", f'{{"{written}": 2}}', json.dumps({written.upper(): 2})):
+        assert read(tmp_path, line, name="précision") == 2
+
+
+@pytest.mark.parametrize(
+    ("pattern", "printed", "found"),
+    [
+        (r"got ([\d.]+)", "got 9\nscore: 3\ngot 0.5", 0.5),
+        (r"got ([\d.]+)", "got 5e-1", 0.5),
+        (r"got ([\d.]+)", "got 700 ms", (700, "ms")),
+        (r"right: (\d+)/50", "right: 45/50", 45),
+        (r"\(([\d.]+)%\)", "Accuracy: 9857/10000 (98.6%)", 98.6),
+        (r"^all\s+\d+\s+(\S+)", "all  128  0.5  0.7\nsmall 3 0.1", 0.5),
+        (r"got (\S+)", "score: 3", None),
+    ],
+)
+def test_a_pattern_picks_the_number(tmp_path, pattern, printed, found):
+    (tmp_path / "results.jsonl").write_text('{"score": 7}')
+    assert read(tmp_path, printed, pattern=pattern) == found
+
+
+@pytest.mark.parametrize(
+    ("pattern", "last"),
+    [
+        *((r"loss ([\d.]+)", f"step 20: loss {v}") for v in ("nan", "-1.5", "N/A", "1,250")),
+        (r"loss ([\d.]+) ms", "step 20: loss 1.4 s"),
+        (r"loss .*?([\d.]+)", "step 20: loss -1.5"),
+        (r"loss .*(\d+)", "step 20: loss 1.55"),
+    ],
+)
+def test_a_pattern_takes_no_part_of_a_number_and_no_stale_one(tmp_path, pattern, last):
+    assert "cannot be read" in refusal(tmp_path, f"step 1: loss 9 ms\n{last}", pattern=pattern)
+
+
+@pytest.mark.parametrize(
+    "written",
+    ['{\n"score": 0.5\n}', '\ufeff{"Score": 0.5}\r\n', '{"score": 1}\n{"score": 0.5}'],
+)
+def test_the_metrics_file_outranks_what_is_printed_and_not_the_results_file(tmp_path, written):
+    (tmp_path / "metrics.json").write_text(written)
+    assert read(tmp_path, EARLIER) == 0.5
+    (tmp_path / "results.jsonl").write_text('{"score": 2}')
+    assert read(tmp_path, EARLIER) == 2
+
+
+@pytest.mark.parametrize("written", ['{"score": [3, 2]}', '[{"score": 3}]', "{broken", '{"a": 1}'])
+def test_a_metrics_file_that_gives_no_one_value_leaves_the_printed_one(tmp_path, written):
+    (tmp_path / "metrics.json").write_text(written)
+    assert read(tmp_path, EARLIER) == 9
+
+
+@pytest.mark.parametrize("name", ["results.jsonl", "metrics.json"])
+@pytest.mark.parametrize("last", ['{"score": 2},', "{'score': 2}", '{\n "score": 2\n'])
+def test_nothing_stands_in_for_a_broken_file(tmp_path, name, last):
+    (tmp_path / name).write_text('{"score": 1}\n' + last)
+    assert "JSON" in refusal(tmp_path, EARLIER)
+
+
+def test_a_reading_names_its_line_and_the_others_that_could_have_been_meant(tmp_path):
+    (tmp_path / "metrics.json").write_text('{"val": {"score": 4}}')
+    reading = heard(tmp_path, "score: 9\nepoch 2: score 0.5\ntrain score: 2\nbye").metric("score")
+    assert reading.line == "epoch 2: score 0.5"
+    assert reading.others == ("train score: 2", "val/score: 4 (in metrics.json)")
+
+
+def test_a_refusal_gives_the_remedy_and_quotes_nothing_that_is_withheld(tmp_path):
+    assert "set `metric: Test score`" in refusal(tmp_path, "Test score: 2")
+    for printed in ("secret score: 2", "score: secret", "[secret] score: 1\n[a] score: 2"):
+        reader = WholeLabelReader({"score": Form()}, may_quote=False)
+        assert "secret" not in refusal(tmp_path, printed, reader=reader)
+
+
+def test_what_a_trial_says_it_spent_counts_under_any_label(tmp_path):
+    reader = WholeLabelReader({}, ["cost_usd", "tokens"])
+    heard(tmp_path, "total cost_usd: $0.25\nprompt tokens: 70", reader=reader)
+    assert reader.values == {"cost_usd": 0.25, "tokens": 70}
+
+
+@pytest.mark.parametrize(
+    ("printed", "ends"), [("train time: 9", False), ("time: 900 ms", False), ("Time = 2 min", True)]
+)
+def test_a_kill_rule_holds_the_same_label_and_unit(tmp_path, printed, ends):
+    rule = KillRule(metric="time", direction=">=", value=5)
+    output = Output(tmp_path, WholeLabelReader({"time": Form("s")}), [rule])
+    output.add("stdout", printed.encode() + b"\n")
+    assert bool(output.kill_reason()) == ends
+
+
+FORMS = (
+    "{label}: {value}",
+    "{label} = {value}",
+    "{label}={value}, lr=0.001",
+    "step 7 | {label} {value}",
+    "epoch 3: grad 1.5, {label} {value}",
+    "12:00:01 INFO {label}: {value}",
+    "| {label} | {value} |",
+    "{{'{label}': '{value}', 'epoch': 3.0}}",
+    '{{"{label}": "{value}"}}',
+    "\x1b[1m{label}\x1b[0m: {value}",
+    '{{\n  "n": 2,\n  "{label}": "{value}"\n}}',
+    "9/9 ━━ 0s 30ms/step - {label}: {value} - lr: 0.1",
+)
+LONGER = (
+    "train {}", "best val {}", "top-5 {}", "top 5 {}", "ema_{}", "train/{}", "{}_std", "{}@10",
+    "{} (train)", "mean  {}", "class 2 {}",
+)  # fmt: skip
+SETTINGS = ("[train] ", "Baseline: ", "fold 2: ", "model=tree ", "Best so far, ", "Train:\n  ")
+CASES = (str.lower, str.upper, str.title)
+IN_SECONDS = {
+    "{}": 1, "{} s": 1, "{}ms": 1e-3, "{} milliseconds": 1e-3, "{} min": 60, "tensor({})": 1,
+    "np.float64({})": 1, "[{}]": 1,
+}  # fmt: skip
+UNREADABLE = ("N/A", "diverged", "None", "1,250", "45/50", "[0.1, 0.2]", "3 MB", "93%")
+
+
+@st.composite
+def saying(draw, label, value):
+    label = draw(st.sampled_from(CASES))(label)
+    return draw(st.sampled_from(FORMS)).format(label=label, value=value)
+
+
+@st.composite
+def outputs(draw):
+    """A name, some output, its last value if that can be read, and whether it has a rival."""
+    name = draw(st.sampled_from(["time", "step time", "eval/time", "wall_time"]))
+    decoys = st.integers(1000, 9999).map(lambda n: f"{n}.5")
+
+    def longer():
+        label = st.sampled_from(LONGER).map(lambda each: each.format(name))
+        return st.tuples(label, decoys).flatmap(lambda each: saying(*each))
+
+    lines = draw(st.lists(decoys.flatmap(lambda v: saying(name, v)) | longer(), max_size=4))
+    number, written = (
+        draw(st.integers(1, 999)) / 100,
+        draw(st.sampled_from([*IN_SECONDS, *UNREADABLE])),
+    )
+    lines.append(draw(saying(name, written.format(number))))
+    lines += draw(st.lists(longer(), max_size=3))
+    if doubtful := draw(
+        st.sampled_from(["", "", "", *SETTINGS[:3]]) | st.sampled_from(["", *SETTINGS])
+    ):
+        lines.append(f"{doubtful}{name}: {draw(decoys)}")
+    truth = number * IN_SECONDS[written] if written in IN_SECONDS else None
+    return name, "\n".join(lines), truth, bool(doubtful)
+
+
+@settings(max_examples=400)
+@given(outputs(), st.integers(1, 200))
+def test_among_other_labels_units_cases_and_forms_it_reads_the_value_or_says_why(
+    tmp_path_factory, output, size
+):
+    name, printed, truth, doubtful = output
+    if doubtful and "/" in name:
+        printed = printed.replace("[train]", "[best]").replace("Train:", "Best:")
+    chunks = [printed[at : at + size] for at in range(0, len(printed), size)]
+    found = read(tmp_path_factory.getbasetemp(), *chunks, name=name, unit="s")
+    if doubtful:
+        assert "more than one label" in found
+    elif truth is None:
+        assert "cannot be read" in found or "does not convert" in found
+    else:
+        assert found == pytest.approx(truth)

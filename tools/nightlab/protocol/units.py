@@ -1,0 +1,92 @@
+"""Units of measure, as scripts print them and as a protocol declares them."""
+
+import re
+from typing import NamedTuple
+
+
+class Unit(NamedTuple):
+    kind: str
+    """Two units convert if this is the same. A plain number has none."""
+    size: float
+
+
+def _all(kind: str, sizes: dict[str, float]) -> dict[str, Unit]:
+    return {word: Unit(kind, size) for words, size in sizes.items() for word in words.split()}
+
+
+_BYTE_PREFIXES = {"k": "kilo", "m": "mega", "g": "giga", "t": "tera"}
+_ANY_CASE = {
+    **_all("time", {
+        "ns nsec nsecs nanosecond nanoseconds": 1e-9,
+        "us μs usec usecs microsecond microseconds": 1e-6,
+        "ms msec msecs millis millisecond milliseconds": 1e-3,
+        "s sec secs second seconds": 1,
+        "min mins minute minutes": 60,
+        "h hr hrs hour hours": 3600,
+        "day days": 86400,
+    }),
+    **_all("size", {"byte bytes": 1}),
+    **_all("size", {
+        f"{letter}b {word}byte {word}bytes": 1000.0**power
+        for power, (letter, word) in enumerate(_BYTE_PREFIXES.items(), start=1)
+    }),
+    **_all("size", {f"{letter}ib": 1024.0**n for n, letter in enumerate(_BYTE_PREFIXES, start=1)}),
+    **_all("money", {"$ usd dollar dollars": 1, "¢ cent cents": 0.01}),
+    **_all("", {
+        "fraction count": 1, "% pct percent": 0.01, "‰": 0.001,
+        "k thousand": 1e3, "million": 1e6, "billion": 1e9,
+    }),
+}  # fmt: skip
+# `m` may be minutes or metres, and `Mb` megabits: such a unit converts only to itself.
+_IN_THIS_CASE = {
+    **_all("size", {"B": 1}),
+    **_all("", {"M": 1e6, "G": 1e9}),
+    **{bits: Unit(bits, 1) for bits in ("Kb", "Mb", "Gb", "Tb")},
+}
+_PER = re.compile(r"\s*/\s*|\s+per\s+")
+
+
+def _simple(word: str) -> Unit | None:
+    return _IN_THIS_CASE.get(word) or _ANY_CASE.get(word.casefold())
+
+
+def known(written: str) -> bool:
+    """Whether it is a unit of measure for certain, or a rate with one, such as `tok/s`."""
+    return any(map(_simple, _PER.split(written.strip(), maxsplit=1)))
+
+
+def unit(written: str) -> Unit:
+    """Any other word is a unit of its own kind."""
+    top, *bottom = (
+        _simple(word) or Unit(word.casefold().removesuffix("s"), 1)
+        for word in _PER.split(written.strip(), maxsplit=1)
+    )
+    return Unit(f"{top.kind}/{bottom[0].kind}", top.size / bottom[0].size) if bottom else top
+
+
+def converted(value: float, given: str, wanted: str) -> float | None:
+    """None if the two measure different things."""
+    source, target = unit(given), unit(wanted)
+    if source.kind != target.kind:
+        return None
+    # Rounded, so that 700 ms is 0.7 s and not 0.7000000000000001.
+    return value if source == target else float(f"{value * source.size / target.size:.15g}")
+
+
+def in_name(metric: str) -> str:
+    """The unit that a name such as `latency_ms` ends in, if any."""
+    *words, last = re.split(r"[\s_.-]", metric)
+    return last if words and known(last) and last.casefold() not in ("k", "min") else ""
+
+
+class Form(NamedTuple):
+    """What a plan says of how a metric is given."""
+
+    unit: str = ""
+    pattern: str = ""
+
+    def of_bare(self, metric: str, value: float) -> float:
+        """A number with no unit of its own is in the one that its name ends in."""
+        named = self.unit and in_name(metric)
+        found = converted(value, named, self.unit) if named else None
+        return value if found is None else found

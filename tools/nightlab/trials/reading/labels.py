@@ -1,0 +1,88 @@
+"""What the words before a name make of it: the metric itself, another one, or a matter of doubt."""
+
+import re
+from typing import NamedTuple
+
+from nightlab.protocol import units
+from nightlab.trials.printed import NUMBER
+
+LOOK_BACK = 200
+
+_FLAGS = re.IGNORECASE | re.VERBOSE
+_SPLIT = r"train(?:ing)?|val(?:id(?:ation)?)?|dev|test(?:ing)?|eval(?:uation)?"
+_LOG_LEVEL = r"debug|info|notice|warn(?:ing)?|success"
+_COUNTER = r"e|ep|epochs?|steps?|it|iter|iteration|batch|round|seed|update|episode|gen"
+# With a number, these pick out a part: `top 5` and `fold 3` are no counts of progress.
+_PART = r"top|class|fold|label|layer|level|task|split|model|subset|shard|group|category"
+_PROSE = r"the|a|an|its|our|with|of|and|at|to|got|has|had|gave|gives|achieved|reached|\w+['’]s"
+
+_JOINED = re.compile(r"[\w@^+-]*(?:[\w][/.@+-]|_|(?<!\S)--?(?<=--))$")
+_LAST_WORD = re.compile(r"""(?P<word>[^\s:;,|│()\[\]{}<>"*`]*\w[%+]?)\s+$""")
+_AFTER_A_VALUE = re.compile(
+    rf"(?:^|[^\w.@^-]|-(?<!\w-)){NUMBER}\s?(?P<unit>[^\W\d_][\w/]*|%)?\s+$", _FLAGS
+)
+_NO_LABEL = re.compile(
+    rf"[\d\W]+|[\d:.T+-]+Z?|\w+=\S+|{_LOG_LEVEL}|(?:{_COUNTER})[-_\#]?[\d/]+", _FLAGS
+)
+_PICKS_A_PART = re.compile(rf"(?<![\w/])(?:{_PART})[\s=\#]*\d+(?![\d.])", _FLAGS)
+_DOUBTFUL_WORD = re.compile(f"final|{_PROSE}", _FLAGS)
+
+# Progress, other metrics and a logger's preamble say nothing of which metric this is.
+_IDLE = re.compile(
+    rf"""(?P<part>{_PICKS_A_PART.pattern})
+    | (?<![\w/.-]) (?:
+        (?:{_COUNTER})[-_\#]?\d+ | \d[-\d]*+T[\d:.+-]++Z?
+        | (?!(?:{_SPLIT}|best)\b) [^\W\d][\w/@.-]*+
+          ['"]?[\s:=\[(\#]++ (?:[\w.]+\(|['"$])? (?={NUMBER})
+        | {NUMBER} (?:[^\W\d_][\w/]*+ | \s(?:[mnµ]?s|sec|min|[kmg]i?b|\w+/\w+)(?![\w/])) ?
+        | [\w-]*+[./][\w./-]++ | [IWE]\d{{4}}
+        | (?:{_LOG_LEVEL}|root|__main__|results?|metrics?|summary|done|finished|eta|[ap]m
+            |jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)\b
+    ) | (?P<word>[^\W\d_][\w-]*+)""",
+    _FLAGS,
+)
+_SPLIT_WORD = re.compile(rf"(?<![a-z])(?:{_SPLIT})(?![a-z])", _FLAGS)
+
+
+class Label(NamedTuple):
+    """All empty for the metric's own name, with nothing to qualify it."""
+
+    longer: str = ""
+    """The words that make it another metric's name, such as `best val `."""
+    setting: str = ""
+    """Other words that may qualify it, such as `[train]` at the start of the line."""
+
+
+def label(before: str, name: str, heading: str = "") -> Label:
+    """`before` is the line up to the name, and `heading` the line that it is indented under."""
+    if not (heading or before.strip()):
+        return Label()
+    before = before[-LOOK_BACK:]
+    if longer := _longer(before):
+        return Label(longer=longer)
+    return Label(setting=setting(f"{heading} | {before}", name))
+
+
+def setting(text: str, name: str) -> str:
+    words = [found["part"] or found["word"] for found in _IDLE.finditer(text)]
+    if _SPLIT_WORD.search(name):  # `val loss` is no less that beside a `train loss`
+        words = [word for word in words if word and not _SPLIT_WORD.fullmatch(word)]
+    return " ".join(filter(None, words)).casefold()
+
+
+def _longer(before: str) -> str:
+    tail = before[-80:]
+    if joined := _JOINED.search(tail):
+        return _longer(before[: -len(joined[0])]) + joined[0]
+    if (part := list(_PICKS_A_PART.finditer(tail))) and tail[part[-1].end() :].isspace():
+        return part[-1][0] + " "
+    if not (last := _LAST_WORD.search(tail)):
+        return ""
+    word, value = last["word"], _AFTER_A_VALUE.search(tail)
+    if _NO_LABEL.fullmatch(word) or (value and (not value["unit"] or units.known(value["unit"]))):
+        return ""
+    earlier = before[: -len(last[0])]
+    if _DOUBTFUL_WORD.fullmatch(word):
+        further = _longer(earlier) if word.casefold() == "final" else ""
+        return further and f"{further}{word} "
+    return f"{_longer(earlier)}{word} "

@@ -1,0 +1,140 @@
+"""All that a trial has said of one metric, and which of it counts."""
+
+import math
+from typing import NamedTuple
+
+from nightlab.contract.errors import LabError
+from nightlab.protocol import units
+from nightlab.protocol.units import Form
+from nightlab.protocol.values import is_metric
+from nightlab.trials.reading.base import METRICS, RESULTS, Reading, Source
+from nightlab.trials.reading.measures import Measure
+from nightlab.trials.reading.sayings import Saying
+
+_RANK: dict[Source, int] = {"stdout": 0, METRICS: 1, RESULTS: 2}
+_MOST_OTHERS = 6
+
+
+class Entry(NamedTuple):
+    saying: Saying
+    source: Source
+    line: str
+
+    def quoted(self) -> str:
+        return self.line if self.source == "stdout" else f"{self.line} (in {self.source})"
+
+
+class Ledger:
+    def __init__(self, name: str, form: Form, *, may_quote: bool, lenient: bool) -> None:
+        """`lenient` lets a longer label do, where the name itself never comes."""
+        self.name, self.form, self._may_quote, self._lenient = name, form, may_quote, lenient
+        self._last: dict[Source, Entry] = {}
+        self._unlike: dict[Source, Entry] = {}
+        """The last one before that with another label."""
+        self._others: dict[tuple[Source, str], Entry] = {}
+
+    def add(self, entry: Entry) -> None:
+        saying, source = entry.saying, entry.source
+        key = source, saying.written
+        self._others.pop(key, None)
+        self._others[key] = entry
+        if len(self._others) > _MOST_OTHERS:
+            del self._others[next(iter(self._others))]
+        if saying.longer or source == "stderr":
+            return
+        if (last := self._last.get(source)) and last.saying.doubt != saying.doubt:
+            self._unlike[source] = last
+        self._last[source] = entry
+
+    def forget(self, source: Source) -> None:
+        self._last.pop(source, None)
+        self._unlike.pop(source, None)
+        self._others = {key: entry for key, entry in self._others.items() if key[0] != source}
+
+    def value(self) -> float | None:
+        try:
+            return self._in_unit(self._counting())[0]
+        except LabError:
+            return None
+
+    def reading(self) -> Reading:
+        entry = self._counting()
+        others = (each.quoted() for each in self._others.values() if each is not entry)
+        return Reading(*self._in_unit(entry), entry.quoted(), tuple(dict.fromkeys(others)))
+
+    def _counting(self) -> Entry:
+        if not self._last:
+            if self._lenient and (
+                printed := [e for e in self._others.values() if e.source == "stdout"]
+            ):
+                return printed[-1]
+            raise self._never_given()
+        last = max(self._last.values(), key=lambda e: (not e.saying.doubt, _RANK[e.source]))
+        rival = self._unlike.get(last.source)
+        if not (last.saying.doubt and rival) or self._lenient:
+            return last
+        if _agree(last.saying.measure, rival.saying.measure):
+            return last if rival.saying.doubt else rival
+        raise self._refusal(
+            f"gave {self.name} under more than one label, with different values. Give the whole "
+            "label as `metric`, or pick the line with `pattern`",
+            rival, last,
+        )  # fmt: skip
+
+    def _in_unit(self, entry: Entry) -> tuple[float, str]:
+        value, given, fault, _ = entry.saying.measure
+        if value is None:
+            raise self._refusal(
+                f"gave a last {self.name} that cannot be read, since {fault}. Print one plain "
+                "number, or pick it with `pattern`",
+                entry,
+            )
+        if not given:
+            return self.form.of_bare(self.name, value), ""
+        wanted = self.form.unit or units.in_name(self.name)
+        if wanted and (found := units.converted(value, given, wanted)) is not None:
+            return found, ""
+        if self.form.unit:
+            cause = f"gave {self.name} in a unit that does not convert to its `unit`, {wanted}"
+            raise self._refusal(cause, entry)
+        if not units.unit(given).kind:
+            plain = "fraction" if units.unit(given).size < 1 else "count"
+            raise self._refusal(
+                f"gave {self.name} with the unit {given}, and its threshold does not say on which "
+                f"scale it is. Add `unit: '{given}'` or `unit: {plain}` beside the threshold",
+                entry,
+            )
+        return value, given
+
+    def _never_given(self) -> LabError:
+        name, others = self.name, list(self._others.values())[::-1]
+        if self.form.pattern:
+            return LabError(f"gave no {name}: no line of standard output matches its `pattern`")
+        for entry in others:
+            if not entry.saying.longer:
+                cause = f"gave {name} only on standard error: add `2>&1` to the command"
+                return self._refusal(cause, entry)
+        for entry in (each for each in others if each.source != "stderr"):
+            label = " ".join(entry.saying.written.split())
+            named = self._may_quote and is_metric(label) and label != name
+            remedy = f"set `metric: {label}`" if named else "pick it with `pattern`"
+            cause = f"gave no {name}, only a longer label or a list. If that is meant, {remedy}"
+            return self._refusal(cause, entry)
+        return LabError(
+            f"gave no {name}: print `{name}: 0.5` or a dict on standard output, write "
+            f"$LAB_OUT/{METRICS}, or set `pattern`"
+        )
+
+    def _refusal(self, cause: str, *entries: Entry) -> LabError:
+        quotes = " and ".join(f"`{entry.quoted()}`" for entry in entries)
+        return LabError(f"{cause}. It printed {quotes}" if self._may_quote else cause)
+
+
+def _agree(one: Measure, other: Measure) -> bool:
+    """Whether one is the other, rounded."""
+    if one.value is None or other.value is None or one.unit != other.unit:
+        return False
+    if not (math.isfinite(one.value) and math.isfinite(other.value)):
+        return False
+    values = one.value, other.value
+    return any(round(a, places) == b for a, b in (values, values[::-1]) for places in range(2, 12))

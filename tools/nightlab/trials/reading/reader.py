@@ -1,0 +1,189 @@
+"""Takes each line of a trial's output to the ledgers of the metrics that it speaks of."""
+
+import json
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import chain
+
+from nightlab.protocol.spelling import composed
+from nightlab.protocol.units import Form
+from nightlab.record.strict_json import Json
+from nightlab.trials.printed import CUT, MAX_LINE_BYTES, json_object, json_values
+from nightlab.trials.reading import labels, measures
+from nightlab.trials.reading.base import METRICS, RESULTS, Reading, Source
+from nightlab.trials.reading.ledger import Entry, Ledger
+from nightlab.trials.reading.measures import Measure
+from nightlab.trials.reading.objects import IN_A_LIST, Objects, flattened
+from nightlab.trials.reading.owners_pattern import Picker
+from nightlab.trials.reading.sayings import Name, Saying
+
+_LONGEST_HEADING, _LONGEST_QUOTE = 80, 120
+_NOT_JSON = f"its line is not one JSON object of at most {MAX_LINE_BYTES // 2**20} MB"
+
+_Said = Iterator[tuple[Name, Saying]]
+
+
+class WholeLabelReader:
+    sources: Collection[Source] = ("stdout", "stderr", METRICS, RESULTS)
+
+    def __init__(
+        self, forms: Mapping[str, Form], lenient: Collection[str] = (), *, may_quote: bool = True
+    ) -> None:
+        """`may_quote` is whether a message may repeat what the trial printed."""
+        self._ledgers = {
+            name: Ledger(
+                name, forms.get(name, Form()), may_quote=may_quote, lenient=name not in forms
+            )
+            for name in (*forms, *lenient)
+        }
+        self._pickers = {name: Picker(form.pattern) for name, form in forms.items() if form.pattern}
+        self._names = [Name(name) for name in self._ledgers if name not in self._pickers]
+        self._objects, self._heading = Objects(), ""
+
+    def take(self, source: Source, text: str) -> Iterator[tuple[str, float]]:
+        if source == "stdout":
+            yield from self._pick(text)
+        for line, said in self._lines(source, text):
+            # Within one line, the name's own letter case outranks any other.
+            for name, saying in sorted(said, key=lambda each: each[1].exact):
+                yield from self._note(name.name, saying, source, line)
+
+    def forget(self, source: Source) -> None:
+        for ledger in self._ledgers.values():
+            ledger.forget(source)
+
+    @property
+    def values(self) -> dict[str, float]:
+        found = ((name, ledger.value()) for name, ledger in self._ledgers.items())
+        return {name: value for name, value in found if value is not None}
+
+    def metric(self, name: str) -> Reading:
+        return self._ledgers[name].reading()
+
+    def _note(
+        self, name: str, saying: Saying, source: Source, line: str
+    ) -> Iterator[tuple[str, float]]:
+        ledger = self._ledgers[name]
+        ledger.add(Entry(saying, source, _quote(line, name)))
+        if not saying.longer and (value := ledger.value()) is not None:
+            yield name, value
+
+    def _pick(self, text: str) -> Iterator[tuple[str, float]]:
+        for name, picker in self._pickers.items():
+            for line in text.split("\n") if picker.may_be_in(text) else ():
+                if found := picker.pick(line):
+                    yield from self._note(name, Saying(found, name), "stdout", line)
+
+    def _named_in(self, text: str) -> list[Name]:
+        text = text.casefold()
+        return [name for name in self._names if any(map(text.__contains__, name.signs))]
+
+    def _lines(self, source: Source, text: str) -> Iterator[tuple[str, _Said]]:
+        # Line by line, a flood of output would take longer than the trial.
+        told = self._named_in(text)
+        if source == "stdout":
+            lines = text.split("\n")
+            for line in filter(None, lines if told else _last_block(lines)):
+                yield line, self._printed(composed(line), self._named_in(line) if told else [])
+        elif told and source == METRICS:
+            yield from self._in_document(text, told)
+        elif told and source == RESULTS:
+            yield from ((line, self._in_row(line)) for line in text.split("\n"))
+        elif told:  # only to say where a missing metric went, so the latest few lines do
+            for line in filter(self._named_in, text[-4096:].split("\n")):
+                yield line, _in_line(line[:1024], self._named_in(line), Objects(), "")
+
+    def _printed(self, line: str, names: list[Name]) -> _Said:
+        indented = line[0] in " \t"
+        heading = self._heading if indented else ""
+        if not indented:
+            self._heading = line if len(line) <= _LONGEST_HEADING else ""
+        whole = not (indented and self._objects.unclosed)
+        if whole and names and (row := json_object(line)) is not None:
+            self._objects = Objects()
+            return _in_object(row, names)
+        return _in_line(line, names, self._objects, heading)
+
+    def _in_row(self, line: str) -> _Said:
+        if not (names := self._named_in(line)):
+            return iter(())
+        if (row := json_object(line)) is not None:
+            return _in_object(row, names)
+        return _spoilt(line, names, _NOT_JSON)
+
+    def _in_document(self, text: str, names: list[Name]) -> Iterator[tuple[str, _Said]]:
+        try:
+            documents = list(json_values(text))
+        except ValueError:
+            yield "not JSON", _spoilt(text, names, f"{METRICS} is not valid JSON")
+            return
+        for document in documents:
+            within = (IN_A_LIST,) if isinstance(document, list) else ()
+            row = document[-1] if isinstance(document, list) and document else document
+            for path, value in flattened(row if isinstance(row, dict) else {}, within):
+                # A list is a history, whose end need not be what the script went on to print.
+                history = isinstance(value, list) and len(value) != 1
+                for name, saying in _keyed(names, path, value):
+                    saying = saying._replace(longer=saying.longer or history)
+                    yield f"{'/'.join(path)}: {json.dumps(value)}", iter([(name, saying)])
+
+
+def _last_block(lines: list[str]) -> list[str]:
+    """From the last line that is not indented, which is all that later ones can belong to."""
+    starts = (n for n in reversed(range(len(lines))) if lines[n][:1] not in " \t}]")
+    return lines[next(starts, 0) :]
+
+
+def _keyed(names: Iterable[Name], path: tuple[str, ...], value: object) -> _Said:
+    for name in () if isinstance(value, dict) else names:
+        if saying := name.under_key(path, measures.of_json(value)):
+            yield name, saying
+
+
+def _in_object(row: Json, names: list[Name]) -> _Said:
+    return chain.from_iterable(_keyed(names, path, value) for path, value in flattened(row))
+
+
+def _in_line(line: str, names: list[Name], objects: Objects, heading: str) -> _Said:
+    """It scans at once, since `objects` must see each line whether or not it holds a name."""
+    keys, prose = objects.scan(line)
+    said = [(name, saying) for name in names for saying in name.in_prose(prose, heading)]
+    for name in names:
+        setting = labels.setting(objects.preamble, name.name) if keys else ""
+        for key in keys:
+            text = line[key.value_at : key.value_at + measures.LONGEST]
+            value = measures.measure(text)
+            if CUT in line[:8] or line.endswith(CUT):
+                value = Measure(None, fault=_NOT_JSON)
+            elif objects.unclosed and value.value is not None and _may_be_cut_short(line, text):
+                value = Measure(None, fault="its dict is never closed")
+            if not text.lstrip().startswith("{") and (
+                saying := name.under_key(key.path, value, setting)
+            ):
+                said.append((name, saying))
+    return iter(said)
+
+
+def _may_be_cut_short(line: str, value: str) -> bool:
+    return line[0] not in " \t" and not any(map(value.__contains__, ",}"))
+
+
+def _spoilt(text: str, names: list[Name], fault: str) -> _Said:
+    for key in Objects().scan("{" + text.replace("\n", " ").lstrip("[{ ")).keys:
+        for name in names:
+            if saying := name.under_key(key.path, Measure(None, fault=fault)):
+                yield name, saying
+
+
+def _quote(line: str, name: str) -> str:
+    """The part of a long line around the name, with nothing in it that could steer a terminal."""
+    if len(line) > _LONGEST_QUOTE:
+        start = max(0, min(line.rfind(name) - 40, len(line) - _LONGEST_QUOTE))
+        end = start + _LONGEST_QUOTE
+        # Whole words only: half a secret would pass redaction.
+        words = line[start:end].split(" ")[bool(start) : -1 if end < len(line) else None]
+        line = f"{'…' * bool(start)}{' '.join(words)}{'…' * (end < len(line))}"
+    return " ".join((line if line.isprintable() else "".join(map(_printable, line))).split())
+
+
+def _printable(character: str) -> str:
+    return character if character.isprintable() else " "
