@@ -134,14 +134,16 @@ def test_too_few_rows_are_refused(study):
 
 
 def test_results_are_also_given_against_a_gate_that_was_overridden(study):
-    def plan(gate):
+    def plan(gate, *flags):
         entry = experiment(gate={"direction": ">=", "value": gate})
         study.write("drafts/plan.json", json.dumps({"experiments": [entry]}))
-        study.lab("plan", "set", "@drafts/plan.json")
+        study.lab("plan", "set", "@drafts/plan.json", *flags)
 
-    study.write("PROTOCOL.md", protocol([], criterion="At least 0.5 higher, or at least 0.1."))
+    study.write("PROTOCOL.md", protocol([], criterion="At least 0.5 higher."))
     study.lab("init")
     plan(0.5)
+    plan(0.1, "--ask")
+    study.lab("gate", "resolve", "--approve")
     plan(0.1)
     study.lab("state", "set", "phase=build")
     (claim,) = study.walk_to("decide").results()["H1"]["claims"]

@@ -121,7 +121,7 @@ class TestADoubt:
 
 
 def test_an_approval_covers_only_what_the_question_showed(study):
-    wishes = [f"the {name} looks right" for name in ("plot", "table", "curve", "log", "tree")]
+    wishes = [f"plot {letter} looks right" for letter in "abcdefghij"]
     to_pilot(study, f"The score is at least 0.1 higher; {'; '.join(wishes)}.", experiment())
     while study.lab("state", "set", "phase=execute", code=None).code:
         study.lab("gate", "resolve", "--approve")

@@ -141,8 +141,8 @@ class _Criterion:
             return term.owners_metric or None
         # Words that name no known metric are about the gate's, if they come first.
         leads = threshold == self._leading
-        if "same" in matches and (not leads or vocabulary.kinds(threshold.subject)):
-            return False
+        if "same" in matches:
+            return None if leads and matches[index] == "unknown" else False
         if term.is_gate and leads and (term.owners_metric or matches[index] == "unknown"):
             return True
         return False if matches[index] == "other" or term.is_gate else None
@@ -152,10 +152,11 @@ class _Criterion:
 
     def _stray(self, gate: Term) -> Objection | None:
         """A gate must be one of the criterion's conditions, and not only stand beside them."""
-        about = [each for each in self._thresholds if self._is_about(gate, each)]
-        for threshold in about:
-            level = replace(gate, limit=_in_each_trial(gate.limit))
-            if _met(gate, threshold) or _met(level, threshold):
+        level = replace(gate, limit=_in_each_trial(gate.limit))
+        for threshold, match in zip(self._thresholds, self._matches[gate.metric], strict=True):
+            may_be = match == "near" or (match == "unknown" and not threshold.firm)
+            met = _met(gate, threshold) or _met(level, threshold)
+            if met and (may_be or self._is_about(gate, threshold)):
                 return None
         whole = self._hypothesis.criterion
         text = f"{self._says(whole)} But {gate.words()}, which it does not ask for."
@@ -168,6 +169,9 @@ class _Criterion:
         known = [term for term in self._terms if self._is_about(term, threshold)]
         unknown = [term for term in self._terms if self._is_about(term, threshold) is None]
         carried = [(term, met) for term in known if (met := _met(term, threshold))]
+        if carried and self._conditions_so_far(threshold, carried[0][0]) > len(carried):
+            said = f"{carried[0][0].words()}, which stands for an earlier condition. For this too?"
+            return self._object(threshold, carried[0][0], False, said)
         if any(met.sure or term.spelled for term, met in carried):
             # Each experiment's gate is on a scale of its own.
             return self._off_scale(threshold, [term for term in known if term.is_gate])
@@ -180,6 +184,11 @@ class _Criterion:
             said = f"{guess.words()}. Is {guess.metric} the metric meant?"
             return None if guess.spelled else self._object(threshold, guess, False, said)
         return self._missing(threshold, known)
+
+    def _conditions_so_far(self, threshold: Threshold, term: Term) -> int:
+        """How many a term meets, up to this one: the same gain may be asked on two test sets."""
+        so_far = self._thresholds[: self._thresholds.index(threshold) + 1]
+        return len({t.clause for t in so_far if self._is_about(term, t) and _met(term, t)})
 
     def _off_scale(self, threshold: Threshold, terms: Iterable[Term]) -> Objection | None:
         """A term that has the words' number, on a scale that the metric turns out not to have."""

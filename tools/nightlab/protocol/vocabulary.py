@@ -6,7 +6,7 @@ from typing import Literal
 
 Match = Literal["same", "near", "other", "unknown"]
 
-SIZES = {
+SIZES: dict[str, dict[str, float]] = {
     "time": {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600},
     "bytes": {"bytes": 0, "kb": 1, "mb": 2, "gb": 3, "tb": 4},  # powers of 1000, or of 1024
 }
