@@ -60,7 +60,7 @@ class TestAWrongScale:
     @pytest.fixture
     def held(self, study):
         to_pilot(study, POINTS, experiment(gate=gate(0.02), arms=OUT_OF_100))
-        assert "The words mean that score minus the control's is at least 2." in seal(study, 1)
+        assert "The lab reads: score minus the control's is at least 2." in seal(study, 1)
         return study
 
     def test_is_mended_without_the_owner(self, held):

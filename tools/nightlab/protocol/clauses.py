@@ -19,7 +19,9 @@ _SAME_THING = (
     (r"(?<=\bby )half\b", "50% relative"),
     (r" &&? ", " and "),
     (r"(\bbetween (?:the )?[a-z]+) and\b", r"\1 versus"),
-    (r"\b(?:halve[sd]|half(?= (?:of|the|as)\b))", "0.5x"),
+    (r"\b(?:halve[sd]|half(?= (?:of|the|that|as)\b))", "0.5x"),
+    (r"(?:(?<=by )|(?<=least )|(?<=most )|(?<=than ))an? (?:full |whole )?(?=point)", "1 "),
+    (r"\$(\d[\d.,]*(?<=\d))", r"\1 dollars"),
     (r"\btop (?=\d)", "top-"),
     (r"\b(et al|vs|approx|e\.g|i\.e)\.", r"\1"),
     (rf"\bbetween ({_N}\S*) and ({_N})", r"at least \1 and is at most \2"),
@@ -43,9 +45,15 @@ _NOT_A_SETTING = (
     rf"|{vocabulary.ANY_KIND}|(?:{'|'.join(vocabulary.UNITS.values())})(?! horizon))\b"
 )
 _CONTROL_HAS = r"(?:baseline|control)(?:['’]s)?(?: (?:gets|scores|has|is at|of))?"
+# Brackets hold an aside, unless they hold one of these.
+_CONDITIONAL = (
+    r"(?:[<>≤≥+%]|\b(?:least|most|than|under|over|above|below|within|no|not|without|must|each|every"
+    rf"|all|both|and|or|max\w*|min\w*|points?|{vocabulary.ANY_KIND})\b)"
+)
 _ASIDES = re.compile(
     "|".join([
         r"\((?:e\.g|i\.e|from|currently|now|today)\b[^)]*\)",
+        rf"(?<=\w )\((?![^)]*{_CONDITIONAL})[^)]*\)",
         r"\b(?:ideally|hopefully|stretch|we (?:expect|hope|would like)|which is|e\.g)\b"
         r".*?(?=[.,;]\s|$)",
         r"\b(?:p[- ]?values?|p|alpha|\u03b1|significance)\b[a-z ]{0,12}[<=≤ ]*0?\.\d+",
@@ -54,7 +62,7 @@ _ASIDES = re.compile(
         r"(?=\)|'s| (?:baseline|paper|model|result|version))",
         rf"(?<=\d) ?(?:±|\+/-) ?{_N}",
         rf"\b(?:currently|{_CONTROL_HAS}) {_N}%?",
-        rf"\b(?:at|after|on|across|for|with|using|the) {_N}[km%]? (?!{_NOT_A_SETTING})(?=\w)",
+        rf"\b(?:at|after|on|across|for|with|using|the|last|first) {_N}[km%]? (?!{_NOT_A_SETTING})(?=\w)",
         rf"\b(?:over|under) {_N}[km%]? (?=(?:[\w-]+ )?{_COUNTED}\b)",
     ])
 )  # fmt: skip
@@ -68,7 +76,7 @@ _JOINT = re.compile(
 _FURTHER = re.compile(
     r"\s(?=(?:with|without|using|provided|as long as|so long as|subject to|if|unless|given)\b"
     r"|at (?:a|the|no|equal|similar)\b|(?:at|in|within) (?:\d|under|less than|at most)"
-    r"|\(\w+ [<>≤≥])"
+    r"|\((?:\w+ [<>≤≥]|(?:no|and|with|without)\b))"
 )
 
 
@@ -88,7 +96,7 @@ def split(criterion: str) -> Iterator[Clause]:
     text = lowered(re.sub(r"(?<=\d)M\b", "e6", criterion))
     for pattern, plainer in _SAME_THING:
         text = re.sub(pattern, plainer, text)
-    parts = _JOINT.split(_ASIDES.sub(" ", text))
+    parts = _JOINT.split(" ".join(_ASIDES.sub(" ", text).split()))
     for joint, part in zip(["", *parts[1::2]], parts[::2], strict=True):
         joint = joint.strip(", ") or joint.strip()
         while (number := re.search(_N, part)) and (cut := _FURTHER.search(part, number.end())):

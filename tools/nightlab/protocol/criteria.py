@@ -245,10 +245,12 @@ def _met(term: Term, threshold: Threshold) -> Reading | None:
 
 
 def _unlike(term: Term, threshold: Threshold) -> str:
+    if threshold.worded and not threshold.firm:
+        return f"{term.words()}. Is that what is meant?"
     meant = sorted(readings(threshold, term.measure), key=lambda r: r.limit.of != term.limit.of)
     if not meant:
         return f"{term.words()}, which is in another unit."
-    return f"{term.words()}. {_scale(term)}The words mean that {meant[0].limit.words(term.metric)}."
+    return f"{term.words()}. {_scale(term)}The lab reads: {meant[0].limit.words(term.metric)}."
 
 
 def _scale(term: Term) -> str:

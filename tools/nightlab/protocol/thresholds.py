@@ -85,7 +85,7 @@ _METHOD = re.compile(
     r"^(?:on|over|across|against|as|in|per|than|versus|vs|which|where|that is|otherwise)\b"
     r"(?!.*\b(?:each|every|all|both)\b)"
     r"|\b(?:averaged|measured|evaluated|computed|compared|reported|paired|seeds|significan\w+"
-    r"|fixed|confidence|(?:the same|equal) (?:data|seed|split|set)\w*)\b"
+    r"|fixed|confidence|(?:the same|equal) (?:data|seed|split|set|(?:\w+ )?budget)\w*)\b"
 )
 _CONTENT = re.compile(r"\b(?!with\b|using\b|after\b)\w{4}")
 _NO_SUBJECT = re.compile(
@@ -257,9 +257,11 @@ def _threshold(number: re.Match[str], before: str, after: str) -> Threshold:
         or (move is None and "margin" in before + after)
     ):
         return replace(found, form="margin")
-    if unit == "%" and re.match(rf"\s*of\b.*{_CONTROL}", after):
+    whole = re.match(r"\s*of\b", after) and vocabulary.better(after) == -1  # "40% of the memory"
+    if unit == "%" and (whole or re.match(rf"\s*of\b.*{_CONTROL}", after)):
         return replace(found, form="share")
     arrives = re.search(r"\b(?:to|above|below|under)\b(?: at \w+| \w+ than)? ?$", before)
+    arrives = None if re.search(r"\b(?:adds?|saves?|gains?|loses?)\b", before) else arrives
     moved = _move("", after) or (move and not arrives) or _CHANGE.search(before)
     if moved or unit == "x" or signed:
         return found

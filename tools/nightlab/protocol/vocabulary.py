@@ -31,7 +31,7 @@ _RATES = (
 _HIGHER = (*_RATES, "bleu", "rouge", "reward|return", "r2|r²", "psnr", "ssim")
 _LOWER = (
     "loss|nll|bpb|entropy", "err|errors?|mae|r?mse|mape|[wc]er", "ppl|perplexity", "regret",
-    "brier", "fid", "lpips", "ece", "memory|mem|v?ram|rss|size|[kmgt]i?b|bytes",
+    "brier", "fid", "lpips", "ece|calibration", "memory|mem|v?ram|rss|size|[kmgt]i?b|bytes",
     "costs?|usd|price|cheaper|dollars",
 )  # fmt: skip
 _KINDS = (*_HIGHER, *_LOWER, rf"{_THROUGHPUT}|{_TIME}|fast|faster|quicker|slower|slowdown")
@@ -68,7 +68,7 @@ def kinds(text: str) -> set[str]:
 
 
 def is_error(text: str) -> bool:
-    return _has(r"err|errors?|[wc]er", text)
+    return _has(r"err|errors?|[wc]er|mape", text)
 
 
 def is_rate(text: str) -> bool:
