@@ -17,6 +17,8 @@ _SAME_THING = (
     (r"\b(?:twice|doubles?|doubled)\b", "2x"),
     (r"\bhalf a(?= p)", "0.5"),
     (r"(?<=\bby )half\b", "50% relative"),
+    (r"\b(by|least) a third\b", r"\1 33.3% relative"),
+    (r"\b(\d) (?:out of|in) 10\b", r"\g<1>0%"),
     (r" &&? ", " and "),
     (r"(\bbetween (?:the )?[a-z]+) and\b", r"\1 versus"),
     (r"\b(?:halve[sd]|half(?= (?:of|the|that|as)\b))", "0.5x"),
@@ -62,7 +64,8 @@ _ASIDES = re.compile(
         r"(?=\)|'s| (?:baseline|paper|model|result|version))",
         rf"(?<=\d) ?(?:±|\+/-) ?{_N}",
         rf"\b(?:currently|{_CONTROL_HAS}) {_N}%?",
-        rf"\b(?:at|after|on|across|for|with|using|the|last|first) {_N}[km%]? (?!{_NOT_A_SETTING})(?=\w)",
+        rf"\b(?:at|after|on|across|for|with|using|the|last|first) {_N}"
+        rf"(?:-[a-z]+|[km%])? (?!{_NOT_A_SETTING})(?=\w)",
         rf"\b(?:over|under) {_N}[km%]? (?=(?:[\w-]+ )?{_COUNTED}\b)",
     ])
 )  # fmt: skip

@@ -142,6 +142,8 @@ def _signs(threshold: Threshold, measure: Measure) -> list[tuple[int, int]]:
     unsaid = worse if capped else [max(better)]
     if re.search(r"difference|minus|delta|δ|\s[-−]\s|\+", threshold.clause):
         unsaid = [1]
+    elif not capped and re.search(r"\bby\b", threshold.clause):  # after a verb that is not known
+        unsaid = [1, -1]
     moves = {"up": [1], "down": [-1], "better": better, "worse": worse, None: unsaid}
     signs = [-1] if threshold.negative else moves[threshold.move]
     return [(-sign if capped else sign, sign) for sign in signs]

@@ -59,7 +59,7 @@ _NEGATION = re.compile(
     r"|^(?:with |at )?no\b|^without\b|\bno (?:$|more|less|worse|\w+er\b)"
 )
 _MOVE = re.compile(
-    r"(?<!the )(?<!or )\b(?:"
+    r"(?<!\bthe )(?<!\bor )\b(?:"
     r"(?P<better>better|improv\w+|beats?|outperform\w*|gains?|wins?|faster|quicker|speed-?ups?|cheaper"
     r"|ahead|more (?:accurate|efficient))"
     r"|(?P<worse>worse\w*|degrad\w+|loses?|losing|hurts?|slower|slowdown|behind|trails?"
