@@ -99,12 +99,27 @@ def test_a_spelled_gate_is_not_held_against_the_prose():
     assert objections(easy, compile_plan(easy, None, spec_for).experiments) == []
 
 
-TABLE = list(rows(Path(__file__).with_name("criteria.txt").read_text("utf-8")))
+def table(name):
+    return list(rows(Path(__file__).with_name(name).read_text("utf-8")))
+
+
+TABLE = table("criteria.txt")
 
 
 @pytest.mark.parametrize(("criterion", "scores", "label", "plan"), TABLE)
 def test_a_labelled_plan_is_accepted_refused_or_put_to_the_owner(criterion, scores, label, plan):
     assert outcome(criterion, plan, scores) == OUTCOMES[label]
+
+
+@pytest.mark.parametrize(
+    ("label", "heading"), [("faithful", "Right"), ("betraying", "Wrong"), ("doubtful", "In doubt")]
+)
+def test_the_docs_give_the_figures_on_unseen_criteria(label, heading):
+    unseen = (row for row in table("criteria_held_out.txt") if row[2] == label)
+    outcomes = [outcome(criterion, plan, scores) for criterion, scores, _, plan in unseen]
+    counts = " | ".join(str(outcomes.count(each)) for each in ("accepted", "asked", "refused"))
+    docs = (REPOSITORY / "docs/protocol.md").read_text("utf-8")
+    assert f"| {heading} ({len(outcomes)}) | {counts} |" in docs
 
 
 @pytest.mark.parametrize(
