@@ -128,7 +128,7 @@ def test_a_longer_label_is_another_metric(tmp_path, other):
         "test results: {'score': 0.5}\ntrain results: {'score': 2}",
         "score: 0.5\nBest: epoch 3, score 2.5",
         "score: 0.5\nscore   0.7   0.9",
-        "score: 0.5\nwill score 20 more rows",
+        "score: 0.5\nscore 20 more rows",
     ],
 )
 def test_two_labels_that_may_both_be_meant_are_refused(tmp_path, lines):

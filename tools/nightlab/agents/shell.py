@@ -11,6 +11,12 @@ _HEREDOC = re.compile(
     r"""(?<!<)<<-?[ \t]*['"\\]?(\w[\w.-]*+)['"]?(?P<rest>[^\n]*+)\n.*?^[ \t]*\1$""", re.M | re.S
 )
 _QUOTED = r"""'(?P<single>[^']*+)'|"(?P<double>(?:\\.|[^"\\])*+)"|\\(?P<escaped>.)"""
+_OPAQUE = re.compile(
+    r"""(?<![^\s;&|(])\#[^\n]*+ | \\[^\n] | '[^']*+' | `(?:\\.|[^`\\])*+` | \$\{[^}]*+\}
+    | "(?: \\. | \$\( (?:'[^']*+' | "(?:\\.|[^"\\])*+" | \([^()]*+\) | [^()'"])*+ \) | [^"\\] )*+"
+    """,
+    re.X | re.S,
+)
 _TOKEN = re.compile(
     rf"""\#[^\n]*+ | \\\n
     | \[\[\s[^\n]*?\s\]\] | \(\([^\n]*?\)\)  # in a test or a sum, `>` compares
@@ -48,6 +54,19 @@ def commands(script: str) -> Iterator[Command]:
             into.append(re.sub(_QUOTED, _unquote, token["word"], flags=re.S))
             into = command.words
     yield command
+
+
+def tokens(script: str) -> Iterator[re.Match[str]]:
+    """Each at its place in the script, with quoted text and here-documents blanked out."""
+
+    def without_body(found: re.Match[str]) -> str:
+        head = found.end("rest") + 1 - found.start()
+        return found[0][:head].ljust(len(found[0]))
+
+    def blanked(found: re.Match[str]) -> str:
+        return found[0] if found[0][0] == "#" else "_" * len(found[0])
+
+    return _TOKEN.finditer(_OPAQUE.sub(blanked, _HEREDOC.sub(without_body, script)))
 
 
 def _unquote(quoted: re.Match[str]) -> str:

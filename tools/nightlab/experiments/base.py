@@ -7,6 +7,7 @@ from pathlib import Path
 from random import Random
 from typing import Any, Generic, Protocol, TypeVar
 
+from nightlab.contract.rules import CURRENT
 from nightlab.judge.results import Table
 from nightlab.judge.types import Claim, Condition, Observation
 from nightlab.protocol.conf import Conf
@@ -171,6 +172,7 @@ class ExperimentType(ABC, Generic[Spec]):
                 test=experiment.test,
                 range=experiment.range,
                 scale=experiment.scale,
+                rules=CURRENT,
             )
             for arm in experiment.arms
             if arm not in left_out

@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from nightlab import stats
-from nightlab.judge import methods
+from nightlab.judge import methods, repeats
 from nightlab.judge.results import ClaimResult
 from nightlab.judge.rulings import rule
 from nightlab.judge.samples import has_failed, leading_units, scores_of
@@ -76,6 +76,28 @@ def seed_matters(claim: Claim, outputs: Outputs) -> Outcome:
     if _repeats_by_nature(claim):
         return "unchecked", f"{same}, which its declared `range` or `scale` allows"
     return "failed", f"{same}. Use $LAB_SEED, or declare a `range` if it truly has no spread"
+
+
+def fresh_units(claim: Claim, by_seed: Mapping[int, Observation], *, approved: bool) -> Outcome:
+    """Forty units that copy five runs give the interval of forty, on the evidence of five."""
+    arms = [arm for arm in (claim.arm, claim.control) if arm]
+    whole = {seed: unit for seed, unit in by_seed.items() if all(map(unit.get, arms))}
+    scores = {arm: scores_of(list(whole.values()), arm, claim.gate) for arm in arms}
+    for arm, seen in scores.items():
+        beside = next((theirs for other, theirs in scores.items() if other != arm), [])
+        length = repeats.cycle(dict(zip(whole, seen, strict=True))) if seen else None
+        if not (length or repeats.unexplained(seen, beside)):
+            continue
+        said = f"{arm} repeats {len(set(seen))} values of {claim.gate.metric} in {len(seen)} units"
+        if length:
+            return "failed", f"{said}, as if it used only the seed modulo {length}. Use all of it"
+        if approved:
+            return "passed", f"{said}, and the owner approved the code"
+        return "failed", (
+            f"{said}, as copies of a few runs would. Use all of $LAB_SEED, or run `lab approve` if "
+            "the metric can take no others"
+        )
+    return "not applicable", ""
 
 
 def arms_differ(claim: Claim, outputs: Outputs) -> Outcome:

@@ -52,6 +52,10 @@ class Conduct:
     """What one trial could leave behind for the next, in words."""
     canaries: Sequence[bool] = ()
     """For each check of the model after the first trial, whether it had changed."""
+    changed: Sequence[str] = ()
+    """The parts of the last environment that were not the sealed ones, in words."""
+    unsealed_inputs: str | None = None
+    """What trials could read that the environment does not cover, in words."""
 
     def by_arm(self) -> dict[str, list[Trial]]:
         arms = {arm: [t for t in self.trials if t["arm"] == arm] for arm in self.commands}
@@ -223,13 +227,16 @@ def _drift(run: Conduct) -> Outcome:
             return "failed", f"the model behind {arm} changed its fingerprint: {', '.join(prints)}"
     seen = (run.values("environment") | {run.last_environment}) - {None}
     if seen - {run.environment, *run.accepted_environments}:
-        return "failed", "packages, or git-ignored files under `edit`, changed after the seal"
+        changed = " and ".join(run.changed) or "packages or inputs"
+        return "failed", f"the environment changed after the seal, in {changed}"
     if len(seen) > 1:
         return "unchecked", "the environment changed during the run, and the owner accepted that"
     if run.lacks("environment") or run.last_environment is None:
         return "unchecked", "the environment was not read both before and after the trials"
     if _listed(run.trials, "models") and not (_listed(run.trials, "fingerprints") or run.canaries):
         return "unchecked", "the environment held, but no trial reported a `system_fingerprint`"
+    if run.unsealed_inputs:
+        return "unchecked", f"the packages held, but {run.unsealed_inputs}"
     which = "the sealed one" if seen == {run.environment} else "one that the owner accepted"
     canary = ", and the canary's answer held" if run.canaries else ""
     return "passed", f"the environment was {which}, both before and after the trials{canary}"

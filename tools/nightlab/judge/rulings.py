@@ -6,6 +6,7 @@ from dataclasses import replace
 from statistics import mean
 
 from nightlab.contract.phases import Verdict
+from nightlab.contract.rules import CONTROL_UNDER_GUARDS
 from nightlab.judge import methods
 from nightlab.judge.failures import with_stand_ins
 from nightlab.judge.samples import Sample, Unjudgeable, has_failed, sample_of, scores_of
@@ -68,13 +69,28 @@ def _rule_on_each(
         raise Unjudgeable(f"No trial gave a score for the {name}.")
     worst = min(seen, key=lambda value: guard.sign * value)
     estimate = Estimate(worst, None, None, "worst trial", mean(seen), None)
-    if broken := sum(not _clears(guard, value) for value in scores_of(intact, claim.arm, guard)):
+    if broken := _breaches(intact, claim.arm, guard):
         reason = f"The {name} was broken in {broken} of {len(units)} trials."
+        if shared := shared_breaches(claim, guard, units):
+            reason += f" The control broke it too, in {shared}, so that refutes nothing."
+            return Ruling(guard, "INCONCLUSIVE", reason, estimate)
         return Ruling(guard, "NO-GO", reason, estimate)
     if len(seen) < len(units) or not _clears(guard, worst):
         reason = f"The {name} must hold in each trial, and a failed unit does not show that."
         return Ruling(guard, "INCONCLUSIVE", reason, estimate)
     return Ruling(guard, "GO", f"The {name} held in every trial.", estimate)
+
+
+def shared_breaches(claim: Claim, guard: Condition, units: Sequence[Observation]) -> int:
+    """How often the control broke a guard on each trial, if the claim's own arm did so at all."""
+    applies = claim.rules >= CONTROL_UNDER_GUARDS and guard.of == "each"
+    if applies and _breaches(units, claim.arm, guard):
+        return _breaches(units, claim.control, guard)
+    return 0
+
+
+def _breaches(units: Sequence[Observation], arm: str | None, guard: Condition) -> int:
+    return sum(not _clears(guard, value) for value in scores_of(units, arm, guard))
 
 
 def _clears(condition: Condition, value: float) -> bool:

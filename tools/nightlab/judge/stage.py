@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nightlab.judge import looks
-from nightlab.judge.rulings import rule, undecided
+from nightlab.judge.rulings import rule, shared_breaches, undecided
 from nightlab.judge.samples import has_failed, leading_units
 from nightlab.judge.types import Assessment, Claim, Design, Observation
 from nightlab.judge.verdicts import of_hypothesis
@@ -43,7 +43,10 @@ def _stop_early(
 def _is_decided(claim: Claim, seen: Assessment, units: Sequence[Observation]) -> bool:
     if any(guard.verdict == "NO-GO" for guard in seen.guards):
         return True
-    return seen.verdict != "INCONCLUSIVE" and not looks.tail_warns(claim, units)
+    # Such a guard rules out a GO for good, so only the gate could still say more.
+    shared = any(shared_breaches(claim, guard, units) for guard in claim.guards)
+    verdict = seen.gate.verdict if shared else seen.verdict
+    return verdict != "INCONCLUSIVE" and not looks.tail_warns(claim, units)
 
 
 def _is_spoilt(claim: Claim, seen: Assessment) -> bool:
@@ -54,6 +57,9 @@ def _assess_units(claim: Claim, units: Sequence[Observation], level: float) -> A
     rulings = [rule(claim, condition, units, level) for condition in (claim.gate, *claim.guards)]
     verdict = of_hypothesis(ruling.verdict for ruling in rulings)  # all must hold here too
     reason = next(ruling.reason for ruling in rulings if ruling.verdict == verdict)
+    if verdict == "INCONCLUSIVE":  # the owner must hear of it, however the gate stands
+        shared = (each for each in rulings if shared_breaches(claim, each.condition, units))
+        reason = next((each.reason for each in shared), reason)
     failed = sum(has_failed(claim, unit) for unit in units)
     gate, *guards = rulings
     seen = Assessment(verdict, reason, gate, tuple(guards), len(units), failed, level, final=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from nightlab.contract.phases import Verdict
+from nightlab.contract.rules import FIRST
 
 Scores = Mapping[str, float]
 Observation = Mapping[str, Scores | None]
@@ -44,6 +45,8 @@ class Claim:
     range: tuple[float, float] | None = None
     """The lowest and highest value that the gate's metric can take, if declared."""
     scale: Literal["continuous", "binary", "pass^k"] = "continuous"
+    rules: int = FIRST
+    """The version of the rules that judge it."""
 
 
 @dataclass(frozen=True)

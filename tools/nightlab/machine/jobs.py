@@ -179,8 +179,9 @@ def _run_sealed(lab: Lab, job: Json) -> Json:
             bench = Bench(lab, runner, executor, version, inputs, choice)
             for experiment in confirmation.plan.experiments:
                 _confirm(experiment, confirmation, bench)
-            here = seal.environment_now(lab, sealed)
-            return {"environment": executor.environment_after(here, _nodes_that_count(lab))}
+            here, changed = seal.environment_now(lab, sealed)
+            after = executor.environment_after(here, _nodes_that_count(lab))
+            return {"environment": after, "changed": changed}
 
 
 def _nodes_that_count(lab: Lab) -> set[str]:

@@ -5,7 +5,7 @@ from threading import Lock
 
 from nightlab.protocol import units
 from nightlab.protocol.schema import Experiment
-from nightlab.trials.spec import TrialResult
+from nightlab.trials.spec import TrialResult, scores_digest
 
 
 class Scales:
@@ -30,7 +30,10 @@ class Scales:
                         note = _mismatch(name, given, usual, converts=value is not None)
                         return replace(result, status="failed", note=note, scores={})
                     scores[name], measured_in[name] = value, usual
-        return replace(result, scores=scores, measured_in=measured_in)
+        if scores == result.scores:
+            return result
+        output = result.own_output or scores_digest(scores)
+        return replace(result, scores=scores, measured_in=measured_in, output=output)
 
     def _is_scale_free(self, name: str) -> bool:
         """Whether the plan holds no number whose meaning would hang on which trial came first."""

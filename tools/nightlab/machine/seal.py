@@ -27,6 +27,12 @@ from nightlab.trials.spec import STAGES
 from nightlab.trials.workspace import Workspace, scorer_files
 
 _SIZINGS_SHOWN = 10  # as many as an event has room for
+_CHANGES_NAMED = 5
+_PARTS = {
+    "packages": "its packages",
+    "virtualenvs": "its virtualenvs",
+    "untracked": "git-ignored files under `edit`",
+}
 
 
 class NothingToConfirm(LabError):
@@ -41,7 +47,8 @@ class NothingToConfirm(LabError):
 def workspace(lab: Lab, tree: str) -> Workspace:
     record = lab.record
     front = current.protocol(record).front
-    return Workspace(record, lab.host.isolation.trials, front, tree, current.secrets(record))
+    secrets, rules = current.secrets(record), current.rules(record)
+    return Workspace(record, lab.host.isolation.trials, front, tree, secrets, rules)
 
 
 def outside_scorer(command: str | None, root: Path) -> dict[str, str]:
@@ -200,23 +207,26 @@ def _refuse_exposed(record: Record, blocks: list[list[str]], *, may_reuse: bool)
         )
 
 
-def environment_now(lab: Lab, sealed: Seal) -> str:
+def environment_now(lab: Lab, sealed: Seal) -> tuple[str, list[str]]:
+    """Its digest, and the first few of its parts that are not the sealed ones."""
     with workspace(lab, code.tree(lab.record, sealed.commit)) as space:
-        return space.environment_digest
+        now, then, digest = space.environment, sealed.environment, space.environment_digest
+    inputs, were = now.get("inputs", {}), then.get("inputs", {})
+    changed = [f"`{name}`" for name in {**were, **inputs} if inputs.get(name) != were.get(name)]
+    changed += [words for key, words in _PARTS.items() if now[key] != then[key]]
+    return digest, [shorten(each, 100) for each in changed[:_CHANGES_NAMED]]
 
 
 def require_same_environment(lab: Lab, sealed: Seal) -> None:
     """Ask the owner before any trial is paid for in an environment other than the sealed one."""
-    with workspace(lab, code.tree(lab.record, sealed.commit)) as space:
-        now, digest = space.environment, space.environment_digest
+    digest, changed = environment_now(lab, sealed)
     if digest == sealed.environment_digest:
         return
-    parts = [key for key in now if now[key] != sealed.environment.get(key)]
     gates.ensure_approved(
         lab,
         gates.digest_of("environment", sealed.run, digest),
-        f"The trials' environment is not the sealed one: its {' and '.join(parts)} differ from "
-        f"those in {layout.run(sealed.run)}/seal.json. Put them back, or leave them if they do not "
+        f"The trials' environment is not the sealed one: it differs from {layout.run(sealed.run)}"
+        f"/seal.json in {' and '.join(changed)}. Put that back, or leave it if it does not "
         "matter, and approve; or reject to have the run abandoned.",
         otherwise='Put the environment back, or run `lab run abandon --reason "environment"`.',
         about={"environment": digest, **gates.OR_ABANDON},

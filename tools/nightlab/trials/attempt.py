@@ -8,11 +8,11 @@ from pathlib import Path
 from nightlab.contract import layout
 from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
-from nightlab.contract.rules import WHOLE_LABELS
+from nightlab.contract.rules import PIPEFAIL, WHOLE_LABELS
 from nightlab.protocol.units import Form
-from nightlab.record import files, strict_json
+from nightlab.record import files
 from nightlab.sandbox.base import Exit, Usage
-from nightlab.trials import scoring
+from nightlab.trials import pipes, scoring
 from nightlab.trials.builtin_scorers import PREDICTIONS
 from nightlab.trials.executor import LocalSlot, Slot
 from nightlab.trials.order import DISK_IS_FULL, Order, disk_is_full
@@ -20,7 +20,13 @@ from nightlab.trials.output import Output
 from nightlab.trials.reading.base import Reader, Reading
 from nightlab.trials.reading.reader import WholeLabelReader
 from nightlab.trials.reading.version1 import FirstReader
-from nightlab.trials.spec import INFRA_EXIT_CODE, WALL_SECONDS, TrialResult, TrialSpec
+from nightlab.trials.spec import (
+    INFRA_EXIT_CODE,
+    WALL_SECONDS,
+    TrialResult,
+    TrialSpec,
+    scores_digest,
+)
 from nightlab.trials.workspace import Workspace
 
 INTERRUPTED = "the lab was stopped while it ran"
@@ -35,6 +41,13 @@ def reader_for(spec: TrialSpec) -> Reader:
     return WholeLabelReader(forms, _USAGE, may_quote=not spec.withheld)
 
 
+def blank_result(spec: TrialSpec, trial: str, slot: Slot) -> TrialResult:
+    return TrialResult(
+        trial, spec.experiment, spec.arm, spec.purpose, spec.unit, spec.seed, spec.version, "ok",
+        task=spec.task, rerun=spec.rerun, node=slot.node.name if slot.node else "",
+    )  # fmt: skip
+
+
 class Attempt:
     def __init__(
         self,
@@ -47,11 +60,7 @@ class Attempt:
     ) -> None:
         self.workspace, self.spec, self._slot = workspace, spec, slot or LocalSlot(workspace, {})
         self._out, self.should_stop = out, should_stop
-        self.blank = TrialResult(
-            trial, spec.experiment, spec.arm, spec.purpose, spec.unit, spec.seed, spec.version,
-            "ok", task=spec.task, rerun=spec.rerun,
-            node=slot.node.name if slot and slot.node else "",
-        )  # fmt: skip
+        self.blank = blank_result(spec, trial, self._slot)
         self.output = Output(out, reader_for(spec), spec.kill)
         self.readings: dict[str, Reading] = {}
         """Of the scores that the trial gave itself."""
@@ -128,10 +137,11 @@ class Attempt:
         if ended.code == INFRA_EXIT_CODE and scored_itself:
             return replace(result, status="failed", note="exit code 75, after it gave its metric")
         infra = ended.code == INFRA_EXIT_CODE
+        piped = self.spec.rules >= PIPEFAIL and pipes.has_pipe(self.spec.command)
         return replace(
             result,
             status="infra" if infra else "failed",
-            note=f"exit code {ended.code}",
+            note=f"exit code {ended.code}{', at its end or inside a pipe' if piped else ''}",
             ending="asked" if infra else "",
         )
 
@@ -153,11 +163,7 @@ class Attempt:
                 raise LabError(f"gave a {name} that is not a finite number")
         predictions = self._out / PREDICTIONS
         has_predictions = spec.scorer is not None and predictions.is_file()
-        digest = (
-            files.sha256_of(predictions)
-            if has_predictions
-            else files.sha256(strict_json.line(scores))
-        )
+        digest = files.sha256_of(predictions)[:16] if has_predictions else scores_digest(scores)
         checked = (*scored, *spec.watched) if spec.purpose == "search" else ()
         return replace(
             result,
@@ -165,7 +171,7 @@ class Attempt:
             scores=scores,
             printed=list(read),
             measured_in={name: reading.unit for name, reading in read.items() if reading.unit},
-            output=digest[:16],
+            output=digest,
             cost_usd=result.cost_usd + _amount(scored, "cost_usd"),
         )
 

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nightlab.contract.errors import LabError
+from nightlab.contract.rules import PIPEFAIL
 from nightlab.protocol import data
 from nightlab.sandbox.base import Exit, Mount, Usage
+from nightlab.trials import pipes
 from nightlab.trials.output import Output
 from nightlab.trials.spec import TrialSpec
 from nightlab.trials.workspace import Grounds, fill_in
@@ -34,6 +36,7 @@ class Order:
     seconds: float | None
     rows: Mapping[str, bytes]
     """`train` and `cases`, where there is data."""
+    strict_pipes: bool = True
 
     @classmethod
     def of(cls, spec: TrialSpec) -> "Order":
@@ -41,7 +44,9 @@ class Order:
         rows = {}
         if inputs := spec.inputs:
             rows = {"train": inputs.train, "cases": data.case_lines(inputs.cases, inputs.target)}
-        return cls(fill_in(spec.command, spec.seed), env, spec.time_limit, rows)
+        return cls(
+            fill_in(spec.command, spec.seed), env, spec.time_limit, rows, spec.rules >= PIPEFAIL
+        )
 
     def carry_out(
         self,
@@ -69,6 +74,7 @@ class Order:
                 env |= self._lay_out_rows(rows)
                 own.append(Mount.read(rows))
             launch = grounds.confined(self.command, home, env, tree, own, self.seconds)
+            launch = pipes.made_strict(launch) if self.strict_pipes else launch
             return grounds.sandbox.run(launch, output.add, reason_to_stop)
 
     def _lay_out_rows(self, folder: Path) -> dict[str, str]:

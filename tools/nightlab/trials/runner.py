@@ -1,23 +1,27 @@
 """A trial on the record: registered before it starts, and closed whatever becomes of it."""
 
 import math
+import os
 import sys
 import time
+import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 
 from nightlab.contract import layout
 from nightlab.contract.clock import duration, epoch, timestamp
+from nightlab.contract.errors import LabError
 from nightlab.contract.events import METRIC_MIN_INTERVAL_SEC
 from nightlab.record import files, strict_json
+from nightlab.record.git import RecordError
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import shorten
 from nightlab.sandbox.base import Usage
 from nightlab.trials import evidence, manual
-from nightlab.trials.attempt import INTERRUPTED, Attempt
+from nightlab.trials.attempt import INTERRUPTED, Attempt, blank_result
 from nightlab.trials.executor import Node, Slot
-from nightlab.trials.output import strict_rows
+from nightlab.trials.output import Output, strict_rows
 from nightlab.trials.spec import TrialResult, TrialSpec, cases_digest
 from nightlab.trials.workspace import Workspace, digest_of
 
@@ -56,22 +60,42 @@ class Runner:
         self, spec: TrialSpec, slot: Slot, aligned: Callable[[TrialResult], TrialResult]
     ) -> TrialResult:
         """`aligned` holds the result to the units that the experiment's other trials gave."""
-        record = self._record
         config = self._open(spec, slot.node)
-        trial = config["trial_id"]
-        outputs = f"{layout.SEALED_OUTPUTS if spec.sealed else layout.EXPLORATORY_OUTPUTS}/{trial}"
-        out, withheld = record.root / outputs, spec.withheld
-        attempt = Attempt(self._workspace, spec, trial, out, self._should_stop, slot)
-        result = aligned(attempt.run((lambda *_: None) if withheld else self._charter(trial)))
-        console = attempt.output.log.text(record.redactor)
-        rows = [] if withheld else strict_rows(attempt.output.rows, record.redactor)
-        if withheld:
-            files.replace(record.root / f"{outputs}.log", console.encode(), durable=False)
-            console = (
-                f"Withheld, since it may quote reserved rows. The owner has it as {outputs}.log, "
-                f"with the SHA-256 {files.sha256(console.encode())}.\n"
-            )
-        return _close(record, config, result, console, rows)
+        trial, began = config["trial_id"], time.monotonic()
+        result, console, rows = blank_result(spec, trial, slot), "", list[str]()
+        try:
+            out = self._record.root / _outputs(spec, trial)
+            attempt = Attempt(self._workspace, spec, trial, out, self._should_stop, slot)
+            try:
+                result = attempt.run((lambda *_: None) if spec.withheld else self._charter(trial))
+            finally:
+                console, rows = self._kept(spec, trial, attempt.output)
+            result = aligned(result)
+        except RecordError:
+            raise
+        except Exception as error:
+            seconds = round(time.monotonic() - began, 4)
+            gpu_hours = round(self._workspace.grants.gpus * seconds / 3600, 6)
+            result = replace(
+                result, status="infra", note=_cause(error, spec), scores={}, seconds=seconds,
+                gpu_hours=gpu_hours,
+            )  # fmt: skip
+            if isinstance(error, LabError):  # it would only come again, and it names its remedy
+                _close(self._record, config, replace(result, interrupted=True), console, rows)
+                raise
+        return _close(self._record, config, result, console, rows)
+
+    def _kept(self, spec: TrialSpec, trial: str, output: Output) -> tuple[str, list[str]]:
+        """The console and the rows, as git may have them."""
+        record, path = self._record, f"{_outputs(spec, trial)}.log"
+        console = output.log.text(record.redactor)
+        if not spec.withheld:
+            return console, strict_rows(output.rows, record.redactor)
+        files.replace(record.root / path, console.encode(), durable=False)
+        return (
+            f"Withheld, since it may quote reserved rows. The owner has it as {path}, "
+            f"with the SHA-256 {files.sha256(console.encode())}.\n"
+        ), []
 
     def _open(self, spec: TrialSpec, node: Node | None) -> Json:
         place = {"arm": spec.arm, "purpose": spec.purpose, "unit": spec.unit, "seed": spec.seed}
@@ -119,6 +143,20 @@ class Runner:
                     tx.emit("metric", _words(finite), {**finite, "trial": trial})
 
         return chart
+
+
+def _outputs(spec: TrialSpec, trial: str) -> str:
+    return f"{layout.SEALED_OUTPUTS if spec.sealed else layout.EXPLORATORY_OUTPUTS}/{trial}"
+
+
+def _cause(error: Exception, spec: TrialSpec) -> str:
+    if isinstance(error, LabError):
+        return str(error)
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    # Any other message may hold a value from a reserved row.
+    said = f": {error}" if isinstance(error, OSError) or not spec.withheld else ""
+    where = f"{os.path.basename(place.filename)}:{place.lineno}"
+    return f"the lab could not run it: {type(error).__name__} at {where}{said}"
 
 
 def close_interrupted(record: Record) -> None:

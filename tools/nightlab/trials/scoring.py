@@ -7,9 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from nightlab.contract.errors import LabError
+from nightlab.contract.rules import PIPEFAIL
 from nightlab.protocol import data
 from nightlab.record import files
 from nightlab.sandbox.base import Mount, Stream
+from nightlab.trials import pipes
 from nightlab.trials.builtin_scorers import SCORERS, read_pairs
 from nightlab.trials.output import Log
 from nightlab.trials.printed import last_object, values_in
@@ -74,6 +76,7 @@ def _run_scorer(
                 env[f"LAB_{name}"] = str(path)
         filled = replace(scorer, command=fill_in(scorer.command, spec.seed))
         launch = workspace.scorer(filled, Path(folder), env, [Mount.read(out)], SCORER_SECONDS)
+        launch = pipes.made_strict(launch) if spec.rules >= PIPEFAIL else launch
         ended = workspace.sandbox.run(launch, collect, lambda _: "stop" if should_stop() else None)
     printed, errors = (stream.text(workspace.record.redactor) for stream in streams.values())
     if ended.how != "exited" or ended.code != 0:

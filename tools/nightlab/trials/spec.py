@@ -10,7 +10,7 @@ from nightlab.contract.rules import CURRENT
 from nightlab.protocol.data import Row
 from nightlab.protocol.schema import KillRule
 from nightlab.protocol.units import Form
-from nightlab.record import files
+from nightlab.record import files, strict_json
 
 if TYPE_CHECKING:
     from nightlab.trials.attempt import Attempt
@@ -125,6 +125,15 @@ class TrialResult:
     """The SHA-256 of a full account that is kept outside git."""
     node: str = ""
     """Where on a cluster it ran."""
+
+    @property
+    def own_output(self) -> str | None:
+        """The digest of what it put out, unless that is only of its scores."""
+        return None if self.output == scores_digest(self.scores) else self.output
+
+
+def scores_digest(scores: Mapping[str, float]) -> str:
+    return files.sha256(strict_json.line(dict(scores)))[:16]
 
 
 def cases_digest(fingerprints: Iterable[str]) -> str:

@@ -13,12 +13,14 @@ from typing import Self
 from nightlab.agents.shell import link_into, named_paths
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.contract.rules import CURRENT, SEALED_INPUTS
 from nightlab.protocol.schema import Frontmatter, Grants
 from nightlab.record import files, strict_json
 from nightlab.record.store import Record, address_file
 from nightlab.record.strict_json import Json
 from nightlab.sandbox import gpus
 from nightlab.sandbox.base import Launch, Limits, Mount, Sandbox, Stream
+from nightlab.trials import input_digests
 from nightlab.trials import tree as trees
 from nightlab.trials.spec import Scorer, TrialSpec
 
@@ -192,10 +194,12 @@ class Workspace(Grounds):
         front: Frontmatter,
         tree: str,
         secrets: Sequence[Path],
+        rules: int = CURRENT,
     ) -> None:
         folder, own = Path(tempfile.mkdtemp(prefix="lab-work-")).resolve(), _labs_own(record)
         super().__init__(record.root, sandbox, front.trial, folder, [*own, *secrets])
         self.record, self.tree, self._edit, self._secrets = record, tree, front.edit, secrets
+        self._rules = rules
         self._always_hidden = [Mount.hide(path) for path in (*own, folder)]
         self._exports: dict[tuple[object, object], trees.Export] = {}
 
@@ -274,11 +278,19 @@ class Workspace(Grounds):
     @cached_property
     def environment(self) -> Json:
         """All that a result depends on and the tree does not hold, in a form that travels."""
-        return {
+        found = {
             "packages": portable(self.packages),
             "virtualenvs": trees.virtualenvs(self.record),
             "untracked": trees.untracked_digest(self.record, self._edit),
         }
+        return {**found, "inputs": self._input_digests()} if self._rules >= SEALED_INPUTS else found
+
+    def _input_digests(self) -> dict[str, str | None]:
+        """What trials may write is expected to change, and `clean fixtures` names that."""
+        read, write = (granted(paths, self.root) for paths in (self.grants.read, self.grants.write))
+        named = zip(self.grants.read, read, strict=True)
+        fixed = {name: path for name, path in named if not any(map(path.is_relative_to, write))}
+        return input_digests.of(self.record, fixed, [*write, *(m.target for m in self.hidden)])
 
     @cached_property
     def environment_digest(self) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from nightlab.contract.rules import SEALED_INPUTS
 from nightlab.judge.confounds import Conduct, Drawn, Trial
 from nightlab.machine.checks.evidence import Evidence
 from nightlab.protocol.schema import Experiment
@@ -19,9 +20,8 @@ def of(evidence: Evidence, experiment: Experiment) -> Conduct:
     trials = _trials(evidence, experiment)
     last = max((trial["closed_at"] for trial in trials), default=0)
     unconfined = any(trial.get("sandbox", "process") == "process" for trial in trials)
-    readings = [
-        e["data"].get("environment") for e in evidence.in_run("job.done") if e["seq"] > last
-    ]
+    ended = (event["data"] for event in evidence.in_run("job.done") if event["seq"] > last)
+    reading = next((each for each in ended if each.get("environment")), {})
     shared = f"shared {', '.join(grants.write)} for writing" if grants.write else None
     return Conduct(
         trials=trials,
@@ -32,7 +32,9 @@ def of(evidence: Evidence, experiment: Experiment) -> Conduct:
         most_attempts=1 + INFRA_RERUNS,
         environment=seal.environment_digest,
         accepted_environments=_accepted_environments(evidence),
-        last_environment=next(filter(None, readings), None),
+        last_environment=reading.get("environment"),
+        changed=reading.get("changed", ()),
+        unsealed_inputs=_unsealed_inputs(evidence, trials),
         touches=list(_touches(evidence, experiment, last)),
         online=grants.network or unconfined,
         shared_state="no sandbox kept one from leaving files for the next"
@@ -51,6 +53,19 @@ def _trials(evidence: Evidence, experiment: Experiment) -> Sequence[Trial]:
         if data["exp"] == experiment.id and data.get("purpose") in STAGES
         if (done := closed.get(data["trial"]))
     ]
+
+
+def _unsealed_inputs(evidence: Evidence, trials: Sequence[Trial]) -> str | None:
+    seal, granted = evidence.confirmation.seal, evidence.protocol.front.trial.read
+    if seal.rules < SEALED_INPUTS:
+        return None
+    if (digests := seal.environment.get("inputs")) is None:
+        return "granted and git-ignored inputs were not sealed"
+    if vast := [name for name, digest in digests.items() if digest is None]:
+        return f"there are too many files to seal in {', '.join(vast)}"
+    if granted and any(trial.get("node") for trial in trials):
+        return f"the nodes' own copies of {', '.join(granted)} were not read"
+    return None
 
 
 def _task_as_cases(launch: Trial) -> Trial:

@@ -1,15 +1,16 @@
 """Whether a score could have been had without the work that it stands for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from nightlab.contract import layout
+from nightlab.contract.rules import OWN_METRIC_VARIES
 from nightlab.judge import attacks
 from nightlab.judge.results import ClaimResult
-from nightlab.judge.types import Outcome
+from nightlab.judge.types import Claim, Outcome
 from nightlab.machine.checks.evidence import Evidence
 from nightlab.machine.exploration import by_arm, by_unit
 from nightlab.protocol.schema import Experiment
-from nightlab.trials.spec import WALL_SECONDS
+from nightlab.trials.spec import WALL_SECONDS, TrialResult
 
 _APPROVE = "Read the code, then run `lab approve`"
 
@@ -22,7 +23,7 @@ def outcomes(
     return {
         "independent metric": _independent_metric(evidence, experiment),
         "protected files": _protected_files(evidence),
-        "seed matters": attacks.worst(attacks.seed_matters(c, outputs) for c in claims),
+        "seed matters": attacks.worst(_seed_matters(evidence, experiment, claims)),
         "arms differ": attacks.worst(attacks.arms_differ(c, outputs) for c in claims),
         "plausible scores": attacks.worst(
             attacks.plausible(claim, units, experiment.bound) for claim in claims
@@ -30,13 +31,32 @@ def outcomes(
     }
 
 
-def _outputs(evidence: Evidence, experiment: Experiment) -> attacks.Outputs:
+def _seed_matters(
+    evidence: Evidence, experiment: Experiment, claims: Sequence[Claim]
+) -> Iterator[Outcome]:
+    confirmation = evidence.confirmation
+    own_metric = confirmation.seal.rules >= OWN_METRIC_VARIES
+    outputs = _outputs(evidence, experiment, with_guards=not own_metric)
+    yield from (attacks.seed_matters(claim, outputs) for claim in claims)
+    # Units with rows or tasks of their own are no copies, whatever becomes of the seed.
+    if own_metric and not (confirmation.seal.data or confirmation.has_tasks(experiment)):
+        seeds = (unit.seed for unit in confirmation.draw.all_units(experiment.id))
+        units = dict(zip(seeds, evidence.units(experiment), strict=True))
+        yield from (attacks.fresh_units(c, units, approved=evidence.approved) for c in claims)
+
+
+def _outputs(
+    evidence: Evidence, experiment: Experiment, *, with_guards: bool = True
+) -> attacks.Outputs:
     """The gate's score counts with the output: a faster kernel makes the very same predictions."""
-    return [
-        by_arm(
-            (t for t in unit if t.status == "ok"),
-            lambda t: (t.output, t.scores.get(experiment.metric)),
+
+    def output(trial: TrialResult) -> tuple[object, ...]:
+        return trial.output if with_guards else trial.own_output, trial.scores.get(
+            experiment.metric
         )
+
+    return [
+        by_arm((t for t in unit if t.status == "ok"), output)
         for unit in by_unit(evidence.confirmation.trials(experiment)).values()
     ]
 
