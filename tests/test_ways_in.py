@@ -116,7 +116,7 @@ def test_the_demo_overwrites_nothing(study):
 
 
 def test_the_launcher_falls_back_on_the_lab_that_made_the_project(study):
-    assert run(study / "tools/lab", "format", "version", **BARE).stdout == "1.5\n"
+    assert run(study / "tools/lab", "format", "version", **BARE).stdout == "1.6\n"
 
 
 def test_with_no_lab_at_all_the_launcher_says_how_to_install_one(started):

@@ -2,9 +2,11 @@ import hashlib
 import re
 import shlex
 import subprocess
+from unittest import mock
 
 import pytest
 
+from nightlab.contract.events import FORMAT
 from nightlab.record.feed import Feed
 from nightlab.record.staging import Staging
 from nightlab.record.view import View
@@ -39,11 +41,22 @@ def test_one_event_holds_the_snapshot_and_the_old_feeds_digest(old):
     assert_sound(old)
 
 
+def test_one_that_the_release_adopted_goes_on(old):
+    with mock.patch("nightlab.record.transaction.FORMAT", "1.5"):
+        old.lab("status")
+    assert old.state["format"] == "1.5"
+    note(old)
+    (old / "state.json").unlink()
+    old.lab("status")
+    assert (old.state["format"], len(old.events("project.adopted"))) == (FORMAT, 1)
+    assert_sound(old)
+
+
 def test_no_reader_meets_an_old_event_unawares(old):
     old.lab("status")
     view = View(old.root)
     for events in (view.events(), view.newest_first(), view.this_run()):
-        assert {event["format"] for event in events} == {"1.5"}
+        assert {event["format"] for event in events} == {FORMAT}
     assert view.milestones("project.created") == []
     assert view.old_events()[0]["type"] == "project.created"
 
@@ -98,13 +111,17 @@ def test_evidence_that_was_never_committed_is_committed_unless_it_must_not_be(ol
     assert {path.name for path in (clone / folder).glob("l*")} == {"late.txt"}
 
 
-@pytest.mark.parametrize("tail", [b'{"format":"1.3","ts":"2026', b'{"format":"1.5","ts":"2026'])
+@pytest.mark.parametrize(
+    "tail", [b'{"format":"1.3","ts":"2026', b'{"format":"1.5","ts":"2026', b'{"format":"1.6']
+)
 def test_a_torn_last_line_does_not_stop_adoption(old, tail):
     feed = (old / "events.jsonl").read_bytes()
     (old / "events.jsonl").write_bytes(feed + tail)
     note(old)
     kept = feed + tail + b"\n" if b"1.3" in tail else feed
-    assert (old / "events.jsonl").read_bytes().startswith(kept + b'{"format":"1.5"')
+    assert (
+        (old / "events.jsonl").read_bytes().startswith(kept + b'{"format":"%s"' % FORMAT.encode())
+    )
     assert_sound(old)
 
 

@@ -2,7 +2,9 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
-FORMAT = "1.5"
+FORMATS = ("1.5", "1.6")
+"""Those with a hash chain. One feed may hold lines of each, the older first."""
+FORMAT = FORMATS[-1]
 
 MSG_MAX_CHARS = 140
 EVENT_MAX_BYTES = 4096

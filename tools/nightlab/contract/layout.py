@@ -19,6 +19,7 @@ RUNS = "runs"
 CONF = ".claude/loop.conf"
 SETTINGS = ".claude/settings.json"
 LAB_SETTINGS = ".claude/lab-settings.json"  # in a repository with a settings.json of its own
+TEMPLATE_BASE = ".claude/template.json"
 REDACT = ".lab-redact"
 DOTENV = ".env"
 

@@ -1,14 +1,18 @@
 """The generated files that publish the format, and whether they have drifted from the code."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.contract.events import FORMAT
 from nightlab.contract.manifest import manifest
 from nightlab.contract.schemas import SCHEMAS
 from nightlab.protocol.plan import plan_schema
 from nightlab.record import files, strict_json
+from nightlab.record.view import View
+from nightlab.template import base
 
 
 def _documents() -> dict[str, object]:
@@ -19,12 +23,15 @@ def _documents() -> dict[str, object]:
     }
 
 
+def generated() -> dict[str, bytes]:
+    return {path: strict_json.pretty(document).encode() for path, document in _documents().items()}
+
+
 def sync(root: Path) -> list[str]:
     """Write them all, and return their paths."""
-    documents = _documents()
-    for path, document in documents.items():
-        files.replace(root / path, strict_json.pretty(document).encode(), durable=False)
-    return list(documents)
+    contents = generated()
+    files.replace_all({root / path: content for path, content in contents.items()}, durable=False)
+    return list(contents)
 
 
 def problems(root: Path) -> Iterator[str]:
@@ -33,5 +40,14 @@ def problems(root: Path) -> Iterator[str]:
             found = strict_json.parse(files.read_text(root / path, path), path)
         except LabError:
             found = None
-        if found != expected:
+        if found != expected and not _is_as_released(root, path, found):
             yield f"{path}: is missing, or is not what this lab writes. Run `lab format sync`."
+
+
+def _is_as_released(root: Path, path: str, found: object) -> bool:
+    """A release's own files hold good until a newer lab adds to the feed."""
+    then = base.released().get(path)
+    if then is None or found != json.loads(then):
+        return False
+    record = View(root)
+    return not record.started or record.state["format"] != FORMAT

@@ -25,6 +25,7 @@ class Host:
 
     def __init__(self, record: Record) -> None:
         self.record = record
+        record.publish_format = self._publish_format
         self.session: Session | None = None
         self.sockets: Path | None = None
         """The folder of the owner's socket, which no sandbox may see."""
@@ -34,6 +35,11 @@ class Host:
         """Finish what is in hand, and start nothing more."""
         self.aborting = threading.Event()
         """End what is in hand too."""
+
+    def _publish_format(self) -> list[str]:
+        from nightlab.machine import formats
+
+        return formats.sync(self.record.root)
 
     @cached_property
     def conf(self) -> "Conf":

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.contract.events import Event
+from nightlab.contract.events import FORMATS, Event
 from nightlab.record import files
 from nightlab.record.strict_json import Json
 
 _BLOCK_BYTES = 8 * 1024
-_OWN_LINE = b'{"format":"1.5"'
+_OWN_STAMPS = tuple(b'{"format":"%s"' % version.encode() for version in FORMATS)
 _OPENING = re.compile(rb'\{"format":"[^"]*","ts":"[^"]*","type":"([\w.]*)"')
 _OLD_FORMAT = re.compile(r"1\.[0-4]")
 
@@ -145,7 +145,7 @@ class Feed:
             return origin
         with self.path.open("rb") as file:
             for line in file:
-                if _OWN_LINE.startswith(line[: len(_OWN_LINE)]):
+                if any(stamp.startswith(line[: len(stamp)]) for stamp in _OWN_STAMPS):
                     adopts = b'"type":"project.adopted"' in line or not line.endswith(b"\n")
                     return origin if adopts else START
                 if origin is START and not _is_old(parse(line)):

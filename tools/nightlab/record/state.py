@@ -121,6 +121,7 @@ def apply(state: State, event: Event, line: bytes) -> None:
         state["lab"]["milestones"].setdefault(event["type"], []).append(state["offset"])
     if fold := _FOLDS.get(event["type"]):
         fold(state, event)
+    state["format"] = event["format"]  # so a release's state.json is still what its feed says
     state["updated_at"] = event["ts"]
     state["seq"] = event["seq"]
     state["head"] = files.sha256(line)

@@ -45,6 +45,8 @@ class Record(View):
         self.git = Git(root)
         self.mutex = threading.RLock()
         self.listeners: list[Listener] = []
+        self.publish_format: Callable[[], Sequence[str]] = tuple
+        """Called before the first event of a newer format. Returns the files that it wrote."""
         self._history = History(self.git, self.feed)
         self._branch: str | None = None
         self._committed_at = time.monotonic()
@@ -101,6 +103,8 @@ class Record(View):
             committed = None
         else:
             committed = self._check()
+        if transaction.state["format"] != self._state["format"]:
+            transaction.also_commit += self.publish_format()
         events = self._append(transaction)
         try:
             self._publish(transaction, events)

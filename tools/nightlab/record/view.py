@@ -27,7 +27,7 @@ def _version(text: str) -> list[int]:
     return [int(part) for part in text.split(".")]
 
 
-def _refuse_newer(document: bytes, name: str) -> None:
+def refuse_newer(document: bytes, name: str) -> None:
     """A newer format may not decode at all, so this looks at nothing but its stamp."""
     stamp = re.match(rb'\s*\{\s*"format":\s*"(\d{1,9}\.\d{1,9})"', document)
     if stamp and _version(found := stamp[1].decode()) > _version(FORMAT):
@@ -48,7 +48,7 @@ class View:
         """state.json, unless it is missing or not intact."""
         path = self.root / layout.STATE
         content = path.read_bytes() if path.exists() else b""
-        _refuse_newer(content, layout.STATE)
+        refuse_newer(content, layout.STATE)
         return states.decode(content)
 
     def _caught_up(self) -> states.State:
@@ -59,9 +59,9 @@ class View:
         state = state or states.blank(self.feed.origin())
         for command in self.feed.commands(*states.end(state)):
             for event, line in command:
-                _refuse_newer(line, layout.EVENTS)
+                refuse_newer(line, layout.EVENTS)
                 self._fold(state, event, line)
-        _refuse_newer(next(self.feed.lines(state["offset"]), b""), layout.EVENTS)
+        refuse_newer(next(self.feed.lines(state["offset"]), b""), layout.EVENTS)
         return state
 
     @staticmethod

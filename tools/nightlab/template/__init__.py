@@ -14,7 +14,7 @@ _SCRIPTS = ("loop.sh", "tools/lab")
 _LISTS = (".gitattributes", ".gitignore")
 _OUR_HOOK = b"hook session-start"
 
-_PACKAGE = Path(__file__).parent
+_PACKAGE = Path(__file__).parents[1]
 ROOT = _PACKAGE / "_template" if (_PACKAGE / "_template").is_dir() else _PACKAGE.parent.parent
 EXAMPLES = ROOT / "examples"
 
