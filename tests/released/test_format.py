@@ -7,12 +7,11 @@ from jsonschema import Draft202012Validator
 
 from nightlab.contract.events import FORMAT
 from nightlab.template import base
-from support.released import open_released
 
 
 @pytest.fixture
-def stored(tmp_path):
-    return open_released("waiting", tmp_path)
+def stored(released):
+    return released("waiting")
 
 
 def test_the_lab_knows_the_files_that_the_release_wrote(stored):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from nightlab.contract import rules
-from support.released import STORE, open_released, path_without_python
+from support.released import STORE
 
 FINDINGS = {
     "compare": "SUPPORTED",
@@ -26,12 +26,6 @@ def go_and(finding):
 def recomputed(study):
     run = study.lab("verify", "--json").json["runs"]["1"]
     return {key: run[key] for key in ("verdicts", "findings")}
-
-
-@pytest.fixture
-def released(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", path_without_python(tmp_path / "bin"))
-    return lambda name: open_released(name, tmp_path)
 
 
 def finish(study):

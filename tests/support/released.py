@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from nightlab import template
 from support.study import REPOSITORY, Study
 
 STORE = REPOSITORY / "tests/released"
@@ -26,3 +27,29 @@ def path_without_python(folder):
     (folder / "python").write_text("#!/bin/sh\nexit 127\n")
     (folder / "python").chmod(0o755)
     return f"{folder}{os.pathsep}{os.environ['PATH']}"
+
+
+def copy_template(folder, *more):
+    """Today's template and any other paths of this repository, as a folder of their own."""
+    for name in (*template.SHIPPED, *more):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if (REPOSITORY / name).is_dir():
+            ignore = shutil.ignore_patterns("__pycache__")
+            shutil.copytree(REPOSITORY / name, folder / name, ignore=ignore)
+        else:
+            shutil.copy(REPOSITORY / name, folder / name)
+    return Study(folder, make=False)
+
+
+def prepend(study, path, text):
+    study.write(path, text + study.read(path))
+
+
+def append(study, path, text):
+    study.write(path, study.read(path) + text)
+
+
+def upgraded(study, *flags, code=0):
+    """What `lab upgrade` does to each file."""
+    listed = study.lab("upgrade", "--json", *flags, code=code).json["files"]
+    return {each["path"]: each["action"] for each in listed}

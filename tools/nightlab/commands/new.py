@@ -1,7 +1,6 @@
 """lab new"""
 
 import os
-import sys
 from pathlib import Path
 
 from nightlab import template
@@ -11,7 +10,6 @@ from nightlab.commands.parser import Parser
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.machine import formats
-from nightlab.record import files
 from nightlab.record.git import Git
 
 _NO_MODEL = "\n# The protocol spells out its experiment, so no model is needed.\nagent=builtin\n"
@@ -31,8 +29,7 @@ def make_project(target: Path) -> list[str]:
     kept = template.copy_into(target)
     if not (target / layout.MANIFEST).exists():
         formats.sync(target)
-    # tools/lab falls back on the lab that made the project, which may be on no PATH.
-    files.replace(git.private / "python", f"{sys.executable}\n".encode(), durable=False)
+    template.note_python(git)
     return kept
 
 
@@ -59,7 +56,7 @@ def _restore(call: Call, git: Git) -> None:
     if git.exists:
         adopting.restore_own_words(git)
     make_project(git.root)
-    restored = sorted(set(_template_files(git.root)) - set(before))
+    restored = sorted(set(_template_files(git.root)) - {*before, layout.TEMPLATE_BASE})
     call.print(f"Put back {', '.join(restored)}" if restored else "No file is missing.")
 
 

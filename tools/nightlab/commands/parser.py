@@ -27,6 +27,7 @@ GROUPS: Groups = {
     name: (f"nightlab.commands.{module}", summary)
     for name, module, summary in (
         ("new", "new", "Make a project from the template"),
+        ("upgrade", "upgrade", "Renew the prompts, settings and launcher, and keep your edits"),
         ("init", "init", "Start the record from PROTOCOL.md"),
         ("check", "check", "Find now what would stop the night, and say what it will cost"),
         ("stop", "stop", "Stop the running loop"),

@@ -19,7 +19,7 @@ _WORKING = frozenset({
 _RELAYING = frozenset({"check", "gate resolve", "loop", "stop"})
 _OWNING = frozenset({
     "approve", "demo", "format sync", "init", "new", "serve", "site", "tasks generate",
-    "tasks calibrate", "completion",
+    "tasks calibrate", "completion", "upgrade",
 })  # fmt: skip
 
 VERBS: dict[Role, frozenset[str]] = {

@@ -161,18 +161,20 @@ class Git:
         found = self.paths("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
         return [path.rstrip("/") for path in found]
 
-    def commit(self, branch: str, paths: Sequence[str], message: str) -> str:
+    def commit(
+        self, branch: str, paths: Sequence[str], message: str, *, merging: str | None = None
+    ) -> str:
         """Commit these paths and the promised ones, as they are on disk. Returns the commit."""
         kept = self.promises.unchanged()
         paths = list(dict.fromkeys([*paths, *kept]))
         if self.promises.read().keys() - set(paths):
             self._unstage(self._left_staged().difference(paths))
         try:
-            commit = self._commit(branch, paths, message)
+            commit = self._commit(branch, paths, message, merging)
         except GitError:
             # An editor's `git status` may hold the index, or a killed lab's git may still run.
             self._await_index()
-            commit = self._commit(branch, paths, message)
+            commit = self._commit(branch, paths, message, merging)
         self.promises.clear()
         return commit
 
@@ -189,7 +191,7 @@ class Git:
                 time.sleep(0.05)
             raise GitError(f"{lock} is in the way. If no git command is running, delete it.")
 
-    def _commit(self, branch: str, paths: Sequence[str], message: str) -> str:
+    def _commit(self, branch: str, paths: Sequence[str], message: str, merging: str | None) -> str:
         # The real index comes first. Otherwise the owner's next commit would undo this one.
         self.run(
             "update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=_joined(paths)
@@ -204,6 +206,8 @@ class Git:
         script = [os.fsencode(header), b"data %d\n%s" % (len(subject), subject)]
         if parent := self.head():
             script.append(f"from {parent}\n".encode())
+        if merging:
+            script.append(f"merge {merging}\n".encode())
         for path in sorted(paths, key=staged.__contains__):
             quoted = path.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
             change = f"M {staged[path]}" if path in staged else "D"

@@ -9,7 +9,7 @@ from nightlab.record import files, strict_json
 from nightlab.record.view import refuse_newer
 
 Texts = dict[str, bytes]
-"""Each file's content, by its path in the template."""
+"""Each file's content, by its path."""
 
 _RELEASE = Path(__file__).with_name("release-1.5.json")
 

@@ -11,7 +11,7 @@ from nightlab.agents import registry
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.phases import PHASES
-from nightlab.machine import current, formats, pacing, review, rows, validation
+from nightlab.machine import current, formats, pacing, review, rows, upgrading, validation
 from nightlab.machine.lab import Lab
 from nightlab.machine.preflight.rehearsal import Line, fatal
 from nightlab.notify import messages
@@ -49,6 +49,7 @@ def _settings(lab: Lab) -> Iterator[Line]:
     conf, written = lab.host.conf, current.protocol(lab.record).warnings
     for warning in (*written, *conf.warnings, *review.problems(conf), *formats.problems(lab.root)):
         yield Line("settings", "warning", warning)
+    yield from (Line("settings", "warning", advice) for advice in upgrading.advice(lab.root))
     if services := messages.services(lab.root):
         yield Line("settings", "ok", f"messages go to {', '.join(services)}")
 
