@@ -12,6 +12,7 @@ import pytest
 from nightlab import template
 from nightlab.contract.layout import CONF, LAB_SETTINGS, SETTINGS, TEMPLATE_BASE
 from nightlab.record.git import Git
+from nightlab.record.promises import Promises
 from support import waiting
 from support.faults import killed_at
 from support.old_project import old_project
@@ -83,7 +84,7 @@ def test_a_released_project_gets_the_new_files_and_keeps_its_record(released, la
 
 @pytest.mark.slow
 @pytest.mark.parametrize("upgrades", [False, True])
-def test_it_runs_on_with_its_own_prompts_or_the_new_ones(released, later, upgrades, tmp_path):
+def test_it_runs_on_with_its_own_prompts_or_the_new_ones(released, later, upgrades):
     study = released("waiting")
     append(later, ".claude/prompts/conclude.md", "A new last line.\n")
     append(later, "loop.sh", "# New.\n")
@@ -92,9 +93,12 @@ def test_it_runs_on_with_its_own_prompts_or_the_new_ones(released, later, upgrad
         study.lab("upgrade")
         assert "lab upgrade" not in study.lab("check", code=None).out
     study.lab("gate", "resolve", "--approve")
+    study.agent(conclude='grep -c "A new last line" "$LAB_PROMPT_FILE" >>NOTES.md || true')
+    study.lab("loop", "--max-iterations", 1, code=None)
+    assert study.read("NOTES.md").splitlines()[-1] == ("1" if upgrades else "0")
+    study.conf(agent__conclude="builtin")
     study.lab("loop")
     assert study.last("project.concluded")["findings"] == {"H1": "SUPPORTED"}
-    assert ("A new last line." in study.read(".claude/prompts/conclude.md")) == upgrades
     study.clone().lab("verify")
 
 
@@ -222,7 +226,7 @@ def test_other_work_stays_as_it_is_and_a_staged_template_file_is_refused(project
     assert project.git("status", "--porcelain") == "M  code/score.sh"
 
 
-@pytest.mark.parametrize("step", [(Git, "commit"), (Path, "chmod")])
+@pytest.mark.parametrize("step", [(Git, "commit"), (Promises, "add")])
 def test_one_that_was_killed_is_finished_by_the_next_commands(project, later, step):
     append(later, INIT, "New.\n")
     with killed_at(*step):

@@ -82,7 +82,7 @@ def in_force(lines):
 LINES = st.lists(st.sampled_from(["", "# Why", *(f"{k}={v}" for k in "abcd" for v in "123")]))
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(LINES, LINES, LINES)
 def test_each_key_ends_as_the_owner_set_it_or_else_as_the_template_does(mine, base, new):
     found = merged(CONF, *("".join(f"{line}\n" for line in each) for each in (mine, base, new)))

@@ -14,6 +14,7 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.machine import formats
 from nightlab.record import code, files
+from nightlab.record.git import Git
 from nightlab.record.store import Record
 from nightlab.template import base, merge, sources
 from nightlab.template.sources import Source
@@ -117,7 +118,7 @@ def _new_secret(record: Record, draft: bytes, versions: merge.Versions) -> str |
 
 
 def _bookkeeping(root: Path, source: Source, changes: Sequence[Change]) -> Iterator[Change]:
-    """The files that only the lab writes. The base comes last, so a crash leaves the old one."""
+    """The files that only the lab writes."""
     passed_over = {change.path for change in changes if change.reason == _LINK}
     taken = {path: text for path, text in source.new.items() if path not in passed_over}
     taken |= {path: text for path, text in source.base.items() if path in passed_over}
@@ -140,19 +141,24 @@ def carry_out(
     git, branch = record.git, record.git.branch()
     made = [change for change in changes if change.action != "kept"]
     copies = _save(record, branch, [change.path for change in made]) if made else {}
-    _write(record.root, made, source)
-    # An upgrade that was killed may have left some in place, and not committed.
+    # The base moves only once the rest is promised. Till then, a second try finds what is left.
+    _write(record.root, [c for c in made if c.path != layout.TEMPLATE_BASE], source)
     arrived = (p for p in source.changed if _read(record.root / p) == source.new.get(p))
-    paths = sorted({*(change.path for change in made), *arrived} - copies.keys())
-    paths = git.changed(*paths) if paths else []
+    ours = sorted({*(change.path for change in made), *arrived} - copies.keys())
+    git.promises.add(_uncommitted(git, ours))
+    _write(record.root, [c for c in made if c.path == layout.TEMPLATE_BASE], source)
+    git.promises.add(paths := _uncommitted(git, ours))
     commit = ""
     if paths or source.commit:
-        git.promises.add(paths)
         commit = git.commit(branch, paths, "Upgrade nightlab", merging=source.commit)
     for draft in filter(None, (change.draft for change in made)):
         shutil.rmtree(draft.parent, ignore_errors=True)
     notes = {path: f"git may not hold it, so your copy is {copy}" for path, copy in copies.items()}
     return commit, [replace(c, reason=notes.get(c.path, c.reason), draft=None) for c in changes]
+
+
+def _uncommitted(git: Git, paths: Sequence[str]) -> list[str]:
+    return git.changed(*paths) if paths else []
 
 
 def _save(record: Record, branch: str, paths: Sequence[str]) -> dict[str, Path]:
@@ -173,13 +179,9 @@ def _save(record: Record, branch: str, paths: Sequence[str]) -> dict[str, Path]:
 def _write(root: Path, changes: Sequence[Change], source: Source) -> None:
     """All are on disk before the first takes its place, so a full disk changes none."""
     contents = {root / c.path: c.content for c in changes if c.content is not None}
-    modes = {file: file.stat().st_mode for file in contents if file.exists()}
-    files.replace_all(contents)
-    for file in contents:
-        if file in modes:
-            file.chmod(modes[file])
-        elif file.relative_to(root).as_posix() in source.executable:
-            file.chmod(0o755)
+    modes = {root / path: 0o755 for path in source.executable}
+    modes |= {file: file.stat().st_mode for file in contents if file.exists()}
+    files.replace_all(contents, modes=modes)
     for file in (root / change.path for change in changes if change.content is None):
         file.unlink()
         with suppress(OSError):

@@ -119,7 +119,9 @@ def replace(path: Path, content: bytes, *, durable: bool = True) -> None:
     replace_all({path: content}, durable=durable)
 
 
-def replace_all(contents: Mapping[Path, bytes], *, durable: bool = True) -> None:
+def replace_all(
+    contents: Mapping[Path, bytes], *, durable: bool = True, modes: Mapping[Path, int] | None = None
+) -> None:
     """All are written before any is synced, so that the disk can take their metadata at once."""
     drafts = {path: path.with_name(f".{path.name}.partial") for path in contents}
     for folder in {path.parent for path in contents}:
@@ -129,6 +131,8 @@ def replace_all(contents: Mapping[Path, bytes], *, durable: bool = True) -> None
             draft.unlink(missing_ok=True)
             with draft.open("xb") as file:
                 file.write(contents[path])
+            if modes and path in modes:
+                draft.chmod(modes[path])
         for draft in drafts.values() if durable else ():
             with draft.open("rb", buffering=0) as written:
                 os.fsync(written.fileno())
