@@ -93,7 +93,7 @@ def test_it_runs_on_with_its_own_prompts_or_the_new_ones(released, later, upgrad
         study.lab("upgrade")
         assert "lab upgrade" not in study.lab("check", code=None).out
     study.lab("gate", "resolve", "--approve")
-    study.agent(conclude='grep -c "A new last line" "$LAB_PROMPT_FILE" >>NOTES.md || true')
+    study.agent(conclude='grep -c "A new last line" >>NOTES.md || true')
     study.lab("loop", "--max-iterations", 1, code=None)
     assert study.read("NOTES.md").splitlines()[-1] == ("1" if upgrades else "0")
     study.conf(agent__conclude="builtin")

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from nightlab.template.merge import Conflict, Versions, merge
@@ -84,6 +84,7 @@ LINES = st.lists(st.sampled_from(["", "# Why", *(f"{k}={v}" for k in "abcd" for 
 
 @settings(max_examples=100)
 @given(LINES, LINES, LINES)
+@example(mine=["", "a=1"], base=["a=1", "", "a=1"], new=[])
 def test_each_key_ends_as_the_owner_set_it_or_else_as_the_template_does(mine, base, new):
     found = merged(CONF, *("".join(f"{line}\n" for line in each) for each in (mine, base, new)))
     for key in "abcd":

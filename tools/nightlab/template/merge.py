@@ -102,7 +102,11 @@ def _by_setting(versions: Versions) -> bytes:
             kept.append(line)
         elif left.get(key) and line in chosen[key]:
             kept.append(left[key].pop())
-    return b"".join(line + b"\n" for line in reversed(kept))
+    # One side may have removed the very line that the other's setting rests on.
+    placeless = (
+        line for key in sorted(chosen) if key and left[key] == chosen[key] for line in left[key]
+    )
+    return b"".join(line + b"\n" for line in (*reversed(kept), *placeless))
 
 
 def _by_key(mine: Any, base: Any, new: Any, prefer: Side | None) -> Any:
