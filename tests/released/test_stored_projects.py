@@ -69,6 +69,37 @@ def test_it_can_be_read_and_published(released, name, tmp_path):
     assert (tmp_path / "site/runs/r001/results.json").exists()
 
 
+@pytest.mark.parametrize(
+    ("name", "finding", "cause"),
+    [
+        ("false-constant", "UNCERTAIN", "treatment gave the same output on all"),
+        ("false-units", "REFUTED", "The whole interval misses the gate"),
+        ("false-pipe", "UNCERTAIN", "shows a crash inside its pipe"),
+    ],
+)
+def test_a_false_finding_stands_with_a_note_beside_it(released, name, finding, cause, tmp_path):
+    study = released(name)
+    (today,) = study.lab("verify", "--json").json["todays_rules"]
+    assert (today["stored"], today["finding"]) == ("SUPPORTED", finding)
+    study.lab("report")
+    study.lab("report", "--html", tmp_path / "report.html")
+    texts = [study.lab(command).out for command in ("verify", "findings")]
+    texts += [
+        study.read("REPORT.md"),
+        study.read("CLAIMS.md"),
+        (tmp_path / "report.html").read_text(),
+    ]
+    for text in (" ".join(each.split()) for each in texts):
+        assert "rules would not support H1" in text
+        assert cause in text
+    assert recomputed(study) == go_and("SUPPORTED")
+
+
+@pytest.mark.parametrize("name", [name for name in FINDINGS if not name.startswith("false")])
+def test_an_honest_finding_has_no_such_note(released, name):
+    assert released(name).lab("verify", "--json").json["todays_rules"] == []
+
+
 @pytest.mark.parametrize("name", KILLED)
 def test_one_that_was_killed_verifies_with_no_verdict(released, name):
     study = released(name)

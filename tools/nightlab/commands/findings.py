@@ -5,6 +5,8 @@ from dataclasses import asdict
 
 from nightlab.commands.call import Call, table
 from nightlab.commands.parser import Parser
+from nightlab.judge.results import Weaker
+from nightlab.machine import todays_rules
 from nightlab.record.strict_json import Json
 from nightlab.report import conduct, figures, history, predictions, terminal
 from nightlab.report.conduct import Run
@@ -14,7 +16,7 @@ def _parser(parser: Parser) -> None:
     parser.does(findings, "reading", json=True)
 
 
-def _document(entry: history.Entry, run: Run) -> Json:
+def _document(entry: history.Entry, run: Run, weaker: Weaker | None) -> Json:
     lead = figures.deciding(entry.hypothesis)
     seen = lead.first.gate.estimate if lead else None
     return {
@@ -27,15 +29,17 @@ def _document(entry: history.Entry, run: Run) -> Json:
         "unexplained": conduct.unexplained(entry.hypothesis),
         "attempts": [asdict(tally) for tally in run.tallies_for(entry.hypothesis)],
         "abandoned": entry.edition.results.abandoned,
+        "todays_rules": weaker and {"finding": weaker.finding, "reason": weaker.reason},
     }
 
 
-def _lines(entry: history.Entry, run: Run) -> Iterator[str]:
+def _lines(entry: history.Entry, run: Run, weaker: Weaker | None) -> Iterator[str]:
     hypothesis, abandoned = entry.hypothesis, entry.edition.results.abandoned
     yield f"Run {run.number}{' (superseded)' if entry.superseded else ''}"
     yield terminal.findings([hypothesis])
     tried = ", ".join(map(_tried, run.tallies_for(hypothesis)))
     for label, words in (
+        ("Note", weaker and weaker.words()),
         ("Scope", hypothesis.scope),
         ("Abandoned", abandoned),
         *(("Unexplained", each) for each in conduct.unexplained(hypothesis) or ["nothing"]),
@@ -64,7 +68,12 @@ def _score_table(scores: Sequence[predictions.Score]) -> str:
 def findings(call: Call) -> None:
     record = call.lab.record
     runs = {run.number: run for run in Run.all(record)}
-    entries = [(entry, runs[entry.edition.results.run]) for entry in history.entries(record)]
+    weaker = {(w.run, w.hypothesis, w.stored): w for w in todays_rules.weaker(record)}
+    entries = [
+        (entry, runs[run], weaker.get((run, entry.hypothesis.id, entry.hypothesis.finding)))
+        for entry in history.entries(record)
+        if (run := entry.edition.results.run)
+    ]
     made = predictions.of_runs(runs.values())
     scores = predictions.scores(made)
     document = {

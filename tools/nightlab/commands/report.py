@@ -8,7 +8,7 @@ from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.machine import documents
+from nightlab.machine import documents, todays_rules
 from nightlab.report import html
 
 
@@ -48,7 +48,8 @@ def export(call: Call) -> None:
         raise LabError("Install the prose first. Then run `lab report --html FILE` by itself.")
     if Path(args.html).suffix.lower() not in (".html", ".htm"):
         raise LabError("must end in .html, so that no other file is written over.", args.html)
-    page = call.lab.record.redactor.text(html.page(call.lab.record))
+    record = call.lab.record
+    page = record.redactor.text(html.page(record, todays_rules.weaker(record)))
     (call.cwd / args.html).write_text(page, encoding="utf-8", errors="replace")
     call.print(f"Wrote {args.html}")
 

@@ -15,6 +15,7 @@ from nightlab.contract.manifest import manifest
 from nightlab.judge.budget import PROJECT_BUDGET, spent
 from nightlab.machine import budget, current, spend
 from nightlab.machine.lab import Lab
+from nightlab.machine.todays_rules import weaker
 from nightlab.record import files, state, strict_json
 from nightlab.record.strict_json import Json
 from nightlab.report import html
@@ -84,8 +85,8 @@ def public_files(lab: Lab, url: str) -> dict[str, Callable[[], bytes]]:
         **({layout.PLAN: partial(record.read, plans[-1])} if plans else {}),
         layout.MANIFEST: lambda: strict_json.pretty(manifest()).encode(),
         OVERVIEW: lambda: strict_json.line(_overview(lab)),
-        "report.html": lambda: html.page(record).encode(),
-        "report-body.html": lambda: html.body(record).encode(),
+        "report.html": lambda: html.page(record, weaker(record)).encode(),
+        "report-body.html": lambda: html.body(record, weaker(record)).encode(),
         "css/report.css": lambda: html.stylesheet().encode(),
         "rss.xml": lambda: rss.feed(
             current.protocol(record).front.title, url, record.milestones(*rss.NEWS)

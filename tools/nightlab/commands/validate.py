@@ -1,11 +1,13 @@
 """lab validate, lab verify"""
 
+from dataclasses import asdict
+
 from nightlab.commands.call import Call
 from nightlab.commands.dispatch import REFUSED
 from nightlab.commands.parser import Parser
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.machine import validation, verification
+from nightlab.machine import todays_rules, validation, verification
 
 _MOST_SHOWN = 50
 
@@ -41,6 +43,7 @@ def verify(call: Call) -> None:
         }
         for event in judged
     }
+    weaker = todays_rules.weaker(record)
     lines = [f"The chain of {state['seq']} events is whole, and so is every file that it names."]
     for run, found in runs.items():
         words = (
@@ -48,10 +51,11 @@ def verify(call: Call) -> None:
             for name, verdict in found["verdicts"].items()
         )
         lines.append(f"Run {run}, recomputed from its trials: {', '.join(words)}")
+        lines += (f"  {each.words()}" for each in weaker if each.run == run)
     lines.append(f"Head: {state['head']}")
-    call.report(
-        {"ok": True, "events": state["seq"], "head": state["head"], "runs": runs}, "\n".join(lines)
-    )
+    document = {"ok": True, "events": state["seq"], "head": state["head"], "runs": runs}
+    today = [{**asdict(each), "note": each.words()} for each in weaker]
+    call.report({**document, "todays_rules": today}, "\n".join(lines))
 
 
 PARSERS = {"validate": _validate_parser, "verify": _verify_parser}

@@ -63,3 +63,21 @@ class Results:
     waived: tuple[str, ...] = ()
     abandoned: str | None = None
     """Why, if it was."""
+
+
+@dataclass(frozen=True)
+class Weaker:
+    """What today's rules make of a finding that earlier ones gave. It replaces nothing."""
+
+    run: int
+    hypothesis: str
+    stored: Finding
+    finding: Finding
+    reason: str
+
+    def words(self) -> str:
+        verb = "support" if self.stored == "SUPPORTED" else "refute"
+        return (
+            f"Today's rules would not {verb} {self.hypothesis}: they give {self.finding}, where "
+            f"those that run {self.run} was sealed under give {self.stored}. {self.reason}"
+        )

@@ -1,6 +1,5 @@
 """Putting a run's results on the record, and the owner's approval of self-reported code."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
 
 from nightlab.contract import layout
@@ -13,7 +12,6 @@ from nightlab.machine.exploration import Explored
 from nightlab.machine.lab import Lab
 from nightlab.record import state as states
 from nightlab.record.strict_json import Json
-from nightlab.record.view import View
 from nightlab.report import history
 
 _HEADLINES = 12  # as many as an event has room for
@@ -67,19 +65,15 @@ def analyze(lab: Lab, prose: str | None = None, name: str = "") -> Results:
         return history.results_of(record, run)
 
 
-def events_before(record: View, done: Event) -> Sequence[Event]:
-    """The events of a run, up to its `run.done`."""
-    events = history.events_of(record, done["run"], *history.WITHOUT_CHATTER)
-    return [event for event in events if event["seq"] < done["seq"]]
-
-
 def approve(lab: Lab, run: int | None) -> Event:
     """Vouch for a run's sealed code, or for the code as it stands if the run has no seal yet."""
     record = lab.record
     lab.require_owner("approve code")
     run = run or lab.state["run"]
     done = record.latest("run.done", run=run)
-    events = events_before(record, done) if done else record.this_run(*history.WITHOUT_CHATTER)
+    events = (
+        history.events_before(record, done) if done else record.this_run(*history.WITHOUT_CHATTER)
+    )
     if confirmation := Confirmation.of(record, events) if done or run == lab.state["run"] else None:
         tree, beside = confirmation.seal.tree, checks.sealed_digest(confirmation)
     elif done or run != lab.state["run"]:

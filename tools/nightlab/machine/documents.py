@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from nightlab.contract import layout
 from nightlab.machine.lab import Lab
+from nightlab.machine.todays_rules import weaker
 from nightlab.record import files
 from nightlab.record.transaction import shorten
 from nightlab.report import markdown, prose
@@ -75,7 +76,7 @@ def write_summary(lab: Lab, run: int, text: str | None, name: str = "") -> None:
         f"{folder}/summary.md",
         f"{folder}/prose/summary.md",
         None if text is None else (text, name),
-        lambda written: markdown.summary(record, run, written),
+        lambda written: markdown.summary(record, run, written, weaker(record)),
         markdown.summary_plots(record, run),
     )
 
@@ -83,12 +84,13 @@ def write_summary(lab: Lab, run: int, text: str | None, name: str = "") -> None:
 def write_report(lab: Lab, report: Given = None, claims: Given = None) -> None:
     record, folder = lab.record, layout.RUNS
     with lab.transaction():
+        weakened = weaker(record)
         _write(
             lab,
             layout.REPORT,
             f"{folder}/prose/{layout.REPORT}",
             report,
-            lambda written: markdown.report(record, written),
+            lambda written: markdown.report(record, written, weakened),
             markdown.report_plots(record),
         )
         _write(
@@ -96,7 +98,7 @@ def write_report(lab: Lab, report: Given = None, claims: Given = None) -> None:
             layout.CLAIMS,
             f"{folder}/prose/{layout.CLAIMS}",
             claims,
-            lambda written: markdown.claims(record, written),
+            lambda written: markdown.claims(record, written, weakened),
             {},
         )
 

@@ -1,6 +1,6 @@
 """Computing a run's verdicts and findings: a pure function of the record up to some event."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from nightlab.contract.events import Event
@@ -20,7 +20,12 @@ from nightlab.report import history
 _BEARING = ("plan.set", "code.approved", "gate.overridden", "run.sealed", "run.done")
 
 
-def compute(record: View, events: Sequence[Event], as_of: int) -> Results:
+def compute(
+    record: View,
+    events: Sequence[Event],
+    as_of: int,
+    recast: Callable[[Confirmation], Confirmation] = lambda sealed: sealed,
+) -> Results:
     """`events` are one run's, up to its analysis. Approvals count up to the event `as_of`."""
     last = events[-1]
     milestones = [e for e in record.milestones(*_BEARING) if e["seq"] <= last["seq"]]
@@ -32,6 +37,7 @@ def compute(record: View, events: Sequence[Event], as_of: int) -> Results:
     abandoned = latest["run.abandoned"]["data"]["reason"] if "run.abandoned" in latest else None
     if (confirmation := Confirmation.of(record, events)) is None:
         return _unsealed(record, events, protocol, abandoned)
+    confirmation = recast(confirmation)
     evidence = Evidence(record, confirmation, events, protocol, milestones)
     tested = dict.fromkeys(each.hypothesis for each in confirmation.plan.experiments)
     return Results(

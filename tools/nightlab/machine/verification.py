@@ -9,6 +9,7 @@ from nightlab.machine import analysis, results
 from nightlab.record import code, integrity
 from nightlab.record.git import GitError
 from nightlab.record.store import Record
+from nightlab.report import history
 
 
 def verify(root: Path) -> tuple[Record, list[Event]]:
@@ -42,7 +43,7 @@ def _recompute(record: Record, judged: Event) -> None:
     run = judged["data"].get("for_run", judged["run"])
     done = record.latest("run.done", run=run)
     assert done
-    computed = results.compute(record, analysis.events_before(record, done), judged["seq"])
+    computed = results.compute(record, history.events_before(record, done), judged["seq"])
     filed = record.read_json(judged)["hypotheses"]
     for key, found in analysis.outcomes(computed).items():
         in_file = {each["id"]: each[key.removesuffix("s")] for each in filed}

@@ -89,6 +89,12 @@ def events_of(record: View, run: int, *types: str) -> list[Event]:
     return [event for event in so_far if event["run"] == run and event["type"] in types]
 
 
+def events_before(record: View, done: Event) -> list[Event]:
+    """The events of a run, up to its `run.done`."""
+    events = events_of(record, done["run"], *WITHOUT_CHATTER)
+    return [event for event in events if event["seq"] < done["seq"]]
+
+
 def once_for_each_run(work: Callable[[View, int], _T]) -> Callable[[View, int], _T]:
     """For what is worked out from a run that has ended, which every later run would ask again."""
     kept: WeakKeyDictionary[View, dict[int, _T]] = WeakKeyDictionary()

@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from nightlab.contract import layout
+from nightlab.judge.results import Weaker
 from nightlab.record.view import View
 from nightlab.report import history, markdown, prose
 
@@ -27,10 +28,10 @@ def stylesheet() -> str:
     return (files("nightlab.report") / "templates" / "report.css").read_text("utf-8")
 
 
-def body(record: View) -> str:
+def body(record: View, weaker: Sequence[Weaker] = ()) -> str:
     """A fragment with no script, no style and nothing to fetch."""
     parser = MarkdownIt("commonmark", {"html": False}).enable("table")
-    tokens = parser.parse(markdown.report(record, prose.stored(record, layout.REPORT)))
+    tokens = parser.parse(markdown.report(record, prose.stored(record, layout.REPORT), weaker))
     drawn = markdown.report_plots(record)
     quoted = False
     for token in tokens:
@@ -60,12 +61,13 @@ def _decorate(spans: Sequence[Token], drawn: Mapping[str, str]) -> None:
             span.attrSet("class", f"badge {_BADGES[following.content]}")
 
 
-def page(record: View) -> str:
+def page(record: View, weaker: Sequence[Weaker] = ()) -> str:
     return (
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         '<meta http-equiv="Content-Security-Policy" '
         "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
         f"<title>{escape(history.protocol(record).front.title)}</title>\n"
-        f"<style>\n{stylesheet()}</style>\n</head>\n<body>\n{body(record)}</body>\n</html>\n"
+        f"<style>\n{stylesheet()}</style>\n</head>\n<body>\n"
+        f"{body(record, weaker)}</body>\n</html>\n"
     )

@@ -1,13 +1,14 @@
 """REPORT.md, CLAIMS.md and a run's summary.md. The same record always gives the same bytes."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nightlab.contract import layout
 from nightlab.contract.clock import duration
 from nightlab.judge import budget
+from nightlab.judge.results import Weaker
 from nightlab.record.view import View
 from nightlab.report import (
     conduct,
@@ -84,39 +85,42 @@ def _reading(record: View, written: Prose) -> dict[str, object]:
     }
 
 
-def summary(record: View, run: int, written: Prose) -> str:
+def summary(record: View, run: int, written: Prose, weaker: Sequence[Weaker]) -> str:
     results = history.results_of(record, run)
     went = Run(record, run, results)
     return render(
         "summary",
         run=went,
         results=results,
+        weaker=[each for each in weaker if each.run == run],
         plotted=bool(plot.intervals(results.hypotheses)),
         reading=_reading(record, written),
         predictions=predictions.of_runs([went]),
     )
 
 
-def _project(record: View, written: Prose) -> dict[str, object]:
+def _project(record: View, written: Prose, weaker: Sequence[Weaker]) -> dict[str, object]:
     protocol, entries = history.protocol(record), history.entries(record)
     judged = {entry.hypothesis.id for entry in entries}
     order = {name: place for place, name in enumerate(protocol.hypotheses)}
-    standing = (entry for entry in entries if not entry.superseded)
+    standing = [entry for entry in entries if not entry.superseded]
+    stands = {(entry.edition.results.run, entry.hypothesis.id) for entry in standing}
     return {
         "protocol": protocol,
         "state": record.state,
         "entries": entries,
         "standing": sorted(standing, key=lambda entry: order.get(entry.hypothesis.id, len(order))),
+        "weaker": [each for each in weaker if (each.run, each.hypothesis) in stands],
         "untested": [each for each in protocol.hypotheses.values() if each.id not in judged],
         "reading": _reading(record, written),
     }
 
 
-def report(record: View, written: Prose) -> str:
+def report(record: View, written: Prose, weaker: Sequence[Weaker]) -> str:
     runs = Run.all(record)
     return render(
         "report",
-        **_project(record, written),
+        **_project(record, written, weaker),
         runs=runs,
         searches=[search for run in runs for search in run.searches],
         seals=len(record.milestones("run.sealed")),
@@ -126,5 +130,5 @@ def report(record: View, written: Prose) -> str:
     )
 
 
-def claims(record: View, written: Prose) -> str:
-    return render("claims", **_project(record, written))
+def claims(record: View, written: Prose, weaker: Sequence[Weaker]) -> str:
+    return render("claims", **_project(record, written, weaker))
