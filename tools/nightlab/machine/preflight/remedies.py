@@ -3,11 +3,12 @@
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from nightlab.protocol.schema import Grants
 from nightlab.protocol.spelling import folded
+from nightlab.record.git import Git
 from nightlab.trials.workspace import granted
 
 _NO_NETWORK = re.compile(
@@ -22,15 +23,24 @@ _NO_GPU = re.compile(
 _NOT_THERE = re.compile("No such file|not found|not exist|nonexistent|cannot open", re.IGNORECASE)
 _READ_ONLY = "Read-only file system"
 _PATH = re.compile(
-    r"""['"\u2018]([^'"\u2019\n]+)['"\u2019]  # quoted
+    r"""['"`\u2018]([^'"`\u2019\n]+)['"`\u2019]  # quoted
     | ([\w.-]*/[^\s:'"`,)]+ | [^\s:]+(?=:\ Read-only))""",
     re.VERBOSE,
 )
 _UNSET = re.compile(r"KeyError: '([A-Z][A-Z\d_]+)'|\b([A-Z]\w+): (?:unbound variable|parameter n)")
 _NO_KEY = re.compile(r"KeyError: '([^']+)'")
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
-_NO_MODULE = re.compile(r"No module named '(\w+)")
+_NO_MODULE = re.compile(r"No module named '?(\w+)")
+_NOT_IMPORTED = re.compile("No module named|cannot import name|module '.+' has no attribute")
 _NO_PYTHON = re.compile(r"\bpython: (?:command )?not found")
+_NO_REPOSITORY = re.compile("not a git repository|InvalidGitRepositoryError", re.IGNORECASE)
+_NO_USER = re.compile(
+    "uid not found|No username set in the environment|cannot find name for user ID|"
+    "No user exists for uid|uv_os_get_passwd"
+)
+_SUBMODULE_MODE = "160000"
+_UV_RUN = re.compile(r"\buv run\b(?![^;&|]* --no-sync)")
+_UV_FAILED = re.compile(r"(?m)^ *(?:error:|\N{MULTIPLICATION SIGN}) (?:[Ff]ailed to|No solution)")
 _SEED = re.compile(
     r"""(?: seed\w*\s*[(=] | random_state\s*= | default_rng\( | Random\( | PRNGKey\( | srand\(
           | --seed\s | --seed\b.*\bdefault\s*= )  # a flag that is passed, or left at its default
@@ -40,11 +50,24 @@ _SEED = re.compile(
 
 
 def for_output(
-    output: str, grants: Grants, root: Path, variables: Mapping[str, str], secrets: Sequence[Path]
-) -> list[str]:
+    output: str, command: str, grants: Grants, root: Path, variables: Mapping[str, str],
+    secrets: Sequence[Path],
+) -> list[str]:  # fmt: skip
     """`variables` are those that the owner has, and that the trial was not given."""
+    if _UV_RUN.search(command) and _UV_FAILED.search(output):
+        return [  # and no other: the network and the writes that it lacked are not to be granted
+            "`uv run` installs the project first, and a trial cannot write to it. Run `uv sync` "
+            "yourself, and write `uv run --no-sync` or `.venv/bin/python` in the arm."
+        ]
     found = [*_for_paths(output, grants, root, secrets), *_for_variables(output, grants, variables)]
-    found += _for_python(output, root)
+    found += _for_submodules(output, root) or _for_python(output, grants, root, variables)
+    if _NO_REPOSITORY.search(output):
+        found.append(
+            "A trial has the committed files, and no git repository. Let the script do without "
+            "one: the lab keeps each trial's commit in its config.json."
+        )
+    if _NO_USER.search(output) and "USER" not in grants.env:
+        found.append(f"Your user id has no name in a trial. {_pass_on(['USER'], grants)}")
     if not grants.network and _NO_NETWORK.search(output):
         found.append("It has no network. Under `trial:`, add `network: true`.")
     if not grants.gpus and _NO_GPU.search(output):
@@ -67,11 +90,37 @@ def place_of_crash(output: str, root: Path) -> str | None:
     return next((f"{path.relative_to(root)}:{line}" for path, line in own if path.is_file()), None)
 
 
-def _for_python(output: str, root: Path) -> Iterator[str]:
+def _for_submodules(output: str, root: Path) -> list[str]:
+    """A commit holds only a submodule's id, so a trial finds an empty folder in its place."""
+    missed = [x for x in output.splitlines() if _NOT_THERE.search(x) or _NOT_IMPORTED.search(x)]
+    words, modules = set(re.findall(r"[\w-]+", " ".join(missed))), _NO_MODULE.findall(output)
+    staged = (entry.partition("\t") for entry in Git(root).paths("ls-files", "--stage"))
+    submodules = (path for mode, _, path in staged if mode.startswith(_SUBMODULE_MODE))
+    return [
+        f"{path} is a git submodule, which is empty in a trial. Commit its files in its place, or "
+        "install a copy from outside the project in your virtualenv."
+        for path in submodules
+        if Path(path).name in words
+        or any(_has_module(root / path / inner, modules) for inner in ("", "src"))
+    ]
+
+
+def _has_module(folder: Path, names: Iterable[str]) -> bool:
+    return any(os.path.exists(folder / f"{name}{end}") for name in names for end in ("", ".py"))
+
+
+def _for_python(
+    output: str, grants: Grants, root: Path, variables: Mapping[str, str]
+) -> Iterator[str]:
+    search_path = [
+        root / each for each in variables.get("PYTHONPATH", "").split(os.pathsep) if each
+    ]
     if _NO_PYTHON.search(output) and shutil.which("python3"):
         yield "No `python` is on your PATH. Write `python3`, or activate your virtualenv."
     for name in _NO_MODULE.findall(output):
-        if own := next((each for each in (f"{name}.py", name) if (root / each).exists()), None):
+        if folder := next((each for each in search_path if _has_module(each, [name])), None):
+            yield from _for_search_path(name, Path(os.path.normpath(folder)), grants, root)
+        elif own := next((each for each in (f"{name}.py", name) if (root / each).exists()), None):
             yield f"Trials see only what is committed. If {own} is not, `git add` and commit it."
         else:
             yield (
@@ -80,12 +129,25 @@ def _for_python(output: str, root: Path) -> Iterator[str]:
             )
 
 
+def _for_search_path(module: str, folder: Path, grants: Grants, root: Path) -> Iterator[str]:
+    if "PYTHONPATH" not in grants.env:
+        cause = f"Your shell finds {module} through PYTHONPATH, which trials are not given."
+        yield f"{cause} {_pass_on(['PYTHONPATH'], grants)}"
+    elif folder.is_relative_to(root):
+        yield f"Trials see only what is committed. If {module} is not, `git add` and commit it."
+    if not any(map(folder.is_relative_to, [root, *granted(grants.read, root)])):
+        yield _for_a_read(folder, grants)
+
+
+def _pass_on(names: Sequence[str], grants: Grants) -> str:
+    return f"Under `trial:`, add `env: [{', '.join([*grants.env, *names])}]`."
+
+
 def _for_variables(output: str, grants: Grants, variables: Mapping[str, str]) -> Iterator[str]:
     missed = {name for match in _UNSET.findall(output) for name in match if name}
     mentioned = variables.keys() & re.findall(r"\b[A-Z][A-Z0-9]*_\w+", output)
     if names := sorted(n for n in (missed | mentioned) - {*grants.env} if not n.startswith("LAB_")):
-        listed = ", ".join([*grants.env, *names])
-        yield f"It was not given {', '.join(names)}. Under `trial:`, add `env: [{listed}]`."
+        yield f"It was not given {', '.join(names)}. {_pass_on(names, grants)}"
 
 
 def _for_paths(output: str, grants: Grants, root: Path, secrets: Sequence[Path]) -> Iterator[str]:
@@ -100,8 +162,7 @@ def _for_paths(output: str, grants: Grants, root: Path, secrets: Sequence[Path])
             elif any(map(path.is_relative_to, readable)) or _is_system(path):
                 continue
             elif os.path.exists(path):
-                listed = ", ".join([*grants.read, _typed(path)])
-                yield f"It cannot see {_typed(path)}. Under `trial:`, add `read: [{listed}]`."
+                yield _for_a_read(path, grants)
             elif os.path.isdir(path.parent) and path.parent not in (Path.home(), *root.parents):
                 yield _for_a_write(path, grants, root)
 
@@ -109,6 +170,11 @@ def _for_paths(output: str, grants: Grants, root: Path, secrets: Sequence[Path])
 def _is_system(path: Path) -> bool:
     """Such a path is the program that complains, as in `/bin/sh: x: not found`."""
     return path.parent.name in ("bin", "sbin")
+
+
+def _for_a_read(path: Path, grants: Grants) -> str:
+    listed = ", ".join([*grants.read, _typed(path)])
+    return f"It cannot see {_typed(path)}. Under `trial:`, add `read: [{listed}]`."
 
 
 def _for_a_write(path: Path, grants: Grants, root: Path) -> str:

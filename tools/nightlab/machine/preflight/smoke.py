@@ -136,7 +136,7 @@ class Smoker:
         lab, grants = self._lab, self._front.trial
         variables = dotenv.variables(lab.root)
         secrets = current.secrets(lab.record)
-        mends = remedies.for_output(output, grants, lab.root, variables, secrets)
+        mends = remedies.for_output(output, spec.command, grants, lab.root, variables, secrets)
         if self._rows:
             mends += remedies.for_columns(output, self._rows.table.rows[0].values)
         last = output.strip().rpartition("\n")[2].strip()[:300]
