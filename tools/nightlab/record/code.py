@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from nightlab.contract import layout
 from nightlab.record import files
+from nightlab.record.redact import refusal
 from nightlab.record.store import Record
 
 MAX_FILE_BYTES = 10 * 2**20
@@ -39,6 +40,8 @@ def _objection(record: Record, path: str) -> str | None:
     file = record.root / path
     if path.endswith("/"):
         return f"{path}: is a git repository, whose files git would leave out. Delete {path}.git."
+    if os.path.lexists(file) and (found := record.redactor.find(path)):
+        return f"{record.redactor.text(path)}: its name {refusal(found[1])}"
     if file.is_symlink() or not file.is_file():
         return None
     if file.stat().st_size > MAX_FILE_BYTES:
@@ -50,7 +53,7 @@ def _objection(record: Record, path: str) -> str | None:
         text = opened.read(MAX_FILE_BYTES).decode(errors="replace")
     if found := record.redactor.find(text):
         line, what = found
-        return f"{path}:{line}: holds {what}, and all that the lab commits is public. Take it out."
+        return f"{path}:{line}: {refusal(what)}"
     return None
 
 

@@ -15,6 +15,7 @@ from nightlab.record import state as states
 from nightlab.record.feed import Position
 from nightlab.record.git import Git, GitError, RecordError
 from nightlab.record.history import Committed, History
+from nightlab.record.names import PlannedNames
 from nightlab.record.redact import Redactor
 from nightlab.record.staging import Staging
 from nightlab.record.transaction import Transaction
@@ -54,7 +55,7 @@ class Record(View):
 
     @cached_property
     def redactor(self) -> Redactor:
-        return Redactor.for_project(self.root)
+        return Redactor.for_project(self.root, PlannedNames(self))
 
     @cached_property
     def _staging(self) -> Staging:

@@ -7,10 +7,10 @@ from typing import Any
 
 from nightlab.contract.clock import timestamp
 from nightlab.contract.errors import LabError
-from nightlab.contract.events import EVENT_MAX_BYTES, FORMAT, MSG_MAX_CHARS, Event, Role
+from nightlab.contract.events import EVENT_MAX_BYTES, FORMAT, LOGGABLE, MSG_MAX_CHARS, Event, Role
 from nightlab.record import files, strict_json
 from nightlab.record import state as states
-from nightlab.record.redact import Redactor
+from nightlab.record.redact import Redactor, refusal
 
 _MORE = b',"more":true}'
 
@@ -38,15 +38,14 @@ class Transaction:
         self.write_bytes(path, self._redactor.text(text).encode(errors="replace"))
 
     def write_json(self, path: str, document: object) -> None:
-        text = strict_json.pretty(self._redactor.value(document))
+        text = strict_json.pretty(self._redactor.document(document))
         self.write_bytes(path, text.encode(errors="replace"))
 
     def write_verbatim(self, path: str, text: str, name: str | None = None) -> None:
         """Add a file whose meaning redaction would change. One that holds a secret is refused."""
         if found := self._redactor.find(text):
             line, what = found
-            message = f"holds {what}, and all that the lab commits is public. Take it out."
-            raise LabError(message, name or path, line)
+            raise LabError(refusal(what), name or path, line)
         self.write_bytes(path, text.encode(errors="replace"))
 
     def write_bytes(self, path: str, content: bytes) -> None:
@@ -61,6 +60,7 @@ class Transaction:
         entering = event_type == "phase.enter"
         revising = event_type in ("project.created", "protocol.revised")
         phase = "init" if event_type == "project.created" else state["phase"]
+        redacted = self._redactor.value if event_type in LOGGABLE else self._redactor.document
         event = Event(
             format=FORMAT,
             ts=timestamp(),
@@ -69,7 +69,7 @@ class Transaction:
             run=state["run"] + (entering and data["to"] == "init"),
             revision=data["revision"] if revising else state["revision"],
             msg=shorten(self._redactor.text(msg)),
-            data=self._redactor.value(data),
+            data=redacted(data),
             by=self.by,
             seq=state["seq"] + 1,
             prev=files.sha256(continued) if continued else state["head"],

@@ -20,6 +20,7 @@ from nightlab.record.strict_json import Json
 from nightlab.sandbox import gpus
 from nightlab.sandbox.base import Launch, Limits, Mount, Sandbox, Stream
 from nightlab.trials import tree as trees
+from nightlab.trials.packages import redacted
 from nightlab.trials.spec import Scorer, TrialSpec
 
 SCORERS_FOLDER = "scorers"
@@ -269,7 +270,7 @@ class Workspace(Grounds):
 
     @cached_property
     def packages(self) -> Json:
-        return dict(self.record.redactor.value(self.find_packages(self.export().mounts)))
+        return redacted(self.record, self.find_packages(self.export().mounts))
 
     @cached_property
     def environment(self) -> Json:

@@ -15,7 +15,9 @@ from nightlab.machine import current, formats, pacing, review, rows, validation
 from nightlab.machine.lab import Lab
 from nightlab.machine.preflight.rehearsal import Line, fatal
 from nightlab.notify import messages
-from nightlab.record import code
+from nightlab.record import code, known_secrets
+from nightlab.record.dotenv import read_dotenv
+from nightlab.record.names import PlannedNames
 from nightlab.sessions import session
 
 _MOST_NAMED = 5
@@ -51,6 +53,27 @@ def _settings(lab: Lab) -> Iterator[Line]:
         yield Line("settings", "warning", warning)
     if services := messages.services(lab.root):
         yield Line("settings", "ok", f"messages go to {', '.join(services)}")
+
+
+def _secrets(lab: Lab) -> Iterator[Line]:
+    """The lab guesses which variables of .env are secrets, so it says what it has guessed."""
+    secrets, names = known_secrets.of_project(lab.root), PlannedNames(lab.record)()
+    kept = {name for secret, name in secrets.items() if len(secret) >= known_secrets.SHORTEST}
+    filed = {name: value.strip() for name, value in read_dotenv(lab.root).items()}
+    hidden = [name for name, value in filed.items() if name in kept or secrets.get(value) in kept]
+    if hidden:
+        yield Line("secrets", "ok", f"redacted from .env: {', '.join(hidden)}")
+    if settings := [n for n, v in filed.items() if v and n not in hidden and v not in secrets]:
+        text = f"taken for settings: {', '.join(settings)}. List a secret's name in .lab-redact."
+        yield Line("secrets", "ok", text)
+    meant = {*map(str.upper, filed), *known_secrets.listed(lab.root)}
+    for secret, name in secrets.items():
+        if name not in kept and name.upper() in meant:
+            text = f"{name} has fewer than {known_secrets.SHORTEST} characters, too few to redact."
+            yield Line("secrets", "warning", f"{text} If it is a secret, use a longer one.")
+        elif name in kept and secret in names:
+            text = f"The value of {name} is also a name in the plan, which is public. Change it."
+            yield Line("secrets", "warning", text)
 
 
 def _isolation(lab: Lab) -> Iterator[Line]:
@@ -106,6 +129,7 @@ def grants(lab: Lab) -> Iterator[Line]:
 TOPICS: dict[str, Callable[[Lab], Iterator[Line]]] = {
     "git": _git,
     "settings": _settings,
+    "secrets": _secrets,
     "isolation": _isolation,
     "agent": _agents,
     "room": _room,

@@ -19,6 +19,7 @@ from nightlab.trials.cluster.post import Brief, Ending, code_digest
 from nightlab.trials.executor import Node, Unplaceable
 from nightlab.trials.order import DISK_IS_FULL, Order, Watch, disk_is_full
 from nightlab.trials.output import Output
+from nightlab.trials.packages import redacted
 from nightlab.trials.tree import Export
 from nightlab.trials.workspace import Workspace, digest_of, granted, portable
 
@@ -83,7 +84,7 @@ class RemoteSlot:
     def survey(self) -> Node:
         usual = self._workspace.environment
         hardware, packages, virtualenvs = self._call("survey", list(usual["virtualenvs"]))
-        packages = self._workspace.record.redactor.value(packages)
+        packages = redacted(self._workspace.record, packages)
         environment = {**usual, "packages": portable(packages), "virtualenvs": virtualenvs}
         return Node(self.name, hardware, packages, environment, digest_of(environment))
 
