@@ -60,7 +60,7 @@ _AUTHORIZATION = re.compile(
 _URL_PASSWORD = re.compile(
     r"""://(?:
       (?P<user> [^\s:/"'\[]{0,256}+ ) : (?! \d{1,5}[,;?] ) (?P<password> [^\s/"]{1,2048} )
-    | [^\s:/"'\[@]{1,256}+ : (?! \d{1,5}[,;?/] ) (?P<with_slash> [^\s:"'@]{1,256}+ )
+    | [^\s:/"'\[@]{1,256}+ : (?! \d{1,5}[,;?/] | port/ ) (?P<with_slash> [^\s:"'@]{1,256}+ )
     | (?P<token> [\w%-]{16,256}+ )
     ) @ (?! sha256: )""",
     re.VERBOSE,
@@ -72,7 +72,8 @@ _PARAMETER = re.compile(
 )
 _TEMPLATE = re.compile(r"\$[{(]|\$[A-Za-z_]+$|%[s(]|[{<]|\*+$|\.\.\.|…|\[REDACTED\]$")
 _STOCK_PASSWORD = re.compile(
-    r"(?:my|your|the)?[_-]?(?:pass(?:word|wd)?|pwd?|secret|token|key)|changeme|example|test|x+",
+    r"(?:my|your|the)?[_-]?(?:pass(?:word|wd|phrase)?|pwd?|secret|token|key)"
+    "|changeme|example|test|tiger|x+",
     re.IGNORECASE,
 )
 _PRIVATE_KEY = re.compile(

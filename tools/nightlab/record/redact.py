@@ -15,6 +15,7 @@ _OWN_FIELDS = frozenset({
     "file", "spec", "project", "exp", "exp_id", "arm", "metric", "id", "parent", "task", "trial",
     "trial_id", "session", "branch", "commit", "git_commit", "tree", "version", "digest",
     "approval", "environment", "cases", "output", "trace", "pool", "goal", "beside", "feed",
+    "document", "sha256", "columns", "recipe", "harness",
 })  # fmt: skip
 """In the lab's own JSON, these hold what it looks things up by."""
 _QUOTED_FIELDS = frozenset({
