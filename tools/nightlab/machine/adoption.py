@@ -65,7 +65,7 @@ def describe(record: Record, tx: Transaction) -> None:
         "inherited": under_way and snapshot["status"] != "concluded",
         "file": frozen,
     })  # fmt: skip
-    for trial, config in opened.items():
+    for trial, config in record.redactor.value(opened).items():
         tx.write_json(f"{layout.trial(snapshot['run'], trial)}/config.json", config)
         data = {"exp": config["exp_id"], "spec": config.get("spec", ""), "trial": trial}
         tx.emit("trial.launch", f"{config['exp_id']}: still open at adoption", data)

@@ -78,7 +78,7 @@ def open_trial(
         if not isinstance(seed, int) or isinstance(seed, bool):
             raise LabError("The config's `seed` must be a whole number.")
         particulars = {
-            **particulars,
+            **record.redactor.value(particulars),  # its names are typed, and come from no plan
             "seed": seed,
             "config": {**particulars["config"], "seed": seed},
             "git_commit": (record.git.head() or "no-git")[:12],
