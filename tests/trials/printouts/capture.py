@@ -167,7 +167,8 @@ def scalars():
 
 
 PRINTERS = {
-    trainer: "transformers", trainer_tables: "transformers", keras: "keras", keras_by_epoch: "keras",
+    trainer: "transformers", trainer_tables: "transformers", keras: "keras",
+    keras_by_epoch: "keras",
     lightning: "lightning", lightning_tqdm: "lightning", xgboost: "xgboost", lightgbm: "lightgbm",
     scikit_learn: "scikit-learn", scalars: "torch",
 }  # fmt: skip
