@@ -7,5 +7,5 @@ compile() {
         --custom-compile-command scripts/lock.sh pyproject.toml "$@"
 }
 compile --output-file tools/requirements.lock "$@"
-compile --output-file tools/requirements-dev.lock --group dev --extra ray \
+compile --output-file tools/requirements-dev.lock --group dev --all-extras \
     --constraint tools/requirements.lock "$@"

@@ -3,7 +3,6 @@
 import importlib.util
 import itertools
 import os
-import shlex
 import socket
 import subprocess
 import sys
@@ -19,6 +18,7 @@ from urllib.parse import urlsplit
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.contract.extras import install_line
 from nightlab.trials.executor import Unplaceable
 
 LOG = f"{layout.SCRATCH}/cluster.log"
@@ -124,17 +124,8 @@ def _require_ray() -> None:
     if importlib.util.find_spec("ray") is None:
         raise Unplaceable(
             "`executor=ray` needs Ray, in the version that `ray --version` gives on the cluster. "
-            f"Run `{_python()} -m pip install ray==VERSION`, or set `executor=local` in loop.conf."
+            f"Run `{install_line('ray==VERSION')}`, or set `executor=local` in loop.conf."
         )
-
-
-def _python() -> str:
-    """This may end up in a gate's question, which is public, so it does not name the home."""
-    python, home = Path(sys.executable), Path.home()
-    in_home = python.is_relative_to(home)
-    return (
-        f"~/{shlex.quote(str(python.relative_to(home)))}" if in_home else shlex.quote(str(python))
-    )
 
 
 def _knock(address: str) -> None:
