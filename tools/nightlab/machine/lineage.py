@@ -40,6 +40,19 @@ def is_kept(record: Record, split: Event) -> bool:
     return _path(record, split).exists()
 
 
+def _agreement(record: Record, split: Event) -> Path:
+    return _path(record, split).with_suffix(".agreed")
+
+
+def note_agreement(record: Record, split: Event) -> None:
+    """Today's rules gave the very rows that earlier ones gave for this split."""
+    files.replace(_agreement(record, split), b"")
+
+
+def has_agreed(record: Record, split: Event) -> bool:
+    return _agreement(record, split).exists()
+
+
 def _kept(record: Record, split: Event) -> Cells | None:
     path = _path(record, split)
     return Cells(**json.loads(path.read_bytes())) if path.exists() else None

@@ -10,9 +10,13 @@ from functools import cached_property
 from pathlib import Path
 
 from nightlab.contract import layout
-from nightlab.judge.lineage import Cells
-from nightlab.machine import current, lineage
+from nightlab.contract.errors import LabError
+from nightlab.contract.events import Event
+from nightlab.contract.rules import FIRST
+from nightlab.judge.lineage import Cells, Kinship
+from nightlab.machine import current, lineage, rereading
 from nightlab.machine.lab import Lab
+from nightlab.machine.rereading import Rereading
 from nightlab.machine.split_seed import first_split_seed
 from nightlab.protocol import data, splits
 from nightlab.protocol.data import Row, Table
@@ -21,8 +25,11 @@ from nightlab.protocol.splits import Split
 from nightlab.record import files, strict_json
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
+from nightlab.record.transaction import shorten
 from nightlab.record.view import View
 from nightlab.trials.spec import Inputs
+
+_MOST_RECORDED = 10  # an event is small
 
 
 @dataclass(frozen=True)
@@ -54,15 +61,19 @@ class Rows:
 
 
 @functools.lru_cache(maxsize=1)
-def _load(source: Data, path: Path, _version: tuple[int, int]) -> Table:
-    return data.load(source, path)
+def _load(source: Data, path: Path, rules: int, _version: tuple[int, int]) -> Table:
+    return data.load(source, path, rules)
+
+
+def _table(record: View, source: Data) -> Table:
+    path = data.locate(source, record.root, os.environ)
+    version = path.stat().st_size, path.stat().st_ctime_ns
+    return _load(source, path, current.rules(record), version)
 
 
 def table(record: View) -> Table | None:
-    if (source := current.protocol(record).front.data) is None:
-        return None
-    path = data.locate(source, record.root, os.environ)
-    return _load(source, path, (path.stat().st_size, path.stat().st_ctime_ns))
+    source = current.protocol(record).front.data
+    return source and _table(record, source)
 
 
 def recorded_split(record: View) -> Split | None:
@@ -86,15 +97,50 @@ def used(record: View, before: float = math.inf) -> frozenset[str]:
 
 
 def _settings(source: Data, loaded: Table) -> Json:
-    return {"sha256": loaded.sha256, **source.model_dump(exclude={"path", "per_seal"})}
+    left_out = [shorten(name, 40) for name in loaded.counters.left_out[:_MOST_RECORDED]]
+    keys = source.model_dump(exclude={"path", "per_seal", "keep", "not_missing"})
+    return {"sha256": loaded.sha256, **keys, "left_out": left_out}
+
+
+def _awaits_rereading(record: Record, split: Event) -> bool:
+    return rereading.predates(split, current.rules(record)) and not lineage.has_agreed(
+        record, split
+    )
+
+
+def _first_reading(record: Record, source: Data) -> Table | None:
+    try:
+        return data.load(source, data.locate(source, record.root, os.environ), FIRST)
+    except LabError:
+        return None
+
+
+def _read(record: Record) -> tuple[Data, Table] | None:
+    """Before today's rules can refuse a file that earlier ones split, its cells are kept."""
+    if (source := current.protocol(record).front.data) is None:
+        return None
+    last = record.latest("data.split")
+    if last and _awaits_rereading(record, last) and not lineage.is_kept(record, last):
+        first = _first_reading(record, source)
+        if first and _is_of(last, source, first):
+            lineage.keep(record, last, lineage.cells_of(first, source))
+    return source, _table(record, source)
+
+
+def _is_of(split: Event, source: Data, loaded: Table) -> bool:
+    return _settings(source, loaded).items() <= {"left_out": [], **split["data"]}.items()
 
 
 def _as_recorded(record: Record, source: Data, loaded: Table) -> Rows | None:
     last, split = record.latest("data.split"), recorded_split(record)
-    if not (last and split and _settings(source, loaded).items() <= last["data"].items()):
+    if not (last and split and _is_of(last, source, loaded)):
         return None
+    if not split.known.issuperset(row.fingerprint for row in loaded.rows):
+        return None  # the same file, read otherwise
     if not lineage.is_kept(record, last):
         lineage.keep(record, last, lineage.cells_of(loaded, source))
+    if _awaits_rereading(record, last):
+        lineage.note_agreement(record, last)
     return Rows(source, loaded, split, used(record))
 
 
@@ -102,19 +148,43 @@ def _divided(record: Record, source: Data, loaded: Table, cells: Cells) -> Rows:
     """A row that was open, reserved or used up stays so, whatever its columns are now."""
     last, earlier, taken = record.latest("data.split"), recorded_split(record), used(record)
     if last and earlier:
-        kin = lineage.kinship(record, last, cells, source)
-        opened = earlier.open | kin.heirs(earlier.open)
-        earlier = Split(opened, (earlier.reserved | kin.heirs(earlier.reserved)) - opened)
-        taken |= kin.heirs(taken)
+        reread = _reread(record, last, source, loaded)
+        links: list[Kinship | Rereading] = [reread]
+        awaited = _awaits_rereading(record, last)
+        if not (awaited and reread.is_covered_by(earlier.known)):
+            links.append(lineage.kinship(record, last, cells, source))
+
+        def with_heirs(rows: frozenset[str]) -> frozenset[str]:
+            return rows.union(*(link.heirs(rows) for link in links))
+
+        opened = with_heirs(earlier.open)
+        if awaited:
+            opened |= reread.untraceable(earlier.known)
+        earlier, taken = Split(opened, with_heirs(earlier.reserved) - opened), with_heirs(taken)
     seed = secrets.randbits(64) if earlier else first_split_seed(record)
     return Rows(source, loaded, splits.split(loaded, source, seed, earlier), taken)
 
 
+def _reread(record: Record, last: Event, source: Data, loaded: Table) -> Rereading:
+    """At every change, since a row that left the file under the first rules may come back."""
+    if not rereading.predates(record.milestones("data.split")[0], loaded.rules):
+        return Rereading([])
+    if first := _first_reading(record, source):
+        return rereading.reread(first, loaded)
+    if _awaits_rereading(record, last):
+        raise LabError(
+            "has changed since an earlier nightlab split it, and the lab cannot tell which rows "
+            "were already seen. Put the earlier file back and run `lab run smoke`, then change it.",
+            source.path,
+        )
+    return Rereading([])
+
+
 def preview(record: Record) -> Rows | None:
     """The rows as the next trial would find them, or much like it. The record does not change."""
-    source, loaded = current.protocol(record).front.data, table(record)
-    if source is None or loaded is None:
+    if (read := _read(record)) is None:
         return None
+    source, loaded = read
     return _as_recorded(record, source, loaded) or _divided(
         record, source, loaded, lineage.cells_of(loaded, source)
     )
@@ -123,9 +193,9 @@ def preview(record: Record) -> Rows | None:
 def current_rows(lab: Lab) -> Rows | None:
     """The data with its split, which is drawn the first time and extended when the data changes."""
     record = lab.record
-    source, loaded = current.protocol(record).front.data, table(record)
-    if source is None or loaded is None:
+    if (read := _read(record)) is None:
         return None
+    source, loaded = read
     with record.transaction() as tx:
         if rows := _as_recorded(record, source, loaded):
             return rows
@@ -137,8 +207,12 @@ def current_rows(lab: Lab) -> Rows | None:
         tx.write_bytes(path, strict_json.line({k: sorted(v) for k, v in sides.items()}) + b"\n")
         opened = len(splits.open_rows(loaded, rows.split))
         reserved = len(loaded.rows) - opened
-        event = tx.emit("data.split", f"{opened} rows are open, and {reserved} reserved", {
+        message = f"{opened} rows are open, and {reserved} reserved"
+        if left_out := loaded.counters.left_out:
+            message += f". Left out, as counting the rows: {', '.join(left_out)}"
+        event = tx.emit("data.split", message, {
             **_settings(source, loaded), "columns": lineage.columns_digest(cells),
+            "rules": loaded.rules,
             "open": opened, "reserved": reserved, "file": path,
         })  # fmt: skip
         lineage.keep(record, event, cells, last)

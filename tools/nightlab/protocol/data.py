@@ -6,7 +6,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,9 +14,12 @@ from string import Template
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.contract.rules import CHECKED_TABLES, CURRENT
 from nightlab.protocol import tables
 from nightlab.protocol.schema import Data
 from nightlab.protocol.spelling import SWITCHES, composed, folded
+from nightlab.protocol.tables import counters, labels, names
+from nightlab.protocol.tables.counters import Counters
 from nightlab.record import files, strict_json
 from nightlab.record.strict_json import Json
 
@@ -31,7 +34,7 @@ class Row:
     id: str
     """Unique and opaque: it tells nothing of the row's place or its target."""
     fingerprint: str
-    """Of the content, without the target and any id column. Duplicates share one."""
+    """Of the content, without the target and any id column or row counter. Duplicates share one."""
     values: Json
     cluster: str
     """Shared by rows that must stay together: one group, or one fingerprint."""
@@ -41,6 +44,11 @@ class Row:
 class Table:
     sha256: str
     rows: list[Row]
+    lines: list[int]
+    """Where each row starts in the file."""
+    rules: int
+    """The version of the rules under which it was read."""
+    counters: Counters
 
     def text_columns(self) -> list[str]:
         cells = (cell for row in self.rows for cell in _without(row.values, None).items())
@@ -48,8 +56,8 @@ class Table:
 
     def has_twin_labels(self, target: str) -> bool:
         """Whether two answers differ only in letter case or spaces, as `Yes` and `yes` do."""
-        labels = {label for row in self.rows if isinstance(label := row.values[target], str)}
-        return len(set(map(folded, labels))) < len(labels)
+        texts = {label for row in self.rows if isinstance(label := row.values[target], str)}
+        return len(set(map(folded, texts))) < len(texts)
 
 
 def locate(data: Data, root: Path, environ: Mapping[str, str]) -> Path:
@@ -79,11 +87,28 @@ def locate(data: Data, root: Path, environ: Mapping[str, str]) -> Path:
     return path
 
 
-def load(data: Data, path: Path) -> Table:
-    records, sha256 = tables.read(path, data)
-    _check_columns(records, data)
-    _check_cells(records, data)
-    return Table(sha256, _rows(list(records.values()), data))
+def load(data: Data, path: Path, rules: int = CURRENT) -> Table:
+    by_line, sha256 = tables.read(path, data, rules)
+    records = list(by_line.values())
+    _check_columns(by_line, data)
+    if rules >= CHECKED_TABLES:
+        labels.refuse_missing(by_line, data)
+    _check_cells(by_line, data)
+    found = _counters(records, data) if rules >= CHECKED_TABLES else Counters()
+    return Table(sha256, _rows(records, found.left_out, data), list(by_line), rules, found)
+
+
+def _counters(records: list[Json], data: Data) -> Counters:
+    columns = dict.fromkeys(name for record in records for name in record)
+    exempt = [data.order] if data.order else []
+    for wanted in data.keep:
+        if not (alike := [name for name in columns if folded(name) == folded(wanted)]):
+            raise names.missing("keep", wanted, columns, data)
+        if set(alike) <= set(_LABELS):
+            message = f"has a column `{alike[0]}`, a name that trials never see. Rename it."
+            raise LabError(message, data.path)
+        exempt += alike
+    return counters.find(records, list(_without(columns, data.target)), data.target, exempt)
 
 
 def _check_columns(records: tables.Records, data: Data) -> None:
@@ -134,10 +159,13 @@ def _with_iso_date(text: str) -> str:
     return f"{year:04}-{month:02}-{day:02}{text[date.end() :]}"
 
 
-def _rows(records: list[Json], data: Data) -> list[Row]:
-    fingerprints = [_fingerprint(record, data.target) for record in records]
+def _rows(records: list[Json], left_out: Collection[str], data: Data) -> list[Row]:
     answers = [_digest(canonical(record[data.target])) for record in records]
     groups = [_digest(canonical(record[data.group])) for record in records] if data.group else []
+    for name in left_out:
+        for record in records:
+            record.pop(name, None)
+    fingerprints = [_fingerprint(record, data.target) for record in records]
     clusters = _clusters(fingerprints, groups)
     ids = _ids(list(zip(fingerprints, answers, strict=True)))
     return [

@@ -95,12 +95,18 @@ class Grants(Strict):
 class Data(Strict):
     """A table outside the project, part of which the lab keeps back for confirmation."""
 
-    path: Text = Field(description="A CSV, JSON Lines or .npz file.")
+    path: Text = Field(description="A CSV, TSV, JSON Lines, Parquet or .npz file.")
     target: Text = Field(description="The column that holds the answer.")
     group: Text | None = Field(None, description="Rows that share this column stay together.")
     order: Text | None = Field(None, description="A time column. The latest rows are reserved.")
     reserve: Number = Field(0.4, gt=0, lt=1, description="The share of rows kept back.")
     per_seal: Number = Field(0.5, gt=0, le=1, description="A seal's share of the unused reserve.")
+    keep: Annotated[tuple[Text, ...], OneOrMore] = Field(
+        (), description="Columns that look like row counters, and that trials need."
+    )
+    not_missing: Annotated[tuple[Text, ...], OneOrMore] = Field(
+        (), description="Labels that are spelled like a missing value, such as NA or None."
+    )
 
     @field_validator("group", "order")
     @classmethod

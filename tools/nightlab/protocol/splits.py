@@ -27,6 +27,10 @@ class Split:
     open: frozenset[str]
     reserved: frozenset[str]
 
+    @property
+    def known(self) -> frozenset[str]:
+        return self.open | self.reserved
+
 
 def split(table: Table, data: Data, seed: int, earlier: Split | None) -> Split:
     """Deal the rows that `earlier` does not know. What was ever open stays open."""

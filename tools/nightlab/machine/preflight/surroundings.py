@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -81,7 +82,27 @@ def _room(lab: Lab) -> Iterator[Line]:
     yield Line("room", "ok", f"{disk / _GB:.1f} GB of disk and {memory / _GB:.1f} GB of memory")
 
 
+def _counters(lab: Lab) -> Iterator[Line]:
+    if (table := rows.table(lab.record)) is None:
+        return
+    if left_out := list(table.counters.left_out):
+        text = (
+            f"Trials do not get {_some(left_out)}: a column that counts the rows gives the answer "
+            "away in a sorted table. If one is a real feature, list it under `data.keep`."
+        )
+        yield Line("data", "warning", text)
+    if doubtful := list(table.counters.doubtful):
+        text = (
+            f"Trials get {_some(doubtful)}, which may only count the rows, and so give the answer "
+            "away. Delete such a column, or list it under `data.keep` if it is a real feature."
+        )
+        yield Line("data", "warning", text)
+
+
 def _data(lab: Lab) -> Iterator[Line]:
+    # First, since a table without its counter may have too few different rows to be split.
+    with suppress(LabError):  # the line below reports it
+        yield from _counters(lab)
     if lab.record.git.exists and (found := rows.current_rows(lab)):
         reserved = sum(row.fingerprint in found.split.reserved for row in found.table.rows)
         counts = f"{len(found.table.rows)} rows, of which {reserved} are reserved"

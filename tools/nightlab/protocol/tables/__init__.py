@@ -10,7 +10,7 @@ from nightlab.record import files
 from nightlab.record.strict_json import Json
 
 Records = dict[int, Json]
-"""By line, or in a .npz file by position from 1."""
+"""By line, or in a .npz or Parquet file by position from 1."""
 
 _READERS = {
     ".csv": "delimited",
@@ -18,14 +18,16 @@ _READERS = {
     ".jsonl": "json_lines",
     ".ndjson": "json_lines",
     ".npz": "arrays",
+    ".parquet": "parquet",
+    ".pq": "parquet",
 }
 
 
-def read(path: Path, data: Data) -> tuple[Records, str]:
+def read(path: Path, data: Data, rules: int) -> tuple[Records, str]:
     """The file's records, which have the columns that `data` names, and its SHA-256."""
     if (reader := _READERS.get(path.suffix.lower())) is None:
         raise LabError(
-            "must be a .csv, .tsv, .jsonl or .npz file. Unpack or export it as one: "
+            "must be a .csv, .tsv, .jsonl, .parquet or .npz file. Unpack or export it as one: "
             'from a spreadsheet, as "CSV UTF-8".',
             data.path,
         )
@@ -34,7 +36,7 @@ def read(path: Path, data: Data) -> tuple[Records, str]:
         content = path.read_bytes()
     except OSError as error:
         raise LabError(f"cannot be read: {error.strerror}.", data.path) from None
-    records: Records = import_module(f"{__name__}.{reader}").read(content, data)
+    records: Records = import_module(f"{__name__}.{reader}").read(content, data, rules)
     if not records:
         raise LabError("has no rows.", data.path)
     return names.respelled(records, data), files.sha256(content)

@@ -15,15 +15,13 @@ from nightlab.protocol.schema import Data
 from nightlab.protocol.tables import limits
 from nightlab.record.strict_json import Json
 
-MAX_UNPACKED_BYTES = 256 * 2**20
-
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, TokenError, SyntaxError, ValueError, OSError, EOFError,
     RuntimeError, OverflowError, MemoryError,
 )  # fmt: skip
 
 
-def read(content: bytes, data: Data) -> dict[int, Json]:
+def read(content: bytes, data: Data, _rules: int) -> dict[int, Json]:
     arrays = _arrays(content, data.path)
     lengths = {array.shape[:1] for array in arrays.values()}
     if len(lengths) != 1 or () in lengths:
@@ -50,8 +48,7 @@ def _arrays(content: bytes, name: str) -> dict[str, Any]:
 
 def _check_members(members: list[zipfile.ZipInfo], name: str) -> None:
     limits.check(len(members), limits.MAX_COLUMNS, "columns", name)
-    if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
-        raise LabError(f"unpacks to more than {MAX_UNPACKED_BYTES // 2**20} MB. Use a part.", name)
+    limits.check_unpacked(sum(member.file_size for member in members), name)
     # With other methods, zipfile does not hold a member to the size that it claims.
     if {member.compress_type for member in members} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
         raise LabError("is packed in a way that numpy does not use. Use numpy.savez.", name)

@@ -10,7 +10,8 @@ from typing import Any
 from nightlab.contract.errors import LabError
 from nightlab.protocol.spelling import SWITCHES, plain_digits
 
-_MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"))
+MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"))
+
 _FEW_STRAYS = 3
 
 
@@ -36,7 +37,7 @@ class _Column:
     @cached_property
     def present(self) -> dict[str, str]:
         """Each different cell that is not missing, with its spelling in plain digits."""
-        return {c: plain_digits(c) for c in set(self.cells) if c.lower() not in _MISSING}
+        return {c: plain_digits(c) for c in set(self.cells) if c.lower() not in MISSING}
 
     @cached_property
     def marks(self) -> set[str]:
@@ -101,19 +102,23 @@ def _numbers(column: _Column, mark: str) -> list[Any]:
 
 def _refuse_near_numbers(column: _Column) -> None:
     """A few odd cells would turn a whole column of numbers into text, and nobody would notice."""
-    if not (numbers := column.lines_where(_is_number)):
+    if not (numbers := column.lines_where(is_number)):
         return
     as_text = "If the column is meant as text, use JSON Lines."
-    odd = column.lines_where(lambda text: not _is_number(text))
+    odd = column.lines_where(lambda text: not is_number(text))
     if not odd:
         line = column.lines_where(lambda text: not _STYLES["."].fullmatch(text))[0]
         raise column.error("both decimal points and commas", f"Use points alone. {as_text}", line)
-    strays = column.lines_where(lambda text: not (_is_number(text) or text.isdigit()))
+    strays = column.lines_where(lambda text: not (is_number(text) or text.isdigit()))
     few = len(strays) <= max(_FEW_STRAYS, len(numbers) / 50) and len(strays) < len(numbers)
     if strays and (few or strays == column.lines_where(_SPREADSHEET_FORM.fullmatch)):
         remedy = f"Correct or empty it, or delete a row of units or totals. {as_text}"
         raise column.error("a cell that is no plain number, among numbers,", remedy, strays[0])
 
 
-def _is_number(text: str) -> bool:
+def is_missing(text: str) -> bool:
+    return text.lower() in MISSING
+
+
+def is_number(text: str) -> bool:
     return any(style.fullmatch(text) for style in _STYLES.values())

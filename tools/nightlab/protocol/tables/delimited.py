@@ -1,40 +1,46 @@
-"""CSV and TSV. `csv` parts the cells; the target's name tells which row is the header."""
+"""CSV and TSV: from lines to named columns, without titles, repeated headers or totals."""
 
 import csv
 import math
 import re
-from collections.abc import Iterator
-from itertools import islice, pairwise
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any
 
 from nightlab.contract.errors import LabError
+from nightlab.contract.rules import CHECKED_TABLES
 from nightlab.protocol.schema import Data
-from nightlab.protocol.spelling import composed, folded
-from nightlab.protocol.tables import columns, limits, names
+from nightlab.protocol.spelling import folded
+from nightlab.protocol.tables import columns, headers, limits, names, quotes
+from nightlab.protocol.tables.headers import Header
+from nightlab.protocol.tables.quotes import Quoting
 from nightlab.record.strict_json import Json
-
-MAX_TITLE_LINES = 100
 
 _TOTAL = re.compile(r"(grand )?totals?|sum|summe|gesamt|totale|mean|average|итого|合计|合計|합계")
 
 
-class _Header(NamedTuple):
-    line: int
-    delimiter: str
-    cells: list[str]
-
-
-def read(content: bytes, data: Data) -> dict[int, Json]:
+def read(content: bytes, data: Data, rules: int) -> dict[int, Json]:
     csv.field_size_limit(limits.MAX_BYTES)
     lines = limits.lines(content, data.path)
-    header = _header(lines[: MAX_TITLE_LINES + 1], data)
+    header = headers.find(lines, data)
     limits.check(len(header.cells), limits.MAX_COLUMNS, "columns", data.path, header.line)
     limits.check(content.count(header.delimiter.encode()), limits.MAX_VALUES, "values", data.path)
+    if rules >= CHECKED_TABLES:
+        headers.refuse_data(header, lines, data)
+    if (target := header.place(data.target)) is None:
+        hint = "Check the columns' names, and that the file starts with a header."
+        raise names.missing("target", data.target, header.cells, data, hint)
     names.refuse_twins(header.cells, data, header.line)
-    rows = _body(lines, header, data)
+    if rules >= CHECKED_TABLES:
+        rows = _checked_body(lines, header, target, data)
+    else:
+        rows = _body(lines, header, Quoting.DOUBLED, data)
     table = _named_columns(header, list(rows.values()), data)
     _refuse_totals(table, max(rows, default=0), data)
-    typed = columns.typed(table, list(rows), header.delimiter, data.path)
+    # Among numbers, a label such as None would become a missing value.
+    answers = header.cells[target]
+    as_text = {answers} if set(data.not_missing).intersection(table[answers]) else set()
+    to_type = {name: cells for name, cells in table.items() if name not in as_text}
+    typed = table | columns.typed(to_type, list(rows), header.delimiter, data.path)
     _refuse_sums(typed, max(rows, default=0), data)
     return {
         line: dict(zip(typed, values, strict=True))
@@ -42,80 +48,57 @@ def read(content: bytes, data: Data) -> dict[int, Json]:
     }
 
 
-def _rows(
-    lines: list[str], delimiter: str, data: Data, *, line: int = 1, strict: bool = True
-) -> Iterator[tuple[int, list[str]]]:
-    """Each row from `line` on that is not blank, with the line on which it starts."""
-    # `csv` takes spaces after a closing quote for a fault.
-    spaced = re.compile(rf'(?<!")("(?:"")*+) ++(?=[{delimiter}]|$)')
-    tight = (spaced.sub(r"\1", each) if '" ' in each else each for each in lines[line - 1 :])
-    ended = (each + "\n" for each in tight)
-    reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=strict)
-    first = line
-    try:
-        for row in reader:
-            if any(row) and any(cells := [composed(cell.strip()) for cell in row]):
-                yield line, cells
-            line = first + reader.line_num
-    except csv.Error:
-        message = 'has a quote that is not closed, or text after one. Write " in a cell as "".'
-        raise LabError(message, data.path, line) from None
+def _checked_body(
+    lines: list[str], header: Header, target: int, data: Data
+) -> dict[int, list[str]]:
+    quoting = quotes.quoting_of(lines[header.line - 1 :], header.delimiter, target)
+    if _has_row_names(lines, header, quoting, data):
+        named = _body(lines, header._replace(cells=["", *header.cells]), quoting, data)
+        return {line: cells[1:] for line, cells in named.items()}
+    rows = _body(lines, header, quoting, data)
+    quotes.refuse_swallowed(rows, lines, header.delimiter, target, data.path)
+    return rows
 
 
-def _header(top: list[str], data: Data) -> _Header:
-    """The first row that names the target and another column. A title may name it too."""
-    target, found = folded(data.target), []
-    for delimiter in ",;\t|":
-        limits.check("".join(top).count(delimiter), limits.MAX_VALUES, "values", data.path)
-        rows = [*_rows(top, delimiter, data, strict=False), (0, [])]
-        for (line, cells), (_, below) in pairwise(rows):
-            if sum(map(bool, cells)) > 1:
-                heads_a_table = _fits(below, cells) and all(map(_is_named, cells[1:], below[1:]))
-                rank = (target not in map(folded, cells), not heads_a_table, line, -len(cells))
-                found.append((rank, _Header(line, delimiter, cells)))
-    if not found:
-        raise LabError(
-            "needs a header row with the target and another column, parted by commas, "
-            f"semicolons or tabs, and under at most {MAX_TITLE_LINES} lines.",
-            data.path,
-        )
-    (unnamed, *_), header = min(found)
-    if unnamed:
-        raise names.missing("target", data, header.cells)
-    # If the true header's first row is faulty, a repeat of it must not make a title of all above.
-    naming = (each for (unnamed, *_), each in found if not unnamed and all(each.cells[1:]))
-    shape = header.delimiter, len(header.cells)
-    return min([header, *(each for each in naming if (each.delimiter, len(each.cells)) == shape)])
+def _has_row_names(lines: list[str], header: Header, quoting: Quoting, data: Data) -> bool:
+    """R's write.table starts each row with its name in quotes, and gives that column no name."""
+    if not quotes.has_quoted_names(lines[header.line - 1], header.delimiter):
+        return False
+    rows = quotes.rows(lines, header.delimiter, data.path, line=header.line, quoting=quoting)
+    seen, last_is_empty = set(), True
+    for line, cells in islice(rows, 1, None):
+        if len(cells) != len(header.cells) + 1 or cells[0] in seen or lines[line - 1][0] != '"':
+            return False
+        seen.add(cells[0])
+        last_is_empty &= not cells[-1]
+    return not last_is_empty
 
 
-def _is_named(name: str, cell: str) -> bool:
-    return bool(name or not cell)
-
-
-def _fits(cells: list[str], header: list[str]) -> bool:
-    return not any(cells[len(header) :]) and not any(header[len(cells) :])
-
-
-def _body(lines: list[str], header: _Header, data: Data) -> dict[int, list[str]]:
+def _body(lines: list[str], header: Header, quoting: Quoting, data: Data) -> dict[int, list[str]]:
     rows: dict[int, list[str]] = {}
     width = len(header.cells)
-    for line, cells in islice(_rows(lines, header.delimiter, data, line=header.line), 1, None):
-        if not _fits(cells, header.cells):
-            raise LabError(
-                f"has {len(cells)} {'cell' if len(cells) == 1 else 'cells'}, but the header has "
-                f"{width}. Quote cells that hold the delimiter, and delete notes and totals.",
-                data.path,
-                line,
-            )
-        # Files that were joined end to end repeat their header, and its byte-order mark.
-        if [cells[0].removeprefix("\ufeff").strip('"'), *cells[1:]] != header.cells:
+    found = quotes.rows(lines, header.delimiter, data.path, line=header.line, quoting=quoting)
+    for line, cells in islice(found, 1, None):
+        if not headers.fits(cells, header.cells):
+            raise _misfit(len(cells), width, line, data, is_first=not rows)
+        if not header.is_repeated_by(cells):
             rows[line] = (cells + [""] * (width - len(cells)))[:width]
             limits.check(len(rows), limits.MAX_ROWS, "rows", data.path)
             limits.check(len(rows) * width, limits.MAX_VALUES, "values", data.path)
     return rows
 
 
-def _named_columns(header: _Header, rows: list[list[str]], data: Data) -> dict[str, list[str]]:
+def _misfit(cells: int, width: int, line: int, data: Data, *, is_first: bool) -> LabError:
+    message = (
+        f"has {cells} {'cell' if cells == 1 else 'cells'}, but the header has {width}. "
+        "Quote cells that hold the delimiter or a quote, and delete notes and totals."
+    )
+    if is_first and cells == width + 1:
+        message += " If each row starts with its name, write the file with `row.names = FALSE`."
+    return LabError(message, data.path, line)
+
+
+def _named_columns(header: Header, rows: list[list[str]], data: Data) -> dict[str, list[str]]:
     table = {}
     for index, name in enumerate(header.cells):
         cells = [row[index] for row in rows]

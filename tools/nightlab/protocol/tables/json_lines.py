@@ -7,7 +7,7 @@ from nightlab.record import strict_json
 from nightlab.record.strict_json import Json
 
 
-def read(content: bytes, data: Data) -> dict[int, Json]:
+def read(content: bytes, data: Data, _rules: int) -> dict[int, Json]:
     lines = limits.lines(content, data.path)
     limits.check(sum(map(bool, map(str.strip, lines))), limits.MAX_ROWS, "rows", data.path)
     # Every value follows one of these.

@@ -4,6 +4,7 @@ from nightlab.contract.errors import LabError
 from nightlab.record import files
 
 MAX_BYTES = 128 * 2**20
+MAX_UNPACKED_BYTES = 256 * 2**20
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 100_000
 MAX_VALUES = 20_000_000
@@ -14,6 +15,11 @@ MAX_LINE = 4_000_000
 def check_bytes(size: int, name: str) -> None:
     if size > MAX_BYTES:
         raise LabError(f"is larger than the limit of {MAX_BYTES // 2**20} MB. Use a sample.", name)
+
+
+def check_unpacked(size: int, name: str) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise LabError(f"unpacks to more than {MAX_UNPACKED_BYTES // 2**20} MB. Use a part.", name)
 
 
 def check(count: int, limit: int, things: str, name: str, line: int | None = None) -> None:

@@ -10,6 +10,8 @@ from nightlab.protocol.spelling import composed, folded
 from nightlab.protocol.tables import limits
 from nightlab.record.strict_json import Json
 
+_CHECK_NAMES = "Check the columns' names."
+
 
 def respelled(records: dict[int, Json], data: Data) -> dict[int, Json]:
     """With the protocol's spelling for the columns that it names, and no stray spaces in any."""
@@ -19,7 +21,7 @@ def respelled(records: dict[int, Json], data: Data) -> dict[int, Json]:
     for key in ("target", "group", "order"):
         if (column := getattr(data, key)) and column not in names.values():
             if not (alike := [name for name in written if folded(name) == folded(column)]):
-                raise missing(key, data, names.values())
+                raise missing(key, column, names.values(), data)
             names |= dict.fromkeys(alike, column)
     refuse_twins(names.values(), data)
     if list(names) == list(names.values()):
@@ -33,9 +35,10 @@ def refuse_twins(names: Collection[str], data: Data, line: int | None = None) ->
             raise LabError(f"has two columns named `{name}`. Rename one.", data.path, line)
 
 
-def missing(key: str, data: Data, names: Collection[str]) -> LabError:
-    column = getattr(data, key)
+def missing(
+    key: str, column: str, names: Collection[str], data: Data, otherwise: str = _CHECK_NAMES
+) -> LabError:
     by_folded = {folded(name): name for name in names}
     nearest = get_close_matches(folded(column), by_folded, n=1, cutoff=0.75)
-    hint = f"Did you mean `{by_folded[nearest[0]]}`?" if nearest else "Check the columns' names."
+    hint = f"Did you mean `{by_folded[nearest[0]]}`?" if nearest else otherwise
     return LabError(f"has no column `{column}`, which `data.{key}` names. {hint}", data.path)

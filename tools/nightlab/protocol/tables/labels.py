@@ -1,0 +1,29 @@
+"""Telling a missing label from a class."""
+
+from nightlab.contract.errors import LabError
+from nightlab.protocol.schema import Data
+from nightlab.protocol.tables import columns
+from nightlab.record.strict_json import Json
+
+# Beside the common ones: those of pandas, C, databases, typesetters and spreadsheets' formulas.
+_MARKS = columns.MISSING | {
+    "<na>", "n.a.", "#na", "-nan", "\\n", "(null)", "<null>", "--", "–", "—", "(blank)",
+    "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!",
+}  # fmt: skip
+
+
+def refuse_missing(records: dict[int, Json], data: Data) -> None:
+    answers = {line: record.get(data.target) for line, record in records.items()}
+    texts = {answer for answer in answers.values() if isinstance(answer, str)}
+    classes = {*data.not_missing, "-"} if "+" in texts else set(data.not_missing)
+    marks = {t for t in texts if t.strip().lower() in _MARKS and t.strip() not in classes}
+    lines = [n for n, a in answers.items() if a is None or (isinstance(a, str) and a in marks)]
+    if lines:
+        others = f", in {len(lines)} rows from this one on" if lines[1:] else ""
+        raise LabError(
+            f"has no value in the column `{data.target}`, or only a mark for a missing one, such "
+            f"as NA{others}. Fill it in, or delete the row if it has no label or holds totals, "
+            "units or notes. If the mark is a class, list it under `data.not_missing`.",
+            data.path,
+            lines[0],
+        )

@@ -1,0 +1,126 @@
+"""Parquet, through pyarrow, which is an extra. A column becomes what JSON has for its type."""
+
+import importlib.util
+import json
+import math
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from nightlab.contract.errors import LabError
+from nightlab.contract.extras import install_line
+from nightlab.protocol.schema import Data
+from nightlab.protocol.tables import limits, names
+from nightlab.record.strict_json import Json
+
+REQUIREMENT = "pyarrow>=20"
+
+_BATCH_ROWS = 1024
+
+
+def read(content: bytes, data: Data, _rules: int) -> dict[int, Json]:
+    if importlib.util.find_spec("pyarrow") is None:
+        raise LabError(
+            "is Parquet, which needs nightlab's `parquet` extra. "
+            f"Run `{install_line(REQUIREMENT)}`, or export the table as CSV.",
+            data.path,
+        )
+    table = _table(content, data)
+    columns = dict(_range_index(table))
+    columns |= {name: _listed(name, table[name], data) for name in table.column_names}
+    rows = zip(*columns.values(), strict=True)
+    return {number: dict(zip(columns, row, strict=True)) for number, row in enumerate(rows, 1)}
+
+
+def _table(content: bytes, data: Data) -> Any:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    try:
+        file = parquet.ParquetFile(pa.BufferReader(content))
+        names.refuse_twins(file.schema_arrow.names, data)
+        _check_footer(file.metadata, data.path)
+        # Runs and dictionaries make a file small whatever it holds, so count while unpacking.
+        batches, size = [], 0
+        for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
+            limits.check_unpacked(size := size + batch.nbytes, data.path)
+            batches.append(batch)
+        return pa.Table.from_batches(batches, file.schema_arrow)
+    except (pa.ArrowException, OSError, ValueError):
+        message = "is damaged, encrypted or no Parquet file. Write it again, or export it as CSV."
+        raise LabError(message, data.path) from None
+
+
+def _check_footer(footer: Any, file: str) -> None:
+    limits.check(footer.num_rows, limits.MAX_ROWS, "rows", file)
+    limits.check(footer.num_columns, limits.MAX_COLUMNS, "columns", file)
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    chunks = [group.column(n) for group in groups for n in range(group.num_columns)]
+    limits.check(sum(chunk.num_values for chunk in chunks), limits.MAX_VALUES, "values", file)
+    limits.check_unpacked(sum(chunk.total_uncompressed_size for chunk in chunks), file)
+
+
+def _range_index(table: Any) -> Iterator[tuple[str, list[Any]]]:
+    """pandas stores an evenly spaced index, such as of years, as a note and not as a column."""
+    try:
+        note = json.loads((table.schema.metadata or {})[b"pandas"])
+        for index in note["index_columns"]:
+            if isinstance(index, dict) and index["name"] is not None:
+                values = range(index["start"], index["stop"], index["step"])
+                if len(values) == table.num_rows:  # or else the rows were filtered since
+                    yield str(index["name"]), list(values)
+    except (KeyError, TypeError, ValueError):
+        return
+
+
+def _listed(name: str, column: Any, data: Data) -> list[Any]:
+    import pyarrow as pa
+
+    kind = column.type
+    try:
+        # Python's times end at the microsecond.
+        if pa.types.is_timestamp(kind):
+            return _times(column.cast(pa.timestamp("us", kind.tz), safe=False).to_pylist())
+        if pa.types.is_duration(kind) or pa.types.is_time64(kind):
+            coarser = pa.duration("us") if pa.types.is_duration(kind) else pa.time64("us")
+            column = column.cast(coarser, safe=False)
+        values = column.to_pylist(maps_as_pydicts="strict" if kind.num_fields else None)
+        return list(map(_plain, values))
+    except (pa.ArrowException, ValueError, OverflowError, KeyError, TypeError):
+        raise LabError(
+            f"needs finite numbers, text, dates, or lists or records of them in the column "
+            f"`{name}`. Drop it. For images or other bytes, give file names, and grant their "
+            "folder under `trial.read`.",
+            data.path,
+        ) from None
+
+
+def _times(times: list[datetime | None]) -> list[str | None]:
+    """As pandas writes them in a CSV file, so that a row is the same in both."""
+    are_dates = all(each.timetz() == time() for each in times if each)
+    return [each and str(each.date() if are_dates else each) for each in times]
+
+
+def _plain(value: Any) -> Any:
+    match value:
+        case float() if math.isinf(value):
+            raise ValueError(value)
+        case float() if math.isnan(value):
+            return None
+        case None | int() | float() | str():
+            return value
+        case list():
+            return list(map(_plain, value))
+        case dict():
+            return {str(_plain(key)): _plain(item) for key, item in value.items()}
+        case bytes() if b"\0" not in value:
+            return value.decode()  # Hive and Impala do not mark their text as such
+        case Decimal():
+            return int(value) if value.as_tuple().exponent == 0 else float(value)
+        case timedelta():
+            return value.total_seconds()
+        case date() | time() | UUID():
+            return str(value)
+    raise TypeError(type(value))

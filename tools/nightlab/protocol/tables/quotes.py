@@ -1,0 +1,123 @@
+"""What a double quote means in a delimited file, and parting its lines into cells accordingly.
+
+Excel, pandas and R put quotes round a cell that needs them. A plain TSV file has no quoting, so
+its quotes are text, and one that is taken for an opening quote swallows the rows below it.
+"""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+
+from nightlab.contract.errors import LabError
+from nightlab.protocol.spelling import composed
+
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+
+
+class Quoting(Enum):
+    DOUBLED = auto()
+    """As in RFC 4180: a quote within a quoted cell is written twice."""
+    ESCAPED = auto()
+    """As R's write.table has it: such a quote follows a backslash."""
+    NONE = auto()
+
+
+def rows(
+    lines: Sequence[str], delimiter: str, file: str, *, line: int = 1, strict: bool = True,
+    quoting: Quoting = Quoting.DOUBLED,
+) -> Iterator[tuple[int, list[str]]]:  # fmt: skip
+    """Each row from `line` on that is not blank, with the line on which it starts."""
+    texts = iter(lines[line - 1 :])
+    if quoting is Quoting.ESCAPED:
+        # R does not escape a backslash, so one before the quote that ends a cell is text.
+        escaped = re.compile(rf'\\"(?![{delimiter}](?! )|$)')
+        texts = (escaped.sub('""', each) for each in texts)
+    if quoting is not Quoting.NONE:
+        # `csv` takes spaces after a closing quote for a fault.
+        spaced = re.compile(rf'(?<!")("(?:"")*+) ++(?=[{delimiter}]|$)')
+        texts = (spaced.sub(r"\1", each) if '" ' in each else each for each in texts)
+    reader = csv.reader(
+        (each + "\n" for each in texts), delimiter=delimiter, skipinitialspace=True, strict=strict,
+        quoting=csv.QUOTE_NONE if quoting is Quoting.NONE else csv.QUOTE_MINIMAL,
+    )  # fmt: skip
+    first = line
+    try:
+        for row in reader:
+            if any(row) and any(cells := [composed(cell.strip()) for cell in row]):
+                yield line, cells
+            line = first + reader.line_num
+    except csv.Error:
+        message = 'has a quote that is not closed, or text after one. Write " in a cell as "".'
+        raise LabError(message, file, line) from None
+
+
+def quoting_of(lines: Sequence[str], delimiter: str, target: int) -> Quoting:
+    """Of the lines from the header on. `target` is the place of the target's column."""
+    if has_quoted_names(lines[0], delimiter):
+        is_escaped = any('\\"' in line for line in lines) and not _parses(lines, delimiter)
+        return Quoting.ESCAPED if is_escaped else Quoting.DOUBLED
+    return Quoting.NONE if delimiter == "\t" and _is_plain(lines, target) else Quoting.DOUBLED
+
+
+def has_quoted_names(header: str, delimiter: str) -> bool:
+    return any(_QUOTED.fullmatch(name.strip()) for name in header.split(delimiter))
+
+
+def _parses(lines: Sequence[str], delimiter: str) -> bool:
+    try:
+        return all(rows(lines, delimiter, ""))
+    except LabError:
+        return False
+
+
+def _is_plain(lines: Sequence[str], target: int) -> bool:
+    """Whether each line with a quote is a whole row, and no program that quotes would write them.
+
+    A file of doubled quotes with a few strays among them is a damaged one, and not plain.
+    """
+    width, strays, doubled = lines[0].count("\t") + 1, 0, 0
+    for line in lines:
+        if '"' not in line:
+            continue
+        cells = [cell.strip() for cell in line.split("\t")]
+        if len(cells) != width or not any(cells[target : target + 1]):
+            return False
+        for cell in cells:
+            if '"' in cell and not _QUOTED.fullmatch(cell):
+                strays += 1
+            elif '""' in cell[1:-1]:
+                doubled += 1
+    return strays > doubled
+
+
+def refuse_swallowed(
+    body: dict[int, list[str]], lines: Sequence[str], delimiter: str, target: int, file: str
+) -> None:
+    """Two stray quotes make one valid cell of the rows between them, labels and all."""
+    breaks = {n: "".join(cells).count("\n") for n, cells in body.items() if '"' in lines[n - 1]}
+    if not (tall := [line for line, count in breaks.items() if count]):
+        return
+    labels, width = {_kind(cells[target]) for cells in body.values()}, len(body[tall[0]])
+
+    def is_row(text: str) -> bool:
+        cells = text.split(delimiter)
+        return len(cells) == width and _kind(cells[target].strip(' "')) in labels
+
+    def holds_rows(line: int) -> bool:
+        inside = list(filter(None, lines[line - 1 : line + breaks[line]]))
+        return 2 * sum(map(is_row, inside)) > len(inside)
+
+    swallowing = list(filter(holds_rows, tall))
+    if 2 * len(swallowing) >= len(tall):
+        raise LabError(
+            'has a quote that runs on over lines that look like rows. Write " in a cell as "", '
+            "with quotes round the cell. If one cell does hold those lines, use JSON Lines.",
+            file,
+            swallowing[0],
+        )
+
+
+def _kind(label: str) -> str:
+    """All numbers count as one label, since a measurement seldom comes twice."""
+    return "0" if re.fullmatch(r"[-+]?\d[\d.]*", label) else label
