@@ -71,9 +71,9 @@ def _table(record: View, source: Data) -> Table:
     return _load(source, path, current.rules(record), version)
 
 
-def table(record: View) -> Table | None:
-    source = current.protocol(record).front.data
-    return source and _table(record, source)
+def table(record: Record) -> Table | None:
+    read = _read(record)
+    return read[1] if read else None
 
 
 def recorded_split(record: View) -> Split | None:
@@ -210,6 +210,8 @@ def current_rows(lab: Lab) -> Rows | None:
         message = f"{opened} rows are open, and {reserved} reserved"
         if left_out := loaded.counters.left_out:
             message += f". Left out, as counting the rows: {', '.join(left_out)}"
+        if doubtful := loaded.counters.doubtful:
+            message += f". Kept, but may only count the rows: {', '.join(doubtful)}"
         event = tx.emit("data.split", message, {
             **_settings(source, loaded), "columns": lineage.columns_digest(cells),
             "rules": loaded.rules,

@@ -2,8 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import psutil
@@ -16,6 +15,9 @@ from nightlab.machine import current, formats, pacing, review, rows, validation
 from nightlab.machine.lab import Lab
 from nightlab.machine.preflight.rehearsal import Line, fatal
 from nightlab.notify import messages
+from nightlab.protocol.data import Table
+from nightlab.protocol.schema import Data
+from nightlab.protocol.tables.labels import LIKELY_CLASS
 from nightlab.record import code
 from nightlab.sessions import session
 
@@ -23,7 +25,7 @@ _MOST_NAMED = 5
 _GB = 2**30
 
 
-def _some(names: list[str]) -> str:
+def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + (", …" if names[_MOST_NAMED:] else "")
 
 
@@ -82,27 +84,29 @@ def _room(lab: Lab) -> Iterator[Line]:
     yield Line("room", "ok", f"{disk / _GB:.1f} GB of disk and {memory / _GB:.1f} GB of memory")
 
 
-def _counters(lab: Lab) -> Iterator[Line]:
-    if (table := rows.table(lab.record)) is None:
-        return
-    if left_out := list(table.counters.left_out):
-        text = (
+def _doubts(table: Table, source: Data) -> Iterator[str]:
+    if left_out := table.counters.left_out:
+        yield (
             f"Trials do not get {_some(left_out)}: a column that counts the rows gives the answer "
             "away in a sorted table. If one is a real feature, list it under `data.keep`."
         )
-        yield Line("data", "warning", text)
-    if doubtful := list(table.counters.doubtful):
-        text = (
-            f"Trials get {_some(doubtful)}, which may only count the rows, and so give the answer "
-            "away. Delete such a column, or list it under `data.keep` if it is a real feature."
+    if doubtful := table.counters.doubtful:
+        yield (
+            f"Trials get {_some(doubtful)}, which may only count the rows. Such a column hides "
+            "duplicates, and may give the answer away. Delete it, or list it under `data.keep`."
         )
-        yield Line("data", "warning", text)
+    answers = (row.values[source.target] for row in table.rows)
+    if LIKELY_CLASS not in source.not_missing and LIKELY_CLASS in answers:
+        yield (
+            f"The label `{LIKELY_CLASS}` is read as a class. If it marks a missing label, delete "
+            "its rows. If not, list it under `data.not_missing`."
+        )
 
 
 def _data(lab: Lab) -> Iterator[Line]:
     # First, since a table without its counter may have too few different rows to be split.
-    with suppress(LabError):  # the line below reports it
-        yield from _counters(lab)
+    if (source := current.protocol(lab.record).front.data) and (table := rows.table(lab.record)):
+        yield from (Line("data", "warning", text) for text in _doubts(table, source))
     if lab.record.git.exists and (found := rows.current_rows(lab)):
         reserved = sum(row.fingerprint in found.split.reserved for row in found.table.rows)
         counts = f"{len(found.table.rows)} rows, of which {reserved} are reserved"

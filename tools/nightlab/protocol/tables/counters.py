@@ -15,8 +15,9 @@ FEWEST_ROWS = 10
 
 _NEARLY_ALL = 0.9  # a counter may have some holes, and some rows that were copied
 _MOST_BANDS = 8
+_MOST_CLASSES = 20
 _BEYOND_CHANCE = 3  # standard deviations
-_YEARS = range(1800, 2101)
+_YEARS = range(1500, 2101)
 _NUMBERED = re.compile(r"(?P<prefix>.{0,200}?)(?P<number>\d{1,18})(?P<suffix>\D{0,200})")
 _TAG = re.compile(r"[\w#.-]{0,20} ?")
 # What pandas, R, readr and spreadsheets call an index, and what people call an identifier.
@@ -73,21 +74,33 @@ def _kind(name: str, records: Sequence[Json], target: str) -> _Kind:
     counts = 2 * max(steps[1], steps[-1]) > len(records)
     if _INDEX_NAME.fullmatch(name) and found.bare and (unique or counts):
         return _Kind.INDEX
-    low, high = min(distinct), max(distinct)
-    in_order = all(step > 0 for step in steps) or all(step < 0 for step in steps)
-    dense = high - low < 2 * len(distinct)
-    is_id = unique and bool(_ID_NAME.fullmatch(name))
-    if 2 * len(distinct) < len(records) or not (
-        counts or is_id or (unique and (in_order or dense))
-    ):
+    if 2 * len(distinct) < len(records):
         return _Kind.FEATURE
-    shuffled = low in (0, 1) and high - low < len(distinct)
-    years = low in _YEARS and high in _YEARS
-    if found.bare and (is_id or ((counts or shuffled) and not years)):
-        rows = sorted(found.by_row, key=found.by_row.__getitem__)
-        if _come_in_runs([records[row][target] for row in rows]):
-            return _Kind.COUNTER
-    return _Kind.DOUBTFUL
+    low, high = min(distinct), max(distinct)
+    is_id, dense = bool(_ID_NAME.fullmatch(name)), high - low < 2 * len(distinct)
+    if not (counts or (unique and (is_id or dense or _is_sorted(values)))):
+        return _Kind.FEATURE
+    if not (unique and found.bare):
+        return _Kind.DOUBTFUL
+    answers = [records[row][target] for row in sorted(found.by_row, key=found.by_row.__getitem__)]
+    from_one = low in (0, 1) and high - low < len(distinct)
+    if is_id:
+        leaks = _come_in_runs(answers)
+    elif _are_measurements(answers):  # these may well follow an age or a time step
+        leaks = from_one and _is_sorted(answers)
+    else:
+        years = low in _YEARS and high in _YEARS
+        leaks = (from_one or (counts and not years)) and _come_in_runs(answers)
+    return _Kind.COUNTER if leaks else _Kind.DOUBTFUL
+
+
+def _is_sorted(numbers: list[Any]) -> bool:
+    return sorted(numbers) in (numbers, numbers[::-1])
+
+
+def _are_measurements(answers: Sequence[Any]) -> bool:
+    are_numbers = all(isinstance(each, int | float) for each in answers)
+    return are_numbers and len(set(answers)) > min(_MOST_CLASSES, len(answers) / 2)
 
 
 def _numbers(cells: Iterable[Any]) -> _Numbers | None:

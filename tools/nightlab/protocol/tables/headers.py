@@ -12,6 +12,7 @@ from nightlab.protocol.tables import columns, limits, quotes
 MAX_TITLE_LINES = 100
 
 _ROWS_COMPARED = 200
+_MOST_WORDS = 5  # of a name, as against a text
 
 
 class Header(NamedTuple):
@@ -69,7 +70,9 @@ def refuse_data(header: Header, lines: Sequence[str], data: Data) -> None:
     """A row of data that is taken for the header is lost, and gives its cells away as names."""
     rows = quotes.rows(lines, header.delimiter, data.path, line=header.line, strict=False)
     below = [row for _, row in islice(rows, 1, _ROWS_COMPARED) if not header.is_repeated_by(row)]
-    if _is_data(header, [row for row in below if fits(row, header.cells)], data):
+    titles = quotes.rows(lines[: header.line - 1], header.delimiter, data.path, strict=False)
+    above = [row for _, row in titles if len(row) == len(header.cells)]
+    if _is_data(header, above, [row for row in below if fits(row, header.cells)], data):
         raise LabError(
             f"has no column `{data.target}`, since it seems to have no header: its first row "
             "looks like data. Add a line above it that names the columns. If that row is the "
@@ -78,7 +81,7 @@ def refuse_data(header: Header, lines: Sequence[str], data: Data) -> None:
         )
 
 
-def _is_data(header: Header, below: list[list[str]], data: Data) -> bool:
+def _is_data(header: Header, above: list[list[str]], below: list[list[str]], data: Data) -> bool:
     """Whether some name could be a cell of its column, and none could not."""
     table = list(zip(header.cells, zip(*below, strict=False), strict=False))
     target, names = header.place(data.target), list(filter(None, header.cells))
@@ -90,9 +93,13 @@ def _is_data(header: Header, below: list[list[str]], data: Data) -> bool:
         return False
     if target is None:
         return any(alike)
-    # A column of `spam` and `ham` may well be called `spam`.
-    is_vouched = sum(map(bool, alike)) > 1 or columns.is_number(header.cells[target])
-    return any(alike[target : target + 1]) and is_vouched
+    # A column of `spam` and `ham` may well be called `spam`, so that alone does not settle it.
+    return any(alike[target : target + 1]) and (
+        sum(map(bool, alike)) > 1
+        or columns.is_number(header.cells[target])
+        or any(row[target] in table[target][1] for row in above)
+        or any(len(name.split()) > _MOST_WORDS for name in names)
+    )
 
 
 def _is_like(name: str, cells: Sequence[str]) -> bool | None:
@@ -116,7 +123,8 @@ def _are_places(table: list[tuple[str, tuple[str, ...]]]) -> bool:
     ]
     outside = sum(not min(values) <= place <= max(values) for place, values in numbered)
     rising = all(a < b for (a, _), (b, _) in pairwise(numbered))
-    return len(numbered) > 1 and rising and 2 * outside > len(numbered)
+    fewest = 2 if all(place.is_integer() for place, _ in numbered) else 3
+    return len(numbered) >= fewest and rising and 2 * outside > len(numbered)
 
 
 def _plain(text: str) -> float | None:

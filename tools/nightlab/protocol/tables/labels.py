@@ -5,17 +5,20 @@ from nightlab.protocol.schema import Data
 from nightlab.protocol.tables import columns
 from nightlab.record.strict_json import Json
 
-# Beside the common ones: those of pandas, C, databases, typesetters and spreadsheets' formulas.
+# Beside the common ones: those of pandas, SAS, C, databases, typesetters and spreadsheets.
 _MARKS = columns.MISSING | {
-    "<na>", "n.a.", "#na", "-nan", "\\n", "(null)", "<null>", "--", "–", "—", "(blank)",
+    "<na>", ".", "n.a.", "#na", "-nan", "\\n", "(null)", "<null>", "--", "–", "—", "(blank)",
     "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!",
 }  # fmt: skip
+
+LIKELY_CLASS = "none"
+"""As beside `mild` and `severe`. No program writes a missing value so: Python's has a capital."""
 
 
 def refuse_missing(records: dict[int, Json], data: Data) -> None:
     answers = {line: record.get(data.target) for line, record in records.items()}
     texts = {answer for answer in answers.values() if isinstance(answer, str)}
-    classes = {*data.not_missing, "-"} if "+" in texts else set(data.not_missing)
+    classes = {*data.not_missing, LIKELY_CLASS, *(["-"] if "+" in texts else [])}
     marks = {t for t in texts if t.strip().lower() in _MARKS and t.strip() not in classes}
     lines = [n for n, a in answers.items() if a is None or (isinstance(a, str) and a in marks)]
     if lines:

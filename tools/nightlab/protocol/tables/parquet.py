@@ -86,6 +86,8 @@ def _listed(name: str, column: Any, data: Data) -> list[Any]:
         if pa.types.is_duration(kind) or pa.types.is_time64(kind):
             coarser = pa.duration("us") if pa.types.is_duration(kind) else pa.time64("us")
             column = column.cast(coarser, safe=False)
+        if pa.types.is_float32(kind):  # 0.1, as in a CSV file, and not 0.10000000149
+            column = column.cast(pa.string()).cast(pa.float64())
         values = column.to_pylist(maps_as_pydicts="strict" if kind.num_fields else None)
         return list(map(_plain, values))
     except (pa.ArrowException, ValueError, OverflowError, KeyError, TypeError):
