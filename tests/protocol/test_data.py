@@ -17,18 +17,6 @@ CSV = "name,size,label\nZoë,1.5,1\nAsha,20.25,0\n"
 ROWS = [{"name": "Zoë", "size": 1.5, "label": 1}, {"name": "Asha", "size": 20.25, "label": 0}]
 
 
-@pytest.fixture
-def load(tmp_path):
-    def load(content, name="rows.csv", **keys):
-        if isinstance(content, dict):
-            np.savez(tmp_path / name, **content)
-        else:
-            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return data.load(Data(path=name, **{"target": "label", **keys}), tmp_path / name)
-
-    return load
-
-
 @pytest.mark.parametrize(
     ("content", "name"),
     [

@@ -77,7 +77,7 @@ def _kind(name: str, records: Sequence[Json], target: str) -> _Kind:
     if 2 * len(distinct) < len(records):
         return _Kind.FEATURE
     low, high = min(distinct), max(distinct)
-    is_id, dense = bool(_ID_NAME.fullmatch(name)), high - low < 2 * len(distinct)
+    is_id, dense = bool(_ID_NAME.fullmatch(name)), high - low < 1.5 * len(distinct)
     if not (counts or (unique and (is_id or dense or _is_sorted(values)))):
         return _Kind.FEATURE
     if not (unique and found.bare):

@@ -33,7 +33,7 @@ def read(content: bytes, data: Data, rules: int) -> dict[int, Json]:
     if rules >= CHECKED_TABLES:
         rows = _checked_body(lines, header, target, data)
     else:
-        rows = _body(lines, header, Quoting.DOUBLED, data)
+        rows = _body(lines, header, Quoting.PADDED, data)
     table = _named_columns(header, list(rows.values()), data)
     _refuse_totals(table, max(rows, default=0), data)
     # Among numbers, a label such as None would become a missing value.

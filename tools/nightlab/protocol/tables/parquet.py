@@ -43,14 +43,23 @@ def _table(content: bytes, data: Data) -> Any:
         names.refuse_twins(file.schema_arrow.names, data)
         _check_footer(file.metadata, data.path)
         # Runs and dictionaries make a file small whatever it holds, so count while unpacking.
+        schema = pa.schema(map(_decoded, file.schema_arrow), file.schema_arrow.metadata)
         batches, size = [], 0
-        for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
+        for packed in file.iter_batches(_BATCH_ROWS, use_threads=False):
+            batch = packed.cast(schema)
             limits.check_unpacked(size := size + batch.nbytes, data.path)
             batches.append(batch)
-        return pa.Table.from_batches(batches, file.schema_arrow)
+        return pa.Table.from_batches(batches, schema)
     except (pa.ArrowException, OSError, ValueError):
         message = "is damaged, encrypted or no Parquet file. Write it again, or export it as CSV."
         raise LabError(message, data.path) from None
+
+
+def _decoded(field: Any) -> Any:
+    """A column of categories takes the type of their values."""
+    import pyarrow as pa
+
+    return field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
 
 
 def _check_footer(footer: Any, file: str) -> None:

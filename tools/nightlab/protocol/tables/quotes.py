@@ -18,6 +18,8 @@ _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 class Quoting(Enum):
     DOUBLED = auto()
     """As in RFC 4180: a quote within a quoted cell is written twice."""
+    PADDED = auto()
+    """The same, but spaces may follow a closing quote."""
     ESCAPED = auto()
     """As R's write.table has it: such a quote follows a backslash."""
     NONE = auto()
@@ -25,7 +27,7 @@ class Quoting(Enum):
 
 def rows(
     lines: Sequence[str], delimiter: str, file: str, *, line: int = 1, strict: bool = True,
-    quoting: Quoting = Quoting.DOUBLED,
+    quoting: Quoting = Quoting.PADDED,
 ) -> Iterator[tuple[int, list[str]]]:  # fmt: skip
     """Each row from `line` on that is not blank, with the line on which it starts."""
     texts = iter(lines[line - 1 :])
@@ -33,7 +35,7 @@ def rows(
         # R does not escape a backslash, so one before the quote that ends a cell is text.
         escaped = re.compile(rf'\\"(?![{delimiter}](?! )|$)')
         texts = (escaped.sub('""', each) for each in texts)
-    if quoting is not Quoting.NONE:
+    if quoting in (Quoting.PADDED, Quoting.ESCAPED):
         # `csv` takes spaces after a closing quote for a fault.
         spaced = re.compile(rf'(?<!")("(?:"")*+) ++(?=[{delimiter}]|$)')
         texts = (spaced.sub(r"\1", each) if '" ' in each else each for each in texts)
@@ -54,19 +56,25 @@ def rows(
 
 def quoting_of(lines: Sequence[str], delimiter: str, target: int) -> Quoting:
     """Of the lines from the header on. `target` is the place of the target's column."""
-    if has_quoted_names(lines[0], delimiter):
-        is_escaped = any('\\"' in line for line in lines) and not _parses(lines, delimiter)
-        return Quoting.ESCAPED if is_escaped else Quoting.DOUBLED
-    return Quoting.NONE if delimiter == "\t" and _is_plain(lines, target) else Quoting.DOUBLED
+    is_quoted = has_quoted_names(lines[0], delimiter)
+    if delimiter == "\t" and not is_quoted and _is_plain(lines, target):
+        return Quoting.NONE
+    # Mending a line could change a cell's text, so it is the last resort.
+    is_escaped = is_quoted and any('\\"' in line for line in lines)
+    if is_escaped and not _parses(lines, delimiter, Quoting.PADDED):
+        return Quoting.ESCAPED
+    if any('" ' in line for line in lines) and not _parses(lines, delimiter, Quoting.DOUBLED):
+        return Quoting.PADDED
+    return Quoting.DOUBLED
 
 
 def has_quoted_names(header: str, delimiter: str) -> bool:
     return any(_QUOTED.fullmatch(name.strip()) for name in header.split(delimiter))
 
 
-def _parses(lines: Sequence[str], delimiter: str) -> bool:
+def _parses(lines: Sequence[str], delimiter: str, quoting: Quoting) -> bool:
     try:
-        return all(rows(lines, delimiter, ""))
+        return all(rows(lines, delimiter, "", quoting=quoting))
     except LabError:
         return False
 
