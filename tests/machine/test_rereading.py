@@ -116,8 +116,8 @@ def test_a_class_that_is_now_refused_is_declared_by_a_revision(study, split_by_f
     assert "data.not_missing" in study.lab("check", code=1).out
     text = study.read("PROTOCOL.md").replace("revision: 1", "revision: 2")
     text = text.replace('"target": "y"', '"target": "y", "not_missing": "NA"')
-    study.write("next.md", f"{text}- **rev2** — NA is a class.\n")
-    study.lab("protocol", "activate", study / "next.md")
+    study.write("PROTOCOL.md", f"{text}- **rev2** — NA is a class.\n")
+    study.lab("protocol", "activate", "--diff-summary", "NA is a class.")
     assert current(study).split == before.split
 
 

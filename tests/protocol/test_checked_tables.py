@@ -78,6 +78,15 @@ def test_stray_quotes_that_swallow_rows_of_a_csv_are_refused(load, delimiter):
     assert len(load(content, rules=FIRST).rows) == 3
 
 
+@pytest.mark.parametrize("header_end", ["", "\t"])
+def test_a_delimiter_at_the_end_of_each_line_changes_nothing(load, header_end):
+    texts = ['"Never again', "Plain", 'It measures 27"']
+    content = joined(texts).replace("\n", "\t\n").replace("label\t", f"label{header_end}")
+    assert texts_of(load(content, "a.tsv")) == texts
+    with pytest.raises(LabError, match="has a quote that runs on"):
+        load(content.replace("\t", ","))
+
+
 def labelled(*labels):
     return "x,label\n" + "".join(f"{n}.5,{label}\n" for n, label in enumerate(labels))
 

@@ -107,6 +107,11 @@ def test_ordinary_whole_numbers_raise_no_doubt(load):
     assert load(table(columns)).counters == ([], [])
 
 
+def test_the_days_of_one_month_are_no_counter(load):
+    days = [f"2026-01-{day:02}" for day in range(1, 31)]
+    assert load(table({"day": days}, SORTED[::3])).counters == ([], [])
+
+
 def test_the_last_feature_is_not_taken(load):
     lines = (f"{n + 1},{n},{SORTED[n]}\n" for n in PLACES)
     assert load("rownames,x,label\n" + "".join(lines)).counters == (["rownames"], ["x"])

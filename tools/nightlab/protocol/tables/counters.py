@@ -18,7 +18,8 @@ _MOST_BANDS = 8
 _MOST_CLASSES = 20
 _BEYOND_CHANCE = 3  # standard deviations
 _YEARS = range(1500, 2101)
-_NUMBERED = re.compile(r"(?P<prefix>.{0,200}?)(?P<number>\d{1,18})(?P<suffix>\D{0,200})")
+# A prefix starts with no digit, or the days of a month would count.
+_NUMBERED = re.compile(r"(?P<prefix>|\D.{0,200}?)(?P<number>\d{1,18})(?P<suffix>\D{0,200})")
 _TAG = re.compile(r"[\w#.-]{0,20} ?")
 # What pandas, R, readr and spreadsheets call an index, and what people call an identifier.
 _INDEX_NAME = re.compile(

@@ -56,7 +56,7 @@ def _checked_body(
         named = _body(lines, header._replace(cells=["", *header.cells]), quoting, data)
         return {line: cells[1:] for line, cells in named.items()}
     rows = _body(lines, header, quoting, data)
-    quotes.refuse_swallowed(rows, lines, header.delimiter, target, data.path)
+    quotes.refuse_swallowed(rows, lines, header.delimiter, header.cells, target, data.path)
     return rows
 
 

@@ -84,12 +84,12 @@ def _is_plain(lines: Sequence[str], target: int) -> bool:
 
     A file of doubled quotes with a few strays among them is a damaged one, and not plain.
     """
-    width, strays, doubled = lines[0].count("\t") + 1, 0, 0
+    width, strays, doubled = lines[0].rstrip().count("\t") + 1, 0, 0
     for line in lines:
         if '"' not in line:
             continue
         cells = [cell.strip() for cell in line.split("\t")]
-        if len(cells) != width or not any(cells[target : target + 1]):
+        if not (_fills(cells, width) and any(cells[target : target + 1])):
             return False
         for cell in cells:
             if '"' in cell and not _QUOTED.fullmatch(cell):
@@ -99,18 +99,29 @@ def _is_plain(lines: Sequence[str], target: int) -> bool:
     return strays > doubled
 
 
+def _fills(cells: list[str], width: int) -> bool:
+    """Some programs end each line with a delimiter."""
+    return len(cells) >= width and not any(map(str.strip, cells[width:]))
+
+
 def refuse_swallowed(
-    body: dict[int, list[str]], lines: Sequence[str], delimiter: str, target: int, file: str
+    body: dict[int, list[str]],
+    lines: Sequence[str],
+    delimiter: str,
+    names: list[str],
+    target: int,
+    file: str,
 ) -> None:
     """Two stray quotes make one valid cell of the rows between them, labels and all."""
     breaks = {n: "".join(cells).count("\n") for n, cells in body.items() if '"' in lines[n - 1]}
     if not (tall := [line for line, count in breaks.items() if count]):
         return
-    labels, width = {_kind(cells[target]) for cells in body.values()}, len(body[tall[0]])
+    labels = {_kind(cells[target]) for cells in body.values()}
+    width = max(place for place, name in enumerate(names, 1) if name)
 
     def is_row(text: str) -> bool:
         cells = text.split(delimiter)
-        return len(cells) == width and _kind(cells[target].strip(' "')) in labels
+        return _fills(cells, width) and _kind(cells[target].strip(' "')) in labels
 
     def holds_rows(line: int) -> bool:
         inside = list(filter(None, lines[line - 1 : line + breaks[line]]))
