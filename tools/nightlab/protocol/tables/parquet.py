@@ -111,7 +111,7 @@ def _listed(name: str, column: Any, data: Data) -> list[Any]:
 def _times(times: list[datetime | None]) -> list[str | None]:
     """As pandas writes them in a CSV file, so that a row is the same in both."""
     are_dates = all(each.timetz() == time() for each in times if each)
-    return [each and str(each.date() if are_dates else each) for each in times]
+    return [str(each.date() if are_dates else each) if each else None for each in times]
 
 
 def _plain(value: Any) -> Any:
