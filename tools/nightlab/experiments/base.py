@@ -7,6 +7,7 @@ from pathlib import Path
 from random import Random
 from typing import Any, Generic, Protocol, TypeVar
 
+from nightlab.contract.rules import CURRENT
 from nightlab.judge.results import Table
 from nightlab.judge.types import Claim, Condition, Observation
 from nightlab.protocol.conf import Conf
@@ -164,11 +165,14 @@ class ExperimentType(ABC, Generic[Spec]):
                 arm=arm,
                 control=CONTROL if paired else None,
                 gate=Condition(experiment.metric, gate.direction, gate.value, gate.of),
-                guards=tuple(Condition(**guard.model_dump()) for guard in experiment.guards),
+                guards=tuple(
+                    Condition(g.metric, g.direction, g.value, g.of) for g in experiment.guards
+                ),
                 worst=experiment.worst,
                 test=experiment.test,
                 range=experiment.range,
                 scale=experiment.scale,
+                rules=CURRENT,
             )
             for arm in experiment.arms
             if arm not in left_out

@@ -15,6 +15,7 @@ from nightlab.record import state as states
 from nightlab.record.feed import Position
 from nightlab.record.git import Git, GitError, RecordError
 from nightlab.record.history import Committed, History
+from nightlab.record.names import PlannedNames
 from nightlab.record.redact import Redactor
 from nightlab.record.staging import Staging
 from nightlab.record.transaction import Transaction
@@ -45,6 +46,8 @@ class Record(View):
         self.git = Git(root)
         self.mutex = threading.RLock()
         self.listeners: list[Listener] = []
+        self.publish_format: Callable[[], Sequence[str]] = tuple
+        """Called before the first event of a newer format. Returns the files that it wrote."""
         self._history = History(self.git, self.feed)
         self._branch: str | None = None
         self._committed_at = time.monotonic()
@@ -54,7 +57,7 @@ class Record(View):
 
     @cached_property
     def redactor(self) -> Redactor:
-        return Redactor.for_project(self.root)
+        return Redactor.for_project(self.root, PlannedNames(self))
 
     @cached_property
     def _staging(self) -> Staging:
@@ -101,6 +104,8 @@ class Record(View):
             committed = None
         else:
             committed = self._check()
+        if transaction.state["format"] != self._state["format"]:
+            transaction.also_commit += self.publish_format()
         events = self._append(transaction)
         try:
             self._publish(transaction, events)

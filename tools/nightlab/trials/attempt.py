@@ -8,17 +8,44 @@ from pathlib import Path
 from nightlab.contract import layout
 from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
-from nightlab.record import files, strict_json
+from nightlab.contract.rules import PIPEFAIL, WHOLE_LABELS
+from nightlab.protocol.units import Form
+from nightlab.record import files
 from nightlab.sandbox.base import Exit, Usage
-from nightlab.trials import scoring
+from nightlab.trials import pipes, scoring
 from nightlab.trials.builtin_scorers import PREDICTIONS
 from nightlab.trials.executor import LocalSlot, Slot
 from nightlab.trials.order import DISK_IS_FULL, Order, disk_is_full
 from nightlab.trials.output import Output
-from nightlab.trials.spec import INFRA_EXIT_CODE, WALL_SECONDS, TrialResult, TrialSpec
+from nightlab.trials.reading.base import Reader, Reading
+from nightlab.trials.reading.reader import WholeLabelReader
+from nightlab.trials.reading.version1 import FirstReader
+from nightlab.trials.spec import (
+    INFRA_EXIT_CODE,
+    WALL_SECONDS,
+    TrialResult,
+    TrialSpec,
+    scores_digest,
+)
 from nightlab.trials.workspace import Workspace
 
 INTERRUPTED = "the lab was stopped while it ran"
+_USAGE = ("cost_usd", "tokens")
+
+
+def reader_for(spec: TrialSpec) -> Reader:
+    names = (*spec.metrics, *spec.watched, *(rule.metric for rule in spec.kill if rule.metric))
+    if spec.rules < WHOLE_LABELS:
+        return FirstReader({*names, *_USAGE})
+    forms = {name: spec.forms.get(name, Form()) for name in names}
+    return WholeLabelReader(forms, _USAGE, may_quote=not spec.withheld)
+
+
+def blank_result(spec: TrialSpec, trial: str, slot: Slot) -> TrialResult:
+    return TrialResult(
+        trial, spec.experiment, spec.arm, spec.purpose, spec.unit, spec.seed, spec.version, "ok",
+        task=spec.task, rerun=spec.rerun, node=slot.node.name if slot.node else "",
+    )  # fmt: skip
 
 
 class Attempt:
@@ -33,12 +60,10 @@ class Attempt:
     ) -> None:
         self.workspace, self.spec, self._slot = workspace, spec, slot or LocalSlot(workspace, {})
         self._out, self.should_stop = out, should_stop
-        self.blank = TrialResult(
-            trial, spec.experiment, spec.arm, spec.purpose, spec.unit, spec.seed, spec.version,
-            "ok", task=spec.task, rerun=spec.rerun,
-            node=slot.node.name if slot and slot.node else "",
-        )  # fmt: skip
-        self.output = Output(out, [*spec.metrics, *spec.watched, "cost_usd", "tokens"], spec.kill)
+        self.blank = blank_result(spec, trial, self._slot)
+        self.output = Output(out, reader_for(spec), spec.kill)
+        self.readings: dict[str, Reading] = {}
+        """Of the scores that the trial gave itself."""
 
     def run(self, on_progress: Callable[[Usage, Mapping[str, float]], None]) -> TrialResult:
         if self.spec.perform:
@@ -80,7 +105,7 @@ class Attempt:
         return ended
 
     def _with_usage(self, result: TrialResult) -> TrialResult:
-        values, labels = self.output.values, self.output.labels
+        values, labels = self.output.reader.values, self.output.labels
         return replace(
             result,
             cost_usd=_amount(values, "cost_usd"),
@@ -107,14 +132,16 @@ class Attempt:
         if disk_is_full(self._out):
             return replace(result, status="infra", note=DISK_IS_FULL)
         # One that has seen its own score could ask for another try whenever that is a poor one.
-        scored_itself = self.spec.scorer is None and self.spec.metrics[0] in self.output.values
+        given = self.output.reader.values
+        scored_itself = self.spec.scorer is None and self.spec.metrics[0] in given
         if ended.code == INFRA_EXIT_CODE and scored_itself:
             return replace(result, status="failed", note="exit code 75, after it gave its metric")
         infra = ended.code == INFRA_EXIT_CODE
+        piped = self.spec.rules >= PIPEFAIL and pipes.has_pipe(self.spec.command)
         return replace(
             result,
             status="infra" if infra else "failed",
-            note=f"exit code {ended.code}",
+            note=f"exit code {ended.code}{', at its end or inside a pipe' if piped else ''}",
             ending="asked" if infra else "",
         )
 
@@ -124,30 +151,27 @@ class Attempt:
         scored = scoring.score(
             self.workspace, spec, self._out, log, self._slot.devices, self.should_stop
         )
-        independent = {**scored, WALL_SECONDS: result.seconds}
-        scores = {
-            name: independent[name] if name in independent else self.output.metric(name)
-            for name in spec.metrics
+        independent = {
+            name: spec.forms.get(name, Form()).of_bare(name, value)
+            for name, value in {**scored, WALL_SECONDS: result.seconds}.items()
         }
+        reader = self.output.reader
+        read = self.readings = {n: reader.metric(n) for n in spec.metrics if n not in independent}
+        scores = {n: read[n].value if n in read else independent[n] for n in spec.metrics}
         for name, score in scores.items():
             if not math.isfinite(score):
                 raise LabError(f"gave a {name} that is not a finite number")
         predictions = self._out / PREDICTIONS
         has_predictions = spec.scorer is not None and predictions.is_file()
-        digest = (
-            files.sha256_of(predictions)
-            if has_predictions
-            else files.sha256(strict_json.line(scores))
-        )
+        digest = files.sha256_of(predictions)[:16] if has_predictions else scores_digest(scores)
         checked = (*scored, *spec.watched) if spec.purpose == "search" else ()
         return replace(
             result,
-            claimed={
-                n: v for n, v in self.output.values.items() if n in checked and math.isfinite(v)
-            },
+            claimed={n: v for n, v in reader.values.items() if n in checked and math.isfinite(v)},
             scores=scores,
-            printed=[name for name in spec.metrics if name not in independent],
-            output=digest[:16],
+            printed=list(read),
+            measured_in={name: reading.unit for name, reading in read.items() if reading.unit},
+            output=digest,
             cost_usd=result.cost_usd + _amount(scored, "cost_usd"),
         )
 

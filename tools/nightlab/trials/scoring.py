@@ -7,12 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from nightlab.contract.errors import LabError
+from nightlab.contract.rules import PIPEFAIL
 from nightlab.protocol import data
 from nightlab.record import files
 from nightlab.sandbox.base import Mount, Stream
+from nightlab.trials import pipes
 from nightlab.trials.builtin_scorers import SCORERS, read_pairs
 from nightlab.trials.output import Log
-from nightlab.trials.printed import Names, last_object
+from nightlab.trials.printed import last_object, values_in
 from nightlab.trials.spec import INFRA_EXIT_CODE, WALL_SECONDS, Scorer, TrialSpec
 from nightlab.trials.workspace import Workspace, fill_in
 
@@ -74,6 +76,7 @@ def _run_scorer(
                 env[f"LAB_{name}"] = str(path)
         filled = replace(scorer, command=fill_in(scorer.command, spec.seed))
         launch = workspace.scorer(filled, Path(folder), env, [Mount.read(out)], SCORER_SECONDS)
+        launch = pipes.made_strict(launch) if spec.rules >= PIPEFAIL else launch
         ended = workspace.sandbox.run(launch, collect, lambda _: "stop" if should_stop() else None)
     printed, errors = (stream.text(workspace.record.redactor) for stream in streams.values())
     if ended.how != "exited" or ended.code != 0:
@@ -82,4 +85,4 @@ def _run_scorer(
         message = f"the scorer failed; the owner can read {log.relative_to(workspace.record.root)}"
         infra = ended.how == "broken" or ended.code == INFRA_EXIT_CODE
         raise NotTheTrialsFault(message) if infra else LabError(message)
-    return Names((*spec.metrics, "cost_usd")).values(last_object(printed))
+    return values_in(last_object(printed), (*spec.metrics, "cost_usd"))

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Literal
 
 from nightlab.contract.events import Event
 from nightlab.contract.phases import Stage
+from nightlab.contract.rules import CURRENT
 from nightlab.protocol.data import Row
 from nightlab.protocol.schema import KillRule
-from nightlab.record import files
+from nightlab.protocol.units import Form
+from nightlab.record import files, strict_json
 
 if TYPE_CHECKING:
     from nightlab.trials.attempt import Attempt
@@ -49,6 +51,8 @@ class TrialSpec:
     command: str
     metrics: tuple[str, ...]
     """All that the verdict needs, the gate's first."""
+    forms: Mapping[str, Form] = field(default_factory=dict)
+    rules: int = CURRENT
     version: str = ""
     """A digest of all that decides the result but the unit: the tree, the command, the scorer."""
     scorer: Scorer | None = None
@@ -71,6 +75,11 @@ class TrialSpec:
     @property
     def sealed(self) -> bool:
         return self.purpose in STAGES
+
+    @property
+    def withheld(self) -> bool:
+        """What it prints may quote reserved rows, and those stay out of git."""
+        return self.sealed and self.inputs is not None
 
 
 @dataclass(frozen=True)
@@ -95,6 +104,8 @@ class TrialResult:
     scores: Mapping[str, float] = field(default_factory=dict)
     printed: Sequence[str] = ()
     """The scores that came from the trial's own output, and from no scorer."""
+    measured_in: Mapping[str, str] = field(default_factory=dict)
+    """The units that those were printed with, where the plan names none."""
     claimed: Mapping[str, float] = field(default_factory=dict)
     """In a search, what it printed of the values that the lab knows by other means."""
     output: str = ""
@@ -114,6 +125,15 @@ class TrialResult:
     """The SHA-256 of a full account that is kept outside git."""
     node: str = ""
     """Where on a cluster it ran."""
+
+    @property
+    def own_output(self) -> str | None:
+        """The digest of what it put out, unless that is only of its scores."""
+        return None if self.output == scores_digest(self.scores) else self.output
+
+
+def scores_digest(scores: Mapping[str, float]) -> str:
+    return files.sha256(strict_json.line(dict(scores)))[:16]
 
 
 def cases_digest(fingerprints: Iterable[str]) -> str:
