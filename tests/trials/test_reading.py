@@ -307,7 +307,7 @@ def test_what_a_trial_says_it_spent_counts_under_any_label(tmp_path):
 )
 def test_a_kill_rule_holds_the_same_label_and_unit(tmp_path, printed, ends):
     rule = KillRule(metric="time", direction=">=", value=5)
-    output = Output(tmp_path, WholeLabelReader({"time": Form("s")}), [rule])
+    output = Output(tmp_path, WholeLabelReader({"time": Form("s")}, followed=["time"]), [rule])
     output.add("stdout", printed.encode() + b"\n")
     assert bool(output.kill_reason()) == ends
 

@@ -34,11 +34,12 @@ _USAGE = ("cost_usd", "tokens")
 
 
 def reader_for(spec: TrialSpec) -> Reader:
-    names = (*spec.metrics, *spec.watched, *(rule.metric for rule in spec.kill if rule.metric))
+    followed = [rule.metric for rule in spec.kill if rule.metric]
+    names = (*spec.metrics, *spec.watched, *followed)
     if spec.rules < WHOLE_LABELS:
         return FirstReader({*names, *_USAGE})
     forms = {name: spec.forms.get(name, Form()) for name in names}
-    return WholeLabelReader(forms, _USAGE, may_quote=not spec.withheld)
+    return WholeLabelReader(forms, _USAGE, followed=followed, may_quote=not spec.withheld)
 
 
 def blank_result(spec: TrialSpec, trial: str, slot: Slot) -> TrialResult:

@@ -22,7 +22,7 @@ class Reader(Protocol):
     sources: Collection[Source]
 
     def take(self, source: Source, text: str) -> Iterator[tuple[str, float]]:
-        """Read some whole lines, and give each name and value as it comes to count."""
+        """Read some whole lines, and give the values that kill rules need, each as it comes."""
 
     def forget(self, source: Source) -> None: ...
 

@@ -1,6 +1,7 @@
 """What the words before a name make of it: the metric itself, another one, or a matter of doubt."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from nightlab.protocol import units
@@ -41,6 +42,7 @@ _IDLE = re.compile(
     ) | (?P<word>[^\W\d_][\w-]*+)""",
     _FLAGS,
 )
+_FREE_NUMBER = re.compile(r"(?<![\w@^-])\d++(?![-\w]*[^\W\d]\s+$)")
 _SPLIT_WORD = re.compile(rf"(?<![a-z])(?:{_SPLIT})(?![a-z])", _FLAGS)
 
 
@@ -57,7 +59,16 @@ def label(before: str, name: str, heading: str = "") -> Label:
     """`before` is the line up to the name, and `heading` the line that it is indented under."""
     if not (heading or before.strip()):
         return Label()
-    before = before[-LOOK_BACK:]
+    return _label(_steady(before[-LOOK_BACK:]), name, _steady(heading))
+
+
+def _steady(text: str) -> str:
+    """Without the numbers that change from line to line, so that a flood is worked out once."""
+    return text if _PICKS_A_PART.search(text) else _FREE_NUMBER.sub("0", text)
+
+
+@lru_cache(maxsize=1024)
+def _label(before: str, name: str, heading: str) -> Label:
     if longer := _longer(before):
         return Label(longer=longer)
     return Label(setting=setting(f"{heading} | {before}", name))

@@ -12,7 +12,7 @@ from nightlab.trials.reading.measures import Measure
 from nightlab.trials.reading.sayings import Saying
 
 _RANK: dict[Source, int] = {"stdout": 0, METRICS: 1, RESULTS: 2}
-_MOST_OTHERS = 6
+_MOST_OTHERS, _LONGEST_QUOTE = 6, 120
 
 
 class Entry(NamedTuple):
@@ -20,8 +20,9 @@ class Entry(NamedTuple):
     source: Source
     line: str
 
-    def quoted(self) -> str:
-        return self.line if self.source == "stdout" else f"{self.line} (in {self.source})"
+    def quoted(self, name: str) -> str:
+        line = _quote(self.line, name)
+        return line if self.source == "stdout" else f"{line} (in {self.source})"
 
 
 class Ledger:
@@ -59,8 +60,8 @@ class Ledger:
 
     def reading(self) -> Reading:
         entry = self._counting()
-        others = (each.quoted() for each in self._others.values() if each is not entry)
-        return Reading(*self._in_unit(entry), entry.quoted(), tuple(dict.fromkeys(others)))
+        others = (each.quoted(self.name) for each in self._others.values() if each is not entry)
+        return Reading(*self._in_unit(entry), entry.quoted(self.name), tuple(dict.fromkeys(others)))
 
     def _counting(self) -> Entry:
         if not self._last:
@@ -126,7 +127,7 @@ class Ledger:
         )
 
     def _refusal(self, cause: str, *entries: Entry) -> LabError:
-        quotes = " and ".join(f"`{entry.quoted()}`" for entry in entries)
+        quotes = " and ".join(f"`{entry.quoted(self.name)}`" for entry in entries)
         return LabError(f"{cause}. It printed {quotes}" if self._may_quote else cause)
 
 
@@ -138,3 +139,18 @@ def _agree(one: Measure, other: Measure) -> bool:
         return False
     values = one.value, other.value
     return any(round(a, places) == b for a, b in (values, values[::-1]) for places in range(2, 12))
+
+
+def _quote(line: str, name: str) -> str:
+    """The part of a long line around the name, with nothing in it that could steer a terminal."""
+    if len(line) > _LONGEST_QUOTE:
+        start = max(0, min(line.rfind(name) - 40, len(line) - _LONGEST_QUOTE))
+        end = start + _LONGEST_QUOTE
+        # Whole words only: half a secret would pass redaction.
+        words = line[start:end].split(" ")[bool(start) : -1 if end < len(line) else None]
+        line = f"{'…' * bool(start)}{' '.join(words)}{'…' * (end < len(line))}"
+    return " ".join((line if line.isprintable() else "".join(map(_printable, line))).split())
+
+
+def _printable(character: str) -> str:
+    return character if character.isprintable() else " "

@@ -9,7 +9,7 @@ from nightlab.record.strict_json import Json
 IN_A_LIST = "[]"
 _DEEPEST = 16
 _TOKEN = re.compile(
-    r"""(?:"(?P<double>(?:[^"\\]|\\.)*+)"|(?<!\w)'(?P<single>(?:[^'\\]|\\.)*+)')(?P<colon>\s*+:)?
+    r"""(?:"(?P<double>(?:[^"\\]|\\.)*+)"?|(?<!\w)'(?P<single>(?:[^'\\]|\\.)*+)'?)(?P<colon>\s*+:)?
     | (?P<opens>[{\[]) | (?P<closes>[}\]])""",
     re.VERBOSE,
 )
@@ -52,6 +52,8 @@ class Objects:
         if line[:1] not in " \t}]":
             self._open.clear()
         keys: list[Key] = []
+        if not (self._open or "{" in line or line.rstrip().endswith("[")):
+            return Scanned(keys, line)
         prose, at = "", 0
         while self._open or (start := _OBJECT.search(line, at)):
             if not self._open and start:

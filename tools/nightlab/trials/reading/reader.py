@@ -16,7 +16,7 @@ from nightlab.trials.reading.objects import IN_A_LIST, Objects, flattened
 from nightlab.trials.reading.owners_pattern import Picker
 from nightlab.trials.reading.sayings import Name, Saying
 
-_LONGEST_HEADING, _LONGEST_QUOTE = 80, 120
+_LONGEST_HEADING = 80
 _NOT_JSON = f"its line is not one JSON object of at most {MAX_LINE_BYTES // 2**20} MB"
 
 _Said = Iterator[tuple[Name, Saying]]
@@ -26,9 +26,15 @@ class WholeLabelReader:
     sources: Collection[Source] = ("stdout", "stderr", METRICS, RESULTS)
 
     def __init__(
-        self, forms: Mapping[str, Form], lenient: Collection[str] = (), *, may_quote: bool = True
+        self,
+        forms: Mapping[str, Form],
+        lenient: Collection[str] = (),
+        *,
+        followed: Collection[str] = (),
+        may_quote: bool = True,
     ) -> None:
-        """`may_quote` is whether a message may repeat what the trial printed."""
+        """`take` gives each value of the `followed`. `may_quote` lets a message repeat a line."""
+        self._followed = followed
         self._ledgers = {
             name: Ledger(
                 name, forms.get(name, Form()), may_quote=may_quote, lenient=name not in forms
@@ -63,8 +69,8 @@ class WholeLabelReader:
         self, name: str, saying: Saying, source: Source, line: str
     ) -> Iterator[tuple[str, float]]:
         ledger = self._ledgers[name]
-        ledger.add(Entry(saying, source, _quote(line, name)))
-        if not saying.longer and (value := ledger.value()) is not None:
+        ledger.add(Entry(saying, source, line))
+        if name in self._followed and not saying.longer and (value := ledger.value()) is not None:
             yield name, value
 
     def _pick(self, text: str) -> Iterator[tuple[str, float]]:
@@ -172,18 +178,3 @@ def _spoilt(text: str, names: list[Name], fault: str) -> _Said:
         for name in names:
             if saying := name.under_key(key.path, Measure(None, fault=fault)):
                 yield name, saying
-
-
-def _quote(line: str, name: str) -> str:
-    """The part of a long line around the name, with nothing in it that could steer a terminal."""
-    if len(line) > _LONGEST_QUOTE:
-        start = max(0, min(line.rfind(name) - 40, len(line) - _LONGEST_QUOTE))
-        end = start + _LONGEST_QUOTE
-        # Whole words only: half a secret would pass redaction.
-        words = line[start:end].split(" ")[bool(start) : -1 if end < len(line) else None]
-        line = f"{'…' * bool(start)}{' '.join(words)}{'…' * (end < len(line))}"
-    return " ".join((line if line.isprintable() else "".join(map(_printable, line))).split())
-
-
-def _printable(character: str) -> str:
-    return character if character.isprintable() else " "
