@@ -123,7 +123,7 @@ def test_a_draft_holds_any_command_as_it_was_typed(folder, gate):
     ("flags", "cause"),
     [
         (["--run", "true"], "--metric"),
-        (["--run", "true", "--metric", "two words"], "metric"),
+        (["--run", "true", "--metric", "a|b"], "metric"),
         (["--run", "true", "--metric", "m", "--ratio"], "--control"),
         (["--run", "true", "--metric", "m", "--time-limit", "soon"], "duration"),
     ],

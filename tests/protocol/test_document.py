@@ -195,7 +195,7 @@ def test_a_fault_in_the_frontmatter_is_named_with_its_line(extra, offset, messag
         ("arms: {a: x, b: y}", "must be named `control`"),
         ("arms: {control: x, b c: y}", "one word"),
         ("arms: {control: true}", "quote it"),
-        ("metric: a|b", "one word"),
+        ("metric: a|b", "a name of"),
         ("hypothesis: H2", "is H2, which is not under Hypotheses"),
         ("type: serch", "no type of experiment `serch`"),
         ("candidates: 3", "belongs to another type of experiment. Add `type: search`."),
