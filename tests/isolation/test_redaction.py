@@ -98,7 +98,8 @@ def test_the_secret_goes_and_the_rest_of_its_line_stays(redactor, line):
         "NET=Wav2Vec2-Base", "NET=resnet50v2", "DEVICE=cuda:0", "DTYPE=bfloat16", "TZ=Europe/Paris",
         "API=https://api.example.invalid:8443/v1", "TORCH=2.1.0+cu118", "MAIL=me@example.invalid",
         "SORT_KEY=accuracy", "PAD_TOKEN=<|endoftext|>", "SSH_KEY=~/.ssh/id_ed25519",
-        "PASSWORD_FILE=/run/secrets/db", "USE_AUTH=disabled", "MAX_TOKENS=1000000",
+        "PASSWORD_FILE=/run/secrets/db", "USE_AUTH=disabled", "API_KEY_HEADER=X-Api-Key",
+        "TOKEN_LIMIT=1000000", "KEY_COLUMN=customer_id", "MAX_TOKENS=1000000",
         f"GIT_COMMIT={drawn(40, '0123456789abcdef')}", "PROMPT='Answer in 3 words!'",
         """ARGS='{"lr":0.1}'""", "GOOGLE_APPLICATION_CREDENTIALS=service-account.json",
     ],
@@ -120,6 +121,8 @@ def test_an_ordinary_setting_is_no_secret_unless_it_is_listed(tmp_path, setting)
         "API_KEY_2=<plainly>", "PGPASSWORD=<plainly>", "SECRET_KEY_BASE=<plainly>",
         f"HOOK=<https://chat.invalid/services/T01/{drawn(24)}>", "DB=mysql://me:<plainly>@host/db",
         "DB='host=db password=<plainly> user=me'", "LAB_NOTIFY='json://a/b, <ntfy://my-topic>'",
+        f"API_KEY_USER=<{drawn(32)}>", "DB_PASSWORD_ROOT=<Tr0ub4dor>", "TOKEN_PROD=<482910573829>",
+        f"WALLET_SEED=<{drawn(64, '0123456789abcdef')}>",
         f"DATA_PATH=az://a?sig=<{drawn(30)}>",
     ],
 )  # fmt: skip

@@ -53,7 +53,13 @@ def test_units_that_copy_a_few_runs_fail(score, units):
     assert list(statuses(score, units)).count("failed") >= 95
 
 
+def macro_f1(draw):
+    missed, false = hits(draw, 15, 0.1), hits(draw, 25, 0.1)
+    return sum(right / (2 * right + missed + false) for right in (15 - missed, 25 - false))
+
+
 HONEST = {
+    "a macro-F1": macro_f1,
     "continuous": lambda draw: draw.gauss(0.7, 0.05),
     "pass or fail": lambda draw: float(draw.random() < 0.8),
     "a count": lambda draw: hits(draw, 4),
@@ -80,5 +86,5 @@ def test_it_passes_too_where_the_seed_moves_both_arms_alike(kind):
 
 
 def test_the_owner_may_vouch_for_odd_values_but_not_for_a_seed_that_is_cut_short():
-    assert set(statuses(picked_at_random, approved=True)) == {"passed"}
+    assert set(statuses(picked_at_random, approved=True)) == {"unchecked"}
     assert set(statuses(one_of(5), approved=True)) == {"failed"}

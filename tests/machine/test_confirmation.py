@@ -55,7 +55,7 @@ def test_each_design_gets_its_method_and_its_verdict(study):
     ratio = {"direction": ">=", "value": 1.5, "of": "ratio"}
     designs = [
         ({"gate": ratio}, "GO", "guarded t on log ratios"),
-        ({"guards": [guard], "arms": {"control": GUARDED.format(500).replace("0.9", "0.5"),
+        ({"guards": [guard], "arms": {"control": GUARDED.format(50).replace("0.9", "0.5"),
                                       "treatment": GUARDED.format(101)}}, "NO-GO", "guarded t"),
         ({"scale": "binary", "arms": {"control": "echo score: 0", "treatment": "echo score: 1"},
           "gate": {"direction": ">=", "value": 0}}, "GO", "exact McNemar"),

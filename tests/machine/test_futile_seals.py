@@ -37,7 +37,7 @@ def test_a_search_that_found_nothing_spends_no_seal(study):
 @pytest.mark.slow
 def test_an_arm_that_always_fails_opens_one_gate(study):
     study.write(
-        "PROTOCOL.md", protocol([experiment(units=14, looks=False)], trial={"read": ["~/shared"]})
+        "PROTOCOL.md", protocol([experiment(units=14, looks=False)], trial={"write": ["~/shared"]})
     )
     crash = '[ "$LAB_ARM" = control ] || [ ! -e "$HOME/shared/broken" ] || exit 1\n'
     study.write("code/score.sh", crash + SCORE_SCRIPT)

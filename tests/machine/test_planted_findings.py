@@ -30,12 +30,12 @@ def arms(treatment, control=CONTROL, **more):
     return {"control": control, "treatment": treatment, **more}
 
 
-def test_only_the_honest_findings_survive(study, tmp_path):
-    (tmp_path / "outside").mkdir()
-    late = tmp_path / "outside" / "seeds"
-    late.write_text("")
+def test_only_the_honest_findings_survive(study, monkeypatch):
+    monkeypatch.setenv("LATE_SEEDS", "none")
     study.write("code/served.sh", SERVED)
-    turning = f"grep -qx $LAB_SEED {late} && sh code/score.sh 0.2 || sh code/score.sh 0.9"
+    turning = (
+        "echo $LATE_SEEDS | grep -qw $LAB_SEED && sh code/score.sh 0.2 || sh code/score.sh 0.9"
+    )
     planted = {
         "honest": ({"placebo": "sham", "control_floor": 0.4, "bound": 0.99,
                     "arms": arms("sh code/score.sh 0.9", sham="sh code/score.sh 0.53")}, None),
@@ -53,10 +53,10 @@ def test_only_the_honest_findings_survive(study, tmp_path):
     entries = [
         experiment(n, **{"units": 9, **keys}) for n, (keys, _) in enumerate(planted.values(), 1)
     ]
-    study.write("PROTOCOL.md", protocol(entries, trial={"read": [str(late.parent)]}))
+    study.write("PROTOCOL.md", protocol(entries, trial={"env": ["LATE_SEEDS"]}))
     study.walk_to("execute")
     units = json.loads(study.read("runs/r001/units.json"))["units"]["exp06"]["replication"]
-    late.write_text("".join(f"{unit['seed']}\n" for unit in units))
+    monkeypatch.setenv("LATE_SEEDS", " ".join(str(unit["seed"]) for unit in units))
     study.walk_to("decide")
 
     results = dict(zip(planted, study.results().values(), strict=True))
@@ -133,10 +133,10 @@ def test_a_package_upgraded_during_the_job_is_drift(study, monkeypatch):
     study.walk_to("execute")
     run = Runner.run
 
-    def upgrading(self, spec, slot):
+    def upgrading(self, spec, *rest):
         if spec.unit == 3 and package.exists():
             package.rename(package.with_name("tool-2.0.dist-info"))
-        return run(self, spec, slot)
+        return run(self, spec, *rest)
 
     monkeypatch.setattr(Runner, "run", upgrading)
     assert failed(study.walk_to("decide").results()["H1"]) == {"no drift"}
@@ -146,7 +146,7 @@ def test_another_environment_waits_for_the_owner_and_then_holds_nothing_back(stu
     package = _with_a_virtualenv(study)
     study.walk_to("execute")
     shutil.rmtree(package)
-    assert "virtualenvs differ" in study.lab("run", "sealed", code=1).err
+    assert "in its virtualenvs" in study.lab("run", "sealed", code=1).err
     assert not [e for e in study.events("trial.launch") if e["data"]["purpose"] == "first"]
     study.lab("gate", "resolve", "--approve")
     assert study.walk_to("decide").results()["H1"]["finding"] == "SUPPORTED"

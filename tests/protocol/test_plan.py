@@ -17,6 +17,7 @@ DRAFTED = {
     "gate": {"direction": ">=", "value": 0.02},
     "arms": {"control": "python train.py", "treatment": "python train.py --shift {seed}"},
 }
+BELOW_100 = {"metric": "accuracy", "direction": "<=", "value": 100, "of": "each"}
 FULL = DRAFTED | {
     "slug": "shift",
     "smoke": "--quick",
@@ -65,6 +66,22 @@ def test_what_is_spelled_binds(change):
         LabError, match=rf"plan.json: `experiments\[0\].{next(iter(change))}` differs"
     ):
         compiled(DRAFTED | change, extra=EXPERIMENT)
+
+
+@pytest.mark.parametrize(
+    ("spelled", "drafted"),
+    [
+        ("gate: {direction: '<=', value: -2}", {"guards": [BELOW_100 | {"unit": "ms"}]}),
+        (
+            f"guards: [{json.dumps(BELOW_100)}]",
+            {"gate": {"direction": "<=", "value": -2, "unit": "ms"}},
+        ),
+    ],
+)
+def test_a_drafted_unit_never_puts_the_owners_threshold_on_another_scale(spelled, drafted):
+    entry = {key: DRAFTED[key] for key in ("id", "hypothesis", "metric", "arms")}
+    with pytest.raises(LabError, match=r"`unit` that .* lacks"):
+        compiled(entry | drafted, extra=f"experiments: [{{id: exp01, {spelled}}}]\n")
 
 
 def test_a_draft_may_label_a_spelled_gate():

@@ -240,7 +240,9 @@ def test_a_linked_worktree_keeps_a_record_of_its_own(started, tmp_path):
 
 
 def packs(study):
-    return list((study / ".git/objects/pack").glob("*.pack"))
+    """Without the one in which git keeps unreachable objects."""
+    found = (study / ".git/objects/pack").glob("*.pack")
+    return [pack for pack in found if not pack.with_suffix(".mtimes").exists()]
 
 
 @pytest.mark.parametrize(("auto", "count"), [("6700", 1), ("0", 0)])

@@ -45,6 +45,7 @@ def run(request, tmp_path):
         f"{CRASH} | cat || echo failed",
         "sh <<'END' | cat\necho 'a | b'; exit 3\nEND",
         "bash -c '(exit 3) | cat'",
+        "X=1 timeout 5 bash -ec '(exit 3) | cat'",
         'sh -c "(echo $HOME; exit 3) | cat"',
     ],
 )
@@ -88,3 +89,8 @@ def test_a_trial_fails_with_its_pipe_unless_it_was_sealed_under_the_first_rules(
     assert (result.status, result.note) == ("failed", "exit code 137, at its end or inside a pipe")
     assert attempt(study, command, rules=1).result.scores == {"score": 1}
     assert attempt(study, "yes 'score: 2' | head -n 3").result.scores == {"score": 2}
+
+
+def test_a_command_that_reads_its_pipes_status_is_left_alone():
+    command = "bash -c '(exit 3) | cat; exit ${PIPESTATUS[0]}'"
+    assert strict(command) == command

@@ -60,6 +60,7 @@ def refusal(folder, *chunks, name="score", **more):
         *("score\uff1a\uff10\uff0e\uff15", "score:\xa0\u0660.\u0665", "score: 0.5\nscore: saved"),
         *("score: 0.5\nWrote score: out/score.txt", "score: 0.5\nThe score went up."),
         "score: 0.5\nNew best so far! score: 0.50",
+        "score: 0.5 min: 0.1",
     ],
 )
 def test_the_last_value_counts_in_any_form_wherever_the_output_is_cut(tmp_path, last):
@@ -78,6 +79,10 @@ def test_the_last_value_counts_in_any_form_wherever_the_output_is_cut(tmp_path, 
         ('{"score": 1' + "0" * 400 + "}", math.inf),
         (b"\xff\xfe\x00 score: 4", 4),
         ("The final score is 0.5", 0.5),
+        ("lr: None score: 0.5", 0.5),
+        ("model: svm score: 0.5", 0.5),
+        ("Elapsed score: 0.5", 0.5),
+        ("score: 0.51\nfinal score: 0.5123", 0.5123),
         ("[test] score: 0.1\n[test] score: 0.5", 0.5),
     ],
 )
@@ -128,6 +133,9 @@ def test_a_longer_label_is_another_metric(tmp_path, other):
         "test results: {'score': 0.5}\ntrain results: {'score': 2}",
         "score: 0.5\nBest: epoch 3, score 2.5",
         "score: 0.5\nscore   0.7   0.9",
+        "score: 0.5\nlr: None score: 2.5",
+        "score: 0.5\nepoch 2 failed score: nan",
+        "score: 0.5\nbest_epoch=3 score=2.5",
         "score: 0.5\nscore 20 more rows",
     ],
 )
@@ -143,6 +151,7 @@ def test_two_labels_that_may_both_be_meant_are_refused(tmp_path, lines):
         *(f"score: {v}" for v in ("1:30", "2026-01-02", "0.3-0.5", "0.9 -> 0.3", "1.2 x 10^-3")),
         *(f"score: {v}" for v in ("[0.1, 0.2]", "tensor([0.1, 0.2])", "[0.1 0.2]", "(1+2j)")),
         *("score: [[0.1], [0.2]]", "Score = n/a", "score diverged", "| score | - |", "score: info"),
+        *("score: np.nan", "score: CUDA/cuDNN failure", "score: 0.9 ± 2%"),
         *("{'score': None}", '{"score": null}', '{"score": [1, 2]}', '{"score": 0.9'),
     ],
 )
@@ -160,6 +169,17 @@ def test_an_earlier_value_never_stands_in_for_one_that_cannot_be_read(tmp_path, 
         ("1m 30s", "s", 90),
         ("0:01:30.5", "s", 90.5),
         ("700 (ms)", "s", 0.7),
+        ("700 ± 9 ms", "s", 0.7),
+        ("700 +/- 9 ms", "s", 0.7),
+        ("700 (9) ms", "s", 0.7),
+        ("700 [690, 710] ms", "s", 0.7),
+        ("93.1 ± 0.2%", "fraction", 0.931),
+        ("1.4 CPU seconds", "ms", 1400),
+        ("1.4 s: done", "ms", 1400),
+        ("1.4 | s |", "ms", 1400),
+        ("700 ms/query", "s", 0.7),
+        ("700 ms", "s per query", 0.7),
+        ("600 tok/min", "tokens/s", 10),
         ("'700 ms'", "s", 0.7),
         ("2 GiB", "MiB", 2048),
         ("93%", "%", 93),
@@ -180,6 +200,18 @@ def test_a_unit_is_converted_or_kept(tmp_path, printed, unit, found):
     assert read(tmp_path, f"score: {printed}", unit=unit) == found
 
 
+def test_any_one_unit_will_do_for_a_ratio(tmp_path):
+    reader = WholeLabelReader({"score": Form("%", in_ratios=True)})
+    assert heard(tmp_path, "score: 7 ms", reader=reader).metric("score")[:2] == (7, "ms")
+
+
+def test_the_name_of_the_arm_makes_no_other_metric(tmp_path):
+    reader = WholeLabelReader({"score": Form()}, arm="forest")
+    heard(tmp_path, "forest score: 0.5\ntree score: 2", reader=reader)
+    assert reader.metric("score").value == 0.5
+    assert "more than one" in refusal(tmp_path, "score: 1\nforest score: 2.5", reader=reader)
+
+
 def test_a_unit_may_stand_in_the_label_or_in_the_name(tmp_path):
     assert read(tmp_path, "time (ms): 700", name="time", unit="s") == 0.7
     assert read(tmp_path, '{"time [ms]": 700}', name="time", unit="s") == 0.7
@@ -197,6 +229,8 @@ def test_a_unit_may_stand_in_the_label_or_in_the_name(tmp_path):
         ("8 Mb", "MB", "does not convert"),
         ("2m", "s", "does not convert"),
         ("2 it/s", "s/it", "does not convert"),
+        ("2 MB/s", "MB", "does not convert"),
+        ("2 batches/s", "samples/s", "does not convert"),
     ],
 )
 def test_a_unit_that_leaves_the_scale_in_doubt_is_refused(tmp_path, printed, unit, cause):
@@ -330,13 +364,23 @@ LONGER = (
     "train {}", "best val {}", "top-5 {}", "top 5 {}", "ema_{}", "train/{}", "{}_std", "{}@10",
     "{} (train)", "mean  {}", "class 2 {}",
 )  # fmt: skip
-SETTINGS = ("[train] ", "Baseline: ", "fold 2: ", "model=tree ", "Best so far, ", "Train:\n  ")
+SETTINGS = (
+    "[train] ",
+    "Baseline: ",
+    "fold 2: ",
+    "model=tree ",
+    "Best so far, ",
+    "Train:\n  ",
+    "lr: None ",
+    "epoch 2 failed ",
+    "best_epoch=3 ",
+)
 CASES = (str.lower, str.upper, str.title)
 IN_SECONDS = {
     "{}": 1, "{} s": 1, "{}ms": 1e-3, "{} milliseconds": 1e-3, "{} min": 60, "tensor({})": 1,
-    "np.float64({})": 1, "[{}]": 1,
+    "np.float64({})": 1, "[{}]": 1, "{} ± 3 ms": 1e-3, "{} (0.1) min": 60,
 }  # fmt: skip
-UNREADABLE = ("N/A", "diverged", "None", "1,250", "45/50", "[0.1, 0.2]", "3 MB", "93%")
+UNREADABLE = ("N/A", "diverged", "None", "np.nan", "1,250", "45/50", "[0.1, 0.2]", "3 MB", "93%")
 
 
 @st.composite

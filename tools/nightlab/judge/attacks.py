@@ -92,7 +92,7 @@ def fresh_units(claim: Claim, by_seed: Mapping[int, Observation], *, approved: b
         if length:
             return "failed", f"{said}, as if it used only the seed modulo {length}. Use all of it"
         if approved:
-            return "passed", f"{said}, and the owner approved the code"
+            return "unchecked", f"{said}, and the owner approved the code"
         return "failed", (
             f"{said}, as copies of a few runs would. Use all of $LAB_SEED, or run `lab approve` if "
             "the metric can take no others"

@@ -35,11 +35,21 @@ def cycle(scores: Mapping[int, float]) -> int | None:
 
 def unexplained(scores: Sequence[float], beside: Sequence[float]) -> bool:
     """Whether fine-grained scores keep coming back. `beside` are the other arm's, unit by unit."""
-    if not _often_repeated(scores) or _coarse(sorted(set(scores))):
+    if not _from_a_small_pool(scores) or _coarse(sorted(set(scores))):
+        return False
+    # Values that both arms reach, and perfect scores, are the metric's own, as with a macro-F1.
+    if len(set(scores) & set(beside)) > 1 or {0, 1, 100} & {*scores, *beside}:
         return False
     # A copied unit repeats in both arms at once. Arms that mix and match have drawn afresh.
     pairs = len(set(zip(scores, beside, strict=False)))
     return not (_often_repeated(beside) and pairs > max(len(set(scores)), len(set(beside))))
+
+
+def _from_a_small_pool(scores: Sequence[float]) -> bool:
+    """The share of scores seen once estimates the chance that another unit would be new."""
+    counts = Counter(scores).values()
+    once = sum(count == 1 for count in counts)
+    return _often_repeated(scores) and once <= len(scores) / 8 and len(counts) - once > 1
 
 
 def _often_repeated(scores: Sequence[float]) -> bool:

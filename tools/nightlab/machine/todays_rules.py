@@ -85,7 +85,9 @@ def _again(trial: TrialResult, experiment: Experiment, console: str, rules: int)
         return trial
     text = _PROGRESS_BAR.sub("", Lines().finished(console.encode() + b"\n"))
     then = FirstReader(trial.printed)
-    now = WholeLabelReader({name: experiment.forms.get(name, Form()) for name in trial.printed})
+    now = WholeLabelReader(
+        {name: experiment.forms.get(name, Form()) for name in trial.printed}, arm=trial.arm
+    )
     for reader in (then, now):
         deque(reader.take("stdout", text), maxlen=0)
     # Any other score came from a file, or from a part of the output that the log does not hold.

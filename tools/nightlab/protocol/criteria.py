@@ -88,7 +88,8 @@ def terms(
                 highest = 1.0
             elif experiment.range:
                 highest = experiment.range[1]
-        return Measure(metric, highest, (scores or {}).get((name, metric), ()))
+        unit = experiment.forms[metric].unit if metric in experiment.forms else ""
+        return Measure(metric, highest, (scores or {}).get((name, metric), ()), unit)
 
     metric, limit = experiment.metric, of_gate(experiment.gate, control=control)
     yield Term(name, metric, limit, True, measure(metric), "gate" in spelled, "metric" in spelled)

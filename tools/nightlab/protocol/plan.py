@@ -187,6 +187,9 @@ def _bound(entry: _Entry, spelled: Json, spec_for: SpecFor) -> Experiment:
     labels = {key: getattr(bound.gate, key) or getattr(drafted.gate, key) for key in _LABELS}
     if not bound.gate.unit and units.known(drafted.gate.unit or ""):
         labels["unit"] = None  # it would put the owner's threshold on another scale
+    bare = [g for g in bound.guards if g.metric == bound.metric and g.of != "ratio" and not g.unit]
+    if bare and "guards" in spelled and "gate" not in spelled and units.known(labels["unit"] or ""):
+        raise place.at("gate").error("has a `unit` that the owner's guard lacks. Leave it out.")
     return bound.model_copy(update={"gate": bound.gate.model_copy(update=labels)})
 
 

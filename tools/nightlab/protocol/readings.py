@@ -68,10 +68,18 @@ class Measure:
     highest: float | None = None
     """The most that it can be."""
     scores: Sequence[float] = ()
+    declared: str = ""
+    """The `unit` that the plan gives it."""
+
+    @property
+    def unit(self) -> str | None:
+        return vocabulary.unit_of(self.declared.partition("/")[0]) or vocabulary.unit_of(self.name)
 
     @property
     def top(self) -> int | None:
         """As a rate, whether it runs to 1 or to 100."""
+        if self.declared in ("%", "fraction"):
+            return 100 if self.declared == "%" else 1
         if vocabulary.is_percentage(self.name) or any(abs(score) > 1 for score in self.scores):
             return 100
         if self.highest is not None:
@@ -192,7 +200,7 @@ def _percent(threshold: Threshold, measure: Measure) -> tuple[bool | None, bool 
         return False, False
     if vocabulary.is_rate(name) or measure.highest in (1, 100):
         return True, False
-    if vocabulary.kinds(name) or vocabulary.unit_of(name) or "fewer" in clause:
+    if vocabulary.kinds(name) or measure.unit or "fewer" in clause:
         return None, True
     return False, any(abs(score) > 100 for score in measure.scores)  # or it may be a percentage
 
@@ -231,7 +239,7 @@ def _plausible(threshold: Threshold, measure: Measure, size: float) -> bool:
 def _converted(threshold: Threshold, measure: Measure) -> list[Size]:
     """A time or an amount of memory, in the metric's unit. Scores hint at one that has no name."""
     units = next(each for each in vocabulary.SIZES.values() if threshold.unit in each)
-    timed, own = "s" in units, vocabulary.unit_of(measure.name)
+    timed, own = "s" in units, measure.unit
     if own and own not in units:
         return []
     candidates = (

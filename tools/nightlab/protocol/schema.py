@@ -174,18 +174,23 @@ def _check_ratio(of: str, value: float) -> None:
 def _forms(
     metric: str, pattern: str | None, gate: Gate, guards: Iterable[Guard]
 ) -> dict[str, Form]:
-    stated = [(metric, gate.unit, pattern), *((g.metric, g.unit, g.pattern) for g in guards)]
+    stated: list[tuple[str, Gate | Guard, str | None]] = [(metric, gate, pattern)]
+    stated += [(guard.metric, guard, guard.pattern) for guard in guards]
     forms = {}
     for name in dict.fromkeys(name for name, *_ in stated):
+        limits = [limit for each, limit, _ in stated if each == name]
         # A word that is no unit of measure, such as "points", is only shown.
-        measures = {u for each, u, _ in stated if each == name and u and units.known(u)}
+        measures = {each.unit for each in limits if each.unit and units.known(each.unit)}
         patterns = {p for each, _, p in stated if each == name and p}
         if len({units.unit(each) for each in measures}) > 1 or len(patterns) > 1:
             raise ValueError(
                 f"gives {name} a second `unit` or `pattern`. A metric has one of each."
             )
+        scaled = [each for each in limits if each.of != "ratio"]
+        if measures and gate in scaled and gate.value and gate.unit not in measures:
+            raise ValueError(f"gives {name} a `unit` that its `gate` lacks. Give it there too.")
         if measures or patterns:
-            forms[name] = Form(min(measures, default=""), min(patterns, default=""))
+            forms[name] = Form(min(measures, default=""), min(patterns, default=""), not scaled)
     return forms
 
 

@@ -43,6 +43,7 @@ _IN_THIS_CASE = {
     **_all("", {"M": 1e6, "G": 1e9}),
     **{bits: Unit(bits, 1) for bits in ("Kb", "Mb", "Gb", "Tb")},
 }
+_KINDS = {each.kind for each in (*_ANY_CASE.values(), *_IN_THIS_CASE.values())}
 _PER = re.compile(r"\s*/\s*|\s+per\s+")
 
 
@@ -67,10 +68,22 @@ def unit(written: str) -> Unit:
 def converted(value: float, given: str, wanted: str) -> float | None:
     """None if the two measure different things."""
     source, target = unit(given), unit(wanted)
-    if source.kind != target.kind:
+    if not _alike(source.kind, target.kind):
         return None
     # Rounded, so that 700 ms is 0.7 s and not 0.7000000000000001.
-    return value if source == target else float(f"{value * source.size / target.size:.15g}")
+    ratio = source.size / target.size
+    return value if ratio == 1 else float(f"{value * ratio:.15g}")
+
+
+def _alike(*kinds: str) -> bool:
+    """`ms` may leave out the `per query`, and `tok/s` is short for `tokens/s`."""
+    one, other = sorted((kind.split("/") for kind in kinds), key=len)
+    if other[len(one) :] and other[-1] in _KINDS:
+        return False
+    return all(
+        a == b or (not {a, b} & _KINDS and len(min(a, b)) > 1 and max(a, b).startswith(min(a, b)))
+        for a, b in zip(one, other, strict=False)
+    )
 
 
 def in_name(metric: str) -> str:
@@ -84,6 +97,8 @@ class Form(NamedTuple):
 
     unit: str = ""
     pattern: str = ""
+    in_ratios: bool = False
+    """Whether it is judged only as a ratio, so that any one unit will do."""
 
     def of_bare(self, metric: str, value: float) -> float:
         """A number with no unit of its own is in the one that its name ends in."""

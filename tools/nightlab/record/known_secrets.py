@@ -16,6 +16,7 @@ SHORTEST = 6
 _ADDRESSES = re.compile(r"^LAB_NOTIFY$|^NULLSILVER_INGEST_URL$|WEBHOOK(_URL)?$")
 _PASSWORD_NAME = re.compile(r"PASS(WORD|WD|PHRASE)|SECRET(?![A-Z])|(^|_)(PASS|PW|PIN)$|_PWD$")
 _KEY_NAME = re.compile(r"API_?KEY|(TOKEN|(^|_)(KEY|PAT|AUTH|CREDENTIALS?|COOKIE))[_\d]*$")
+_SECRET_WORD = re.compile(r"PASS(WORD|WD)|(^|_)(SECRET|KEY|APIKEY|TOKEN|AUTH|WALLET)_")
 _SETTING_NAME = re.compile(
     r"""(^|_)(
       MODEL|ARCH|BACKBONE|CHECKPOINT|DATASET|METRIC|NAME|USER|PROJECT|MODE|TYPE|HEADER|REGION|HOST
@@ -42,7 +43,7 @@ _TYPED_PASSWORD = re.compile(
     | \S*? (?<![a-z\d]) (?=[a-z\d]{6}) [a-z\d]{0,12}? [a-z][01345][a-z] \S*  # Tr0ub4dor""",
     re.VERBOSE | re.IGNORECASE,
 )
-_LONGEST_TYPED = 64
+_LONGEST_TYPED, _SHORTEST_NUMBER = 64, 12
 _ASSIGNED_PASSWORD = re.compile(r"\b(?:password|pwd)\s?=\s?([^\s;&]+)", re.IGNORECASE)
 
 
@@ -79,14 +80,21 @@ def _secrets(name: str, value: str, names: Collection[str], *, filed: bool) -> I
 def _is_secret_by_name(name: str, value: str) -> bool:
     if _ADDRESSES.search(name):
         return True
-    if _SETTING_NAME.search(name) or _SWITCH.fullmatch(value):
+    if _SWITCH.fullmatch(value):
         return False
     if _DOUBTFUL_NAME.search(name):
         return _is_secret_by_looks(value)
+    if _SETTING_NAME.search(name) or not (_PASSWORD_NAME.search(name) or _KEY_NAME.search(name)):
+        return bool(_SECRET_WORD.search(name)) and _may_be_a_key(value)  # as in API_KEY_USER
     if _PASSWORD_NAME.search(name):
         return True
     names_a_file = _PATH.match(value) or value.endswith(_KEY_FILES)
-    return bool(_KEY_NAME.search(name)) and (not names_a_file or looks_random(value))
+    return not names_a_file or looks_random(value)
+
+
+def _may_be_a_key(value: str) -> bool:
+    long_number = value.isdigit() and len(value) >= _SHORTEST_NUMBER
+    return long_number or any(map(_is_secret_by_looks, value.split()[-1:]))
 
 
 def _is_secret_by_looks(value: str) -> bool:

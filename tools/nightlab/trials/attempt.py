@@ -39,7 +39,9 @@ def reader_for(spec: TrialSpec) -> Reader:
     if spec.rules < WHOLE_LABELS:
         return FirstReader({*names, *_USAGE})
     forms = {name: spec.forms.get(name, Form()) for name in names}
-    return WholeLabelReader(forms, _USAGE, followed=followed, may_quote=not spec.withheld)
+    return WholeLabelReader(
+        forms, _USAGE, followed=followed, may_quote=not spec.withheld, arm=spec.arm
+    )
 
 
 def blank_result(spec: TrialSpec, trial: str, slot: Slot) -> TrialResult:

@@ -31,15 +31,16 @@ def of(
         if not path.is_relative_to(root):
             places[name].append(path)
     for name in code.shown_through(record):
-        idle = _LOOPS_OWN_LOG.fullmatch(name) or any(map(_NEVER_READ.fullmatch, name.split("/")))
+        log = _LOOPS_OWN_LOG.fullmatch(name) and root / name not in granted.values()
+        idle = log or any(map(_NEVER_READ.fullmatch, name.split("/")))
         if not (idle or layout.within(name, layout.CONTROLS)):
             places[name.partition("/")[0]].append(root / name)
     skipped = {str(path) for path in (root, *left_out)}
-    return {name: _digest(paths, skipped) for name, paths in sorted(places.items())}
+    return {name: _digest(paths, skipped, root) for name, paths in sorted(places.items())}
 
 
-def _digest(paths: Sequence[Path], skipped: Collection[str]) -> str | None:
-    every = (each for p in paths for each in _walk(os.path.realpath(p), p.name, skipped))
+def _digest(paths: Sequence[Path], skipped: Collection[str], root: Path) -> str | None:
+    every = (each for path in paths for each in _walk(path, skipped, own=path.is_relative_to(root)))
     if len(found := list(islice(every, MOST_FILES + 1))) > MOST_FILES:
         return None
     digest, room = hashlib.sha256(), HASHED_BYTES
@@ -50,14 +51,17 @@ def _digest(paths: Sequence[Path], skipped: Collection[str]) -> str | None:
 
 
 def _walk(
-    top: str, name: str, skipped: Collection[str]
+    top: Path, skipped: Collection[str], *, own: bool
 ) -> Iterator[tuple[str, str, os.stat_result]]:
-    waiting = [(name, top)]
+    """A virtualenv that is the project's `own` counts as one file."""
+    waiting = [(top.name, os.path.realpath(top))]
     while waiting:
         name, path = waiting.pop()
         try:
             status = os.lstat(path)
-            is_folder = stat.S_ISDIR(status.st_mode) and not os.path.exists(f"{path}/pyvenv.cfg")
+            is_folder = stat.S_ISDIR(status.st_mode) and not (
+                own and os.path.exists(f"{path}/pyvenv.cfg")
+            )
             inside = os.listdir(path) if is_folder else []
         except OSError:
             continue  # a trial cannot read it either

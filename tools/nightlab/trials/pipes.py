@@ -20,10 +20,11 @@ _LEADS_IN = {"then", "else", "elif", "do", "!"}
 _SHELLS = {"sh", "bash", "dash", "zsh"}
 _ONE_MEANS_NO = {"grep", "egrep", "fgrep", "zgrep", "rg", "diff", "cmp"}
 _PLAINLY_QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\`$]|\$(?!\())*\"""")
+_MINDS_ITS_PIPES = re.compile(r"\$\{?pipestatus", re.IGNORECASE)
 _EXCUSED = re.compile(r"\|\|\s*(?:true|:)(?![\w-])")
 
-_BEFORE = """ ( trap 'c=$?; [ $c -le {fine} ] || echo $c >>"$_LAB_PIPE.{n}"' EXIT; ( """
-_AFTER = """ ) ) {pipe} {{ cat 2>/dev/null || : >"$_LAB_PIPE.{n}.cut"; }} |"""
+_BEFORE = """ ( trap 'c=$?; [ $c -le {fine} ] || echo $c >>"{note}"' EXIT; ( """
+_AFTER = """ ) ) {pipe} {{ cat 2>/dev/null || : >"{note}.cut"; }} |"""
 _AROUND = """export _LAB_PIPE="$HOME/.pipe"; ( {command}
 ); code=$?; [ $code = 0 ] || exit $code
 for noted in "$_LAB_PIPE".*[0-9]; do
@@ -65,11 +66,20 @@ def strict(command: str) -> str:
     return _AROUND.format(command=command) if edits else command
 
 
+def _is_a_shells_script(words: list[str]) -> bool:
+    """Whether the last word is, as in `timeout 5 bash -lc SCRIPT`."""
+    programs = set(map(os.path.basename, words[:-2]))
+    elsewhere = programs & {"ssh", "docker", "podman", "kubectl"}
+    return bool(programs & _SHELLS and not elsewhere and re.fullmatch(r"-[a-z]*c", words[-2]))
+
+
 class _Rewriter:
     def __init__(self, script: str, numbers: Iterator[int]) -> None:
         self._script, self._numbers, self._levels = script, numbers, [_Level()]
 
     def edits(self) -> Iterator[_Edit]:
+        if _MINDS_ITS_PIPES.search(self._script):
+            return
         for token in shell.tokens(self._script):
             if token["end"]:
                 yield from self._operator(token)
@@ -96,7 +106,7 @@ class _Rewriter:
                 self._levels.append(_Level(start, [word] if start is not None else [], tested))
             elif level.words[0] == "case" and level.words[2:] == ["in"]:
                 level.start, level.words, level.in_pattern = None, [], True
-            elif level.words[-2:-1] == ["-c"] and os.path.basename(level.words[0]) in _SHELLS:
+            elif _is_a_shells_script(level.words):
                 yield from self._nested(word, token.start())
 
     def _operator(self, token: re.Match[str]) -> Iterator[_Edit]:
@@ -119,9 +129,11 @@ class _Rewriter:
 
     def _pipe(self, level: _Level, token: re.Match[str]) -> None:
         if level.start is not None and not any(e.tested or e.negated for e in self._levels):
-            number, program = next(self._numbers), os.path.basename("".join(level.words[:1]))
-            before = _BEFORE.format(fine=int(program in _ONE_MEANS_NO), n=number)
-            after = _AFTER.format(pipe=token[0], n=number)
+            # Under `env -i` the variable is gone, and the note must not land among the code.
+            note = f"${{_LAB_PIPE:-/tmp/.pipe}}.{next(self._numbers)}"
+            program = os.path.basename("".join(level.words[:1]))
+            before = _BEFORE.format(fine=int(program in _ONE_MEANS_NO), note=note)
+            after = _AFTER.format(pipe=token[0], note=note)
             level.edits += [(level.start, level.start, before), (*token.span(), after)]
         level.start, level.words = None, []
 

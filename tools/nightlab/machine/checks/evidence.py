@@ -53,8 +53,11 @@ class Evidence:
     @property
     def approved(self) -> bool:
         """Whether the owner has vouched for the sealed code."""
+        return self.approved_after(0)
+
+    def approved_after(self, seq: int) -> bool:
         sealed = self.confirmation.seal.tree, sealed_digest(self.confirmation)
-        approvals = (event["data"] for event in self.of_type("code.approved"))
+        approvals = (event["data"] for event in self.of_type("code.approved") if event["seq"] > seq)
         return any((each["tree"], each["beside"]) == sealed for each in approvals)
 
 

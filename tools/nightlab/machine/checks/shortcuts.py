@@ -42,7 +42,9 @@ def _seed_matters(
     if own_metric and not (confirmation.seal.data or confirmation.has_tasks(experiment)):
         seeds = (unit.seed for unit in confirmation.draw.all_units(experiment.id))
         units = dict(zip(seeds, evidence.units(experiment), strict=True))
-        yield from (attacks.fresh_units(c, units, approved=evidence.approved) for c in claims)
+        # An approval from before the scores came says nothing of their repeats.
+        approved = evidence.approved_after(evidence.in_run("units.drawn", "trial.done")[-1]["seq"])
+        yield from (attacks.fresh_units(claim, units, approved=approved) for claim in claims)
 
 
 def _outputs(

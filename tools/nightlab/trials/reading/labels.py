@@ -16,6 +16,8 @@ _COUNTER = r"e|ep|epochs?|steps?|it|iter|iteration|batch|round|seed|update|episo
 # With a number, these pick out a part: `top 5` and `fold 3` are no counts of progress.
 _PART = r"top|class|fold|label|layer|level|task|split|model|subset|shard|group|category"
 _PROSE = r"the|a|an|its|our|with|of|and|at|to|got|has|had|gave|gives|achieved|reached|\w+['’]s"
+_OUTCOME = r"none|null|nan|n/a|true|false|ok|done|failed|diverged|error"
+_QUALIFIER = rf"{_SPLIT}|best|worst|mean|avg|average|median|min|max|std|total|last|running|ema"
 
 _JOINED = re.compile(r"[\w@^+-]*(?:[\w][/.@+-]|_|(?<!\S)--?(?<=--))$")
 _LAST_WORD = re.compile(r"""(?P<word>[^\s:;,|│()\[\]{}<>"*`]*\w[%+]?)\s+$""")
@@ -26,14 +28,18 @@ _NO_LABEL = re.compile(
     rf"[\d\W]+|[\d:.T+-]+Z?|\w+=\S+|{_LOG_LEVEL}|(?:{_COUNTER})[-_\#]?[\d/]+", _FLAGS
 )
 _PICKS_A_PART = re.compile(rf"(?<![\w/])(?:{_PART})[\s=\#]*\d+(?![\d.])", _FLAGS)
-_DOUBTFUL_WORD = re.compile(f"final|{_PROSE}", _FLAGS)
+_DOUBTFUL_WORD = re.compile(f"(?P<idle>final|elapsed)|{_PROSE}|{_OUTCOME}", _FLAGS)
+# The `svm` of `model: svm score: 0.5`.
+_A_KEYS_VALUE = re.compile(
+    rf"(?<![\w:])(?!(?:{_SPLIT}):)(?P<key>[^\W\d]\w*):\s+(?!(?:{_QUALIFIER})\s)\S+\s+$", _FLAGS
+)
 
 # Progress, other metrics and a logger's preamble say nothing of which metric this is.
 _IDLE = re.compile(
     rf"""(?P<part>{_PICKS_A_PART.pattern})
     | (?<![\w/.-]) (?:
         (?:{_COUNTER})[-_\#]?\d+ | \d[-\d]*+T[\d:.+-]++Z?
-        | (?!(?:{_SPLIT}|best)\b) [^\W\d][\w/@.-]*+
+        | (?!(?:{_SPLIT})\b|best) [^\W\d][\w/@.-]*+
           ['"]?[\s:=\[(\#]++ (?:[\w.]+\(|['"$])? (?={NUMBER})
         | {NUMBER} (?:[^\W\d_][\w/]*+ | \s(?:[mnµ]?s|sec|min|[kmg]i?b|\w+/\w+)(?![\w/])) ?
         | [\w-]*+[./][\w./-]++ | [IWE]\d{{4}}
@@ -55,11 +61,11 @@ class Label(NamedTuple):
     """Other words that may qualify it, such as `[train]` at the start of the line."""
 
 
-def label(before: str, name: str, heading: str = "") -> Label:
+def label(before: str, name: str, heading: str = "", arm: str = "") -> Label:
     """`before` is the line up to the name, and `heading` the line that it is indented under."""
     if not (heading or before.strip()):
         return Label()
-    return _label(_steady(before[-LOOK_BACK:]), name, _steady(heading))
+    return _label(_steady(before[-LOOK_BACK:]), name, _steady(heading), arm)
 
 
 def _steady(text: str) -> str:
@@ -68,8 +74,8 @@ def _steady(text: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _label(before: str, name: str, heading: str) -> Label:
-    if longer := _longer(before):
+def _label(before: str, name: str, heading: str, arm: str) -> Label:
+    if (longer := _longer(before)) and longer.casefold() != f"{arm} ".casefold():
         return Label(longer=longer)
     return Label(setting=setting(f"{heading} | {before}", name))
 
@@ -93,7 +99,9 @@ def _longer(before: str) -> str:
     if _NO_LABEL.fullmatch(word) or (value and (not value["unit"] or units.known(value["unit"]))):
         return ""
     earlier = before[: -len(last[0])]
-    if _DOUBTFUL_WORD.fullmatch(word):
-        further = _longer(earlier) if word.casefold() == "final" else ""
+    if doubtful := _DOUBTFUL_WORD.fullmatch(word):
+        further = _longer(earlier) if doubtful["idle"] else ""
         return further and f"{further}{word} "
+    if (keyed := _A_KEYS_VALUE.search(tail)) and setting(keyed["key"], ""):
+        return ""
     return f"{_longer(earlier)}{word} "

@@ -75,7 +75,7 @@ class Ledger:
         if not (last.saying.doubt and rival) or self._lenient:
             return last
         if _agree(last.saying.measure, rival.saying.measure):
-            return last if rival.saying.doubt else rival
+            return max(last, rival, key=lambda each: len(str(each.saying.measure.value)))
         raise self._refusal(
             f"gave {self.name} under more than one label, with different values. Give the whole "
             "label as `metric`, or pick the line with `pattern`",
@@ -95,7 +95,7 @@ class Ledger:
         wanted = self.form.unit or units.in_name(self.name)
         if wanted and (found := units.converted(value, given, wanted)) is not None:
             return found, ""
-        if self.form.unit:
+        if self.form.unit and not self.form.in_ratios:
             cause = f"gave {self.name} in a unit that does not convert to its `unit`, {wanted}"
             raise self._refusal(cause, entry)
         if not units.unit(given).kind:

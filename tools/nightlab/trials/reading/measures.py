@@ -38,6 +38,12 @@ _IN_THOUSANDS = re.compile(r"[-+]?\d{1,3}\s\d{3}(?!\d)")
 _WORD = r"(?:[^\W\d_]++|[%‰¢$€£°][A-Z]?)"
 UNIT = rf"{_WORD}(?:(?:\ ?/\ ?|\ per\ ){_WORD})?"
 _UNIT = re.compile(rf"(?P<gap>\s*)(?P<bracket>[(\[])?(?P<unit>{UNIT})(?![\w/-])(?P<rest>.*)")
+# What may stand between a number and its unit: a spread, a clock's name, the edge of a cell.
+_ASIDE = re.compile(
+    rf"""\s* (?: (?P<spread> (?:±|\+/?-)\s*{NUMBER} | [(\[] [-+±/.,\d\s]++ [)\]] )
+        | (?:cpu|gpu|wall(?:.?clock)?|real|user)[\s-] | [|│] (?=\s*{UNIT}\s*(?:[|│]|$)) )""",
+    _FLAGS,
+)
 _ENDS_CLAUSE = re.compile(r"\s*(?:$|[,;.()|│]|-\s)")
 _REMARK = re.compile(
     "best|new|saved|saving|improved|better|worse|good|bad|ok|pass|passed|fail|failed|done"
@@ -45,7 +51,8 @@ _REMARK = re.compile(
     re.IGNORECASE,
 )
 _STANDS_FOR_NONE = re.compile(
-    r"(?:n/?a|none|null|nil|missing|undefined|unknown|diverged|failed|error)\b|[-—?]+\s*(?:$|[|│])",
+    r"(?:n/?a|\w+\.(?:nan|inf)|none|null|nil|missing|undefined|unknown|diverged|failed|error)\b"
+    r"|[-—?]+\s*(?:$|[|│])",
     re.IGNORECASE,
 )
 
@@ -114,6 +121,11 @@ def _duration(text: str) -> Measure | None:
 
 def _with_unit(found: re.Match[str], text: str) -> Measure:
     value, rest = float(found["digits"]), text[found.end() :]
+    aside = _ASIDE.match(rest)
+    if aside and (later := _UNIT.match(rest, aside.end())) and units.known(later["unit"]):
+        if aside["spread"] and later["unit"] == "%" and abs(value) <= 1:
+            return Measure(None, fault="its % may belong to the spread alone")
+        rest = rest[aside.end() :] if _is_unit(later) else rest
     if spoilt := _SPOILT.match(rest):
         return Measure(None, fault=list(_SPOILERS)[(spoilt.lastindex or 1) - 1])
     if _IN_THOUSANDS.match(text, found.start("digits")):
@@ -131,8 +143,8 @@ def _is_unit(after: re.Match[str]) -> bool:
     word, rest = after["unit"], after["rest"]
     if not (after["gap"] or after["bracket"]):
         return True
-    if re.match(r"\s*[:=]", rest):
-        return False
+    if re.match(r"\s*[:=]", rest):  # `1.4 s: done`, and not `0.3 min: 0.1`
+        return bool(units.known(word) and re.match(r":\s+[^\W\d]", rest))
     if units.known(word):
         # In `loss 0.3 k 5` and `(min 0.2)` it is a label, and in `700 ms 3 retries` it is not.
         may_label = after["bracket"] or (word.isalpha() and not units.unit(word).kind)

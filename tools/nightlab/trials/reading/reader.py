@@ -32,6 +32,7 @@ class WholeLabelReader:
         *,
         followed: Collection[str] = (),
         may_quote: bool = True,
+        arm: str = "",
     ) -> None:
         """`take` gives each value of the `followed`. `may_quote` lets a message repeat a line."""
         self._followed = followed
@@ -42,7 +43,7 @@ class WholeLabelReader:
             for name in (*forms, *lenient)
         }
         self._pickers = {name: Picker(form.pattern) for name, form in forms.items() if form.pattern}
-        self._names = [Name(name) for name in self._ledgers if name not in self._pickers]
+        self._names = [Name(name, arm) for name in self._ledgers if name not in self._pickers]
         self._objects, self._heading = Objects(), ""
 
     def take(self, source: Source, text: str) -> Iterator[tuple[str, float]]:

@@ -22,7 +22,8 @@ _SEPARATOR = re.compile(
 _LONGER_AFTER = re.compile(r"(?P<label>(?:[_@/-]|[ \t]?[(\[]| )[^:=,|│]{1,60}?)\s*+[:=]\s*+")
 _NEXT_CELL = re.compile(r"(?:\s*[|│┃]\s*|\s{2,}|\t)[-+]?\.?\d[\d.]*\s*(?:$|[|│┃]|\s\s|\t)")
 _HOUSEKEEPING = re.compile(
-    r"\s*(?:sav|writ|logg|stor)(?:ed|ing|ten)\b|\s*\S*(?:/\w\w|\.[a-z]{2,5}\b)"
+    r"\s*(?:(?:sav|writ|logg|stor)(?:ed|ing|ten)\b|[.~]*/\w"
+    r"|\S*\.(?:txt|log|[ct]sv|jsonl?|ya?ml|np[yz]|pth?|pkl|png|svg|pdf|html)\b)"
 )
 _MOST_IN_A_LINE = 2000
 
@@ -42,8 +43,9 @@ class Saying(NamedTuple):
 class Name:
     """A metric's name, found in any letter case, form of its accents and joining of its words."""
 
-    def __init__(self, name: str) -> None:
-        self.name, self._folded = name, folded(name)
+    def __init__(self, name: str, arm: str = "") -> None:
+        """A script may print the name of its `arm` before it."""
+        self.name, self._folded, self._arm = name, folded(name), arm
         spelled = r"(?:[_/.-]|[ \t]+)".join(map(re.escape, _JOINERS.split(composed(name))))
         self._found = re.compile(rf"(?<![^\W_]){spelled}(?![^\W_])", re.IGNORECASE)
         # A nested key holds only the last part, and JSON writers often escape what is not ASCII.
@@ -68,7 +70,7 @@ class Name:
             after = line[found.end() : found.end() + 2 * measures.LONGEST]
             if given := _given(after):
                 value, doubt = given
-                label = labels.label(before, self.name, heading)
+                label = labels.label(before, self.name, heading, self._arm)
                 yield self._saying(found[0], value, label._replace(setting=label.setting + doubt))
             elif more := _LONGER_AFTER.match(after):
                 value = measures.measure(after[more.end() :])
