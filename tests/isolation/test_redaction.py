@@ -121,8 +121,8 @@ def test_an_ordinary_setting_is_no_secret_unless_it_is_listed(tmp_path, setting)
         "API_KEY_2=<plainly>", "PGPASSWORD=<plainly>", "SECRET_KEY_BASE=<plainly>",
         f"HOOK=<https://chat.invalid/services/T01/{drawn(24)}>", "DB=mysql://me:<plainly>@host/db",
         "DB='host=db password=<plainly> user=me'", "LAB_NOTIFY='json://a/b, <ntfy://my-topic>'",
-        f"API_KEY_USER=<{drawn(32)}>", "DB_PASSWORD_ROOT=<Tr0ub4dor>", "TOKEN_PROD=<482910573829>",
-        f"WALLET_SEED=<{drawn(64, '0123456789abcdef')}>",
+        f"API_KEY_USER=<{drawn(32)}>", "DB_PASSWORD_ROOT=<Tr0ub4dor>",
+        "TOKEN_PROD=<482910573829>", f"WALLET_SEED=<{drawn(64, '0123456789abcdef')}>",
         f"DATA_PATH=az://a?sig=<{drawn(30)}>",
     ],
 )  # fmt: skip

@@ -9,7 +9,7 @@ from nightlab.protocol.criteria import MOST_CONDITIONS, objections
 from nightlab.protocol.plan import compile_plan
 from nightlab.protocol.readings import bears_out
 from nightlab.protocol.schema import Gate
-from support.criteria_table import OUTCOMES, found, outcome, rows
+from support.criteria_table import OUTCOMES, experiment, found, outcome, rows
 from support.protocol_texts import CRITERION, EXPERIMENT, line_of, parse, spec_for, text
 from support.study import REPOSITORY
 
@@ -181,3 +181,13 @@ def test_no_example_needs_a_question(path):
     protocol = document.load(path, registry.spec_for)
     planned = compile_plan(protocol, None, registry.spec_for).experiments
     assert objections(protocol, planned, {(e.id, e.metric): [0.7] for e in planned}) == []
+
+
+def test_a_declared_unit_is_the_scale_that_the_criterion_is_held_to():
+    def objected(value):
+        gate = Gate(direction="<=", value=value, unit="ms")
+        plan = experiment("latency difference <= -1").model_copy(update={"gate": gate})
+        return objections(parse(text("", "Latency is at least 0.1 s lower.")), [plan], {})
+
+    assert not objected(-100)
+    assert objected(-0.1)[0].clear
