@@ -191,3 +191,58 @@ def test_a_declared_unit_is_the_scale_that_the_criterion_is_held_to():
 
     assert not objected(-100)
     assert objected(-0.1)[0].clear
+
+
+LOSS = ("loss difference <= -0.05", "loss difference >= 0.05")
+TIME = ("latency_ms ratio <= 0.5", "latency_ms ratio >= 2")
+ACCURACY = ("accuracy difference >= 0.02", "accuracy difference <= -0.02")
+
+
+@pytest.mark.parametrize(
+    ("criterion", "plans"),
+    [
+        ("The control has a loss at least 0.05 higher than ours.", LOSS),
+        ("The baseline's loss is at least 0.05 higher than the new method's.", LOSS),
+        ("The baseline has 0.05 higher loss.", LOSS),
+        ("Over 5 seeds the loss of the control is at least 0.05 higher.", LOSS),
+        ("For the baseline, loss is at least 0.05 higher.", LOSS),
+        ("Loss is at least 0.05 higher in the control.", LOSS),
+        ("Loss is at least 0.05 higher with the baseline.", LOSS),
+        ("The baseline is worse. Its loss is at least 0.05 higher.", LOSS),
+        ("Adam's loss is at least 0.05 higher than ours.", LOSS),
+        ("Adam's loss exceeds ours by at least 0.05.", LOSS),
+        ("loss(control) - loss(treatment) >= 0.05", LOSS),
+        ("The baseline is at least 2x slower.", TIME),
+        ("Compared with ours the baseline is at least 2x slower.", TIME),
+        ("The baseline scores 2 points lower in accuracy.", ACCURACY),
+        ("Without augmentation, accuracy is at least 0.02 lower.", ACCURACY),
+    ],
+)
+def test_words_that_may_be_of_the_control_go_to_the_owner(criterion, plans):
+    right, backwards = plans
+    assert outcome(criterion, right, "accuracy 0.8") == "asked"
+    assert outcome(criterion, backwards, "accuracy 0.8") == "asked"
+    assert outcome(criterion, f"{right}1", "accuracy 0.8") == "refused"
+    assert holds(criterion, *right.split()[:3], float(right.split()[3]))
+    assert not holds(criterion, *backwards.split()[:3], float(backwards.split()[3]))
+
+
+@pytest.mark.parametrize(
+    "criterion",
+    [
+        "Loss is at least 0.05 lower than that of the control.",
+        "Loss is at least 0.05 lower than in the baseline.",
+        "Relative to our tuned baseline, loss is at least 0.05 lower.",
+        "The new method improves on the baseline's loss by at least 0.05.",
+    ],
+)
+def test_a_control_that_is_only_compared_with_leaves_no_doubt(criterion):
+    assert [outcome(criterion, plan) for plan in LOSS] == ["accepted", "refused"]
+
+
+def test_a_comparison_with_a_treatments_name_goes_to_the_owner():
+    protocol = parse(text("", "Adam's loss is at least 0.05 higher than Big Lion's."))
+    arms = {"control": "true", "big_lion": "true"}
+    for plan in LOSS:
+        (objection,) = objections(protocol, [experiment(plan).model_copy(update={"arms": arms})])
+        assert not objection.clear

@@ -47,6 +47,10 @@ _NOT_A_SETTING = (
     rf"|{vocabulary.ANY_KIND}|(?:{'|'.join(vocabulary.UNITS.values())})(?! horizon))\b"
 )
 _CONTROL_HAS = r"(?:baseline|control)(?:['’]s)?(?: (?:gets|scores|has|is at|of))?"
+_AS_A_CHANGE = (
+    r"[%x×]?(?: (?!and|so|but)\w+){0,2} "
+    r"(?:(?:high|low|slow|fast|larg|small|long|short|few|great|bett)er|more|less|worse|above|below)\b"
+)
 # Brackets hold an aside, unless they hold one of these.
 _CONDITIONAL = (
     r"(?:[<>≤≥+%]|\b(?:least|most|than|under|over|above|below|within|no|not|without|must|each|every"
@@ -63,7 +67,7 @@ _ASIDES = re.compile(
         r"(?<!by )(?<!than )(?<!least )(?<!most )(?<!of )(?<![<>=≤≥] )\b(?:19|20)\d\d\b"
         r"(?=\)|'s| (?:baseline|paper|model|result|version))",
         rf"(?<=\d) ?(?:±|\+/-) ?{_N}",
-        rf"\b(?:currently|{_CONTROL_HAS}) {_N}%?",
+        rf"\b(?:currently|{_CONTROL_HAS}) {_N}(?!{_AS_A_CHANGE})%?",
         rf"\b(?:at|after|on|across|for|with|using|the|last|first) {_N}"
         rf"(?:-[a-z]+|[km%])? (?!{_NOT_A_SETTING})(?=\w)",
         rf"\b(?:over|under) {_N}[km%]? (?=(?:[\w-]+ )?{_COUNTED}\b)",

@@ -1,13 +1,13 @@
 """Holding a plan's gates and guards against the owner's Success criteria."""
 
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
 
 from nightlab.protocol import thresholds, vocabulary
 from nightlab.protocol.document import Hypothesis, Protocol
 from nightlab.protocol.readings import Limit, Measure, Reading, of_gate, readings
-from nightlab.protocol.schema import Experiment
+from nightlab.protocol.schema import CONTROL, Experiment
 from nightlab.protocol.thresholds import Threshold
 
 Scores = Mapping[tuple[str, str], Sequence[float]]
@@ -65,7 +65,8 @@ def objections(
     for label in dict.fromkeys(each.hypothesis for each in experiments):
         own = [each for each in experiments if each.hypothesis == label]
         held = [term for each in own for term in terms(protocol, each, scores)]
-        found += _Criterion(protocol, protocol.hypotheses[label], held).objections()
+        treatments = {arm for each in own for arm in each.arms} - {CONTROL}
+        found += _Criterion(protocol, protocol.hypotheses[label], held, treatments).objections()
     return found
 
 
@@ -103,10 +104,16 @@ def terms(
 class _Criterion:
     """One hypothesis's criterion, against the terms of all its experiments."""
 
-    def __init__(self, protocol: Protocol, hypothesis: Hypothesis, terms: list[Term]) -> None:
+    def __init__(
+        self,
+        protocol: Protocol,
+        hypothesis: Hypothesis,
+        terms: list[Term],
+        treatments: Collection[str],
+    ) -> None:
         self._hypothesis, self._terms = hypothesis, terms
         self._where = f"{hypothesis.id}'s criterion ({protocol.name}:{hypothesis.line})"
-        self._thresholds = thresholds.read(hypothesis.criterion)[: MOST_CONDITIONS + 1]
+        self._thresholds = thresholds.read(hypothesis.criterion, treatments)[: MOST_CONDITIONS + 1]
         self._leading = min(self._thresholds, key=lambda t: (t.worded, not t.firm), default=None)
         self._spelled = all(term.spelled for term in terms if term.is_gate)
         self._takes_guards = any(
@@ -201,7 +208,14 @@ class _Criterion:
 
     def _doubt(self, threshold: Threshold, term: Term, met: Reading) -> Objection:
         others = [r.limit for r in readings(threshold, term.measure) if r.limit != met.limit]
-        if threshold.every and not others:
+        if threshold.of_control and threshold.form == "level":
+            other = "The words may be about the control, and this is about the treatment."
+        elif threshold.of_control:
+            other = (
+                "Which arm are the words about? Said of the other one, they mean that "
+                f"{met.limit.mirrored().words(term.metric)}."
+            )
+        elif threshold.every and not others:
             other = "The words ask that of every trial, and the lab can test only the mean."
         elif threshold.in_parts:
             other = f"The words ask that of several things. Is {term.metric} the worst of them?"

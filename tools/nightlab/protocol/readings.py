@@ -45,6 +45,14 @@ class Limit:
             and any(math.isclose(self.value, v, rel_tol=1e-6) for v in asked._written())
         )
 
+    def mirrored(self) -> "Limit":
+        """The same words, said of the control against the treatment."""
+        if self.of == "difference":
+            return Limit(self.of, -self.way, 0 - self.value)
+        if self.of == "ratio" and self.value > 0:
+            return Limit(self.of, -self.way, 1 / self.value)
+        return self
+
     def _written(self) -> Iterator[float]:
         """1.2x faster is a ratio of times of 0.8333…, which people round."""
         yield self.value
@@ -96,14 +104,22 @@ def bears_out(criterion: str, gate: Gate, metric: str, *, control: bool) -> bool
     found = thresholds.read(criterion)
     own = [each for each in found if vocabulary.match(metric, each.subject) == "same"]
     limit = of_gate(gate, control=control)
-    return any(limit.meets(r.limit) for t in own or found for r in readings(t, Measure(metric)))
+    return any(limit.meets(r.limit) for t in own or found for r in _likely(t, Measure(metric)))
 
 
 def readings(threshold: Threshold, measure: Measure) -> list[Reading]:
     """The likeliest come first."""
+    found = _likely(threshold, measure)
+    if threshold.of_control:
+        found += [Reading(r.limit.mirrored(), False) for r in found]
+    return found
+
+
+def _likely(threshold: Threshold, measure: Measure) -> list[Reading]:
     read = _levels if threshold.form == "level" else _changes
     found = (Reading(r.limit, r.sure and not threshold.in_parts) for r in read(threshold, measure))
-    return sorted(found, key=lambda reading: not reading.sure)
+    ranked = sorted(found, key=lambda reading: not reading.sure)
+    return [Reading(r.limit.mirrored(), False) for r in ranked] if threshold.of_control else ranked
 
 
 def _better(threshold: Threshold, measure: Measure) -> list[int]:

@@ -1,11 +1,11 @@
 """Reading the thresholds in an English sentence, such as "at least 2 points higher"."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from nightlab.protocol import clauses, vocabulary
+from nightlab.protocol import clauses, sides, vocabulary
 from nightlab.protocol.clauses import Clause
 
 Bound = Literal["least", "most"]
@@ -118,6 +118,8 @@ class Threshold:
     """False if the words may be no condition at all, or only one of several that would do."""
     worded: bool = False
     """Whether it has no number, as in "latency does not increase"."""
+    of_control: bool = False
+    """Whether it may be said of the control, as in "the baseline is 2x slower"."""
 
     @property
     def every(self) -> bool:
@@ -130,9 +132,24 @@ class Threshold:
         return bool(_IN_PARTS.search(self.clause)) and not self.every
 
 
-def read(criterion: str) -> list[Threshold]:
+def read(criterion: str, treatments: Collection[str] = ()) -> list[Threshold]:
     """The conditions for success. There are none unless one has a number."""
     parts = list(clauses.split(criterion))
+    # A clause that names neither side may take its subject from any other.
+    anywhere = sides.opens_with_an_ablation(clauses.lowered(criterion)) or any(
+        sides.control_is_subject(part.text, treatments) for part in parts
+    )
+    found = []
+    for each in _thresholds(criterion, parts):
+        if anywhere and sides.control_is_subject(each.clause, treatments) is not False:
+            # No gate or guard can hold a level of the control's.
+            found.append(replace(each, of_control=True, firm=each.firm and each.form != "level"))
+        else:
+            found.append(each)
+    return found
+
+
+def _thresholds(criterion: str, parts: list[Clause]) -> list[Threshold]:
     found = list(_conditions(parts))
     stated = [each for each in found if not _REFUTING.search(each.clause)]
     refuting = [each for each in found if _REFUTING.search(each.clause)]
