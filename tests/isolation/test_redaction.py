@@ -102,6 +102,8 @@ def test_the_secret_goes_and_the_rest_of_its_line_stays(redactor, line):
         "TOKEN_LIMIT=1000000", "KEY_COLUMN=customer_id", "MAX_TOKENS=1000000",
         f"GIT_COMMIT={drawn(40, '0123456789abcdef')}", "PROMPT='Answer in 3 words!'",
         """ARGS='{"lr":0.1}'""", "GOOGLE_APPLICATION_CREDENTIALS=service-account.json",
+        "SMILES=CC(=O)Oc1ccccc1C(=O)O", "ARGS='--key accuracy --pad-token padding'",
+        "ARGS='--password-file secrets.txt --max-tokens 1000000 --use-auth --verbose'",
     ],
 )  # fmt: skip
 def test_an_ordinary_setting_is_no_secret_unless_it_is_listed(tmp_path, setting):
@@ -123,13 +125,22 @@ def test_an_ordinary_setting_is_no_secret_unless_it_is_listed(tmp_path, setting)
         "DB='host=db password=<plainly> user=me'", "LAB_NOTIFY='json://a/b, <ntfy://my-topic>'",
         f"API_KEY_USER=<{drawn(32)}>", "DB_PASSWORD_ROOT=<Tr0ub4dor>",
         "TOKEN_PROD=<482910573829>", f"WALLET_SEED=<{drawn(64, '0123456789abcdef')}>",
-        f"DATA_PATH=az://a?sig=<{drawn(30)}>",
+        f"DATA_PATH=az://a?sig=<{drawn(30)}>", 'EXTRA_ARGS="--password <goldenrod> --lr 0.1"',
+        "ARGS='--fast --db-pass <goldenrod>'", "ARGS=--api-key=<goldenrod>",
+        """ARGS='--hf_token "<golden rod>"'""", "ARGS='lr=1 wandb.api_key=<goldenrod>'",
+        "ARGS='--auth admin:<chamomile>'", "NEO4J_AUTH=neo4j/<periwinkle>",
+        "BASIC_AUTH=admin:<chamomile>", "DB_CREDS=me@a.invalid:<chamo:mile>",
     ],
 )  # fmt: skip
 def test_a_secret_in_dotenv_is_known_by_its_name_or_its_looks(tmp_path, line):
     before, secret, after = line.replace(">", "<").split("<")
     (tmp_path / ".env").write_text(before + secret + after)
     assert Redactor.for_project(tmp_path).text(f"got {secret}.") == f"got {MARKER}."
+
+
+def test_a_logins_stock_password_stays_an_ordinary_word(tmp_path):
+    (tmp_path / ".env").write_text("NEO4J_AUTH=neo4j/password")
+    assert Redactor.for_project(tmp_path).text("password neo4j/password") == f"password {MARKER}"
 
 
 def test_a_default_password_in_a_url_is_hidden_there_alone(tmp_path):

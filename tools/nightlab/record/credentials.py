@@ -125,8 +125,12 @@ def passwords(text: str) -> Iterator[Found]:
 def _password(match: re.Match[str], group: str) -> Iterator[Found]:
     password = match[group]
     if not _TEMPLATE.match(password):
-        stock = password == match.groupdict().get("user") or _STOCK_PASSWORD.fullmatch(password)
+        stock = password == match.groupdict().get("user") or is_stock(password)
         yield Found(*match.span(group), "a password in a URL", not stock)
+
+
+def is_stock(password: str) -> bool:
+    return bool(_STOCK_PASSWORD.fullmatch(password))
 
 
 def _private_keys(text: str) -> Iterator[Found]:

@@ -15,12 +15,13 @@ SHORTEST = 6
 
 _ADDRESSES = re.compile(r"^LAB_NOTIFY$|^NULLSILVER_INGEST_URL$|WEBHOOK(_URL)?$")
 _PASSWORD_NAME = re.compile(r"PASS(WORD|WD|PHRASE)|SECRET(?![A-Z])|(^|_)(PASS|PW|PIN)$|_PWD$")
-_KEY_NAME = re.compile(r"API_?KEY|(TOKEN|(^|_)(KEY|PAT|AUTH|CREDENTIALS?|COOKIE))[_\d]*$")
+_KEY_NAME = re.compile(r"API_?KEY|(TOKEN|(^|_)(KEY|PAT|AUTH|CRED(ENTIAL)?S?|COOKIE))[_\d]*$")
 _SECRET_WORD = re.compile(r"PASS(WORD|WD)|(^|_)(SECRET|KEY|APIKEY|TOKEN|AUTH|WALLET)_")
 _SETTING_NAME = re.compile(
     r"""(^|_)(
       MODEL|ARCH|BACKBONE|CHECKPOINT|DATASET|METRIC|NAME|USER|PROJECT|MODE|TYPE|HEADER|REGION|HOST
     | FILE|PATH|DIR|ROOT|HOME|BUCKET|IMAGE|VERSION|COMMIT|SHA|REF|REV|REVISION|SEED|LENGTH|RUN_ID
+    | SMILES|SMARTS|INCHI
     )S?$""",
     re.VERBOSE,
 )
@@ -45,6 +46,13 @@ _TYPED_PASSWORD = re.compile(
 )
 _LONGEST_TYPED, _SHORTEST_NUMBER = 64, 12
 _ASSIGNED_PASSWORD = re.compile(r"\b(?:password|pwd)\s?=\s?([^\s;&]+)", re.IGNORECASE)
+_OPTION = re.compile(
+    r"""(?<!\S) (?: --?(?!no-)(?P<flag>\w[\w.-]*+) (?:=|\s++(?!-)) | (?P<key>\w[\w.]*+)= )
+    (?P<value> "[^"]*" | '[^']*' | [^\s;]+ )""",
+    re.VERBOSE,
+)
+_ANY_KEY = re.compile(r"(?<!API_)(?<!ACCESS_)(?<!SECRET_)(?<![A-Z])KEY$")
+_LOGIN = re.compile(r"[\w.@-]+[:/](?!//)(?P<password>\S+)")
 
 
 def listed(root: Path) -> set[str]:
@@ -69,12 +77,26 @@ def _secrets(name: str, value: str, names: Collection[str], *, filed: bool) -> I
     if name in names or _is_secret_by_name(name, value):
         yield value
         yield from _URL.findall(value)
+        if (login := _LOGIN.fullmatch(value)) and not credentials.is_stock(login["password"]):
+            yield login["password"]
     elif filed and not _SETTING_NAME.search(name) and _is_secret_by_looks(value):
         yield value
     if filed or _URL.match(value.removeprefix("jdbc:")):
         inside = [value[f.start : f.end] for f in credentials.passwords(value) if f.certain]
         for password in (*inside, *_ASSIGNED_PASSWORD.findall(value)):
             yield from (password, unquote(password))
+    if filed:
+        yield from _in_options(value)
+
+
+def _in_options(value: str) -> Iterator[str]:
+    """An option, such as `--password x`, is judged by its name as an exported variable is."""
+    for option in _OPTION.finditer(value):
+        name = re.sub(r"\W", "_", option["flag"] or option["key"]).upper()
+        given = option["value"].strip("\"'")
+        # `--key accuracy` names a column.
+        if not _ANY_KEY.search(name) or _is_secret_by_looks(given):
+            yield from _secrets(name, given, (), filed=False)
 
 
 def _is_secret_by_name(name: str, value: str) -> bool:
