@@ -237,6 +237,14 @@ def test_labels_that_differ_only_in_case_get_a_warning(study):
     assert "`kind` differ only in letter case" in study.lab("check", code=1).out
 
 
+@pytest.mark.parametrize(("labels", "warns"), [("1.1 1.10 1.2", True), ("1 1.0 2.5", False)])
+def test_labels_that_become_one_number_get_a_warning(study, labels, warns):
+    rows = study.root.parent / "codes.csv"
+    rows.write_text("size,code\n" + "".join(f"{n}.5,{labels.split()[n % 3]}\n" for n in range(99)))
+    study.write("PROTOCOL.md", protocol([], data={"path": str(rows), "target": "code"}))
+    assert ("read as one number" in study.lab("check", code=1).out) == warns
+
+
 def with_prices(study, metric, command):
     rows = study.root.parent / "prices.csv"
     rows.write_text("Size,Price\n" + "".join(f"{n},{n}.5\n" for n in range(100)))

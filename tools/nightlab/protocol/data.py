@@ -49,6 +49,8 @@ class Table:
     rules: int
     """The version of the rules under which it was read."""
     counters: Counters
+    merged_labels: bool
+    """Whether answers that the file spells differently became one number."""
 
     def text_columns(self) -> list[str]:
         cells = (cell for row in self.rows for cell in _without(row.values, None).items())
@@ -88,14 +90,14 @@ def locate(data: Data, root: Path, environ: Mapping[str, str]) -> Path:
 
 
 def load(data: Data, path: Path, rules: int = CURRENT) -> Table:
-    by_line, sha256 = tables.read(path, data, rules)
+    by_line, sha256, merged = tables.read(path, data, rules)
     records = list(by_line.values())
     _check_columns(by_line, data)
     if rules >= CHECKED_TABLES:
         labels.refuse_missing(by_line, data)
     _check_cells(by_line, data)
     found = _counters(records, data) if rules >= CHECKED_TABLES else Counters()
-    return Table(sha256, _rows(records, found.left_out, data), list(by_line), rules, found)
+    return Table(sha256, _rows(records, found.left_out, data), list(by_line), rules, found, merged)
 
 
 def _counters(records: list[Json], data: Data) -> Counters:

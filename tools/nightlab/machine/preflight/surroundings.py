@@ -119,6 +119,11 @@ def _doubts(table: Table, source: Data) -> Iterator[str]:
             f"Trials get {_some(doubtful)}, which may only count the rows. Such a column hides "
             "duplicates, and may give the answer away. Delete it, or list it under `data.keep`."
         )
+    if table.merged_labels:
+        yield (
+            f"Some labels in `{source.target}` are spelled differently and read as one number, as "
+            "1.1 and 1.10 would be. If they are different classes, put a letter before each."
+        )
     answers = (row.values[source.target] for row in table.rows)
     if LIKELY_CLASS not in source.not_missing and LIKELY_CLASS in answers:
         yield (

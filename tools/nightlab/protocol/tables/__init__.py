@@ -12,6 +12,11 @@ from nightlab.record.strict_json import Json
 Records = dict[int, Json]
 """By line, or in a .npz or Parquet file by position from 1."""
 
+
+class Merged(Records):
+    """Records in whose target different spellings became one number."""
+
+
 _READERS = {
     ".csv": "delimited",
     ".tsv": "delimited",
@@ -23,8 +28,8 @@ _READERS = {
 }
 
 
-def read(path: Path, data: Data, rules: int) -> tuple[Records, str]:
-    """The file's records, which have the columns that `data` names, and its SHA-256."""
+def read(path: Path, data: Data, rules: int) -> tuple[Records, str, bool]:
+    """The records, with the columns that `data` names; the file's SHA-256; whether `Merged`."""
     if (reader := _READERS.get(path.suffix.lower())) is None:
         raise LabError(
             "must be a .csv, .tsv, .jsonl, .parquet or .npz file. Unpack or export it as one: "
@@ -39,4 +44,4 @@ def read(path: Path, data: Data, rules: int) -> tuple[Records, str]:
     records: Records = import_module(f"{__name__}.{reader}").read(content, data, rules)
     if not records:
         raise LabError("has no rows.", data.path)
-    return names.respelled(records, data), files.sha256(content)
+    return names.respelled(records, data), files.sha256(content), isinstance(records, Merged)

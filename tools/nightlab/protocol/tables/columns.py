@@ -116,6 +116,13 @@ def _refuse_near_numbers(column: _Column) -> None:
         raise column.error("a cell that is no plain number, among numbers,", remedy, strays[0])
 
 
+def merges(cells: list[str], values: list[Any]) -> bool:
+    """Whether different spellings became one number, as the codes 1.1 and 1.10 do. 1.0 is 1."""
+    pairs = set(zip(cells, values, strict=True))
+    spelled = {(re.sub(r"[.,]0*$", "", cell), v) for cell, v in pairs if type(v) in (int, float)}
+    return len({value for _, value in spelled}) < len(spelled)
+
+
 def is_missing(text: str) -> bool:
     return text.lower() in MISSING
 

@@ -79,6 +79,7 @@ def _kind(name: str, records: Sequence[Json], target: str) -> _Kind:
         return _Kind.FEATURE
     low, high = min(distinct), max(distinct)
     is_id, dense = bool(_ID_NAME.fullmatch(name)), high - low < 1.5 * len(distinct)
+    counts = counts or (unique and 2 * max(steps.values()) > len(records))  # by any one step
     if not (counts or (unique and (is_id or dense or _is_sorted(values)))):
         return _Kind.FEATURE
     if not (unique and found.bare):

@@ -10,7 +10,7 @@ from nightlab.contract.errors import LabError
 from nightlab.contract.rules import CHECKED_TABLES
 from nightlab.protocol.schema import Data
 from nightlab.protocol.spelling import folded
-from nightlab.protocol.tables import columns, headers, limits, names, quotes
+from nightlab.protocol.tables import Merged, columns, headers, limits, names, quotes
 from nightlab.protocol.tables.headers import Header
 from nightlab.protocol.tables.quotes import Quoting
 from nightlab.record.strict_json import Json
@@ -42,10 +42,11 @@ def read(content: bytes, data: Data, rules: int) -> dict[int, Json]:
     to_type = {name: cells for name, cells in table.items() if name not in as_text}
     typed = table | columns.typed(to_type, list(rows), header.delimiter, data.path)
     _refuse_sums(typed, max(rows, default=0), data)
-    return {
+    records = {
         line: dict(zip(typed, values, strict=True))
         for line, values in zip(rows, zip(*typed.values(), strict=True), strict=True)
     }
+    return Merged(records) if columns.merges(table[answers], typed[answers]) else records
 
 
 def _checked_body(
