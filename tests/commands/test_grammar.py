@@ -68,6 +68,15 @@ def test_an_agents_text_cannot_drive_the_terminal(started):
     assert "\x1b" not in started.lab("status").out
 
 
+def test_status_judges_nothing_again_under_the_current_rules(study):
+    study.walk_to("decide")
+    script = "import sys, nightlab.cli as c; c.main(['status']); print(*sys.modules)"
+    output = subprocess.check_output(
+        [sys.executable, "-I", "-c", script], cwd=study.root, text=True
+    )
+    assert not {"numpy", "nightlab.machine.todays_rules"} & set(output.splitlines()[-1].split())
+
+
 @pytest.mark.parametrize("command", ["state get", "events tail", "log note --msg hello", "conf"])
 def test_quick_commands_load_no_heavy_library(started, command):
     script = f"import sys, nightlab.cli as c; c.main({command.split()}); print(*sys.modules)"

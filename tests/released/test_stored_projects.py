@@ -73,7 +73,7 @@ def test_it_can_be_read_and_published(released, name, tmp_path):
     ("name", "finding", "cause"),
     [
         ("false-constant", "UNCERTAIN", "treatment gave the same output on all"),
-        ("false-units", "REFUTED", "The whole interval misses the gate"),
+        ("false-units", "REFUTED", "printed time in different units"),
         ("false-pipe", "UNCERTAIN", "shows a crash inside its pipe"),
     ],
 )
@@ -83,7 +83,7 @@ def test_a_false_finding_stands_with_a_note_beside_it(released, name, finding, c
     assert (today["stored"], today["finding"]) == ("SUPPORTED", finding)
     study.lab("report")
     study.lab("report", "--html", tmp_path / "report.html")
-    texts = [study.lab(command).out for command in ("verify", "findings")]
+    texts = [study.lab(command).out for command in ("verify", "findings", "status")]
     texts += [
         study.read("REPORT.md"),
         study.read("CLAIMS.md"),
@@ -92,6 +92,7 @@ def test_a_false_finding_stands_with_a_note_beside_it(released, name, finding, c
     for text in (" ".join(each.split()) for each in texts):
         assert "rules would not support H1" in text
         assert cause in text
+    assert "| supported, but not under today's rules |" in study.read("CLAIMS.md")
     assert recomputed(study) == go_and("SUPPORTED")
 
 

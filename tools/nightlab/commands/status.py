@@ -12,6 +12,7 @@ from nightlab.commands.parser import Parser
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.phases import PHASES, STATUS_BADGES
+from nightlab.contract.rules import CURRENT, FIRST
 from nightlab.judge.budget import PROJECT_BUDGET, spent
 from nightlab.machine import budget, current, decisions, revisions
 from nightlab.machine.lab import Host, Lab
@@ -76,6 +77,20 @@ def _where(lab: Lab, *, running: bool) -> Iterator[str]:
     yield from (f"Held: {reason}" for reason in memory["held"])
 
 
+def _found(lab: Lab) -> Iterator[str]:
+    record, standing = lab.record, history.standing(lab.record)
+    yield terminal.findings(standing) or "No verdict yet."
+    seals = record.milestones("run.sealed")
+    if standing and any(seal["data"].get("rules", FIRST) != CURRENT for seal in seals):
+        from nightlab.machine import todays_rules  # slow, and few projects need it
+
+        entries = (entry for entry in history.entries(record) if not entry.superseded)
+        stands = {(entry.edition.results.run, entry.hypothesis.id) for entry in entries}
+        yield from (
+            w.words() for w in todays_rules.weaker(record) if (w.run, w.hypothesis) in stands
+        )
+
+
 def _needs(lab: Lab) -> list[str]:
     if gate := lab.memory["gate"]:
         changes = [line for line in _proposed_changes(lab, gate) if line.startswith(("+", "-"))]
@@ -102,7 +117,7 @@ def _screen(lab: Lab, *, running: bool, for_owner: bool) -> str:
     errors = f"{figures.percent(spent(seals))} of the {PROJECT_BUDGET:.0%} error budget"
     parts = {
         "Where": "\n".join(_where(lab, running=running)),
-        "Found": terminal.findings(history.standing(lab.record)) or "No verdict yet.",
+        "Found": "\n".join(_found(lab)),
         "Needs": "\n".join(_needs(lab)),
         "Spent": f"{budget.spent_words(lab)}; {errors}.",
         **({"Next": _next(lab, running=running)} if for_owner else {}),

@@ -41,30 +41,36 @@ def weaker(record: View) -> list[Weaker]:
         settled = {h.id: h.finding for h in edition.results.hypotheses if h.finding != "UNCERTAIN"}
         if not settled or seals.get(run, CURRENT) == CURRENT:
             continue
-        done, failures = record.latest("run.done", run=run), dict[str, str]()
+        done, changes = record.latest("run.done", run=run), dict[str, str]()
         assert done
-        events, today = history.events_before(record, done), partial(_as_today, record, failures)
+        events, today = history.events_before(record, done), partial(_as_today, record, changes)
         for now in results.compute(record, events, record.state["seq"], today).hypotheses:
             if now.id in settled and now.finding != settled[now.id]:
-                causes = (failures.get(claim.claim.experiment) for claim in now.claims)
+                causes = (changes.get(claim.claim.experiment) for claim in now.claims)
                 reason = next(filter(None, causes), now.reason)
                 found.append(Weaker(run, now.id, settled[now.id], now.finding, reason))
     return found
 
 
-def _as_today(record: View, failures: dict[str, str], sealed: Confirmation) -> Confirmation:
-    """`failures` gains, by experiment, why the first of its trials would now have failed."""
-    seal, trials = sealed.seal, []
+def _as_today(record: View, changes: dict[str, str], sealed: Confirmation) -> Confirmation:
+    """`changes` gains, by experiment, why a trial would now fail, or else change its unit."""
+    seal, trials, converted = sealed.seal, [], dict[str, str]()
     scales = {each.id: Scales(each) for each in sealed.plan.experiments}
     for trial in (each for each in sealed.results if each.purpose in STAGES):
         now = trial
         if trial.status == "ok":
             log = f"{layout.trial(seal.run, trial.trial)}/console.log"
             console, experiment = files.read_untrusted(record.root, log), sealed.plan.get(trial.exp)
-            now = scales[trial.exp].aligned(_again(trial, experiment, console, seal.rules))
+            read = _again(trial, experiment, console, seal.rules)
+            now = scales[trial.exp].aligned(read)
+            for name, unit in now.measured_in.items():
+                if (printed := read.measured_in.get(name)) != unit:
+                    both = f"{name} in different units ({printed} and {unit})"
+                    converted[trial.exp] = f"The trials printed {both}, which were read as one."
         if now.status != trial.status:
-            failures.setdefault(trial.exp, f"Trial {trial.trial} of {trial.arm} {now.note}.")
+            changes.setdefault(trial.exp, f"Trial {trial.trial} of {trial.arm} {now.note}.")
         trials.append(now)
+    changes |= converted | changes
     experiments = {
         name: each.model_copy(
             update={
