@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +18,7 @@ from support import waiting
 from support.faults import killed_at
 from support.old_project import old_project
 from support.released import append, copy_template, prepend, upgraded
-from support.study import Study
+from support.study import REPOSITORY, Study
 
 INIT, BUILD, PILOT = (f".claude/prompts/{name}.md" for name in ("init", "build", "pilot"))
 
@@ -240,7 +241,7 @@ def test_one_that_was_killed_is_finished_by_the_next_commands(project, later, st
 @pytest.mark.parametrize("name", ["killed-tee", "killed-rownames"])
 def test_a_sealed_run_must_end_first(released, name):
     study = released(name)
-    assert "Run 1 is sealed" in study.refused("upgrade")
+    assert re.search("Run 1 is sealed.*`lab loop`", study.refused("upgrade"))
     assert "Run 1 is sealed" in study.lab("upgrade", "--dry-run").err
 
 
@@ -281,6 +282,21 @@ def test_an_adopted_repository_keeps_its_own_settings_and_ignores(later, tmp_pat
     assert study.read(SETTINGS) == '{"model": "mine"}\n'
     assert study.read(LAB_SETTINGS) == later.read(SETTINGS)
     assert {"mine", "new", "/.lab/"} <= set(study.read(".gitignore").split())
+
+
+@pytest.mark.parametrize("launcher", ["stored", "today's"])
+def test_the_launcher_finds_a_clones_lab_on_the_path(released, launcher, tmp_path):
+    study, tools = released("killed-tee"), tmp_path / "clone/tools"
+    (tools / "nightlab").mkdir(parents=True)
+    (tools / ".venv/bin").mkdir(parents=True)
+    for name in ("nightlab/__init__.py", "requirements.lock", ".venv/requirements.lock"):
+        (tools / name).touch()
+    (tools / ".venv/bin/python").symlink_to(shutil.which("echo"))
+    shutil.copy(REPOSITORY / "tools/lab", tools)
+    if launcher == "today's":
+        shutil.copy(tools / "lab", study / "tools/lab")
+    said = subprocess.check_output([study / "loop.sh"], env={"PATH": f"{tools}:{os.defpath}"})
+    assert said.endswith(b"nightlab loop\n")
 
 
 def test_the_launcher_then_runs_the_lab_that_upgraded_it(released):

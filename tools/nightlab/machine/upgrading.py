@@ -41,13 +41,13 @@ def obstacle(record: Record) -> str | None:
     last = record.latest("run.sealed", "run.done", "run.abandoned", run=run)
     if last and last["type"] == "run.sealed":
         return (
-            f"Run {run} is sealed, and ends with the files that it began with. Run ./loop.sh until "
-            "it has its verdict, and upgrade then."
+            f"Run {run} is sealed, and ends with the files that it began with. Run `lab loop` "
+            "until it has its verdict, and upgrade then."
         )
     if record.state["lab"]["session"]:
         return (
             "A session is open, or was cut short, and an upgrade would count as its work. With no "
-            'loop running, `tools/lab log note --msg "Upgrading"` closes it.'
+            'loop running, `lab log note --msg "Upgrading"` closes it.'
         )
     return None
 
