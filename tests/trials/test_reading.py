@@ -61,6 +61,11 @@ def refusal(folder, *chunks, name="score", **more):
         *("score: 0.5\nWrote score: out/score.txt", "score: 0.5\nThe score went up."),
         "score: 0.5\nNew best so far! score: 0.50",
         "score: 0.5 min: 0.1",
+        *("score 0.5 lr: 0.1", "score: 0.5, 100 steps", "score: 0.5, 3.2 s", "score 0.5 fold: 2"),
+        *("score: 0.5 | 3/10", "score: 0.5, 95% CI [0.4, 0.6]", "score: 0.5 12:00:01"),
+        *("score: 0.5 (val 0.7)", "score: 0.5 test loss: 2", "Training...\nscore: 0.5"),
+        "Validation:\nval score: 2\nEpoch 2/9\nscore: 0.5",
+        '{"id": "q7", "score": 0.5}',
     ],
 )
 def test_the_last_value_counts_in_any_form_wherever_the_output_is_cut(tmp_path, last):
@@ -80,6 +85,10 @@ def test_the_last_value_counts_in_any_form_wherever_the_output_is_cut(tmp_path, 
         (b"\xff\xfe\x00 score: 4", 4),
         ("The final score is 0.5", 0.5),
         ("lr: None score: 0.5", 0.5),
+        ("score 12 lr: 0.1", 12),
+        ("Train set:\nscore: 2\nscore: 0.5", 0.5),
+        ("score: 2 (test)\nscore: 0.5 (test)", 0.5),
+        ('{"split": "test", "score": 2}\n{"split": "test", "score": 0.5}', 0.5),
         ("model: svm score: 0.5", 0.5),
         ("Elapsed score: 0.5", 0.5),
         ("score: 0.51\nfinal score: 0.5123", 0.5123),
@@ -114,6 +123,8 @@ def test_other_values(tmp_path, printed, value):
             "scores: 2",
             "score 2: 0.3",
         ),
+        *("score 95% CI: [81.0, 85.0]", "score 5-fold: 0.8", "score 99 percentile: 80 ms"),
+        *("score 99.9%: 80", "score 99th percentile: 80", "score 10 runs: 0.8"),
     ],
 )
 def test_a_longer_label_is_another_metric(tmp_path, other):
@@ -132,7 +143,18 @@ def test_a_longer_label_is_another_metric(tmp_path, other):
         "Test:\n  score: 0.5\nTrain:\n  score: 2",
         "test results: {'score': 0.5}\ntrain results: {'score': 2}",
         "score: 0.5\nBest: epoch 3, score 2.5",
-        "score: 0.5\nscore   0.7   0.9",
+        "score: 0.5\nscore 10 bins: 0.7",
+        "Test set:\nscore: 0.85\nTrain set:\nscore: 0.99",
+        "== Test ==\n\nloss: 1\nscore: 0.85\n== Train ==\n\nloss: 1\nscore: 0.99",
+        "Test:\n{'score': 0.85}\nTrain:\n{'score': 0.99}",
+        "score: 0.85 (test)\nscore: 0.99 (train)",
+        "score: 0.85 on the test set\nscore: 0.99 on the training set",
+        "score=0.85 split=test\nscore=0.99 split=train",
+        "score: 0.99 (train), 0.85 (test)",
+        "score: 0.99 train, 0.85 test",
+        '{"split":"test","score":0.8}\n{"split":"train","score":0.99}',
+        "{'score': 0.8, 'on': 'test'}\n{'score': 0.99, 'on': 'train'}",
+        '{\n "split": "test",\n "score": 0.8\n}\n{\n "split": "train",\n "score": 0.99\n}',
         "score: 0.5\nlr: None score: 2.5",
         "score: 0.5\nepoch 2 failed score: nan",
         "score: 0.5\nbest_epoch=3 score=2.5",
@@ -141,6 +163,26 @@ def test_a_longer_label_is_another_metric(tmp_path, other):
 )
 def test_two_labels_that_may_both_be_meant_are_refused(tmp_path, lines):
     assert "more than one label" in refusal(tmp_path, lines)
+    assert "more than one label" in refusal(tmp_path, *lines)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("p, r, score: 0.95, 0.30, 0.46", "loss, score = 0.31 0.92"),
+        *("time, score: 12 ms, 30 MB", "loss and score: 0.3 and 0.9"),
+    ],
+)
+def test_several_names_before_several_values_are_refused(tmp_path, line):
+    assert "several numbers" in refusal(tmp_path, line)
+
+
+def test_a_split_in_a_file_is_a_label_and_still_outranks_what_is_printed(tmp_path):
+    test = '{"split": "test", "score": 0.8}\n'
+    (tmp_path / "results.jsonl").write_text(test)
+    assert read(tmp_path, EARLIER) == 0.8
+    (tmp_path / "results.jsonl").write_text(test + '{"split": "train", "score": 0.99}')
+    assert "more than one label" in refusal(tmp_path, EARLIER)
 
 
 @pytest.mark.parametrize(
@@ -152,6 +194,9 @@ def test_two_labels_that_may_both_be_meant_are_refused(tmp_path, lines):
         *(f"score: {v}" for v in ("[0.1, 0.2]", "tensor([0.1, 0.2])", "[0.1 0.2]", "(1+2j)")),
         *("score: [[0.1], [0.2]]", "Score = n/a", "score diverged", "| score | - |", "score: info"),
         *("score: np.nan", "score: CUDA/cuDNN failure", "score: 0.9 ± 2%"),
+        *("score, loss: 0.31, 0.92", "| score | 0.80 | 0.91 |"),
+        *("score 0.99 0.85", "score 5.0 0.91 0.02", "score: 0.81 0.85 0.9", "score 12 ms 15 ms"),
+        *("| score | 0.8 ± 0.1 | 0.9 ± 0.1 |", "score: tensor(0.3) tensor(0.9)"),
         *("{'score': None}", '{"score": null}', '{"score": [1, 2]}', '{"score": 0.9'),
     ],
 )
@@ -168,6 +213,13 @@ def test_an_earlier_value_never_stands_in_for_one_that_cannot_be_read(tmp_path, 
         ("2 min", "seconds", 120),
         ("1m 30s", "s", 90),
         ("0:01:30.5", "s", 90.5),
+        ("0 days 00:01:30.5", "s", 90.5),
+        ("1 min, 30 sec", "s", 90),
+        ("2 minutes and 30 seconds", "s", 150),
+        ("1 hour, 5 minutes", "min", 65),
+        ("1 day, 2 hours, and 30 minutes", "h", 26.5),
+        ("1 min, 30 sec, 2 s/step", "s", 90),
+        ("2 min, 3 s per step", "s", 120),
         ("700 (ms)", "s", 0.7),
         ("700 ± 9 ms", "s", 0.7),
         ("700 +/- 9 ms", "s", 0.7),
@@ -280,6 +332,36 @@ def test_a_pattern_picks_the_number(tmp_path, pattern, printed, found):
 
 
 @pytest.mark.parametrize(
+    ("pattern", "printed", "unit", "found"),
+    [
+        (r"Accuracy: \d+/\d+ \(([\d.]+)%\)", "Accuracy: 93/100 (93%)", "fraction", 0.93),
+        (r"time: (\d+)ms", "time: 250ms", "s", 0.25),
+        (r"took ([\d.]+) ms", "took 250 ms", "s", 0.25),
+        (r"time \(ms\): (\d+)", "time (ms): 250", "s", 0.25),
+        (r"time_ms=(\d+),", "time_ms=250,", "s", 0.25),
+        (r"paid \$([\d.]+)", "paid $2.5", "cents", 250),
+        (r"right: (\d+)/50", "right: 45/50", "count", 45),
+        (r"(\d+) rows", "45 rows", "count", 45),
+    ],
+)
+def test_a_pattern_converts_the_unit_beside_its_group(tmp_path, pattern, printed, unit, found):
+    assert read(tmp_path, printed, pattern=pattern, unit=unit) == found
+
+
+@pytest.mark.parametrize(
+    ("written", "remedy"),
+    [
+        ('{"score": {"mean": 0.8, "std": 0.1}}', "`metric: score/mean` or `metric: score/std`"),
+        ('[{"score": 0.5}, {"score": 0.8}]', "write one object"),
+        ('{"score": [0.5, 0.8]}', "write one object"),
+    ],
+)
+def test_the_remedy_for_a_file_is_one_that_works_on_a_file(tmp_path, written, remedy):
+    (tmp_path / "metrics.json").write_text(written)
+    assert remedy in refusal(tmp_path)
+
+
+@pytest.mark.parametrize(
     ("pattern", "last"),
     [
         *((r"loss ([\d.]+)", f"step 20: loss {v}") for v in ("nan", "-1.5", "N/A", "1,250")),
@@ -362,7 +444,7 @@ FORMS = (
 )
 LONGER = (
     "train {}", "best val {}", "top-5 {}", "top 5 {}", "ema_{}", "train/{}", "{}_std", "{}@10",
-    "{} (train)", "mean  {}", "class 2 {}",
+    "{} (train)", "mean  {}", "class 2 {}", "{} 95% CI", "{} 5-fold", "{} 99 percentile",
 )  # fmt: skip
 SETTINGS = (
     "[train] ",
@@ -374,13 +456,16 @@ SETTINGS = (
     "lr: None ",
     "epoch 2 failed ",
     "best_epoch=3 ",
+    "Train set:\n",
 )
 CASES = (str.lower, str.upper, str.title)
 IN_SECONDS = {
     "{}": 1, "{} s": 1, "{}ms": 1e-3, "{} milliseconds": 1e-3, "{} min": 60, "tensor({})": 1,
     "np.float64({})": 1, "[{}]": 1, "{} ± 3 ms": 1e-3, "{} (0.1) min": 60,
+    "0 days 00:00:0{}": 1, "0 min, {} sec": 1, "0 hours and {} minutes": 60,
 }  # fmt: skip
 UNREADABLE = ("N/A", "diverged", "None", "np.nan", "1,250", "45/50", "[0.1, 0.2]", "3 MB", "93%")
+UNREADABLE += ("0.81 0.85 0.9", "0.31, 0.92")
 
 
 @st.composite
@@ -422,6 +507,7 @@ def test_among_other_labels_units_cases_and_forms_it_reads_the_value_or_says_why
     name, printed, truth, doubtful = output
     if doubtful and "/" in name:
         printed = printed.replace("[train]", "[best]").replace("Train:", "Best:")
+        printed = printed.replace("Train set:\n", "Best: ")
     chunks = [printed[at : at + size] for at in range(0, len(printed), size)]
     found = read(tmp_path_factory.getbasetemp(), *chunks, name=name, unit="s")
     if doubtful:

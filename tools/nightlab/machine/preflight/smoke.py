@@ -27,6 +27,7 @@ from nightlab.trials.workspace import Workspace
 
 LONGEST_SECONDS = 120
 _LINES_READ = 200
+_EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception)(?::.*)?$", re.MULTILINE)
 
 
 class Smoker:
@@ -158,12 +159,7 @@ class Smoker:
         mends = remedies.for_output(output, spec.command, grants, lab.root, variables, secrets)
         if self._rows:
             mends += remedies.for_columns(output, self._rows.table.rows[0].values)
-        last = output.strip().rpartition("\n")[2].strip()[:300]
-        if place := remedies.place_of_crash(output, lab.root):
-            last += f" (at {place})"
-        text = "\n".join(
-            filter(None, [f"{result.note.rstrip('.')}.", last and f"It said: {last}", *mends])
-        )
+        text = "\n".join([f"{result.note.rstrip('.')}.", *_last_words(output, lab.root), *mends])
         no_one_to_mend = result.status == "failed" and not self._a_model_builds
         if no_one_to_mend or any("`trial:`" in mend for mend in mends):
             return fatal(topic, text)
@@ -174,6 +170,16 @@ class Smoker:
     def _is_editable(self, command: str) -> bool:
         sources = self._sources(command)
         return not sources or any(layout.within(path, self._front.edit) for path in sources)
+
+
+def _last_words(output: str, root: Path) -> Iterator[str]:
+    """What a pipe held back reaches the log after the crash, so the last line may not be it."""
+    if last := output.strip().rpartition("\n")[2].strip()[:300]:
+        said = [last, *_EXCEPTION.findall(output)][-1].strip()[:300]
+        place = remedies.place_of_crash(output, root)
+        yield f"It said: {said}" + (f" (at {place})" if place else "")
+        if said != last:
+            yield f"Its last line: {last}"
 
 
 def _origin(name: str, reading: Reading) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """What the words before a name make of it: the metric itself, another one, or a matter of doubt."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -51,6 +52,28 @@ _IDLE = re.compile(
 _FREE_NUMBER = re.compile(r"(?<![\w@^-])\d++(?![-\w]*[^\W\d]\s+$)")
 _SPLIT_WORD = re.compile(rf"(?<![a-z])(?:{_SPLIT})(?![a-z])", _FLAGS)
 
+_A_SPLIT = rf"(?:{_SPLIT}|held[-\ ]?out|holdout|baseline)"
+_SET = r"[\ _-](?:set|data(?:set)?|split)"
+_SPLIT_SIGNS = ("train", "val", "dev", "test")
+_HEADING = re.compile(
+    rf""".*:\s* | \s*[=\#*\[-][^.]*[=\#*\]-]\s* | \#[^.]* | \D*\b(?:{_SPLIT}){_SET}\b\D*
+    | \s*(?:{_SPLIT})(?:\ (?:results|metrics|scores))?\s*""",
+    _FLAGS,
+)
+_LONGEST_HEADING = 100
+_PROGRESS = re.compile(rf"\b(?:{_COUNTER})[\s:=\[\#]*+\d", _FLAGS)
+_TAG = re.compile(
+    rf"""\s*+ (?: [(\[] (?:on\ )?(?:the\ )? (?P<a>{_A_SPLIT}) (?:{_SET})? (?:,[^)\]]*+)? [)\]]
+    | (?:on|for)\ (?:the\ )? (?P<b>{_A_SPLIT})\b (?:{_SET})?
+    | (?P<c>{_A_SPLIT}) (?:{_SET})? (?=\s*+(?:$|[,;|]|/\s)) )""",
+    _FLAGS,
+)
+_KEYED_TAG = re.compile(
+    rf"""\b(?:split|(?:sub|data)?set|phase|mode|stage)[:=]\ ?['"]?({_A_SPLIT})\b""", _FLAGS
+)
+_PART_KEY = re.compile("split|subset|dataset|fold|model", _FLAGS)
+_SPLIT_VALUE = re.compile(rf"{_A_SPLIT}(?:{_SET})?", _FLAGS)
+
 
 class Label(NamedTuple):
     """All empty for the metric's own name, with nothing to qualify it."""
@@ -85,6 +108,43 @@ def setting(text: str, name: str) -> str:
     if _SPLIT_WORD.search(name):  # `val loss` is no less that beside a `train loss`
         words = [word for word in words if word and not _SPLIT_WORD.fullmatch(word)]
     return " ".join(filter(None, words)).casefold()
+
+
+def section(lines: Sequence[str], current: str) -> str:
+    """The split that the lines after these stand under, as they do after `Test set:`."""
+    goes_on = False
+    for line in reversed(lines):
+        named = len(line) <= _LONGEST_HEADING and _SPLIT_WORD.findall(line)
+        if named and _HEADING.fullmatch(line):
+            current = " ".join(named).casefold()
+            break
+        goes_on = goes_on or bool(_PROGRESS.search(line, 0, LOOK_BACK))
+    # After an evaluation, training goes on with no heading of its own.
+    return "" if goes_on and not current.startswith("train") else current
+
+
+def may_change_section(text: str, current: str) -> bool:
+    ends_with_progress = bool(current) and not current.startswith("train")
+    return ends_with_progress or any(map(text.lower().__contains__, _SPLIT_SIGNS))
+
+
+def tag(rest: str) -> tuple[str, str]:
+    """The split that is named after a value, as in `0.85 (test)`, and the text after that."""
+    if found := _TAG.match(rest):
+        return found["a"] or found["b"] or found["c"], rest[found.end() :]
+    keyed = _KEYED_TAG.search(rest)
+    return keyed[1] if keyed else "", rest
+
+
+def is_split(word: str) -> bool:
+    return bool(_SPLIT_VALUE.fullmatch(word))
+
+
+def of_field(key: str, value: object) -> str:
+    """What one field says of the others in its object, as `"split": "test"` does."""
+    if isinstance(value, str | int) and _PART_KEY.fullmatch(key):
+        return f"{key} {str(value)[:LOOK_BACK]} "
+    return f"{value} " if isinstance(value, str) and is_split(value) else ""
 
 
 def _longer(before: str) -> str:

@@ -9,6 +9,7 @@ from nightlab.protocol.units import Form
 from nightlab.protocol.values import is_metric
 from nightlab.trials.reading.base import METRICS, RESULTS, Reading, Source
 from nightlab.trials.reading.measures import Measure
+from nightlab.trials.reading.objects import IN_A_LIST
 from nightlab.trials.reading.sayings import Saying
 
 _RANK: dict[Source, int] = {"stdout": 0, METRICS: 1, RESULTS: 2}
@@ -23,6 +24,11 @@ class Entry(NamedTuple):
     def quoted(self, name: str) -> str:
         line = _quote(self.line, name)
         return line if self.source == "stdout" else f"{line} (in {self.source})"
+
+    def rank(self) -> tuple[bool, int]:
+        """A file's other fields, such as its `split`, do not put it behind what is printed."""
+        doubtful = self.saying.doubt if self.source == "stdout" else self.saying.respelled
+        return not doubtful, _RANK[self.source]
 
 
 class Ledger:
@@ -70,7 +76,7 @@ class Ledger:
             ):
                 return printed[-1]
             raise self._never_given()
-        last = max(self._last.values(), key=lambda e: (not e.saying.doubt, _RANK[e.source]))
+        last = max(self._last.values(), key=Entry.rank)
         rival = self._unlike.get(last.source)
         if not (last.saying.doubt and rival) or self._lenient:
             return last
@@ -115,16 +121,23 @@ class Ledger:
             if not entry.saying.longer:
                 cause = f"gave {name} only on standard error: add `2>&1` to the command"
                 return self._refusal(cause, entry)
-        for entry in (each for each in others if each.source != "stderr"):
-            label = " ".join(entry.saying.written.split())
-            named = self._may_quote and is_metric(label) and label != name
-            remedy = f"set `metric: {label}`" if named else "pick it with `pattern`"
-            cause = f"gave no {name}, only a longer label or a list. If that is meant, {remedy}"
-            return self._refusal(cause, entry)
+        if near := [each for each in others[::-1] if each.source != "stderr"]:
+            cause = f"gave no {name}, only a longer label or a list. If that is meant"
+            return self._refusal(f"{cause}, {self._remedy(near)}", *near)
         return LabError(
             f"gave no {name}: print `{name}: 0.5` or a dict on standard output, write "
             f"$LAB_OUT/{METRICS}, or set `pattern`"
         )
+
+    def _remedy(self, near: list[Entry]) -> str:
+        written = dict.fromkeys(" ".join(each.saying.written.split()) for each in near)
+        whole = [each for each in written if is_metric(each) and IN_A_LIST not in each]
+        if whole := [each for each in whole if each.casefold() != self.name.casefold()]:
+            named = " or ".join(f"`metric: {each}`" for each in whole)
+            return f"set {named}" if self._may_quote else "give the whole label as `metric`"
+        if any(each.source == "stdout" for each in near):
+            return "pick it with `pattern`"
+        return f'write one object, such as `{{"{self.name}": 0.5}}`, or one a line to {RESULTS}'
 
     def _refusal(self, cause: str, *entries: Entry) -> LabError:
         quotes = " and ".join(f"`{entry.quoted(self.name)}`" for entry in entries)

@@ -9,7 +9,7 @@ from nightlab.trials.printed import NUMBER, number
 
 LONGEST = 200
 NO_NUMBER = "it is no number"
-_SEVERAL = "it holds several numbers"
+SEVERAL = "it holds several numbers"
 
 _FLAGS = re.IGNORECASE | re.VERBOSE
 _NUMBER = re.compile(rf"[~≈]?\s?(?P<coin>[$€£¥])?(?P<digits>{NUMBER})(?!(?<=[a-z])\w)", _FLAGS)
@@ -21,11 +21,15 @@ _WRAPPED = re.compile(
     | <tf\.Tensor:.*?numpy=(?P<eager>[^>]*)>""",
     _FLAGS,
 )
-_CLOCK = re.compile(r"(?:(\d+)\ days?,\ )?(\d+):(\d\d):(\d\d(?:\.\d+)?)(?![\d:])")
-_TIME_PART = (
-    r"(\d+(?:\.\d+)?)\ ?(ms|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)(?![a-z])"
+_CLOCK = re.compile(r"(?:(\d+)\ days?,?\ )?(\d+):(\d\d):(\d\d(?:\.\d+)?)(?![\d:])")
+_TIME_PART = r"""(\d+(?:\.\d+)?)\ ?
+    (ms|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)(?![a-z])"""
+# Keras's `2s 30ms/step` is two measures, and so is `2 s, 30 ms`.
+_TIME_PARTS = re.compile(
+    rf"""(?!\d+\.){_TIME_PART}
+    (?: (?:\ ?|[.,:]?\ ?(?:and\ )?(?![\d.]+\ ?ms)) {_TIME_PART} (?!/|\ per\ ) )+""",
+    _FLAGS,
 )
-_TIME_PARTS = re.compile(rf"{_TIME_PART}(?:\ ?{_TIME_PART})+")
 _SPOILERS = {
     "it has a decimal comma or a separator": r"[,'’_\u066c]\d",
     "it is a fraction": r"\s?/\s?\d|\s(?:out\s)?of\s\d+(?![\d.]|\s[a-z])",
@@ -70,12 +74,17 @@ def stands_for_none(text: str) -> bool:
     return bool(_STANDS_FOR_NONE.match(text))
 
 
+def past_spread(rest: str) -> str:
+    aside = _ASIDE.match(rest)
+    return rest[aside.end() :].removeprefix("%") if aside and aside["spread"] else rest
+
+
 def of_json(value: object) -> Measure:
     if isinstance(value, str):
         return _alone(value)
     if isinstance(value, list):
         single = len(value) == 1 and not isinstance(value[0], list)
-        return of_json(value[0]) if single else Measure(None, fault=_SEVERAL)
+        return of_json(value[0]) if single else Measure(None, fault=SEVERAL)
     found = number(value)
     return Measure(found, fault=NO_NUMBER if found is None else "")
 
@@ -85,10 +94,12 @@ def measure(text: str) -> Measure:
     if found := _NUMBER.match(text):
         return _duration(text) or _with_unit(found, text)
     if quoted := _QUOTED.match(text):
-        return _alone(quoted[2])
+        return _alone(quoted[2])._replace(rest=text[quoted.end() :])
     if wrapped := _WRAPPED.match(text):
         inside = _alone(wrapped["inside"] or wrapped["eager"] or "")
-        return Measure(None, fault=_SEVERAL) if wrapped["more"] else inside
+        rest = text[wrapped.end() :]
+        inside = inside._replace(rest=rest.partition(")")[2] if wrapped[0][-1] == "=" else rest)
+        return Measure(None, fault=SEVERAL) if wrapped["more"] else inside
     if truth := _TRUTH.match(text):
         return Measure(float(bool(truth[1])))
     return Measure(
@@ -99,7 +110,7 @@ def measure(text: str) -> Measure:
 def _alone(text: str) -> Measure:
     found = measure(text)
     if found.value is not None and re.match(r"[\s,]+[-+]?\.?\d", found.rest):
-        return Measure(None, fault=_SEVERAL)
+        return Measure(None, fault=SEVERAL)
     return found._replace(rest="")
 
 
@@ -107,15 +118,14 @@ def _duration(text: str) -> Measure | None:
     """Such as 0:01:30.5 or 1m 30s."""
     if clock := _CLOCK.match(text):
         days, hours, minutes, seconds = (float(part or 0) for part in clock.groups())
-        return Measure(((days * 24 + hours) * 60 + minutes) * 60 + seconds, "s")
+        total = ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+        return Measure(total, "s", rest=text[clock.end() :])
     if spelled := _TIME_PARTS.match(text):
-        parts = re.findall(_TIME_PART, spelled[0])
-        sizes = [units.unit("min" if unit == "m" else unit).size for _, unit in parts]
-        # Keras's `2s 30ms/step` is two measures, and so is `30s 45s`.
-        if sizes == sorted(set(sizes), reverse=True) and not text.startswith("/", spelled.end()):
-            return Measure(
-                sum(float(n) * size for (n, _), size in zip(parts, sizes, strict=True)), "s"
-            )
+        parts = re.findall(_TIME_PART, spelled[0].lower(), _FLAGS)
+        sizes = [units.unit({"m": "min", "d": "day"}.get(unit, unit)).size for _, unit in parts]
+        if sizes == sorted(set(sizes), reverse=True):  # `30s 45s` is two measures
+            total = sum(float(n) * size for (n, _), size in zip(parts, sizes, strict=True))
+            return Measure(total, "s", rest=text[spelled.end() :])
     return None
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from nightlab.record.strict_json import Json
+from nightlab.trials.reading import labels
 
 IN_A_LIST = "[]"
 _DEEPEST = 16
@@ -13,6 +14,7 @@ _TOKEN = re.compile(
     | (?P<opens>[{\[]) | (?P<closes>[}\]])""",
     re.VERBOSE,
 )
+_WORD_OR_COUNT = re.compile(r"""\s*+(?:["']([^"']{1,80})["']|(\d{1,9})\b)""")
 _OBJECT = re.compile(r"""(?:\[\s*+)?\{\s*+(?:["']|$)|^\s*+\[\s*+$""")
 
 
@@ -43,6 +45,8 @@ class Objects:
         self._key = ""
         self.preamble = ""
         """What stood before the outermost bracket."""
+        self.fields = ""
+        """What the outermost object's fields so far say of its others."""
 
     @property
     def unclosed(self) -> bool:
@@ -59,6 +63,7 @@ class Objects:
             if not self._open and start:
                 prose += line[at : start.start()]
                 self.preamble, self._key, at = prose[-200:], "", start.start()
+                self.fields = ""
             end = self._follow(line, at, keys)
             prose, at = prose + " " * min(end - at, 2), end
             if at == len(line):
@@ -71,6 +76,9 @@ class Objects:
             if token["colon"]:
                 self._key = token["double"] or token["single"] or ""
                 keys.append(Key((*filter(None, self._open), self._key), token.end()))
+                if len(self._open) == 1 and (value := _WORD_OR_COUNT.match(line, token.end())):
+                    said = labels.of_field(self._key, value[1] or value[2])
+                    self.fields = (self.fields + said)[: labels.LOOK_BACK]
             elif token["opens"] and len(self._open) < _DEEPEST:
                 in_list = [self._key, IN_A_LIST] if token["opens"] == "[" else [self._key]
                 self._open.append("/".join(filter(None, in_list)))

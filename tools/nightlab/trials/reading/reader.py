@@ -42,9 +42,13 @@ class WholeLabelReader:
             )
             for name in (*forms, *lenient)
         }
-        self._pickers = {name: Picker(form.pattern) for name, form in forms.items() if form.pattern}
+        self._pickers = {
+            name: Picker(form.pattern, with_units=bool(form.unit))
+            for name, form in forms.items()
+            if form.pattern
+        }
         self._names = [Name(name, arm) for name in self._ledgers if name not in self._pickers]
-        self._objects, self._heading = Objects(), ""
+        self._objects, self._heading, self._section = Objects(), "", ""
 
     def take(self, source: Source, text: str) -> Iterator[tuple[str, float]]:
         if source == "stdout":
@@ -89,7 +93,11 @@ class WholeLabelReader:
         told = self._named_in(text)
         if source == "stdout":
             lines = text.split("\n")
+            if not told and labels.may_change_section(text, self._section):
+                self._section = labels.section(lines, self._section)
             for line in filter(None, lines if told else _last_block(lines)):
+                if told and labels.may_change_section(line, self._section):
+                    self._section = labels.section([line], self._section)
                 yield line, self._printed(composed(line), self._named_in(line) if told else [])
         elif told and source == METRICS:
             yield from self._in_document(text, told)
@@ -101,14 +109,14 @@ class WholeLabelReader:
 
     def _printed(self, line: str, names: list[Name]) -> _Said:
         indented = line[0] in " \t"
-        heading = self._heading if indented else ""
+        heading = self._heading if indented and self._heading else self._section
         if not indented:
             self._heading = line if len(line) <= _LONGEST_HEADING else ""
         whole = not (indented and self._objects.unclosed)
         if whole and names and (row := json_object(line)) is not None:
             self._objects = Objects()
-            return _in_object(row, names)
-        return _in_line(line, names, self._objects, heading)
+            return _in_object(row, names, self._section)
+        return _in_line(line, names, self._objects, heading, self._section)
 
     def _in_row(self, line: str) -> _Said:
         if not (names := self._named_in(line)):
@@ -126,10 +134,12 @@ class WholeLabelReader:
         for document in documents:
             within = (IN_A_LIST,) if isinstance(document, list) else ()
             row = document[-1] if isinstance(document, list) and document else document
-            for path, value in flattened(row if isinstance(row, dict) else {}, within):
+            row = row if isinstance(row, dict) else {}
+            fields = _fields(row)
+            for path, value in flattened(row, within):
                 # A list is a history, whose end need not be what the script went on to print.
                 history = isinstance(value, list) and len(value) != 1
-                for name, saying in _keyed(names, path, value):
+                for name, saying in _keyed(names, path, value, fields):
                     saying = saying._replace(longer=saying.longer or history)
                     yield f"{'/'.join(path)}: {json.dumps(value)}", iter([(name, saying)])
 
@@ -140,22 +150,31 @@ def _last_block(lines: list[str]) -> list[str]:
     return lines[next(starts, 0) :]
 
 
-def _keyed(names: Iterable[Name], path: tuple[str, ...], value: object) -> _Said:
+def _fields(row: Json) -> str:
+    return "".join(labels.of_field(*each) for each in row.items())[: labels.LOOK_BACK]
+
+
+def _keyed(names: Iterable[Name], path: tuple[str, ...], value: object, around: str) -> _Said:
     for name in () if isinstance(value, dict) else names:
-        if saying := name.under_key(path, measures.of_json(value)):
+        setting = around and labels.setting(around, name.name)
+        if saying := name.under_key(path, measures.of_json(value), setting):
             yield name, saying
 
 
-def _in_object(row: Json, names: list[Name]) -> _Said:
-    return chain.from_iterable(_keyed(names, path, value) for path, value in flattened(row))
+def _in_object(row: Json, names: list[Name], section: str = "") -> _Said:
+    around = f"{section} {_fields(row)}".strip()
+    return chain.from_iterable(_keyed(names, *each, around) for each in flattened(row))
 
 
-def _in_line(line: str, names: list[Name], objects: Objects, heading: str) -> _Said:
+def _in_line(
+    line: str, names: list[Name], objects: Objects, heading: str, section: str = ""
+) -> _Said:
     """It scans at once, since `objects` must see each line whether or not it holds a name."""
     keys, prose = objects.scan(line)
     said = [(name, saying) for name in names for saying in name.in_prose(prose, heading)]
+    around = f"{objects.preamble} | {section} {objects.fields}"
     for name in names:
-        setting = labels.setting(objects.preamble, name.name) if keys else ""
+        setting = labels.setting(around, name.name) if keys else ""
         for key in keys:
             text = line[key.value_at : key.value_at + measures.LONGEST]
             value = measures.measure(text)

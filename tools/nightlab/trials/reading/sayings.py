@@ -20,7 +20,24 @@ _SEPARATOR = re.compile(
     re.VERBOSE,
 )
 _LONGER_AFTER = re.compile(r"(?P<label>(?:[_@/-]|[ \t]?[(\[]| )[^:=,|│]{1,60}?)\s*+[:=]\s*+")
-_NEXT_CELL = re.compile(r"(?:\s*[|│┃]\s*|\s{2,}|\t)[-+]?\.?\d[\d.]*\s*(?:$|[|│┃]|\s\s|\t)")
+_NEXT_VALUE = re.compile(r"\s*+(?:[,;|│┃&/]\s*+)?(?:(?:and|vs\.?)\s++)?")
+_NUMERAL = re.compile(r"[-+$]?\.?\d|(?:\w+\.)*+\w++\([\[-]*+\d|nan\b", re.IGNORECASE)
+_COUNTS_SOMETHING = re.compile(r"\d++(?:%?\s++|-)[^\W\d]++(?!\w|\s*+[:=])")
+_AND = r"(?:\s*+[,&]\s*+(?:and\s)?|\sand\s)"
+_NAMES_BEFORE = re.compile(rf"(?:^|[,:\]])\s*+[^\W\d][^\s,:=]*+{_AND}$")
+_NAMES_AFTER = re.compile(rf"(?:{_AND}[^\W\d][\w@/-]*+(?:\ [^\W\d]\w*+)?)++\s*+[:=]\s*+")
+# The second number in scikit-learn's row for accuracy is the count of samples.
+_WITH_SUPPORT = re.compile(r"\s{10,}+[01]\.\d++\s++\d++(?:\.0)?\s*+$")
+_STARTS_A_LABEL = re.compile(
+    r"""\d++ (?: -[^\W\d] | (?:st|nd|rd|th)\b )
+    | (?:68|80|9[059])\ ?%\ (?:ci|conf\w*|credible|interval|hdi)\b
+    | [\d.]++\ ?%?\ ?(?:percentile|pctl|quantile|%?ile)\b
+    | \d++k?\ (?:fold|shot|way|crop|class|sigma|run|seed|sample|epoch|step)(?:e?s)?
+      (?:\ [^\W\d]++)* \s*+[:=]\s*+[-+]?\d*+\.\d""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_ENDS_A_LABEL = re.compile(r"\d++\s*+[:=]\s|[\d.]++\ ?[%kK]?\s*+[:=]\s++[-+\[]?\.?\d")
+_MAY_START_A_LABEL = re.compile(r"\d++[%kK]?(?:\ [^\W\d]\w*+)++:")
 _HOUSEKEEPING = re.compile(
     r"\s*(?:(?:sav|writ|logg|stor)(?:ed|ing|ten)\b|[.~]*/\w"
     r"|\S*\.(?:txt|log|[ct]sv|jsonl?|ya?ml|np[yz]|pth?|pkl|png|svg|pdf|html)\b)"
@@ -38,6 +55,7 @@ class Saying(NamedTuple):
     """What may make it another metric. Sayings with the same doubt are of the same one."""
     exact: bool = True
     """Whether it is in the name's own letter case."""
+    respelled: bool = False
 
 
 class Name:
@@ -68,10 +86,12 @@ class Name:
         for found in list(self._found.finditer(line))[-_MOST_IN_A_LINE:]:
             before = line[max(0, found.start() - labels.LOOK_BACK) : found.start()]
             after = line[found.end() : found.end() + 2 * measures.LONGEST]
-            if given := _given(after):
-                value, doubt = given
+            if given := list(_given(before, after)):
                 label = labels.label(before, self.name, heading, self._arm)
-                yield self._saying(found[0], value, label._replace(setting=label.setting + doubt))
+                for value, doubt in given:
+                    doubt = doubt and labels.setting(doubt, self.name)
+                    setting = f"{label.setting} {doubt}".strip()
+                    yield self._saying(found[0], value, label._replace(setting=setting))
             elif more := _LONGER_AFTER.match(after):
                 value = measures.measure(after[more.end() :])
                 if value.value is not None:
@@ -85,7 +105,7 @@ class Name:
         # `val_loss` may not be `val loss`, nor `T` be `t`.
         respelled = folded(written) != self._folded or not (exact or len(self.name) > 1)
         doubt = f"{label.setting} {written if respelled else ''}".strip()
-        return Saying(value, f"{label.setting} {written}".strip(), doubt=doubt, exact=exact)
+        return Saying(value, f"{label.setting} {written}".strip(), False, doubt, exact, respelled)
 
 
 def _is_unit(word: str | None) -> bool:
@@ -96,21 +116,67 @@ def _in_unit(value: Measure, unit: str | None) -> Measure:
     return value._replace(unit=value.unit or unit or "")
 
 
-def _given(after: str) -> tuple[Measure, str] | None:
-    """The value that follows a name, with any doubt that it is the name's."""
+def _given(before: str, after: str) -> Iterator[tuple[Measure, str]]:
+    """The values that follow a name, each with any doubt that it is the name's."""
+    several = Measure(None, fault=measures.SEVERAL)
+    if names := _NAMES_AFTER.match(after):  # the `loss` of `loss, acc: 0.31, 0.92`
+        if _one_of_several(measures.measure(after[names.end() :]), listed=True):
+            yield several, ""
+        return
     if not (separator := _SEPARATOR.match(after)) or not _is_unit(separator["unit"]):
-        return None
-    text = after[separator.end() :].lstrip()
-    value = _in_unit(measures.measure(text), separator["unit"])
+        return
+    text, assigns = after[separator.end() :].lstrip(), separator["assigns"]
+    if _STARTS_A_LABEL.match(text) and not assigns:  # `accuracy 5-fold: 0.8`
+        return
+    value, tag = _tagged(text, separator["unit"])
     if value.fault == measures.NO_NUMBER:
-        assigned = separator["assigns"] and not _HOUSEKEEPING.match(text)
-        return (value, "") if assigned or measures.stands_for_none(text) else None
-    if separator["assigns"]:
-        return value, ""
-    if re.match(r"\d+\s*[:=]\s", text):  # `loss 2: 0.3`
-        return None
-    if _NEXT_CELL.match(value.rest):
-        return value, " (the first of several columns)"
+        if (assigns and not _HOUSEKEEPING.match(text)) or measures.stands_for_none(text):
+            yield value, ""
+    elif not assigns and _ENDS_A_LABEL.match(text):  # `loss 2: 0.3`
+        return
+    elif tag and (other := _tagged(_next(value), separator["unit"]))[1] and not other[0].fault:
+        yield from ((value, tag), other)
+    elif _WITH_SUPPORT.match(after):
+        yield value, "in a report"
+    elif _one_of_several(value, listed=bool(assigns and _NAMES_BEFORE.search(before))):
+        yield several, tag
+    else:
+        yield value, tag if assigns or tag else _doubt(text, value.unit)
+
+
+def _doubt(text: str, unit: str) -> str:
+    """Of a number that only a space joins to the name."""
+    if unit != "%" and units.known(unit):
+        return ""
+    if _MAY_START_A_LABEL.match(text):
+        return "before a label"
     # As in `computing score 3 of the 5`.
-    in_prose = re.match(r"\d+\s+[^\W\d]+(?:\s+[^\W\d]|\W*$)", text) and not units.known(value.unit)
-    return value, " (in a sentence)" if in_prose else ""
+    return "in a sentence" if re.match(r"\d+\s+[^\W\d]+(?:\s+[^\W\d]|\W*$)", text) else ""
+
+
+def _tagged(text: str, unit: str | None) -> tuple[Measure, str]:
+    value = measures.measure(text)
+    if labels.is_split(value.unit):
+        value = value._replace(unit="", rest=value.unit + value.rest)
+    tag, rest = labels.tag(measures.past_spread(value.rest))
+    return _in_unit(value, unit)._replace(rest=rest), tag
+
+
+def _next(value: Measure) -> str:
+    gap = _NEXT_VALUE.match(value.rest)
+    return value.rest[gap.end() :] if gap and gap[0] else ""
+
+
+def _one_of_several(value: Measure, *, listed: bool) -> bool:
+    """Whether a number follows that nothing sets apart. `listed` is for one of several names."""
+    if not _NUMERAL.match(text := _next(value)):
+        return False
+    other, _ = _tagged(text, None)
+    if other.value is None:
+        return False
+    if listed and units.known(other.unit):
+        return True
+    if other.unit:  # `12 ms 15 ms`, and not `0.5, 3 s` or `83%, 95% CI`
+        alike = value.unit and units.unit(value.unit).kind == units.unit(other.unit).kind
+        return bool(alike) and not re.match(r"\s++[^\W\d]++(?!\w|\s*+[:=])", other.rest)
+    return not _COUNTS_SOMETHING.match(text)
