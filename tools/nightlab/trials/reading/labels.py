@@ -60,6 +60,7 @@ _HEADING = re.compile(
     | \s*(?:{_SPLIT})(?:\ (?:results|metrics|scores))?\s*""",
     _FLAGS,
 )
+_CHORE = re.compile(r"(?:load|sav|read|writ|prepar|download)(?:ed|ing)\b", _FLAGS)
 _LONGEST_HEADING = 100
 _PROGRESS = re.compile(rf"\b(?:{_COUNTER})[\s:=\[\#]*+\d", _FLAGS)
 _TAG = re.compile(
@@ -114,8 +115,9 @@ def section(lines: Sequence[str], current: str) -> str:
     """The split that the lines after these stand under, as they do after `Test set:`."""
     goes_on = False
     for line in reversed(lines):
-        named = len(line) <= _LONGEST_HEADING and _SPLIT_WORD.findall(line)
-        if named and _HEADING.fullmatch(line):
+        may_head = len(line) <= _LONGEST_HEADING and not line[-1:].isdigit()
+        named = may_head and _SPLIT_WORD.findall(line)
+        if named and _HEADING.fullmatch(line) and not _CHORE.search(line):
             current = " ".join(named).casefold()
             break
         goes_on = goes_on or bool(_PROGRESS.search(line, 0, LOOK_BACK))

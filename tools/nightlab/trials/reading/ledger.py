@@ -13,7 +13,7 @@ from nightlab.trials.reading.objects import IN_A_LIST
 from nightlab.trials.reading.sayings import Saying
 
 _RANK: dict[Source, int] = {"stdout": 0, METRICS: 1, RESULTS: 2}
-_MOST_OTHERS, _LONGEST_QUOTE = 6, 120
+_MOST_OTHERS, _MOST_LABELS, _LONGEST_QUOTE = 6, 256, 120
 
 
 class Entry(NamedTuple):
@@ -36,8 +36,8 @@ class Ledger:
         """`lenient` lets a longer label do, where the name itself never comes."""
         self.name, self.form, self._may_quote, self._lenient = name, form, may_quote, lenient
         self._last: dict[Source, Entry] = {}
-        self._unlike: dict[Source, Entry] = {}
-        """The last one before that with another label."""
+        self._unlike: dict[Source, dict[str, Entry]] = {}
+        """The last one under each earlier label, oldest first."""
         self._others: dict[tuple[Source, str], Entry] = {}
 
     def add(self, entry: Entry) -> None:
@@ -50,7 +50,11 @@ class Ledger:
         if saying.longer or source == "stderr":
             return
         if (last := self._last.get(source)) and last.saying.doubt != saying.doubt:
-            self._unlike[source] = last
+            unlike = self._unlike.setdefault(source, {})
+            unlike.pop(saying.doubt, None)
+            unlike[last.saying.doubt] = last
+            if len(unlike) > _MOST_LABELS:
+                del unlike[next(iter(unlike))]
         self._last[source] = entry
 
     def forget(self, source: Source) -> None:
@@ -77,8 +81,11 @@ class Ledger:
                 return printed[-1]
             raise self._never_given()
         last = max(self._last.values(), key=Entry.rank)
-        rival = self._unlike.get(last.source)
-        if not (last.saying.doubt and rival) or self._lenient:
+        # Below `Train:`, a plain `loss` outranks `[best] loss`, as it does below no heading.
+        words = set(last.saying.doubt.split())
+        earlier = reversed(self._unlike.get(last.source, {}).values()) if words else ()
+        rival = next((each for each in earlier if not words < set(each.saying.doubt.split())), None)
+        if not rival or self._lenient:
             return last
         if _agree(last.saying.measure, rival.saying.measure):
             return max(last, rival, key=lambda each: len(str(each.saying.measure.value)))
