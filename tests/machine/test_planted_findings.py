@@ -146,7 +146,7 @@ def test_another_environment_waits_for_the_owner_and_then_holds_nothing_back(stu
     package = _with_a_virtualenv(study)
     study.walk_to("execute")
     shutil.rmtree(package)
-    assert "in its virtualenvs" in study.lab("run", "sealed", code=1).err
+    assert "its virtualenvs" in study.lab("run", "sealed", code=1).err
     assert not [e for e in study.events("trial.launch") if e["data"]["purpose"] == "first"]
     study.lab("gate", "resolve", "--approve")
     assert study.walk_to("decide").results()["H1"]["finding"] == "SUPPORTED"

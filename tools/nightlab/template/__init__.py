@@ -32,8 +32,7 @@ def _shipped() -> Texts:
 def copy_into(target: Path) -> list[str]:
     """Add the template's files, and overwrite nothing. Returns those that were there and differ."""
     was_project = any((target / name).exists() for name in (layout.MANIFEST, layout.CONF))
-    kept = []
-    added: Texts = {}
+    kept, added, current = [], Texts(), Texts()
     for name, content in _shipped().items():
         path = layout.LAB_SETTINGS if name == layout.SETTINGS and _has_own(target) else name
         if not (target / path).exists():
@@ -46,10 +45,13 @@ def copy_into(target: Path) -> list[str]:
             add_missing_lines(target / path, content.splitlines())
         elif (target / path).read_bytes() != content:
             kept.append(path)
+        elif path != layout.PROTOCOL:
+            current[path] = content
     added.pop(layout.PROTOCOL, None)
     if added:
         before = last_taken(target) if was_project else latest(target)
-        files.replace(target / layout.TEMPLATE_BASE, base.encode(before | added), durable=False)
+        taken = base.encode(before | current | added)
+        files.replace(target / layout.TEMPLATE_BASE, taken, durable=False)
     return kept
 
 

@@ -18,6 +18,7 @@ MOST_FILES = 200_000
 HASHED_BYTES = 128 * 2**20
 """Of one input, smallest files first. The rest are known by their size and time of last change."""
 
+_OF_NO_FILES = hashlib.sha256().hexdigest()[:16]
 _NEVER_READ = re.compile(r"\.git|\.idea|\.vscode|\.ipynb_checkpoints|.*(?:\.sw[nop]|\.pyc|~)")
 _LOOPS_OWN_LOG = re.compile(r"nohup\.out|[^/]*\.log")
 
@@ -35,8 +36,9 @@ def of(
         idle = log or any(map(_NEVER_READ.fullmatch, name.split("/")))
         if not (idle or layout.within(name, layout.CONTROLS)):
             places[name.partition("/")[0]].append(root / name)
-    skipped = {str(path) for path in (root, *left_out)}
-    return {name: _digest(paths, skipped, root) for name, paths in sorted(places.items())}
+    skipped = {os.path.realpath(path) for path in (root, *left_out)}
+    digests = {name: _digest(paths, skipped, root) for name, paths in sorted(places.items())}
+    return {name: digest for name, digest in digests.items() if digest != _OF_NO_FILES}
 
 
 def _digest(paths: Sequence[Path], skipped: Collection[str], root: Path) -> str | None:
