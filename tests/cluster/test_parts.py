@@ -7,19 +7,19 @@ from pathlib import Path
 import pytest
 
 from nightlab.contract.errors import LabError
-from nightlab.machine import seal
-from nightlab.machine.lab import Host, Lab
+from nightlab.machine.sealing import seal
+from nightlab.machine.study.lab import Host, Lab
 from nightlab.protocol import conf
 from nightlab.protocol.schema import Grants
 from nightlab.record.store import Record
 from nightlab.sandbox import gpus
+from nightlab.trials.attempt import PerformedSpec
 from nightlab.trials.cluster import link, parcels, post
 from nightlab.trials.cluster.pool import Cluster
 from nightlab.trials.executor import Unplaceable
 from nightlab.trials.order import Order
 from nightlab.trials.output import Output
 from nightlab.trials.reading.reader import WholeLabelReader
-from nightlab.trials.spec import TrialSpec
 from support import waiting
 from support.study import SCORE_SCRIPT, protocol
 
@@ -102,7 +102,9 @@ def test_without_the_extra_it_gives_the_install_line(tmp_path, monkeypatch, pyth
 def test_a_trial_that_holds_hidden_tests_stays_off_the_cluster(started, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     lab = Lab(Host(Record(started.root)))
-    spec = TrialSpec("exp01", "control", "smoke", 0, 1, "loop_retry", ("repaired",), perform=print)
+    spec = PerformedSpec(
+        "exp01", "control", "smoke", 0, 1, "loop_retry", ("repaired",), perform=print
+    )
     with seal.workspace(lab, "HEAD") as space, pytest.raises(Unplaceable, match="hidden tests"):
         Cluster(space, lab.host.conf, print).take(spec, "", lambda: False)
 

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from nightlab import template
-from nightlab.machine import formats
+from nightlab.machine.study import formats
 from support.study import REPOSITORY, protocol
 
 GOOD = protocol([])

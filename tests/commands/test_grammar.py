@@ -58,7 +58,7 @@ def test_lab_root_names_the_project_from_anywhere(started, monkeypatch, tmp_path
 
 
 def test_a_bug_exits_with_3_and_its_traceback(started, monkeypatch):
-    monkeypatch.setattr("nightlab.machine.gates.request", lambda *_: 1 / 0)
+    monkeypatch.setattr("nightlab.machine.study.gates.request", lambda *_: 1 / 0)
     said = started.lab("gate", "request", "--type", "question", "--question", "?", code=3)
     assert "ZeroDivisionError" in said.err
 
@@ -74,7 +74,9 @@ def test_status_judges_nothing_again_under_the_current_rules(study):
     output = subprocess.check_output(
         [sys.executable, "-I", "-c", script], cwd=study.root, text=True
     )
-    assert not {"numpy", "nightlab.machine.todays_rules"} & set(output.splitlines()[-1].split())
+    assert not {"numpy", "nightlab.machine.analysis.todays_rules"} & set(
+        output.splitlines()[-1].split()
+    )
 
 
 @pytest.mark.parametrize("command", ["state get", "events tail", "log note --msg hello", "conf"])

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nightlab.record.redact import MARKER, Redactor
+from nightlab.record.redaction.redact import MARKER, Redactor
 
 LONG = "MIIEvQIBADANBgkqhkiG9w0BAQEF"
 ALPHANUMERIC = string.ascii_letters + string.digits

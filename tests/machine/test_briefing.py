@@ -1,7 +1,7 @@
 import pytest
 
-from nightlab.machine.briefing import MAX_BYTES, briefing
-from nightlab.machine.lab import Host, Lab
+from nightlab.machine.study.lab import Host, Lab
+from nightlab.machine.workflow.briefing import MAX_BYTES, briefing
 from nightlab.record.store import Record
 from support.study import experiment, protocol
 

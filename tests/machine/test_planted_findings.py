@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from nightlab.machine import seal
+from nightlab.machine.sealing import seal
 from nightlab.protocol import splits
 from nightlab.trials.runner import Runner
 from support.sealing import checks, failed, fix_the_draw, rerun, with_data

@@ -7,8 +7,9 @@ import pytest
 
 from nightlab.contract.errors import LabError
 from nightlab.contract.rules import CURRENT, FIRST
-from nightlab.machine import exposure, rows
-from nightlab.machine.lab import Host, Lab
+from nightlab.machine.sealing import exposure
+from nightlab.machine.study import rows
+from nightlab.machine.study.lab import Host, Lab
 from nightlab.record.store import Record
 from support.released import open_released, path_without_python
 from support.sealing import records, rerun, save, with_data
@@ -37,9 +38,9 @@ def split_by_first_rules(study, monkeypatch):
         path = with_data(study)
         study.lab("init")
         path.write_text(content) if isinstance(content, str) else save(path, content)
-        monkeypatch.setattr("nightlab.machine.current.CURRENT", FIRST)
+        monkeypatch.setattr("nightlab.machine.study.current.CURRENT", FIRST)
         before = current(study)
-        monkeypatch.setattr("nightlab.machine.current.CURRENT", CURRENT)
+        monkeypatch.setattr("nightlab.machine.study.current.CURRENT", CURRENT)
         return path, before
 
     return split

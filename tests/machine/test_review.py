@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from nightlab.machine import review
-from nightlab.machine.lab import Host, Lab
+from nightlab.machine.analysis import review
+from nightlab.machine.study.lab import Host, Lab
 from nightlab.protocol.conf import Conf
 from nightlab.record.store import Record
 from support.chat import Chat, completion

@@ -7,8 +7,9 @@ import pytest
 
 from nightlab.contract.clock import epoch
 from nightlab.driver import admission
-from nightlab.machine import budget, gates, pacing, spend
-from nightlab.machine.lab import Host, Lab
+from nightlab.machine.budget import budgets, pacing, spend
+from nightlab.machine.study import gates
+from nightlab.machine.study.lab import Host, Lab
 from nightlab.record.store import Record
 from support import waiting
 from support.study import SCORE_SCRIPT, experiment, protocol
@@ -124,7 +125,7 @@ def test_a_rolling_cap_that_can_never_admit_the_step_opens_a_gate(study):
     assert terms(opened(study)).max_cost_usd == 2.25
 
 
-@pytest.mark.parametrize(("name", "seconds"), budget.ROLLING_SECONDS.items())
+@pytest.mark.parametrize(("name", "seconds"), budgets.ROLLING_SECONDS.items())
 def test_a_rolling_cap_waits_until_enough_has_aged_out(study, monkeypatch, name, seconds):
     study.conf(agent="claude", session_reserve_usd=2)
     lab = opened(priced(study, 0, **{name: 5}).walk_to("init"))
@@ -142,7 +143,7 @@ def test_a_rolling_cap_waits_until_enough_has_aged_out(study, monkeypatch, name,
 
 @pytest.mark.slow
 def test_parallel_trials_keep_to_a_rolling_cap(study, monkeypatch):
-    monkeypatch.setitem(budget.ROLLING_SECONDS, "money_usd_per_hour", 3)
+    monkeypatch.setitem(budgets.ROLLING_SECONDS, "money_usd_per_hour", 3)
     priced(study, 1, parallel=4, money_usd_per_hour=5).walk_to("pilot")
     study.lab("run", "pilot", "--units", 5)
     ends = [epoch(event["ts"]) for event in study.events("trial.done")]
@@ -181,7 +182,7 @@ def test_a_killed_session_costs_what_was_set_aside_for_it_then(study):
     end_a_session(lab, status="interrupted")
     end_a_session(lab, status="failed", cost_usd=0.5)
     end_a_session(lab, status="interrupted", agent="builtin")
-    assert budget.remaining(lab) == {"cost_usd": 6.5}
+    assert budgets.remaining(lab) == {"cost_usd": 6.5}
     assert terms(lab).max_cost_usd == 2.5
     assert "$2.50 of $9.00" in study.lab("status").out
 

@@ -10,7 +10,7 @@ from unicodedata import normalize
 
 import pytest
 
-from nightlab.machine import rows
+from nightlab.machine.study import rows
 from support.study import LAB, Study, experiment, protocol
 
 # It reads the length, if that is a number, and guesses otherwise.

@@ -5,8 +5,8 @@ import json
 import pyarrow as pa
 from pyarrow import parquet
 
-from nightlab.machine import rows
-from nightlab.machine.lab import Host, Lab
+from nightlab.machine.study import rows
+from nightlab.machine.study.lab import Host, Lab
 from nightlab.record.store import Record
 from support.sealing import records, save, with_data
 

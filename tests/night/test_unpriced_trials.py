@@ -1,7 +1,6 @@
 import pytest
 
-from nightlab.machine import budget
-from nightlab.machine.lab import Host, Lab
+from nightlab.machine.study.lab import Host, Lab
 from nightlab.record.store import Record
 from nightlab.trials.spec import TrialResult
 from support.study import protocol
@@ -15,4 +14,4 @@ def test_a_trials_unpriced_tokens_must_fit_the_budget(study, budgets, lacking):
     study.lab("init")
     lab = Lab(Host(Record(study.root)))
     ran = TrialResult("t", "exp01", "a", "pilot", 0, 0, "v", "ok", unpriced_tokens=2 * 10**6)
-    assert budget.shortfall(lab, budget.mean_cost(lab, [ran])) == lacking
+    assert budgets.shortfall(lab, budgets.mean_cost(lab, [ran])) == lacking

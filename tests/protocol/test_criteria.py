@@ -7,8 +7,8 @@ from nightlab.experiments import registry
 from nightlab.protocol import document
 from nightlab.protocol.criteria import MOST_CONDITIONS, objections
 from nightlab.protocol.plan import compile_plan
-from nightlab.protocol.readings import bears_out
 from nightlab.protocol.schema import Gate
+from nightlab.protocol.wording.readings import bears_out
 from support.criteria_table import OUTCOMES, experiment, found, outcome, rows
 from support.protocol_texts import CRITERION, EXPERIMENT, line_of, parse, spec_for, text
 from support.study import REPOSITORY

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from nightlab.contract.errors import LabError
 from nightlab.protocol.schema import KillRule
-from nightlab.record.redact import Redactor
+from nightlab.record.redaction.redact import Redactor
 from nightlab.trials.builtin_scorers import SCORERS, read_pairs
 from nightlab.trials.output import KEPT_BYTES, Log, Output, strict_rows
 from nightlab.trials.printed import MAX_LINE_BYTES, last_object, values_in

@@ -4,10 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from nightlab.driver import web, web_gate
-from nightlab.driver.reach_links import MISSES_A_MINUTE, Links
-from nightlab.machine import gates
-from nightlab.machine.lab import Host, Lab
+from nightlab.driver import web
+from nightlab.driver.owner import gate_page
+from nightlab.driver.owner.links import MISSES_A_MINUTE, Links
+from nightlab.machine.study import gates
+from nightlab.machine.study.lab import Host, Lab
 from nightlab.record.store import Record
 from support.web import MARKUP, http
 
@@ -21,7 +22,7 @@ def gate(started):
     links, listener = Links(LIFETIME, lambda: clock.now), web.listen(web.LOOPBACK, 0)
     secret = links.issue(gates.request(lab, "question", f"May I? {MARKUP}")["seq"])
     base = web.url_of(listener)
-    with web.in_background(web_gate.app(lab.host, links), listener):
+    with web.in_background(gate_page.app(lab.host, links), listener):
         yield SimpleNamespace(
             lab=lab, clock=clock, base=base, secret=secret, link=f"{base}/gate/{secret}"
         )

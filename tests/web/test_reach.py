@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from nightlab.contract.errors import LabError
-from nightlab.driver import reach
-from nightlab.machine import gates
-from nightlab.machine.lab import Host, Lab
+from nightlab.driver.owner import reach
+from nightlab.machine.study import gates
+from nightlab.machine.study.lab import Host, Lab
 from nightlab.record.store import Record
 from support.study import protocol
 from support.waiting import until

@@ -6,7 +6,7 @@ from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser, positive
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.machine import analysis
+from nightlab.machine.analysis import judging
 from nightlab.report import history, terminal
 
 _AT_THE_GATE = "The open gate takes `lab gate resolve --approve`."
@@ -24,7 +24,7 @@ def _approve_parser(parser: Parser) -> None:
 
 def analyze(call: Call) -> None:
     prose, name = call.text(call.args.summary, "--summary") if call.args.summary else (None, "")
-    results = analysis.analyze(call.lab, prose, name)
+    results = judging.analyze(call.lab, prose, name)
     call.report(asdict(results), terminal.findings(results.hypotheses))
     summary = f"{layout.run(results.run)}/summary.md"
     reading = (
@@ -42,7 +42,7 @@ def approve(call: Call) -> None:
             f"This vouches for code, and answers no gate. {_AT_THE_GATE} To vouch for the code "
             f"as it stands, add `--run {lab.state['run']}`."
         )
-    event = analysis.approve(lab, call.args.run)
+    event = judging.approve(lab, call.args.run)
     if lab.state["awaiting"]:
         call.warn(f"That approved the code alone. {_AT_THE_GATE}")
     findings = terminal.findings(history.standing(call.lab.record))

@@ -7,7 +7,7 @@ from pathlib import Path
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import Role
-from nightlab.machine.lab import Host, Lab
+from nightlab.machine.study.lab import Host, Lab
 from nightlab.record import files, strict_json
 from nightlab.record.strict_json import Json
 

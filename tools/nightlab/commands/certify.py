@@ -5,7 +5,10 @@ from dataclasses import asdict
 from nightlab.commands import run
 from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser
-from nightlab.machine import analysis, gates, jobs, phases
+from nightlab.machine.analysis import judging
+from nightlab.machine.running import jobs
+from nightlab.machine.study import gates
+from nightlab.machine.workflow import phases
 from nightlab.report import history, terminal
 
 
@@ -30,7 +33,7 @@ def certify(call: Call) -> None:
             jobs.request(lab, "sealed")
             run.run_here(call)
             phases.move(lab, "analyze")
-        analysis.analyze(lab)
+        judging.analyze(lab)
     results = history.results_of(record, number)
     call.report(asdict(results), terminal.findings(results.hypotheses))
 

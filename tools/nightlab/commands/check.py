@@ -10,12 +10,12 @@ from nightlab.commands.status import loop_runs
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.phases import UNSEALED_PHASES
-from nightlab.machine import revisions
-from nightlab.machine.lab import Lab
 from nightlab.machine.preflight import machines, rehearsal, surroundings
 from nightlab.machine.preflight.forecast import Forecast
 from nightlab.machine.preflight.rehearsal import Line
 from nightlab.machine.preflight.smoke import Smoker
+from nightlab.machine.study.lab import Lab
+from nightlab.machine.workflow import revisions
 
 _MARGIN = 28
 

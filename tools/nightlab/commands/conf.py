@@ -33,7 +33,7 @@ def show(call: Call) -> None:
 
 
 def sync(call: Call) -> None:
-    from nightlab.machine import formats
+    from nightlab.machine.study import formats
 
     call.print("\n".join(formats.sync(call.project)))
 

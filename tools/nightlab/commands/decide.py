@@ -2,7 +2,7 @@
 
 from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser
-from nightlab.machine import decisions, phases
+from nightlab.machine.workflow import decisions, phases
 
 
 def _parser(parser: Parser) -> None:

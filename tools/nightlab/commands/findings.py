@@ -6,7 +6,7 @@ from dataclasses import asdict
 from nightlab.commands.call import Call, table
 from nightlab.commands.parser import Parser
 from nightlab.judge.results import Weaker
-from nightlab.machine import todays_rules
+from nightlab.machine.analysis import todays_rules
 from nightlab.record.strict_json import Json
 from nightlab.report import conduct, figures, history, predictions, terminal
 from nightlab.report.conduct import Run

@@ -4,8 +4,8 @@ from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser
 from nightlab.contract import layout
 from nightlab.contract.phases import GATE_TYPES
-from nightlab.machine import gates
-from nightlab.machine.lab import Lab
+from nightlab.machine.study import gates
+from nightlab.machine.study.lab import Lab
 from nightlab.record import files
 
 
@@ -23,7 +23,7 @@ def _parser(parser: Parser) -> None:
 
 def _as_a_proposal(lab: Lab, gate_type: str, question: str) -> bool:
     """In decide, the two approvals are format 1.3's way of making a proposal."""
-    from nightlab.machine import decisions
+    from nightlab.machine.workflow import decisions
 
     path = layout.proposal(lab.state["revision"] + 1)
     if gate_type == "conclude_approval":

@@ -3,7 +3,7 @@
 from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser
 from nightlab.contract import layout
-from nightlab.machine import project
+from nightlab.machine.workflow import project
 
 
 def _parser(parser: Parser) -> None:

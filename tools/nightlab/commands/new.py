@@ -9,7 +9,7 @@ from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.machine import formats
+from nightlab.machine.study import formats
 from nightlab.record.git import Git
 
 _NO_MODEL = "\n# The protocol spells out its experiment, so no model is needed.\nagent=builtin\n"

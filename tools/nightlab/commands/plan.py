@@ -2,7 +2,8 @@
 
 from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser
-from nightlab.machine import objections, planning
+from nightlab.machine.sealing import objections
+from nightlab.machine.workflow import planning
 from nightlab.record import strict_json
 
 

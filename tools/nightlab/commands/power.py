@@ -13,9 +13,10 @@ from nightlab.experiments.registry import spec_for
 from nightlab.judge import design
 from nightlab.judge.budget import slot_level
 from nightlab.judge.sealing import SealedClaim
-from nightlab.machine import budget, current, rows
-from nightlab.machine.exploration import Explored
-from nightlab.machine.sizing import Sized, Sizer, power_words
+from nightlab.machine.budget import budgets
+from nightlab.machine.sealing.exploration import Explored
+from nightlab.machine.sealing.sizing import Sized, Sizer, power_words
+from nightlab.machine.study import current, rows
 from nightlab.protocol.plan import Plan, compile_plan
 from nightlab.record.strict_json import Json
 from nightlab.trials.spec import STAGES
@@ -135,7 +136,7 @@ def _lines(sized: Sized, entry: Json) -> list[str]:
 def _cost_words(cost: Json | None) -> str:
     if cost is None:
         return "time and money are unknown until each arm has run once: `lab run smoke`"
-    spent = [budget.amount(key, cost[key]) for key in ("cost_usd", "gpu_hours") if cost[key]]
+    spent = [budgets.amount(key, cost[key]) for key in ("cost_usd", "gpu_hours") if cost[key]]
     amounts = " and ".join([duration(cost["seconds"]), *spent])
     return f"up to about {amounts}, going by the {cost['measured_on']} trials"
 

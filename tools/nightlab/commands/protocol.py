@@ -3,7 +3,8 @@
 from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser
 from nightlab.contract import layout
-from nightlab.machine import current, decisions, revisions
+from nightlab.machine.study import current
+from nightlab.machine.workflow import decisions, revisions
 
 
 def _parser(parser: Parser) -> None:

@@ -8,7 +8,7 @@ from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.machine import documents, todays_rules
+from nightlab.machine.analysis import documents, todays_rules
 from nightlab.report import html
 
 

@@ -7,9 +7,10 @@ from nightlab.commands.parser import Parser, positive
 from nightlab.commands.progress import Progress
 from nightlab.contract.errors import LabError
 from nightlab.experiments.base import NeedsSession
-from nightlab.machine import jobs, phases
-from nightlab.machine.exploration import PILOT_UNITS, Explored
-from nightlab.machine.lab import Lab
+from nightlab.machine.running import jobs
+from nightlab.machine.sealing.exploration import PILOT_UNITS, Explored
+from nightlab.machine.study.lab import Lab
+from nightlab.machine.workflow import phases
 from nightlab.record.strict_json import Json
 
 

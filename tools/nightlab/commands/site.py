@@ -13,9 +13,10 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.manifest import manifest
 from nightlab.judge.budget import PROJECT_BUDGET, spent
-from nightlab.machine import budget, current, spend
-from nightlab.machine.lab import Lab
-from nightlab.machine.todays_rules import weaker
+from nightlab.machine.analysis.todays_rules import weaker
+from nightlab.machine.budget import budgets, spend
+from nightlab.machine.study import current
+from nightlab.machine.study.lab import Lab
 from nightlab.record import files, state, strict_json
 from nightlab.record.strict_json import Json
 from nightlab.report import html
@@ -45,12 +46,12 @@ def _url(text: str) -> str:
 
 
 def _spend(lab: Lab) -> list[Json]:
-    used, caps = spend.totals(lab), budget.caps(lab)
+    used, caps = spend.totals(lab), budgets.caps(lab)
     return [
         {
             "name": name,
-            "used": budget.amount(key, used[key]),
-            "cap": budget.amount(key, caps[key]) if key in caps else None,
+            "used": budgets.amount(key, used[key]),
+            "cap": budgets.amount(key, caps[key]) if key in caps else None,
             "share": used[key] / caps[key] if key in caps else None,
         }
         for key, name in _SPEND.items()

@@ -31,7 +31,8 @@ def state_get(call: Call) -> None:
 
 
 def state_set(call: Call) -> None:
-    from nightlab.machine import gates, phases
+    from nightlab.machine.study import gates
+    from nightlab.machine.workflow import phases
 
     lab = call.lab
     settings = dict(setting.partition("=")[::2] for setting in call.args.settings)

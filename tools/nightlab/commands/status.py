@@ -14,8 +14,10 @@ from nightlab.contract.errors import LabError
 from nightlab.contract.phases import PHASES, STATUS_BADGES
 from nightlab.contract.rules import CURRENT, FIRST
 from nightlab.judge.budget import PROJECT_BUDGET, spent
-from nightlab.machine import budget, current, decisions, revisions
-from nightlab.machine.lab import Host, Lab
+from nightlab.machine.budget import budgets
+from nightlab.machine.study import current
+from nightlab.machine.study.lab import Host, Lab
+from nightlab.machine.workflow import decisions, revisions
 from nightlab.record.store import Record, address_file
 from nightlab.record.strict_json import Json
 from nightlab.report import conduct, figures, history, searches, terminal
@@ -82,7 +84,7 @@ def _found(lab: Lab) -> Iterator[str]:
     yield terminal.findings(standing) or "No verdict yet."
     seals = record.milestones("run.sealed")
     if standing and any(seal["data"].get("rules", FIRST) != CURRENT for seal in seals):
-        from nightlab.machine import todays_rules  # slow, and few projects need it
+        from nightlab.machine.analysis import todays_rules  # slow, and few projects need it
 
         entries = (entry for entry in history.entries(record) if not entry.superseded)
         stands = {(entry.edition.results.run, entry.hypothesis.id) for entry in entries}
@@ -119,7 +121,7 @@ def _screen(lab: Lab, *, running: bool, for_owner: bool) -> str:
         "Where": "\n".join(_where(lab, running=running)),
         "Found": "\n".join(_found(lab)),
         "Needs": "\n".join(_needs(lab)),
-        "Spent": f"{budget.spent_words(lab)}; {errors}.",
+        "Spent": f"{budgets.spent_words(lab)}; {errors}.",
         **({"Next": _next(lab, running=running)} if for_owner else {}),
     }
     place = f"{state['phase']}, run {state['run']}, revision {state['revision']}"

@@ -17,7 +17,8 @@ from nightlab.experiments.repair.calibration import Calibration, calibratable
 from nightlab.experiments.repair.pool import generate as generator
 from nightlab.experiments.repair.pool import sources
 from nightlab.experiments.repair.pools import GENERATED
-from nightlab.machine import current, jobs, tasks
+from nightlab.machine.running import jobs
+from nightlab.machine.study import current, tasks
 
 _PLAIN_LINE_EVERY = 10
 

@@ -11,7 +11,7 @@ from nightlab.commands.parser import Parser, positive
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.phases import VERDICTS
-from nightlab.machine import provenance
+from nightlab.machine.study import provenance
 from nightlab.record import files, strict_json
 from nightlab.record.ledger import TRIAL_EVENTS
 from nightlab.record.strict_json import Json

@@ -8,8 +8,8 @@ from nightlab import template
 from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser
 from nightlab.contract.errors import LabError
-from nightlab.machine import adoption, upgrading
-from nightlab.machine.upgrading import Change
+from nightlab.machine.workflow import adoption, upgrading
+from nightlab.machine.workflow.upgrading import Change
 from nightlab.record.git import Git
 from nightlab.record.lock import Lock
 from nightlab.record.store import Record

@@ -9,8 +9,9 @@ from nightlab.commands.call import Call, table
 from nightlab.commands.parser import Parser
 from nightlab.contract.clock import duration, epoch, timestamp
 from nightlab.contract.events import Event
-from nightlab.machine import provenance, spend
-from nightlab.machine.lab import Lab
+from nightlab.machine.budget import spend
+from nightlab.machine.study import provenance
+from nightlab.machine.study.lab import Lab
 from nightlab.record.strict_json import Json
 
 _WEIGHTS = {"input": 1, "output": 5, "cache_write": 1.25, "cache_read": 0.1}

@@ -7,7 +7,8 @@ from nightlab.commands.dispatch import REFUSED
 from nightlab.commands.parser import Parser
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.machine import todays_rules, validation, verification
+from nightlab.machine.analysis import todays_rules, verification
+from nightlab.machine.workflow import validation
 
 _MOST_SHOWN = 50
 

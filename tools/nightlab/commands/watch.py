@@ -129,7 +129,7 @@ def _start_detached(call: Call) -> Watch:
 
 
 def _start_beside_session(call: Call) -> Watch:
-    from nightlab.machine import watching  # the other verbs are quick, and must stay so
+    from nightlab.machine.budget import watching  # the other verbs are quick, and must stay so
 
     lab, args, session = call.lab, call.args, call.lab.host.session
     if session is None or not call.cwd.is_relative_to(lab.root):

@@ -3,9 +3,10 @@
 import time
 from dataclasses import dataclass, replace
 
-from nightlab.machine import budget, gates
-from nightlab.machine.lab import Lab
-from nightlab.machine.pacing import Pacer, Pause
+from nightlab.machine.budget import budgets
+from nightlab.machine.budget.pacing import Pacer, Pause
+from nightlab.machine.study import gates
+from nightlab.machine.study.lab import Lab
 from nightlab.protocol.conf import Conf
 from nightlab.trials import watches
 
@@ -52,15 +53,15 @@ def terms(lab: Lab, pacer: Pacer) -> Terms | Pause:
     conf, phase = lab.host.conf, lab.state["phase"]
     if conf.agent_for(phase) == "builtin":
         return pacer.pause_before(0) or Terms(conf)
-    cost, kept = budget.session_cost(lab, phase), budget.kept_from_sessions(lab)
+    cost, kept = budgets.session_cost(lab, phase), budgets.kept_from_sessions(lab)
     try:
-        budget.admit(lab, budget.total((1, cost), (1, kept)), f"the {phase} session")
-        budget.admit_to_rolling_caps(lab, cost["cost_usd"], f"the {phase} session")
-    except (gates.NeedsOwner, budget.Spent):
-        if phase not in budget.WRAP_UP_PHASES:
+        budgets.admit(lab, budgets.total((1, cost), (1, kept)), f"the {phase} session")
+        budgets.admit_to_rolling_caps(lab, cost["cost_usd"], f"the {phase} session")
+    except (gates.NeedsOwner, budgets.Spent):
+        if phase not in budgets.WRAP_UP_PHASES:
             raise
         return pacer.pause_before(0) or Terms(replace(conf, agents={phase: "builtin"}))
-    free = {key: left - kept.get(key, 0) for key, left in budget.remaining(lab).items()}
+    free = {key: left - kept.get(key, 0) for key, left in budgets.remaining(lab).items()}
     dollars = [*pacer.headroom(), *([free["cost_usd"]] if "cost_usd" in free else [])]
     seconds = min(conf.session_timeout_sec, free.get("seconds", conf.session_timeout_sec))
     return pacer.pause_before(cost["cost_usd"]) or Terms(

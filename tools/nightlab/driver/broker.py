@@ -24,7 +24,7 @@ from nightlab.contract import roles
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import Role
 from nightlab.driver.groups import GROUPS
-from nightlab.machine.lab import Host
+from nightlab.machine.study.lab import Host
 from nightlab.record import files
 from nightlab.record.store import address_file
 

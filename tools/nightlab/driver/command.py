@@ -11,10 +11,12 @@ from nightlab.commands.progress import Progress
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import Event
-from nightlab.driver import admission, detach, reach
+from nightlab.driver import admission, detach
 from nightlab.driver.loop import Loop
-from nightlab.machine import current, project
-from nightlab.machine.lab import Lab
+from nightlab.driver.owner import reach
+from nightlab.machine.study import current
+from nightlab.machine.study.lab import Lab
+from nightlab.machine.workflow import project
 from nightlab.report import history, terminal
 
 _KILLED_BY = 128

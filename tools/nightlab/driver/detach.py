@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from nightlab.commands.status import loop_runs
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.machine.lab import Lab
+from nightlab.machine.study.lab import Lab
 
 LOG = f"{layout.SCRATCH}/loop.log"
 

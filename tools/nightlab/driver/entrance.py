@@ -13,7 +13,7 @@ from nightlab.commands.dispatch import guarded
 from nightlab.contract import layout, roles
 from nightlab.contract.errors import LabError
 from nightlab.driver.groups import GROUPS
-from nightlab.machine.lab import Host, Lab
+from nightlab.machine.study.lab import Host, Lab
 from nightlab.notify import push
 from nightlab.record.feed import Feed
 from nightlab.record.git import Git, RecordError
@@ -114,7 +114,7 @@ def _look(call: Call) -> int | None:
     if not record.unadopted:
         _require_started(call)
         return _handle(call)
-    from nightlab.machine import adoption
+    from nightlab.machine.workflow import adoption
 
     with record.rehearsal() as tx:
         adoption.describe(record, tx)
@@ -130,7 +130,7 @@ def _without_git(call: Call, git: Git) -> int | None:
     if record.started or record.unadopted:
         raise LabError("This project is not a git repository. Clone it, or run `git init` here.")
     _require_started(call)
-    from nightlab.machine import project
+    from nightlab.machine.workflow import project
 
     project.read_protocol(call.project)  # bad input must leave no trace
     git.init()
@@ -160,7 +160,7 @@ def _mend(call: Call, record: Record) -> None:
     if not record.unadopted:
         record.repair()
         return
-    from nightlab.machine import adoption
+    from nightlab.machine.workflow import adoption
 
     adoption.adopt(record)
     call.warn("Adopted this project of format 1.3. Its events and evidence are as they were.")
@@ -199,14 +199,14 @@ def _with_lock(call: Call, git: Git) -> int | None:
 
 
 def _recover(call: Call) -> None:
-    from nightlab.machine import recovery
+    from nightlab.machine.running import recovery
 
     recovery.recover(Lab(call.lab.host))
 
 
 def _start_hosting(call: Call, stack: ExitStack) -> None:
     from nightlab.driver import broker, scratch
-    from nightlab.machine import adoption
+    from nightlab.machine.workflow import adoption
 
     record = call.lab.record
     # Above all, no trial may run on a seal that git does not hold.

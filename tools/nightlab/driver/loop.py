@@ -8,9 +8,13 @@ from nightlab.contract.errors import LabError
 from nightlab.driver import admission, sessions
 from nightlab.driver.admission import Terms
 from nightlab.experiments.base import NeedsSession
-from nightlab.machine import adoption, budget, gates, jobs, phases, review, watching
-from nightlab.machine.lab import Lab
-from nightlab.machine.pacing import Pacer, Pause
+from nightlab.machine.analysis import review
+from nightlab.machine.budget import budgets, watching
+from nightlab.machine.budget.pacing import Pacer, Pause
+from nightlab.machine.running import jobs
+from nightlab.machine.study import gates
+from nightlab.machine.study.lab import Lab
+from nightlab.machine.workflow import adoption, phases
 from nightlab.record.git import GitError
 
 SESSIONS_KEEP_FAILING = 2
@@ -124,7 +128,7 @@ class Loop:
             return admission.terms(lab, self._pacer)
         except gates.NeedsOwner as need:
             need.open_gate(lab)
-        except budget.Spent:
+        except budgets.Spent:
             phases.abandon(lab, "The budget is spent, and the owner added no more.")
         return None
 

@@ -15,7 +15,7 @@ from nightlab.commands.parser import Parser
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.driver import web
-from nightlab.machine.lab import Host, Lab
+from nightlab.machine.study.lab import Host, Lab
 from nightlab.record.store import Record
 from nightlab.report.site import assets, feed
 

@@ -9,9 +9,9 @@ from nightlab.contract import layout
 from nightlab.contract.phases import EDITING_PHASES
 from nightlab.driver import broker
 from nightlab.experiments.base import NeedsSession
-from nightlab.machine import current, rows
-from nightlab.machine.briefing import briefing
-from nightlab.machine.lab import Lab
+from nightlab.machine.study import current, rows
+from nightlab.machine.study.lab import Lab
+from nightlab.machine.workflow.briefing import briefing
 from nightlab.protocol.conf import Conf
 from nightlab.record import code
 from nightlab.sessions.access import Access

@@ -11,7 +11,7 @@ from nightlab.judge import methods
 from nightlab.judge.failures import with_stand_ins
 from nightlab.judge.types import Claim, Design, Observation
 
-# Tuned on scripts/bench_error_rates.py. A change alters verdicts recomputed from old runs.
+# Tuned on benchmarks/bench_error_rates.py. A change alters verdicts recomputed from old runs.
 _SHARES = (0.6, 0.8)
 _EARLIEST = 10
 _MOST_SKEW = 0.5

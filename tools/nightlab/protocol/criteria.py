@@ -4,11 +4,11 @@ import textwrap
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
 
-from nightlab.protocol import thresholds, vocabulary
 from nightlab.protocol.document import Hypothesis, Protocol
-from nightlab.protocol.readings import Limit, Measure, Reading, of_gate, readings
 from nightlab.protocol.schema import CONTROL, Experiment
-from nightlab.protocol.thresholds import Threshold
+from nightlab.protocol.wording import thresholds, vocabulary
+from nightlab.protocol.wording.readings import Limit, Measure, Reading, of_gate, readings
+from nightlab.protocol.wording.thresholds import Threshold
 
 Scores = Mapping[tuple[str, str], Sequence[float]]
 """What trials have scored, by experiment and metric."""

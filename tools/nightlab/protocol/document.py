@@ -10,8 +10,7 @@ from pydantic import Field, TypeAdapter
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.phases import PLACEHOLDER, PROTOCOL_SECTIONS
-from nightlab.protocol import frontmatter, prose, thresholds
-from nightlab.protocol.readings import bears_out
+from nightlab.protocol import frontmatter, prose
 from nightlab.protocol.schema import CONTROL, Frontmatter, Gate, SpecFor
 from nightlab.protocol.validation import (
     Place,
@@ -22,6 +21,8 @@ from nightlab.protocol.validation import (
     validate_part,
 )
 from nightlab.protocol.values import Limit, OneOrMore
+from nightlab.protocol.wording import thresholds
+from nightlab.protocol.wording.readings import bears_out
 from nightlab.record import files
 from nightlab.record.strict_json import Json
 

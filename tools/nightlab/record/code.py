@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from nightlab.contract import layout
 from nightlab.record import files
-from nightlab.record.redact import refusal
+from nightlab.record.redaction.redact import refusal
 from nightlab.record.store import Record
 
 MAX_FILE_BYTES = 10 * 2**20

@@ -9,7 +9,7 @@ from nightlab.contract.manifest import STATE_KEYS
 from nightlab.contract.schemas import SCHEMAS
 from nightlab.record import files, strict_json
 from nightlab.record.feed import Feed
-from nightlab.record.redact import Redactor
+from nightlab.record.redaction.redact import Redactor
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import shorten
 from nightlab.record.view import View

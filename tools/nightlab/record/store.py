@@ -16,7 +16,7 @@ from nightlab.record.feed import Position
 from nightlab.record.git import Git, GitError, RecordError
 from nightlab.record.history import Committed, History
 from nightlab.record.names import PlannedNames
-from nightlab.record.redact import Redactor
+from nightlab.record.redaction.redact import Redactor
 from nightlab.record.staging import Staging
 from nightlab.record.transaction import Transaction
 from nightlab.record.view import View

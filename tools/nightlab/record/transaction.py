@@ -10,7 +10,7 @@ from nightlab.contract.errors import LabError
 from nightlab.contract.events import EVENT_MAX_BYTES, FORMAT, LOGGABLE, MSG_MAX_CHARS, Event, Role
 from nightlab.record import files, strict_json
 from nightlab.record import state as states
-from nightlab.record.redact import Redactor, refusal
+from nightlab.record.redaction.redact import Redactor, refusal
 
 _MORE = b',"more":true}'
 

@@ -6,7 +6,7 @@ from typing import Self
 
 from nightlab.agents.base import Conversation
 from nightlab.agents.program import MAX_LINE_BYTES
-from nightlab.record.redact import Redactor
+from nightlab.record.redaction.redact import Redactor
 from nightlab.sandbox.base import Stream
 
 MAX_LOG_BYTES = 256 * 2**20

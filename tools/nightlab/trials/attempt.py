@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nightlab.contract import layout
@@ -51,6 +51,17 @@ def blank_result(spec: TrialSpec, trial: str, slot: Slot) -> TrialResult:
     )  # fmt: skip
 
 
+@dataclass(frozen=True, kw_only=True)
+class PerformedSpec(TrialSpec):
+    """A trial that its type of experiment carries out and scores, inside the lab's own process."""
+
+    perform: Callable[["Attempt"], TrialResult]
+
+    @property
+    def in_a_shell(self) -> bool:
+        return False
+
+
 class Attempt:
     def __init__(
         self,
@@ -69,7 +80,7 @@ class Attempt:
         """Of the scores that the trial gave itself."""
 
     def run(self, on_progress: Callable[[Usage, Mapping[str, float]], None]) -> TrialResult:
-        if self.spec.perform:
+        if isinstance(self.spec, PerformedSpec):
             return self.spec.perform(self)
         self._out.mkdir(parents=True)
         ended = self._execute(on_progress)

@@ -14,7 +14,7 @@ from nightlab.contract.errors import LabError
 from nightlab.contract.events import Event, Role
 from nightlab.contract.phases import TRIAL_PHASES
 from nightlab.record import code, files, strict_json
-from nightlab.record.redact import Redactor
+from nightlab.record.redaction.redact import Redactor
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import Transaction

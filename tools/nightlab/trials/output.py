@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from nightlab.contract.errors import LabError
 from nightlab.protocol import patterns
 from nightlab.record import files, strict_json
-from nightlab.record.redact import Redactor
+from nightlab.record.redaction.redact import Redactor
 from nightlab.sandbox.base import Stream
 from nightlab.trials.printed import Lines, json_object
 from nightlab.trials.reading.base import METRICS, RESULTS, Reader, Source

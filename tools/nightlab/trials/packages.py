@@ -4,9 +4,9 @@ import os
 import re
 
 from nightlab.contract.rules import FIRST, SPARED_NAMES
-from nightlab.record import known_secrets
 from nightlab.record.dotenv import read_dotenv
-from nightlab.record.redact import MARKER
+from nightlab.record.redaction import known_secrets
+from nightlab.record.redaction.credentials import MARKER
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 

@@ -1,8 +1,8 @@
 """What a trial is asked to do, and what came of it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from nightlab.contract.events import Event
 from nightlab.contract.phases import Stage
@@ -11,9 +11,6 @@ from nightlab.protocol.data import Row
 from nightlab.protocol.schema import KillRule
 from nightlab.protocol.units import Form
 from nightlab.record import files, strict_json
-
-if TYPE_CHECKING:
-    from nightlab.trials.attempt import Attempt
 
 Purpose = Literal["smoke", "pilot", "search", "calibration"] | Stage
 STAGES: tuple[Stage, Stage] = ("first", "replication")
@@ -68,9 +65,11 @@ class TrialSpec:
     task: str = ""
     rerun: int = 0
     caps: Mapping[str, float] = field(default_factory=dict)
-    """Further limits, such as `max_tokens`, which `perform` enforces."""
-    perform: Callable[["Attempt"], "TrialResult"] | None = None
-    """Carries the trial out and scores it, in place of a shell that runs `command`."""
+    """Further limits, such as `max_tokens`, which a `PerformedSpec` enforces."""
+
+    @property
+    def in_a_shell(self) -> bool:
+        return True
 
     @property
     def sealed(self) -> bool:

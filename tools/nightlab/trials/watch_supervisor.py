@@ -18,7 +18,7 @@ from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
 from nightlab.protocol import patterns
 from nightlab.record import strict_json
-from nightlab.record.redact import Redactor
+from nightlab.record.redaction.redact import Redactor
 from nightlab.record.transaction import shorten
 from nightlab.sandbox.base import Exit, Launch, Limits, Sandbox, Stream, Usage
 from nightlab.sandbox.process import Process

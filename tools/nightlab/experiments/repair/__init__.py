@@ -28,6 +28,7 @@ from nightlab.record import dotenv
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.trials import spec as trial_specs
+from nightlab.trials.attempt import PerformedSpec
 from nightlab.trials.spec import STAGES, TrialResult, TrialSpec
 
 
@@ -121,7 +122,7 @@ class Repair(ExperimentType[RepairSpec]):
         self, experiment: RepairSpec, unit: Unit, arm: str, choice: Json | None = None
     ) -> TrialSpec:
         loop, caps = experiment.arms.get(arm, arm), experiment.caps
-        return TrialSpec(
+        return PerformedSpec(
             experiment.id, arm, unit.purpose, unit.index, unit.seed, loop, ("repaired",),
             time_limit=caps.seconds,
             caps={"max_turns": caps.turns, "max_tokens": caps.tokens},

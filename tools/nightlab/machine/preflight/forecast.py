@@ -12,11 +12,13 @@ from nightlab.experiments.registry import spec_for
 from nightlab.judge import design
 from nightlab.judge.budget import slot_level
 from nightlab.judge.types import Claim, Condition
-from nightlab.machine import budget, current, objections, rows
-from nightlab.machine.exploration import PILOT_UNITS, Explored
-from nightlab.machine.lab import Lab
+from nightlab.machine.budget import budgets
 from nightlab.machine.preflight.rehearsal import Line, fatal
-from nightlab.machine.sizing import MOST_UNITS
+from nightlab.machine.sealing import objections
+from nightlab.machine.sealing.exploration import PILOT_UNITS, Explored
+from nightlab.machine.sealing.sizing import MOST_UNITS
+from nightlab.machine.study import current, rows
+from nightlab.machine.study.lab import Lab
 from nightlab.protocol import criteria, splits
 from nightlab.protocol.plan import compile_plan
 from nightlab.protocol.schema import Experiment
@@ -167,30 +169,30 @@ class Forecast:
             return math.sqrt(arms / 4) * (high - low), "at the most noise that its range allows"
         return None, ""
 
-    def _cost(self, experiment: Experiment, units: int) -> budget.Cost | None:
+    def _cost(self, experiment: Experiment, units: int) -> budgets.Cost | None:
         """From its smoke trials, if those ran at full length."""
         ran = [self._smoked.get((experiment.id, arm)) for arm in experiment.arms]
         if getattr(experiment, "smoke", "") or None in ran:
             return None
-        unit = budget.total(*((1, budget.mean_cost(self._lab, [each])) for each in ran if each))
+        unit = budgets.total(*((1, budgets.mean_cost(self._lab, [each])) for each in ran if each))
         exploratory = _exploratory_units(experiment)
-        cost = budget.total((_trials(experiment, units) / len(experiment.arms), unit))
+        cost = budgets.total((_trials(experiment, units) / len(experiment.arms), unit))
         if self._rows:  # money goes by the row, and the units of a seal share theirs out
             folds = self._takeable()[0] / len(self._rows.exploratory(0).cases)
             cost["cost_usd"] = unit["cost_usd"] * (exploratory + folds)
         return cost
 
     def _costs(self) -> Iterator[Line]:
-        lab, left = self._lab, budget.remaining(self._lab)
+        lab, left = self._lab, budgets.remaining(self._lab)
         ends = [[self._units(each)[end] for each in self._experiments] for end in (0, 1)]
         sized = [list(zip(self._experiments, units, strict=True)) for units in ends]
         trials = [sum(_trials(*each) for each in end) for end in sized]
         costs = [[self._cost(*each) for each in end] for end in sized]
-        least: budget.Cost = {}
+        least: budgets.Cost = {}
         if self._experiments and all(costs[0]):
-            least, most = (budget.total(*((1, c) for c in end if c)) for end in costs)
+            least, most = (budgets.total(*((1, c) for c in end if c)) for end in costs)
             keys = (key for key in ("seconds", "gpu_hours", "cost_usd") if most[key])
-            spans = (_span(budget.amount(k, least[k]), budget.amount(k, most[k])) for k in keys)
+            spans = (_span(budgets.amount(k, least[k]), budgets.amount(k, most[k])) for k in keys)
             yield Line(
                 "cost", "ok", f"{_span(*trials)} trials with replication: about {', '.join(spans)}"
             )
@@ -200,16 +202,15 @@ class Forecast:
             yield Line(
                 "cost", "ok", f"{_span(*trials)} trials with replication, {bound}; dollars unknown"
             )
-        sessions = sum(budget.session_reserve(lab, phase) for phase in PHASES)
+        sessions = sum(budgets.session_reserve(lab, phase) for phase in PHASES)
         if sessions:
             yield Line("cost", "ok", f"${sessions:.2f} is set aside for one session in each phase")
-        yield Line("budget", "ok", f"spent {budget.spent_words(lab)}")
-        if key := budget.shortfall(lab, budget.total((1, least), (1, {"cost_usd": sessions}))):
-            text = (
-                f"Only {budget.amount(key, max(left[key], 0))} is left, so a gate may ask for more."
-            )
+        yield Line("budget", "ok", f"spent {budgets.spent_words(lab)}")
+        if key := budgets.shortfall(lab, budgets.total((1, least), (1, {"cost_usd": sessions}))):
+            rest = budgets.amount(key, max(left[key], 0))
+            text = f"Only {rest} is left, so a gate may ask for more."
             yield Line("budget", "warning", text)
-        if sessions and not (left.keys() & {"cost_usd"} or budget.rolling_caps(lab)):
+        if sessions and not (left.keys() & {"cost_usd"} or budgets.rolling_caps(lab)):
             yield Line("budget", "warning", "Nothing caps spending. Set `budgets.money_usd`.")
 
 

@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from nightlab.contract.errors import LabError
-from nightlab.machine import current, placement, seal
-from nightlab.machine.lab import Lab
 from nightlab.machine.preflight import rehearsal
 from nightlab.machine.preflight.rehearsal import Line, fatal
+from nightlab.machine.running import placement
+from nightlab.machine.sealing import seal
+from nightlab.machine.study import current
+from nightlab.machine.study.lab import Lab
 from nightlab.record.strict_json import Json
 from nightlab.trials.cluster.link import Member
 from nightlab.trials.cluster.pool import Cluster, words

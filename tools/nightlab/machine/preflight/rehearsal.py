@@ -9,8 +9,9 @@ from typing import Literal
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.experiments.registry import spec_for
-from nightlab.machine import current, project
-from nightlab.machine.lab import Lab
+from nightlab.machine.study import current
+from nightlab.machine.study.lab import Lab
+from nightlab.machine.workflow import project
 from nightlab.protocol.plan import compile_plan
 from nightlab.protocol.schema import Experiment
 from nightlab.record import code

@@ -12,11 +12,13 @@ from nightlab.agents import shell
 from nightlab.contract import layout
 from nightlab.contract.clock import duration
 from nightlab.experiments import registry
-from nightlab.machine import current, gates, placement, rows, seal
-from nightlab.machine.lab import Lab
 from nightlab.machine.preflight import rehearsal, remedies
 from nightlab.machine.preflight.rehearsal import Line, fatal
-from nightlab.machine.scales import Scales
+from nightlab.machine.running import placement
+from nightlab.machine.running.scales import Scales
+from nightlab.machine.sealing import seal
+from nightlab.machine.study import current, gates, rows
+from nightlab.machine.study.lab import Lab
 from nightlab.protocol.schema import Experiment
 from nightlab.record import code, dotenv, files, strict_json
 from nightlab.trials.attempt import Attempt
@@ -100,7 +102,7 @@ class Smoker:
             time_limit=min(filter(None, (*limits, LONGEST_SECONDS))),
         )
         version = gates.digest_of(
-            self._tree, asdict(replace(spec, perform=None)), kind.conditions(experiment),
+            self._tree, asdict(spec) | {"perform": None}, kind.conditions(experiment),
             self._front.trial.model_dump(), self._lab.host.conf.executor,
             self._rows and self._rows.table.sha256, self._lab.host.isolation.trials.name,
         )  # fmt: skip

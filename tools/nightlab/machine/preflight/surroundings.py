@@ -11,16 +11,20 @@ from nightlab.agents import registry
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.phases import PHASES
-from nightlab.machine import current, formats, pacing, review, rows, upgrading, validation
-from nightlab.machine.lab import Lab
+from nightlab.machine.analysis import review
+from nightlab.machine.budget import pacing
 from nightlab.machine.preflight.rehearsal import Line, fatal
+from nightlab.machine.study import current, formats, rows
+from nightlab.machine.study.lab import Lab
+from nightlab.machine.workflow import upgrading, validation
 from nightlab.notify import messages
 from nightlab.protocol.data import Table
 from nightlab.protocol.schema import Data
 from nightlab.protocol.tables.labels import LIKELY_CLASS
-from nightlab.record import code, known_secrets
+from nightlab.record import code
 from nightlab.record.dotenv import read_dotenv
 from nightlab.record.names import PlannedNames
+from nightlab.record.redaction import known_secrets
 from nightlab.sessions import session
 
 _MOST_NAMED = 5

@@ -59,7 +59,7 @@ class Cluster:
             self._link.close()
 
     def take(self, spec: TrialSpec, near: str, give_up: Callable[[], bool]) -> Slot | None:
-        if spec.perform:
+        if not spec.in_a_shell:
             raise Unplaceable(STAYS_HERE)
         return self.take_for(self._workspace.export_for(spec.command, spec), near, give_up)
 

@@ -1,0 +1,230 @@
+"""Kill the loop at random points while others write, and count what the record gets wrong.
+
+Each project is taken to its conclusion by the builtin agent, and is then checked. The driver and
+the writers are real `lab` processes, forked from this one so that no time goes into imports. The
+seed fixes every choice, though not the instruction that a kill lands on. Exits with 1 on a fault.
+
+    tools/.venv/bin/python benchmarks/fault_sweep.py --kills 500 --writers 8
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+from itertools import count, zip_longest
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from random import Random
+
+import psutil
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tools"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+from nightlab import cli
+from nightlab.record import state as states
+from nightlab.record.lock import Lock
+from nightlab.record.store import Record
+from support.study import SCORE_SCRIPT, Study, protocol
+
+FAULTS = (
+    "events lost", "events repeated", "half transitions", "units counted twice",
+    "seals drawn twice", "orphans", "temporary folders left", "projects not concluded",
+    "projects failing `lab verify`",
+)  # fmt: skip
+PATIENCE_SECONDS = 120
+ORPHAN_SECONDS = 30
+TORN = "never acknowledged"
+_FOLLOWERS = {"phase.exit": "phase.enter", "run.sealed": "units.drawn"}
+
+
+def fork(work: Callable[..., object], *arguments: object) -> BaseProcess:
+    process = multiprocessing.get_context("fork").Process(target=work, args=arguments)
+    process.start()
+    return process
+
+
+def wait_until(condition: Callable[[], object], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.01)
+
+
+class Project:
+    def __init__(self, folder: Path, random: Random, counts: Counter[str]) -> None:
+        self.folder, self.random, self.counts = folder, random, counts
+        self.study = Study(folder / "study")
+        self.feed = self.study / "events.jsonl"
+        self.published: set[bytes] = set()
+        self.draws: set[bytes] = set()
+        # While this file exists a trial never ends by itself, so an orphan would stay in sight.
+        self.hold = folder / "signals" / "hold"
+        for made in (self.hold.parent, folder / "tmp"):
+            made.mkdir()
+        hang = f'while [ -e "{self.hold}" ]; do sleep 0.1; done\n'
+        self.study.write("code/score.sh", hang + SCORE_SCRIPT)
+        self.study.write("PROTOCOL.md", protocol(trial={"read": [str(self.hold.parent)]}))
+        self.study.lab("init")
+
+    def _become_lab(self, log: str) -> None:
+        os.chdir(self.study.root)
+        tempfile.tempdir = str(self.folder / "tmp")
+        descriptor = os.open(self.folder / log, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+        for stream in (1, 2):
+            os.dup2(descriptor, stream)
+
+    def drive(self) -> None:
+        self._become_lab("driver.log")
+        sys.exit(cli.main(["loop"]))
+
+    def write(self, seed: int) -> None:
+        self._become_lab("writers.log")
+        random = Random(seed)
+        for number in count():
+            time.sleep(random.uniform(0, 2))
+            if (self.folder / "finished").exists():
+                return
+            if cli.main(["log", "note", "--msg", note := f"{seed}-{number}"]) == 0:
+                with (self.folder / "acknowledged").open("a") as file:
+                    file.write(f"{note}\n")
+
+    def start_writer(self) -> BaseProcess:
+        return fork(self.write, self.random.getrandbits(48))
+
+    def _progress(self) -> int:
+        content = self.feed.read_bytes()
+        return content.count(b"\n") - content.count(b'"type":"note"')
+
+    def kill_a_driver(self) -> bool:
+        """Returns False if it ended first."""
+        random = self.random
+        steps, delay, hang = random.randrange(9), random.uniform(0, 0.15), random.random() < 0.5
+        goal, driver = self._progress() + steps, fork(self.drive)
+        wait_until(lambda: self._progress() >= goal or not driver.is_alive(), PATIENCE_SECONDS)
+        if hang:
+            self.hold.touch()
+        time.sleep(delay if steps else 4 * delay)
+        driver.kill()
+        driver.join()
+        self._count_orphans()
+        self.hold.unlink(missing_ok=True)
+        self._note_what_is_published()
+        return driver.exitcode == -9
+
+    def _strays(self) -> list[psutil.Process]:
+        """What runs in the project and is no descendant of ours, so has lost its parent."""
+        found = []
+        for process in psutil.process_iter(["cwd"]):
+            inside = Path(process.info["cwd"] or "/").is_relative_to(self.folder)
+            with suppress(psutil.NoSuchProcess):
+                if inside and psutil.Process() not in process.parents():
+                    found.append(process)
+        return found
+
+    def _count_orphans(self) -> None:
+        wait_until(lambda: not self._strays(), ORPHAN_SECONDS)
+        for orphan in self._strays():
+            self.counts["orphans"] += 1
+            with suppress(psutil.NoSuchProcess):
+                orphan.kill()
+
+    def _note_what_is_published(self) -> None:
+        if state := states.decode((self.study / "state.json").read_bytes()):
+            self.published.update(self.feed.read_bytes()[: state["offset"]].splitlines())
+        self.draws.update(path.read_bytes() for path in self.study.root.glob("runs/*/units.json"))
+
+    def tear(self) -> None:
+        """Leave part of a change of phase, as a failing disk might. SIGKILL alone tears nothing."""
+        lock = Lock(self.study / ".git")
+        while not lock.try_acquire():
+            time.sleep(0.01)
+        record = Record(self.study.root)
+        with record.rehearsal() as tx:
+            for name in ("phase.exit", "phase.enter"):
+                tx.emit(name, TORN, {"from": tx.state["phase"], "to": "decide"})
+        whole = b"".join(line + b"\n" for line in tx.lines)
+        cut = self.random.choice([len(tx.lines[0]) + 1, self.random.randrange(1, len(whole))])
+        record.feed.append(whole[:cut])
+        if self.random.random() < 0.3:
+            os.truncate(self.study / "state.json", self.random.randrange(200))
+        lock.release()
+        self.counts["torn writes"] += 1
+
+    def endure(self, kills: int, writer_count: int) -> None:
+        writers = [self.start_writer() for _ in range(writer_count)]
+        while self.counts["driver kills"] < kills and self.kill_a_driver():
+            self.counts["driver kills"] += 1
+            if self.random.random() < 0.3:
+                self.tear()
+            if writers and self.random.random() < 0.2:
+                writers[0].kill()
+                writers.pop(0).join()
+                writers.append(self.start_writer())
+                self.counts["writer kills"] += 1
+        fork(self.drive).join()
+        (self.folder / "finished").touch()
+        for writer in writers:
+            writer.join()
+
+    def check(self) -> None:
+        self._note_what_is_published()
+        counts, study = self.counts, self.study
+        lines = self.feed.read_bytes().splitlines()
+        events = [json.loads(line) for line in lines]
+        (self.folder / "acknowledged").touch()
+        acknowledged = (self.folder / "acknowledged").read_text().split()
+        notes = Counter(event["msg"] for event in events if event["type"] == "note")
+        done = (event["data"] for event in events if event["type"] == "trial.done")
+        units = Counter((d["arm"], d["purpose"], d["seed"]) for d in done if d["status"] == "ok")
+        seals = sum(event["type"] == "run.sealed" for event in events)
+        counts["projects"] += 1
+        counts["events"] += len(events)
+        counts["acknowledged `lab log` calls"] += len(acknowledged)
+        counts["trials interrupted"] += sum(b'"interrupted":true' in line for line in lines)
+        counts["events lost"] += len(self.published - set(lines)) + len({*acknowledged} - {*notes})
+        counts["events repeated"] += notes.total() - len(notes)
+        counts["half transitions"] += sum(
+            event["msg"] == TORN or _FOLLOWERS[event["type"]] != after.get("type")
+            for event, after in zip_longest(events, events[1:], fillvalue={})
+            if event["type"] in _FOLLOWERS
+        )
+        counts["units counted twice"] += units.total() - len(units)
+        counts["seals drawn twice"] += max(seals, len(self.draws), 1) - 1
+        counts["temporary folders left"] += len(list((self.folder / "tmp").iterdir()))
+        counts["projects not concluded"] += not study.events("project.concluded")
+        codes = [each.lab("verify", code=None).code for each in (study, study.clone())]
+        counts["projects failing `lab verify`"] += any(codes)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--kills", type=int, default=500)
+    parser.add_argument("--writers", type=int, default=8)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="leave projects and logs here")
+    args = parser.parse_args()
+    for module in ("driver.entrance", "driver.command", "driver.broker", "machine.recovery"):
+        import_module(f"nightlab.{module}")
+    counts: Counter[str] = Counter()
+    random = Random(args.seed)
+    with tempfile.TemporaryDirectory(prefix="sweep-") as scratch:
+        while counts["driver kills"] < args.kills and not any(counts[name] for name in FAULTS):
+            project = Project(Path(args.keep or scratch, str(counts["projects"])), random, counts)
+            project.endure(args.kills, args.writers)
+            project.check()
+            print(f"{counts['driver kills']} of {args.kills} kills", file=sys.stderr)
+    done = [name for name in counts if name not in FAULTS]
+    rows = (f"| {name} | {counts[name]} |" for name in (*done, *FAULTS))
+    print("| What | Count |", "|---|---|", *rows, sep="\n")
+    return int(any(counts[name] for name in FAULTS))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

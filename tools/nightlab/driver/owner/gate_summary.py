@@ -1,0 +1,79 @@
+"""An open gate, as the owner needs to see it in order to answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nightlab.contract import layout
+from nightlab.contract.errors import LabError
+from nightlab.contract.events import Event
+from nightlab.judge.budget import PROJECT_BUDGET, spent
+from nightlab.judge.results import HypothesisResult
+from nightlab.machine.budget import budgets
+from nightlab.machine.study.lab import Lab
+from nightlab.machine.workflow import decisions
+from nightlab.record import files
+from nightlab.record.strict_json import Json
+from nightlab.report import history
+
+_SUBJECTS = {
+    "revision_approval": "another run needs your approval",
+    "conclude_approval": "ready to conclude",
+    "blocked": "blocked",
+    "stalled": "stalled",
+}
+_TELLING = ("error", "surprise", "kill", "phase.held", "audit.found", "gate.overridden", "note")
+_LATEST = 5
+
+
+@dataclass(frozen=True)
+class Dossier:
+    project: str
+    place: str
+    subject: str
+    question: str
+    diff: str
+    findings: Sequence[HypothesisResult]
+    latest: Sequence[Event]
+    handoff: str
+    cost: str
+
+
+def subject(gate: Json) -> str:
+    if "budget" in (gate.get("about") or {}):
+        return "budget spent"
+    return _SUBJECTS.get(gate["gate_type"], "a question for you")
+
+
+def cost(lab: Lab) -> str:
+    share = spent(len(lab.record.milestones("run.sealed")))
+    return f"{budgets.spent_words(lab)}; {share:.1%} of the {PROJECT_BUDGET:.0%} error budget"
+
+
+def dossier(lab: Lab, gate: Json) -> Dossier:
+    record, state = lab.record, lab.state
+    proposal = decisions.latest(record)
+    proposed = proposal is not None and proposal["data"]["digest"] == gate.get("digest")
+    troubles = [
+        event
+        for event in record.this_run(*_TELLING, "trial.done")
+        if event["type"] in _TELLING or event["data"].get("status") == "failed"
+    ]
+    return Dossier(
+        project=state["project"],
+        place=f"{state['phase']}, run {state['run']}, revision {state['revision']}",
+        subject=subject(gate),
+        question=gate["question"],
+        diff=decisions.diff(record, proposal) if proposal and proposed else "",
+        findings=history.standing(record),
+        latest=troubles[-_LATEST:],
+        handoff=_handoff(lab),
+        cost=cost(lab),
+    )
+
+
+def _handoff(lab: Lab) -> str:
+    """A session's broken file must not keep the owner from answering."""
+    try:
+        return lab.record.redactor.text(files.read_untrusted(lab.root, layout.HANDOFF))
+    except LabError as error:
+        return str(error)

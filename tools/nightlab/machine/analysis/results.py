@@ -1,0 +1,145 @@
+"""Computing a run's verdicts and findings: a pure function of the record up to some event."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from nightlab.contract.events import Event
+from nightlab.experiments import registry
+from nightlab.judge import verdicts
+from nightlab.judge.results import ClaimResult, EarlierGate, HypothesisResult, Results, Table
+from nightlab.judge.sealing import SealedClaim
+from nightlab.judge.types import Check, Claim, Condition
+from nightlab.machine.analysis import checks
+from nightlab.machine.analysis.checks import Evidence
+from nightlab.machine.sealing.confirmation import Confirmation
+from nightlab.machine.study import current
+from nightlab.protocol.document import Hypothesis, Protocol
+from nightlab.protocol.schema import Experiment
+from nightlab.record.view import View
+from nightlab.report import history
+
+_BEARING = ("plan.set", "code.approved", "gate.overridden", "run.sealed", "run.done")
+
+
+def compute(
+    record: View,
+    events: Sequence[Event],
+    as_of: int,
+    recast: Callable[[Confirmation], Confirmation] = lambda sealed: sealed,
+) -> Results:
+    """`events` are one run's, up to its analysis. Approvals count up to the event `as_of`."""
+    last = events[-1]
+    milestones = [e for e in record.milestones(*_BEARING) if e["seq"] <= last["seq"]]
+    milestones += [e for e in record.milestones("code.approved") if last["seq"] < e["seq"] <= as_of]
+    protocol = history.protocol_of(
+        record, [e for e in history.revisions(record) if e["seq"] <= last["seq"]][-1]
+    )
+    latest = {event["type"]: event for event in events}
+    abandoned = latest["run.abandoned"]["data"]["reason"] if "run.abandoned" in latest else None
+    if (confirmation := Confirmation.of(record, events)) is None:
+        return _unsealed(record, events, protocol, abandoned)
+    confirmation = recast(confirmation)
+    evidence = Evidence(record, confirmation, events, protocol, milestones)
+    tested = dict.fromkeys(each.hypothesis for each in confirmation.plan.experiments)
+    return Results(
+        run=last["run"],
+        revision=protocol.front.revision,
+        hypotheses=tuple(_hypothesis(evidence, protocol.hypotheses[name]) for name in tested),
+        slot=confirmation.seal.slot,
+        level=confirmation.seal.level,
+        isolation=checks.isolation(evidence),
+        waived=protocol.front.accept,
+        abandoned=abandoned,
+    )
+
+
+def _unsealed(
+    record: View, events: Sequence[Event], protocol: Protocol, abandoned: str | None
+) -> Results:
+    """A run that tested nothing takes nothing away from what earlier runs have settled."""
+    run = events[-1]["run"]
+    settled = current.settled(record, before=events[0]["seq"])
+    untested = [each for each in protocol.hypotheses.values() if each.id not in settled]
+    reason = "The run ended before its seal, so nothing was tested."
+    return Results(
+        run=run,
+        revision=protocol.front.revision,
+        hypotheses=tuple(
+            HypothesisResult(
+                h.id, h.statement, h.criterion, "INCONCLUSIVE", "UNCERTAIN", reason, ""
+            )
+            for h in untested
+        ),
+        isolation=checks.weakest(checks.stamps(events)),
+        abandoned=abandoned,
+    )
+
+
+def _hypothesis(evidence: Evidence, hypothesis: Hypothesis) -> HypothesisResult:
+    confirmation = evidence.confirmation
+    experiments = [e for e in confirmation.plan.experiments if e.hypothesis == hypothesis.id]
+    by_experiment = [
+        [_claim(evidence, sealed) for sealed in confirmation.seal.experiments[each.id].claims]
+        for each in experiments
+    ]
+    outcomes = [verdicts.of_experiment(claim.verdict for claim in arms) for arms in by_experiment]
+    verdict = verdicts.of_hypothesis(outcomes)
+    deciding = by_experiment[outcomes.index(verdict)]
+    reason = next(claim.reason for claim in deciding if claim.verdict == verdict)
+    found: list[Check] = []
+    for experiment, arms, outcome in zip(experiments, by_experiment, outcomes, strict=True):
+        # What the verdict does not rest on cannot undermine it: a losing arm, say, beside a GO.
+        if verdict in (outcome, "INCONCLUSIVE"):
+            label = f"{experiment.id}: " if len(experiments) > 1 else ""
+            resting = [claim for claim in arms if outcome != "GO" or claim.verdict == "GO"]
+            made = checks.of_experiment(evidence, experiment, resting)
+            found += (replace(each, detail=label + each.detail) for each in made)
+    finding, reason = verdicts.finding(verdict, reason, found)
+    claims = tuple(claim for arms in by_experiment for claim in arms)
+    return HypothesisResult(
+        hypothesis.id, hypothesis.statement, hypothesis.criterion, verdict, finding, reason,
+        _scope(evidence, experiments), claims, tuple(found), tuple(_tables(evidence, experiments)),
+    )  # fmt: skip
+
+
+def _scope(evidence: Evidence, experiments: Sequence[Experiment]) -> str:
+    confirmation = evidence.confirmation
+    seal, units = confirmation.seal, "on this data, over fresh seeds"
+    if seal.data:
+        units = "on fresh seeds and reserved rows"
+    elif all(map(confirmation.has_tasks, experiments)):
+        units = "on fresh tasks"
+    setting = "in a simulation" if evidence.protocol.front.simulated else ""
+    limits = (seal.experiments[each.id].scope for each in experiments)
+    return ", ".join(dict.fromkeys(filter(None, [setting, units, *limits])))
+
+
+def _tables(evidence: Evidence, experiments: Sequence[Experiment]) -> Iterator[Table]:
+    for each in experiments:
+        kind, trials = registry.named(each.type), evidence.confirmation.trials(each)
+        for table in kind.tables(each, evidence.units(each), trials):
+            yield replace(table, title=f"{each.id}: {table.title}")
+
+
+def _claim(evidence: Evidence, sealed: SealedClaim) -> ClaimResult:
+    result = evidence.confirmation.judged(sealed)
+    return replace(result, earlier_gates=tuple(_earlier_gates(evidence, sealed)))
+
+
+def _earlier_gates(evidence: Evidence, sealed: SealedClaim) -> Iterator[EarlierGate]:
+    claim = sealed.claim
+    overrides = (event["data"] for event in evidence.of_type("gate.overridden"))
+    old = (Condition(**each["old"]) for each in overrides if each["hypothesis"] == claim.hypothesis)
+    for gate in dict.fromkeys(gate for gate in old if gate != claim.gate):
+        if gate.metric not in {each.metric for each in (claim.gate, *claim.guards)}:
+            yield EarlierGate(gate, "INCONCLUSIVE", f"This run did not measure {gate.metric}.")
+            continue
+        result = evidence.confirmation.judged(replace(sealed, claim=_under(gate, claim)))
+        yield EarlierGate(gate, result.verdict, result.reason)
+
+
+def _under(gate: Condition, claim: Claim) -> Claim:
+    """`worst`, `range` and `scale` describe the present gate's metric, and no other."""
+    if gate.metric == claim.gate.metric:
+        return replace(claim, gate=gate)
+    return replace(claim, gate=gate, worst=None, range=None, scale="continuous")

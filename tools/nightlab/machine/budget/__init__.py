@@ -1,0 +1,1 @@
+"""What has been spent, what may be, and the pauses that keep it so."""

@@ -1,0 +1,163 @@
+"""The protocol's budgets. Work that would pass a total waits for the owner."""
+
+from collections.abc import Iterable, Mapping
+from statistics import fmean
+from typing import NoReturn
+
+from nightlab.contract.clock import duration
+from nightlab.contract.errors import LabError
+from nightlab.machine.budget import spend
+from nightlab.machine.study import current, gates
+from nightlab.machine.study.lab import Lab
+from nightlab.trials import spec as trial_specs
+from nightlab.trials.spec import STAGES, TrialResult
+
+Cost = Mapping[str, float]
+"""By the keys of the state's `spend`."""
+
+SOME = 1e-6
+"""The cost of work that draws on a budget, while nobody knows how much."""
+
+WRAP_UP_PHASES = ("execute", "analyze", "decide", "conclude")
+ROLLING_SECONDS = {
+    "money_usd_per_hour": 3600,
+    "money_usd_per_day": 24 * 3600,
+    "money_usd_per_week": 7 * 24 * 3600,
+}
+_TOTALS = {
+    "cost_usd": "money_usd",
+    "gpu_hours": "total_gpu_hours",
+    "seconds": "max_wall_clock",
+    "unpriced_tokens": "tokens",
+}
+_EXTENSION = 0.5
+_ROUNDING = 1e-9
+
+
+class Spent(LabError):
+    """A budget cannot cover some work, and the owner has declined to add to it."""
+
+
+def amount(key: str, value: float) -> str:
+    if key == "seconds":
+        return duration(value)
+    words = {"gpu_hours": f"{value:.2f} GPU hours", "unpriced_tokens": f"{value:,.0f} tokens"}
+    return words.get(key, f"${value:.2f}")
+
+
+def _with_extensions(lab: Lab, names: Mapping[str, str]) -> dict[str, float]:
+    budgets = current.protocol(lab.record).front.budgets
+    limits = {key: cap for key, name in names.items() if (cap := getattr(budgets, name))}
+    for event in lab.record.milestones("gate.resolved") if limits else ():
+        about = event["data"].get("about") or {}
+        if event["data"]["decision"] == "approved" and about.get("budget") in limits:
+            limits[about["budget"]] += about["more"]
+    return limits
+
+
+def caps(lab: Lab) -> dict[str, float]:
+    """Each total that is set, with what the owner has added to it at gates."""
+    return _with_extensions(lab, _TOTALS)
+
+
+def rolling_caps(lab: Lab) -> dict[str, float]:
+    return _with_extensions(lab, {name: name for name in ROLLING_SECONDS})
+
+
+def remaining(lab: Lab) -> dict[str, float]:
+    limits = caps(lab)
+    spent = spend.totals(lab) if limits else {}
+    return {key: cap - spent[key] for key, cap in limits.items()}
+
+
+def mean_cost(lab: Lab, results: Iterable[TrialResult]) -> Cost:
+    known = list(results)
+    mean = {key: fmean(getattr(each, key) for each in known) if known else 0 for key in _TOTALS}
+    return {**mean, "cost_usd": mean["cost_usd"] + spend.for_tokens(lab, mean)}
+
+
+def total(*parts: tuple[float, Cost]) -> dict[str, float]:
+    """The sum of each cost times its count."""
+    return {key: sum(count * cost.get(key, 0) for count, cost in parts) for key in _TOTALS}
+
+
+def session_reserve(lab: Lab, phase: str) -> float:
+    conf = lab.host.conf
+    agent = conf.agent_for(phase)
+    in_dollars = agent == "claude" or (agent == "codex" and not spend.caps_tokens(lab))
+    return conf.session_reserve_usd if in_dollars else 0
+
+
+def session_cost(lab: Lab, phase: str) -> Cost:
+    usd = max(session_reserve(lab, phase), SOME)
+    return {"cost_usd": usd, "seconds": SOME, "unpriced_tokens": SOME}
+
+
+def wrap_up_cost(lab: Lab) -> Cost:
+    return {"cost_usd": sum(session_reserve(lab, phase) for phase in WRAP_UP_PHASES)}
+
+
+def kept_for_later_phases(lab: Lab) -> Cost:
+    """Once a run is sealed, no step may spend what the sessions after its phase will need."""
+    phase = lab.state["phase"]
+    later = WRAP_UP_PHASES[WRAP_UP_PHASES.index(phase) + 1 :] if phase in WRAP_UP_PHASES else ()
+    return {"cost_usd": sum(session_reserve(lab, each) for each in later)}
+
+
+def kept_from_sessions(lab: Lab) -> Cost:
+    """That, and what the seal set aside for the trials that are still to run."""
+    sealed = lab.record.latest("run.sealed", run=lab.state["run"])
+    if sealed is None or lab.state["phase"] != "execute":
+        return kept_for_later_phases(lab)
+    ran = [r for r in trial_specs.results(lab.record.this_run("trial.done")) if r.purpose in STAGES]
+    due = total(
+        (1, sealed["data"]["reserved"]), (-1, wrap_up_cost(lab)), (-len(ran), mean_cost(lab, ran))
+    )
+    return total((1, {key: max(0, due[key]) for key in due}), (1, kept_for_later_phases(lab)))
+
+
+def shortfall(lab: Lab, cost: Cost) -> str | None:
+    """The first total that cannot cover this cost."""
+    left = remaining(lab)
+    return next((key for key in left if cost.get(key, 0) > max(left[key], 0) + _ROUNDING), None)
+
+
+def admit(lab: Lab, cost: Cost, work: str) -> None:
+    """Pass if the totals cover this work. Otherwise the owner is asked for more, once."""
+    if (key := shortfall(lab, cost)) is None:
+        return
+    cap, left, needed = caps(lab)[key], remaining(lab)[key], cost[key]
+    needs = f"needs about {amount(key, needed)}" if needed > SOME else "needs some"
+    has = f"{amount(key, max(left, 0))} of {amount(key, cap)} is left"
+    _ask_for_more(
+        lab, key, cap, needed - left, f"`{_TOTALS[key]}` is spent: {work} {needs}, and {has}."
+    )
+
+
+def admit_to_rolling_caps(lab: Lab, usd: float, work: str) -> None:
+    """No wait helps a step that costs more than a whole hour's, day's or week's money."""
+    for name, cap in rolling_caps(lab).items():
+        if usd > cap + _ROUNDING:
+            why = f"{work} needs about ${usd:.2f}, and the cap is ${cap:.2f}"
+            _ask_for_more(lab, name, cap, usd - cap, f"`{name}` is too low for any wait: {why}.")
+
+
+def _ask_for_more(lab: Lab, key: str, cap: float, lacking: float, why: str) -> NoReturn:
+    more = max(cap * _EXTENSION, lacking * (1 + _EXTENSION))
+    digest = gates.digest_of("budget", key, cap, lab.state["revision"])
+    if refused := gates.rejection(lab, digest):
+        raise Spent(f'{refused} The budget is spent: run `lab run abandon --reason "budget"`.')
+    raise gates.NeedsOwner(
+        f"{why} Approve to add {amount(key, more)}; reject to end the run with what it has.",
+        digest=digest,
+        about={"budget": key, "more": more},
+    )
+
+
+def spent_words(lab: Lab) -> str:
+    spent, limits = spend.totals(lab), caps(lab)
+    shown = (key for key in _TOTALS if spent[key] or key in limits or key == "cost_usd")
+    return ", ".join(
+        amount(key, spent[key]) + (f" of {amount(key, limits[key])}" if key in limits else "")
+        for key in shown
+    )

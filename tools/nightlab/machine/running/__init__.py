@@ -1,0 +1,1 @@
+"""Running trials: jobs, where they are placed, and recovery after a crash."""

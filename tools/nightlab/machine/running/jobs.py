@@ -1,0 +1,225 @@
+"""Jobs: a session asks for trials and ends, and the lab runs them while no tokens are spent."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from random import Random
+
+from nightlab.contract.errors import LabError
+from nightlab.contract.events import Event
+from nightlab.experiments import registry
+from nightlab.experiments.base import Exploration, Unit
+from nightlab.machine.running import placement
+from nightlab.machine.running.bench import Bench, Stopped
+from nightlab.machine.sealing import seal
+from nightlab.machine.sealing.confirmation import Confirmation
+from nightlab.machine.sealing.exploration import PILOT_UNITS, Explored
+from nightlab.machine.study import current, provenance
+from nightlab.machine.study import rows as project_rows
+from nightlab.machine.study.gates import OR_ABANDON, NeedsOwner
+from nightlab.machine.study.lab import Lab
+from nightlab.protocol.schema import Experiment
+from nightlab.record import code
+from nightlab.record.git import RecordError
+from nightlab.record.strict_json import Json
+from nightlab.record.transaction import shorten
+from nightlab.trials import spec as trial_specs
+from nightlab.trials.executor import Unplaceable
+from nightlab.trials.runner import Runner
+from nightlab.trials.spec import STAGES, Inputs
+from nightlab.trials.workspace import Workspace
+
+MOST_PILOT_UNITS = 10_000
+
+_PHASES = {
+    "smoke": ("build", "pilot"),
+    "calibration": ("init", "build", "pilot"),
+    "pilot": ("pilot",),
+    "sealed": ("execute",),
+}
+_UNITS = {"pilot": PILOT_UNITS, "calibration": 0}
+"""A calibration is a type's exploring without the pilot that may follow it."""
+
+
+def request(
+    lab: Lab,
+    kind: str,
+    experiments: Sequence[str] = (),
+    units: int | None = None,
+    *,
+    review: bool = False,
+) -> Event | None:
+    """Ask for a job. Returns None if the same one is already waiting."""
+    with lab.transaction() as tx:
+        lab.require_phase(f"run {kind} trials", *_PHASES[kind])
+        if (units or 0) > MOST_PILOT_UNITS:
+            raise LabError(f"A pilot has {MOST_PILOT_UNITS} units at most. Lower `--units`.")
+        plan = current.plan(lab.record)
+        asked = {
+            "kind": kind,
+            "experiments": sorted({plan.get(name).id for name in experiments}),
+            "units": units or _UNITS.get(kind, 1),
+            "review": review,
+        }
+        if any(asked.items() <= job.items() for job in lab.memory["jobs"]):
+            return None
+        data = {**asked, "seed": secrets.randbits(48), "agent": provenance.agent(lab)}
+        return tx.emit("job.requested", f"Asked for {kind} trials", data)
+
+
+def commit_code(lab: Lab) -> list[str]:
+    """Commit what trials will run. Returns why any of it could not be."""
+    session = lab.host.session
+    if session is None:
+        return code.commit(lab.record, current.code_paths(lab.record), "Add the code for trials")
+    session.save_work()
+    return code.commit(lab.record, session.access.edit, "Add the session's code")
+
+
+def run_waiting(lab: Lab) -> list[Event]:
+    """Run the waiting jobs until none is left, a gate opens, or the lab is stopped.
+
+    A job that needs an agent's judgement raises NeedsSession, and stays waiting.
+    """
+    lab, done = Lab(lab.host), []
+    while lab.memory["jobs"] and not lab.state["awaiting"]:
+        job = lab.memory["jobs"][0]
+        try:
+            facts = _run_sealed(lab, job) if job["kind"] == "sealed" else _explore(lab, job)
+        except Stopped:
+            lab.record.commit("Add the trials so far")
+            break
+        except RecordError:
+            raise
+        except LabError as error:
+            with lab.transaction():
+                done.append(finish(lab, job, str(error)))
+                _ask_if_needed(lab, error)
+        else:
+            done.append(finish(lab, job, None, facts))
+    return done
+
+
+def _ask_if_needed(lab: Lab, error: LabError) -> None:
+    if isinstance(error, Unplaceable):
+        advice = "Then approve; or reject to have the run abandoned."
+        error = NeedsOwner(f"{error} {advice}", gate_type="blocked", about=OR_ABANDON)
+    if isinstance(error, NeedsOwner) and not lab.state["awaiting"]:
+        error.open_gate(lab)
+
+
+def finish(lab: Lab, job: Json, fault: str | None, facts: Json | None = None) -> Event:
+    with lab.transaction() as tx:
+        detail = shorten(lab.record.redactor.text(fault or ""), 600)
+        data = {"job": job["job"], "kind": job["kind"], "ok": not fault, "detail": detail}
+        msg = f"The {job['kind']} trials {f'stopped: {detail}' if fault else 'are done'}"
+        return tx.emit("job.done", msg, {**data, "review": job["review"], **(facts or {})})
+
+
+def _runner(lab: Lab, job: Json, workspace: Workspace, commit: str) -> Runner:
+    workspace.sandbox.sweep(workspace.label)
+    return Runner(
+        workspace, commit=commit, isolation=lab.host.isolation.level, agent=job["agent"],
+        should_stop=lab.host.aborting.is_set,
+    )  # fmt: skip
+
+
+def _explore(lab: Lab, job: Json) -> Json:
+    if problems := commit_code(lab):
+        raise LabError(" ".join(problems))
+    rows = project_rows.current_rows(lab)
+    explored = Explored(lab.record)
+
+    def inputs(_experiment: Experiment, unit: Unit) -> Inputs | None:
+        return rows.exploratory(unit.seed) if rows else None
+
+    def choice(experiment: Experiment) -> Json:
+        return explored.frozen(experiment).choice
+
+    with seal.workspace(lab, explored.tree) as space, placement.executor(lab, space) as executor:
+        runner = _runner(lab, job, space, lab.record.git.head() or "")
+        bench = Bench(lab, runner, executor, explored.version, inputs, choice)
+        for experiment in explored.plan.experiments:
+            if job["experiments"] and experiment.id not in job["experiments"]:
+                continue
+            current.require_owners_keys(lab.record, experiment)
+            kind, random = registry.named(experiment.type), Random(f"{job['seed']} {experiment.id}")
+            if job["kind"] != "smoke":
+                kind.explore(experiment, Exploration(job["units"], random), bench)
+                continue
+            unproven = explored.unproven(experiment)
+            for unit in kind.draw(experiment, "smoke", 1, random):
+                bench.run(experiment, [replace(unit, arms=tuple(unproven))])
+    return {}
+
+
+def _run_sealed(lab: Lab, job: Json) -> Json:
+    """Returns what the job's last event must add: the environment after the last trial."""
+    record = lab.record
+    confirmation = Confirmation.current(record)
+    assert confirmation
+    sealed, draw = confirmation.seal, confirmation.draw
+    _check_unchanged(lab, confirmation)
+    rows = project_rows.current_rows(lab)
+
+    def inputs(experiment: Experiment, unit: Unit) -> Inputs | None:
+        return rows.reserved(draw.block(experiment.id, unit)) if rows else None
+
+    def version(experiment: Experiment, arm: str) -> str:
+        return sealed.experiments[experiment.id].versions[arm]
+
+    def choice(experiment: Experiment) -> Json:
+        return confirmation.choices[experiment.id]
+
+    # The tree is no commit's own, so a fresh clone must work it out again.
+    with seal.workspace(lab, code.tree(record, sealed.commit)) as space:
+        runner = _runner(lab, job, space, sealed.commit)
+        seal.require_same_environment(lab, sealed)
+        admit = partial(placement.admit_to_sealed_run, lab, space, sealed.environment_digest)
+        with placement.executor(lab, space, admit) as executor:
+            bench = Bench(lab, runner, executor, version, inputs, choice)
+            for experiment in confirmation.plan.experiments:
+                _confirm(experiment, confirmation, bench)
+            here, changed = seal.environment_now(lab, sealed)
+            after = executor.environment_after(here, _nodes_that_count(lab))
+            return {"environment": after, "changed": changed}
+
+
+def _nodes_that_count(lab: Lab) -> set[str]:
+    results = trial_specs.results(lab.record.this_run("trial.done"))
+    counted = (each for each in results if each.purpose in STAGES and each.status != "infra")
+    return {each.node for each in counted if each.node}
+
+
+def _confirm(experiment: Experiment, confirmation: Confirmation, bench: Bench) -> None:
+    kind, choice = registry.named(experiment.type), confirmation.choices[experiment.id]
+    if confirmation.due(experiment):
+        _refuse_changed(kind.changed(experiment, choice, bench))
+    at_once = bench.grants.parallel
+    while (now := Confirmation.current(bench.record)) and (units := now.due(experiment, at_once)):
+        bench.run(experiment, units)
+    kind.changed(experiment, choice, bench)  # too late to ask, but the checks read what it records
+
+
+def _check_unchanged(lab: Lab, confirmation: Confirmation) -> None:
+    """What the seal holds only by its digest must still be what it was."""
+    sealed, table = confirmation.seal, project_rows.table(lab.record)
+    changed = (
+        "The data file" if sealed.data and table and table.sha256 != sealed.data.sha256 else None
+    )
+    for experiment in confirmation.plan.experiments:
+        digests = sealed.experiments[experiment.id].outside_scorer
+        if digests and digests != seal.outside_scorer(experiment.scorer, lab.root):
+            changed = f"The scorer of {experiment.id}"
+    _refuse_changed(changed)
+
+
+def _refuse_changed(changed: str | None) -> None:
+    if changed:
+        raise NeedsOwner(
+            f"{changed} has changed since the seal. Put back the one that was sealed and approve, "
+            "or reject to have the run abandoned.",
+            gate_type="blocked",
+            about=OR_ABANDON,
+        )

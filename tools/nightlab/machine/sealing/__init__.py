@@ -1,0 +1,1 @@
+"""Sizing a run, sealing it, and following a sealed run's progress."""

@@ -1,0 +1,163 @@
+"""What smoke and pilot trials have shown of the code as it now stands."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
+
+from nightlab.contract import layout
+from nightlab.experiments import registry
+from nightlab.experiments.base import FEWEST_PILOT_UNITS, Frozen
+from nightlab.judge import design
+from nightlab.judge.types import Observation
+from nightlab.machine.study import current, gates
+from nightlab.protocol.schema import CONTROL, Experiment
+from nightlab.record import code
+from nightlab.record.store import Record
+from nightlab.trials import spec as trial_specs
+from nightlab.trials import tree as trees
+from nightlab.trials.spec import TrialResult
+
+PILOT_UNITS = 10
+
+
+def by_unit(results: Sequence[TrialResult]) -> dict[int, list[TrialResult]]:
+    """By seed, the attempt that counts for each run of each arm."""
+    attempts = defaultdict(list)
+    for result in results:
+        attempts[result.seed, result.arm, result.rerun].append(result)
+    units = defaultdict(list)
+    for (seed, *_), tries in attempts.items():
+        if counted := trial_specs.settled(tries):
+            units[seed].append(counted)
+    return dict(units)
+
+
+def by_arm(
+    unit: Iterable[TrialResult], figure: Callable[[TrialResult], Hashable]
+) -> dict[str, tuple[Hashable, ...]]:
+    """One figure of each of an arm's runs on a unit."""
+    figures: dict[str, tuple[Hashable, ...]] = {}
+    for result in unit:
+        figures[result.arm] = (*figures.get(result.arm, ()), figure(result))
+    return figures
+
+
+class Explored:
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self.plan = current.plan(record)
+        self.tree = code.tree(record)
+        self.results = trial_specs.results(record.this_run("trial.done"))
+
+    @cached_property
+    def untracked(self) -> str:
+        return trees.untracked_digest(self._record, current.protocol(self._record).front.edit)
+
+    @cached_property
+    def _surroundings(self) -> tuple[object, ...]:
+        front, split = current.protocol(self._record).front, self._record.latest("data.split")
+        return self.untracked, front.trial.model_dump(), front.data and split and split["seq"]
+
+    def version(self, experiment: Experiment, arm: str) -> str:
+        """A trial speaks for the code only while this has not changed."""
+        measured = experiment.scorer, experiment.metric, [g.metric for g in experiment.guards]
+        own = experiment.arms[arm], registry.named(experiment.type).conditions(experiment)
+        forms = [experiment.forms] if experiment.forms else []
+        return gates.digest_of(self.tree, own, measured, self._surroundings, *forms)[:12]
+
+    def current(self, experiment: Experiment, *purposes: str) -> list[TrialResult]:
+        versions = {(arm, self.version(experiment, arm)) for arm in experiment.arms}
+        return [
+            result
+            for result in self.results
+            if result.exp == experiment.id
+            and result.purpose in purposes
+            and (result.arm, result.version) in versions
+        ]
+
+    def unproven(self, experiment: Experiment) -> dict[str, TrialResult | None]:
+        """The arms that have not yet given their metric, each with its latest failure, if any."""
+        tried = [
+            each for each in self.current(experiment, "smoke", "pilot") if not each.interrupted
+        ]
+        proven = {each.arm for each in tried if each.status == "ok"}
+        latest = {each.arm: each for each in tried}
+        return {arm: latest.get(arm) for arm in experiment.arms if arm not in proven}
+
+    def smoke_problems(self) -> Iterator[str]:
+        unproven = {
+            f"{experiment.id} {arm}": failure
+            for experiment in self.plan.experiments
+            for arm, failure in self.unproven(experiment).items()
+        }
+        for name, failure in unproven.items():
+            if failure:
+                log = f"{layout.trial(self._record.state['run'], failure.trial)}/console.log"
+                yield f"{name} failed: {failure.note}. See {log}, mend it, and run `lab run smoke`."
+        if untried := [name for name, failure in unproven.items() if failure is None]:
+            yield f"No metric yet from {', '.join(untried)} on this code. Run `lab run smoke`."
+
+    def pilot_units(self, experiment: Experiment) -> list[list[TrialResult]]:
+        units = by_unit(self.current(experiment, "pilot")).values()
+        return [unit for unit in units if len(unit) == registry.trials_per_unit(experiment)]
+
+    def pilot(self, experiment: Experiment) -> list[Observation]:
+        kind = registry.named(experiment.type)
+        return [kind.observe(experiment, unit) for unit in self.pilot_units(experiment)]
+
+    def frozen(self, experiment: Experiment) -> Frozen:
+        return registry.named(experiment.type).freeze(experiment, self._record)
+
+    def _clean_pilot(self, experiment: Experiment) -> list[list[TrialResult]]:
+        """The pilot's units in which nothing failed, if there are enough to learn from."""
+        clean = [u for u in self.pilot_units(experiment) if all(r.status == "ok" for r in u)]
+        return clean if len(clean) >= FEWEST_PILOT_UNITS else []
+
+    def needs_pilot(self, experiment: Experiment) -> bool:
+        unsized = experiment.units is None and not self._clean_pilot(experiment)
+        return unsized or bool(self.frozen(experiment).problems)
+
+    def pilot_problems(self, experiment: Experiment) -> Iterator[str]:
+        name, frozen, clean = experiment.id, self.frozen(experiment), self._clean_pilot(experiment)
+        yield from frozen.problems
+        yield from self._worst_problems(experiment)
+        if not (clean or experiment.units or frozen.problems):
+            yield f"{name} has no pilot on this code to size it by. Run `lab run pilot {name}`."
+        if not (clean and frozen.arms_differ):
+            return
+        outputs = [by_arm(unit, lambda result: result.output) for unit in clean]
+        for claim in registry.named(experiment.type).claims(experiment):
+            if claim.control and all(unit[claim.arm] == unit[CONTROL] for unit in outputs):
+                yield (
+                    f"{name}: {claim.arm} and {CONTROL} gave the same output on every pilot unit, "
+                    "so the arms do not differ. Check that the change is really switched on."
+                )
+            elif (
+                design.noise(claim, self.pilot(experiment)) == 0
+                and claim.test == "interval"
+                and claim.scale == "continuous"
+                and claim.range is None
+            ):
+                same = f"{claim.arm} the same result"
+                if claim.control:
+                    same = f"the same difference between {claim.arm} and {CONTROL}"
+                yield (
+                    f"{name}: every pilot unit gave {same}, so the seed does not matter and the "
+                    "units are copies. Draw all randomness from $LAB_SEED, or pass {seed} in the "
+                    f"command. If {experiment.metric} truly has no spread, give the experiment a "
+                    "`range`."
+                )
+
+    def _worst_problems(self, experiment: Experiment) -> Iterator[str]:
+        if (worst := experiment.worst) is None:
+            return
+        seen = self.current(experiment, "smoke", "pilot")
+        scores = (each.scores.get(experiment.metric) for each in seen)
+        sign = 1 if experiment.gate.direction == ">=" else -1
+        if beaten := [
+            score for score in scores if score is not None and sign * (worst - score) > 0
+        ]:
+            yield (
+                f"{experiment.id}: `worst` is {worst:g}, which beats the {beaten[0]:g} that a "
+                "trial scored, so a failure could help the claim. Set a worse one."
+            )

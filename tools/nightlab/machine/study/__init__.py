@@ -1,0 +1,1 @@
+"""The open project: the protocol and plan in force, gates, rows and tasks."""

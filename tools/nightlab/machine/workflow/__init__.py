@@ -1,0 +1,1 @@
+"""Moving a project along: phases, plans, decisions, briefings, validation and upgrades."""

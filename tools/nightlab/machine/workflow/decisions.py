@@ -1,0 +1,124 @@
+"""The decide phase: a revision, another run or the end is proposed, and the lab carries it out."""
+
+import difflib
+from typing import Literal
+
+from nightlab.contract import layout
+from nightlab.contract.errors import LabError
+from nightlab.contract.events import Event
+from nightlab.experiments.registry import spec_for
+from nightlab.machine.study import current, gates
+from nightlab.machine.study.lab import Lab
+from nightlab.machine.workflow import revisions
+from nightlab.protocol import document
+from nightlab.protocol.revisions import check_successor, owner_only_changes
+from nightlab.record.view import View
+
+Kind = Literal["revise", "rerun", "conclude"]
+
+_GATES: dict[Kind, tuple[str, str]] = {
+    "revise": ("revision_approval", "Revise the protocol, and start another run?"),
+    "rerun": ("revision_approval", "Start another run of the same protocol?"),
+    "conclude": ("conclude_approval", "Conclude the project?"),
+}
+
+
+def propose(
+    lab: Lab, kind: Kind, reason: str, text: str = "", name: str = "", *, ask: bool = False
+) -> Event:
+    """Record a proposal, and open its gate if it needs one. `text` is a whole revised protocol.
+
+    The owner's own choice answers whatever the decide phase had asked them.
+    """
+    run = lab.state["run"]
+    with lab.transaction() as tx:
+        if lab.is_owner and lab.state["phase"] == "decide" and lab.state["awaiting"]:
+            gates.resolve(lab, approve=False, note=f"The owner has chosen to {kind}.")
+        lab.require_phase("propose what comes next", "decide")
+        if not reason.strip():
+            raise LabError("A proposal needs a reason: name the result that motivates it.")
+        old, path, reserved = current.protocol(lab.record), None, []
+        if kind == "revise":
+            new = document.parse(text, spec_for, name)
+            check_successor(old, new, name)
+            text, reserved = new.text, owner_only_changes(old, new)
+            path = f"{layout.run(run)}/proposal-{lab.state['seq'] + 1}.md"
+            for copy in (path, layout.proposal(new.front.revision)):
+                tx.write_verbatim(copy, text, name)
+        digest = gates.digest_of(kind, run, lab.state["revision"], text)
+        gated = ask or (not lab.is_owner and (old.front.autonomy == "gated" or bool(reserved)))
+        gate_type, question = _GATES[kind]
+        data = {"kind": kind, "reason": reason, "digest": digest, "gated": gated, "file": path}
+        data["vouched"] = gated or lab.is_owner
+        proposal = tx.emit("decision.proposed", f"Proposed to {kind}: {reason}", data)
+        if gated:
+            warning = f" It changes {', '.join(reserved)}." if reserved else ""
+            if kind == "revise" and current.owners_protocol(lab.record) != old:
+                warning += (
+                    " It also carries earlier revisions that you have not seen: read the diff."
+                )
+            gates.request(lab, gate_type, f"{question}{warning} {reason}", digest, {"file": path})
+        return proposal
+
+
+def latest(record: View) -> Event | None:
+    return record.latest("decision.proposed", run=record.state["run"])
+
+
+def diff(record: View, proposal: Event) -> str:
+    """What an approval would vouch for: all that differs from the last text that the owner saw."""
+    if not proposal["data"]["file"]:
+        return ""
+    seen = current.owners_protocol(record)
+    old, new = seen.text, record.read(proposal).decode()
+    names = layout.revision(seen.front.revision), proposal["data"]["file"]
+    return "".join(difflib.unified_diff(old.splitlines(True), new.splitlines(True), *names))
+
+
+def cleared(lab: Lab) -> Event | None:
+    """The latest proposal, if it may be carried out."""
+    proposal = latest(lab.record)
+    if proposal and (
+        not proposal["data"]["gated"] or gates.is_approved(lab, proposal["data"]["digest"])
+    ):
+        return proposal
+    return None
+
+
+def target(proposal: Event) -> str:
+    return "conclude" if proposal["data"]["kind"] == "conclude" else "init"
+
+
+def activate_proposed(lab: Lab, summary: str | None = None) -> None:
+    """Make the cleared proposal the active revision, unless it already is."""
+    proposal = cleared(lab)
+    if proposal is None or proposal["data"]["kind"] != "revise":
+        raise LabError(
+            "No proposed revision has been cleared. Propose one: "
+            '`lab decide revise @drafts/PROTOCOL.md --reason "…"`.'
+        )
+    if proposal["revision"] == lab.state["revision"]:
+        data = proposal["data"]
+        new = document.parse(lab.record.read(proposal).decode(), spec_for, data["file"])
+        if revisions.working(lab).text != new.text:
+            revisions.frozen_path(lab)  # never write over the owner's own edits
+        revisions.activate(lab, new, summary or data["reason"], vouched=data["vouched"])
+
+
+def leave(lab: Lab, to: str) -> dict[str, object]:
+    """Carry out what lets the run leave decide. Returns what `phase.enter` should say of that."""
+    proposal = cleared(lab)
+    if proposal and target(proposal) == to:
+        if proposal["data"]["kind"] == "revise":
+            activate_proposed(lab)
+        return {"approval": proposal["data"]["digest"], "vouched": proposal["data"]["vouched"]}
+    if lab.is_owner or (
+        lab.by == "phase" and current.protocol(lab.record).front.autonomy == "auto"
+    ):
+        return {"vouched": lab.is_owner}
+    proposed = latest(lab.record)
+    refused = proposed and gates.rejection(lab, proposed["data"]["digest"])
+    raise LabError(
+        f"{f'{refused} Propose something else' if refused else 'Propose what comes next'}, with "
+        '`lab decide conclude`, `rerun` or `revise @drafts/PROTOCOL.md`, and `--reason "…"`.'
+    )

@@ -1,0 +1,1 @@
+"""Reading what an English criterion asks for."""

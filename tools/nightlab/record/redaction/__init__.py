@@ -1,0 +1,1 @@
+"""Keeping secrets out of a record in which everything is public."""
