@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from nightlab import stats
-from nightlab.judge import methods, repeats
+from nightlab.judge import repeats, scales
 from nightlab.judge.results import ClaimResult
 from nightlab.judge.rulings import rule
 from nightlab.judge.samples import has_failed, leading_units, scores_of
@@ -157,7 +157,7 @@ def placebo(result: ClaimResult, first: Sequence[Observation], name: str | None)
     said = f"the placebo {name} gave {fake:.4g}, and {result.claim.arm} {real.value:.4g}"
     if ruling.verdict == "GO":
         return "failed", f"the placebo clears the gate too: {said}"
-    no_gain = methods.to_gate_terms(claim, 0)
+    no_gain = scales.to_gate_terms(claim, 0)
     beyond = replace(claim, arm=result.claim.arm, control=name)
     beyond = replace(beyond, gate=replace(claim.gate, value=no_gain))
     if ruling.verdict == "NO-GO" or rule(beyond, beyond.gate, units, level).verdict == "GO":

@@ -8,10 +8,9 @@ from collections.abc import Callable, Sequence
 from statistics import fmean, stdev
 
 from nightlab.contract.errors import LabError
-from nightlab.judge import methods
+from nightlab.judge import scales
 from nightlab.judge.budget import REPLICATION_LEVEL, slot_level
-from nightlab.judge.chances import chance
-from nightlab.judge.looks import plan
+from nightlab.judge.methods import method_for
 from nightlab.judge.samples import Sample, Unjudgeable, has_failed, sample_of
 from nightlab.judge.types import Claim, Design, Observation, Sizing
 
@@ -24,7 +23,7 @@ _PLAIN_SIZE = 20
 
 def fewest_units(claim: Claim, level: float) -> int:
     """Below this many units, a stage at `level` can only be INCONCLUSIVE."""
-    return 1 if claim.test == "point" else methods.floor(claim, claim.gate, level)
+    return method_for(claim).floor(level)
 
 
 def designs(
@@ -32,7 +31,7 @@ def designs(
 ) -> tuple[Design, Design]:
     """The first stage, whose level the seal's `claims` share, and its replication."""
     first, replication = (
-        Design(units, level, plan(claim, units, level) if looks else ())
+        Design(units, level, method_for(claim).looks(units, level) if looks else ())
         for level in (slot_level(slot) / claims, REPLICATION_LEVEL)
     )
     return first, replication
@@ -65,15 +64,15 @@ def detectable(
 ) -> float:
     """The effect nearest to the gate that has 80% power. Refused if no effect has."""
     stages = designs(claim, units, slot, claims, looks)
-    gate = methods.to_working_scale(claim, claim.gate.value) or 0.0
+    gate = scales.to_working_scale(claim, claim.gate.value) or 0.0
 
     def effect_at(gap: float) -> float:
-        return methods.to_gate_terms(claim, gate + claim.gate.sign * gap)
+        return scales.to_gate_terms(claim, gate + claim.gate.sign * gap)
 
     def is_enough(gap: float) -> bool:
         return _go_in_both(claim, stages, effect_at(gap), sd) >= TARGET_POWER
 
-    lowest, highest = methods.value_range(claim, claim.gate) or (0.0, 0.0)
+    lowest, highest = scales.value_range(claim, claim.gate) or (0.0, 0.0)
     short, enough = 0.0, 100 * sd + highest - lowest
     if not is_enough(enough):
         advice = "Use more units, or declare a `range` if the metric has no spread."
@@ -112,7 +111,7 @@ def size(
         stages = designs(claim, count, slot, claims, looks)
         if claim.gate.sign * (effect - claim.gate.value) >= 0:
             return Sizing(count, _go_in_both(claim, stages, effect, spread), effect, spread)
-        no_go = chance(claim, stages[0], effect, spread, side=-claim.gate.sign)
+        no_go = method_for(claim).power(stages[0], effect, spread, side=-claim.gate.sign)
         return Sizing(count, no_go, effect, spread, aim="NO-GO")
 
     if units is not None:
@@ -122,7 +121,8 @@ def size(
 
 
 def _go_in_both(claim: Claim, stages: Sequence[Design], effect: float, sd: float) -> float:
-    return math.prod(chance(claim, stage, effect, sd, side=claim.gate.sign) for stage in stages)
+    method = method_for(claim)
+    return math.prod(method.power(stage, effect, sd, side=claim.gate.sign) for stage in stages)
 
 
 def _choose(sizing_at: Callable[[int], Sizing], fewest: int, most: int) -> Sizing:
@@ -139,13 +139,13 @@ def _choose(sizing_at: Callable[[int], Sizing], fewest: int, most: int) -> Sizin
 
 def _pilot_effect(claim: Claim, pilot: Sequence[Observation]) -> float | None:
     sample = _usable_sample(claim, pilot)
-    return None if sample is None else methods.to_gate_terms(claim, fmean(sample.values()))
+    return None if sample is None else scales.to_gate_terms(claim, fmean(sample.values()))
 
 
 def _usable_sample(claim: Claim, observations: Sequence[Observation]) -> Sample | None:
     sample = sample_of(claim, claim.gate, [u for u in observations if not has_failed(claim, u)])
     try:
-        methods.require_usable(claim, claim.gate, sample)
+        scales.require_usable(claim, claim.gate, sample)
     except Unjudgeable:
         return None
     return sample

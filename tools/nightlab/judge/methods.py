@@ -1,124 +1,179 @@
-"""Which interval a design calls for, and the fewest units at which it is believed."""
+"""The statistical tests. Each gives its interval, its floor, its power and its looks."""
 
 import math
-from statistics import fmean
-from typing import Literal
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import NormalDist, fmean
 
 from nightlab import stats
+from nightlab.judge import scales
+from nightlab.judge.failures import with_stand_ins
+from nightlab.judge.looks import Look, Shape, plan, schedule
 from nightlab.judge.samples import Sample, Unjudgeable, is_paired, is_ratio
-from nightlab.judge.types import Claim, Condition, Estimate
-
-Method = Literal["guarded t", "Clopper-Pearson", "exact McNemar", "betting bound", "sign test"]
-Ends = tuple[float, float]
+from nightlab.judge.scales import Ends
+from nightlab.judge.types import Claim, Condition, Design, Estimate, Observation
 
 _FEWEST_UNITS = 6
 _FEWEST_TASKS = 20
-_LARGEST_SCORE = 1e150  # sums and squares of scores must stay finite
-_LARGEST_LOG = math.log(_LARGEST_SCORE)
+
+Named = tuple[str, Ends | None]
+"""An interval, if one can be had, after the name that reports give to its method."""
 
 
-def planned_method(claim: Claim, condition: Condition) -> Method:
-    if not _is_binary(claim, condition) or is_ratio(claim, condition):
-        return "guarded t"
-    if not is_paired(claim, condition):
-        return "Clopper-Pearson"
-    return "exact McNemar" if condition.value == 0 else "guarded t"
+@dataclass(frozen=True)
+class Method(ABC):
+    """How one condition of a claim is tested. Levels are one-sided."""
 
+    claim: Claim
+    condition: Condition
 
-def floor(claim: Claim, condition: Condition, level: float) -> int:
-    """Below this even a clean sweep could be luck, so a verdict would rest on normality alone."""
-    fewest = max(_FEWEST_UNITS, math.ceil(-math.log2(level)))
-    method = planned_method(claim, condition)
-    if method == "Clopper-Pearson" and 0 < condition.value < 1:
-        log_rate = math.log(condition.value) if condition.sign > 0 else math.log1p(-condition.value)
-        return max(fewest, math.ceil(math.log(level) / log_rate))
-    if method == "guarded t" and _is_rate(claim, condition):
-        return max(fewest, _FEWEST_TASKS)  # most differences are exactly 0
-    return fewest
+    @abstractmethod
+    def interval(self, sample: Sample, level: float) -> Named: ...
 
+    @abstractmethod
+    def _chance(self, mean: float, bar: float, sd: float, look: Look, side: int) -> float:
+        """As `power`, on the scale of a unit's value, and for a look that meets the floor."""
 
-def value_range(claim: Claim, condition: Condition) -> Ends | None:
-    """What one unit's value cannot leave, if the metric's range is known."""
-    known = _metric_range(claim, condition)
-    if known is None or not 0 < known[1] - known[0] < _LARGEST_SCORE:
+    def floor(self, level: float) -> int:
+        """Below this many units even a clean sweep could be luck."""
+        return max(_FEWEST_UNITS, math.ceil(-math.log2(level)))
+
+    def looks(self, units: int, level: float) -> tuple[int, ...]:
+        """The counts of units at which a stage may stop early."""
+        return plan(units, level, self.floor)
+
+    def shape(self, units: Sequence[Observation]) -> Shape | None:
+        """None for a method that holds whatever the shape of the values."""
         return None
-    if not is_paired(claim, condition):
-        return known
-    if is_ratio(claim, condition) and known[0] <= 0:
-        return None
-    lowest, highest = map(math.log, known) if is_ratio(claim, condition) else known
-    return lowest - highest, highest - lowest
+
+    def power(self, design: Design, effect: float, sd: float, *, side: int) -> float:
+        """The chance that the interval lies wholly above the threshold (side 1), or below it.
+
+        It counts the last look alone. Early looks move the chance by about a point.
+        """
+        last = schedule(design)[-1]
+        mean, bar = (scales.to_working_scale(self.claim, v) for v in (effect, self.condition.value))
+        if mean is None or bar is None or last.units < self.floor(last.level):
+            return 0.0
+        return self._chance(mean, bar, sd, last, side)
+
+    def estimate(self, sample: Sample, level: float) -> Estimate:
+        scales.require_usable(self.claim, self.condition, sample)
+        centre, (name, ends) = fmean(sample.values()), self.interval(sample, level)
+        if sample.logarithmic:
+            centre = scales.to_ratio(centre)
+        if sample.logarithmic and ends:
+            name, ends = (
+                f"{name} on log ratios",
+                (scales.to_ratio(ends[0]), scales.to_ratio(ends[1])),
+            )
+        low, high = ends or (None, None)
+        control_mean = None if sample.control is None else fmean(sample.control)
+        return Estimate(centre, low, high, name, fmean(sample.arm), control_mean)
 
 
-def estimate(claim: Claim, condition: Condition, sample: Sample, level: float) -> Estimate:
-    require_usable(claim, condition, sample)
-    centre = fmean(sample.values())
-    method, ends = _interval(claim, condition, sample, level)
-    if sample.logarithmic:
-        centre, ends = _to_ratio(centre), ends and (_to_ratio(ends[0]), _to_ratio(ends[1]))
-    low, high = ends or (None, None)
-    name = f"{method} on log ratios" if sample.logarithmic and ends else method
-    control_mean = None if sample.control is None else fmean(sample.control)
-    return Estimate(centre, low, high, name, fmean(sample.arm), control_mean)
+class GuardedT(Method):
+    """Where the values have no spread, it falls back on a sign test or a betting bound."""
 
-
-def to_working_scale(claim: Claim, effect: float) -> float | None:
-    """From the gate's terms to those of a unit's value. None for a ratio that cannot be."""
-    if not is_ratio(claim, claim.gate):
-        return effect
-    return math.log(effect) if effect > 0 else None
-
-
-def to_gate_terms(claim: Claim, value: float) -> float:
-    return _to_ratio(value) if is_ratio(claim, claim.gate) else value
-
-
-def _to_ratio(logarithm: float) -> float:
-    return math.exp(min(logarithm, _LARGEST_LOG))
-
-
-def _interval(
-    claim: Claim, condition: Condition, sample: Sample, level: float
-) -> tuple[Method | Literal["no interval"], Ends | None]:
-    values, method = sample.values(), planned_method(claim, condition)
-    confidence = 1 - 2 * level
-    if method == "Clopper-Pearson":
-        found = stats.clopper_pearson(values.count(1), len(values), confidence)
-    elif method == "exact McNemar":
-        found = stats.mcnemar_interval(values.count(1), values.count(-1), len(values), confidence)
-    elif sample.has_spread():
-        found = stats.guarded_t(values, level, wary=True)
-    elif condition != claim.gate and len(values) >= floor(claim, condition, level):
-        # A guard often watches what a change should leave alone, and it can declare no range.
-        return "sign test", (fmean(values), fmean(values))
-    elif (bounds := value_range(claim, condition)) and (known := _metric_range(claim, condition)):
+    def interval(self, sample: Sample, level: float) -> Named:
+        claim, condition, values = self.claim, self.condition, sample.values()
+        if sample.has_spread():
+            found = stats.guarded_t(values, level, wary=True)
+            return "guarded t", (found.low, found.high)
+        if condition != claim.gate and len(values) >= self.floor(level):
+            # A guard often watches what a change should leave alone, and it can declare no range.
+            return "sign test", (fmean(values), fmean(values))
+        bounds, known = scales.value_range(claim, condition), scales.metric_range(claim, condition)
+        if not (bounds and known):
+            return "no interval", None
         if min(sample.scores) < known[0] or max(sample.scores) > known[1]:
             raise Unjudgeable(f"`{condition.metric}` left its declared `range`.")
-        method, found = "betting bound", stats.betting_bound(values, *bounds, level)
-    else:
-        return "no interval", None
-    return method, (found.low, found.high)
+        bound = stats.betting_bound(values, *bounds, level)
+        return "betting bound", (bound.low, bound.high)
+
+    def _chance(self, mean: float, bar: float, sd: float, look: Look, side: int) -> float:
+        if sd:
+            return stats.power_guarded_t(side * (mean - bar) / sd, *look, wary=True)
+        if (bounds := scales.value_range(self.claim, self.condition)) is None:
+            return 0.0
+        found = stats.betting_bound([_clamp(mean, *bounds)] * look.units, *bounds, look.level)
+        return float(found.low > bar if side > 0 else found.high < bar)
+
+    def floor(self, level: float) -> int:
+        mostly_ties = scales.is_rate(self.claim, self.condition)
+        return max(super().floor(level), _FEWEST_TASKS if mostly_ties else 0)
+
+    def shape(self, units: Sequence[Observation]) -> Shape | None:
+        sample = with_stand_ins(self.claim, self.condition, units)
+        bar = scales.to_working_scale(self.claim, self.condition.value)
+        if bar is None or not sample.has_spread():
+            return None
+        found = stats.guarded_t(sample.values())
+        return Shape((found.estimate - bar) / found.standard_error, found.skewness)
 
 
-def require_usable(claim: Claim, condition: Condition, sample: Sample) -> None:
-    if not sample.arm:
-        raise Unjudgeable("No unit has been scored.")
-    if max(map(abs, sample.scores)) > _LARGEST_SCORE:
-        raise Unjudgeable(f"Some values of `{condition.metric}` are too large to analyse.")
-    if sample.logarithmic and min(sample.scores) <= 0:
-        raise Unjudgeable(f"A ratio needs `{condition.metric}` above 0, and some scores are not.")
-    if _is_binary(claim, condition) and set(sample.scores) - {0, 1}:
-        raise Unjudgeable(f"`{condition.metric}` is declared binary, but is not always 0 or 1.")
+class ClopperPearson(Method):
+    def interval(self, sample: Sample, level: float) -> Named:
+        found = stats.clopper_pearson(sample.values().count(1), len(sample.arm), 1 - 2 * level)
+        return "Clopper-Pearson", (found.low, found.high)
+
+    def _chance(self, mean: float, bar: float, sd: float, look: Look, side: int) -> float:
+        bar, rate = (_clamp(p if side > 0 else 1 - p) for p in (bar, mean))
+        return stats.power_binomial(bar, rate, *look)
+
+    def floor(self, level: float) -> int:
+        if not 0 < (bar := self.condition.value) < 1:
+            return super().floor(level)
+        log_rate = math.log(bar) if self.condition.sign > 0 else math.log1p(-bar)
+        return max(super().floor(level), math.ceil(math.log(level) / log_rate))
 
 
-def _metric_range(claim: Claim, condition: Condition) -> Ends | None:
-    declared = claim.range if condition.metric == claim.gate.metric else None
-    return declared or ((0.0, 1.0) if _is_rate(claim, condition) else None)
+class McNemar(Method):
+    def interval(self, sample: Sample, level: float) -> Named:
+        values = sample.values()
+        found = stats.mcnemar_interval(
+            values.count(1), values.count(-1), len(values), 1 - 2 * level
+        )
+        return "exact McNemar", (found.low, found.high)
+
+    def _chance(self, mean: float, bar: float, sd: float, look: Look, side: int) -> float:
+        gap = side * (mean - bar)
+        discordant = _clamp(max(sd**2 + gap**2, abs(gap)))
+        wins = min(discordant, _clamp((discordant + gap) / 2))
+        return stats.power_mcnemar(wins, discordant - wins, *look)
 
 
-def _is_rate(claim: Claim, condition: Condition) -> bool:
-    return claim.scale != "continuous" and condition.metric == claim.gate.metric
+class PointEstimate(Method):
+    """`test: point`. The interval is only shown."""
+
+    def interval(self, sample: Sample, level: float) -> Named:
+        return _against_noise(self.claim, self.condition).interval(sample, level)
+
+    def _chance(self, mean: float, bar: float, sd: float, look: Look, side: int) -> float:
+        gap = side * (mean - bar)
+        return NormalDist().cdf(gap * math.sqrt(look.units) / sd) if sd else float(gap >= 0)
+
+    def floor(self, level: float) -> int:
+        return 1
+
+    def looks(self, units: int, level: float) -> tuple[int, ...]:
+        return ()
 
 
-def _is_binary(claim: Claim, condition: Condition) -> bool:
-    return claim.scale == "binary" and condition.metric == claim.gate.metric
+def method_for(claim: Claim, condition: Condition | None = None) -> Method:
+    """By default, that of the claim's gate."""
+    choose = PointEstimate if claim.test == "point" else _against_noise
+    return choose(claim, condition or claim.gate)
+
+
+def _against_noise(claim: Claim, condition: Condition) -> Method:
+    if not scales.is_binary(claim, condition) or is_ratio(claim, condition):
+        return GuardedT(claim, condition)
+    if not is_paired(claim, condition):
+        return ClopperPearson(claim, condition)
+    return (McNemar if condition.value == 0 else GuardedT)(claim, condition)
+
+
+def _clamp(value: float, lowest: float = 0.0, highest: float = 1.0) -> float:
+    return min(max(value, lowest), highest)

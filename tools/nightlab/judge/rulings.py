@@ -7,8 +7,8 @@ from statistics import mean
 
 from nightlab.contract.phases import Verdict
 from nightlab.contract.rules import CONTROL_UNDER_GUARDS
-from nightlab.judge import methods
 from nightlab.judge.failures import with_stand_ins
+from nightlab.judge.methods import method_for
 from nightlab.judge.samples import Sample, Unjudgeable, has_failed, sample_of, scores_of
 from nightlab.judge.types import Claim, Condition, Estimate, Observation, Ruling
 
@@ -34,7 +34,7 @@ def undecided(ruling: Ruling, reason: str) -> Ruling:
 
 
 def _rule_on_sample(claim: Claim, condition: Condition, sample: Sample, level: float) -> Ruling:
-    estimate = methods.estimate(claim, condition, sample, level)
+    estimate = method_for(claim, condition).estimate(sample, level)
     verdict, reason = _decide(claim, condition, estimate, len(sample.arm), level)
     return Ruling(condition, verdict, reason, estimate)
 
@@ -47,7 +47,7 @@ def _decide(
         if _clears(condition, estimate.value):
             return "GO", f"The estimate clears {bar}; it was not tested against noise."
         return "NO-GO", f"The estimate misses {bar}; it was not tested against noise."
-    if units < (fewest := methods.floor(claim, condition, level)):
+    if units < (fewest := method_for(claim, condition).floor(level)):
         return "INCONCLUSIVE", f"Too few units to judge {bar}: {units}, where {fewest} are needed."
     if estimate.low is None or estimate.high is None:
         advice = "Declare the metric's `range`, or make the seed matter."

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nightlab.judge import looks
+from nightlab.judge.methods import method_for
 from nightlab.judge.rulings import rule, shared_breaches, undecided
 from nightlab.judge.samples import has_failed, leading_units
 from nightlab.judge.types import Assessment, Claim, Design, Observation
@@ -35,7 +36,8 @@ def _stop_early(
     if _is_spoilt(claim, seen) or _is_decided(claim, seen, units):
         return replace(seen, reason=f"{seen.reason} {stopped}.")
     open_gate = seen.gate.estimate is not None and seen.gate.verdict == "INCONCLUSIVE"
-    if open_gate and not seen.failed_units and looks.is_futile(claim, design, units):
+    shape = method_for(claim).shape(units) if open_gate and not seen.failed_units else None
+    if shape and shape.is_futile(design, len(units)):
         return replace(seen, reason=f"{seen.reason} {stopped}: the rest were unlikely to decide.")
     return None
 
@@ -46,7 +48,10 @@ def _is_decided(claim: Claim, seen: Assessment, units: Sequence[Observation]) ->
     # Such a guard rules out a GO for good, so only the gate could still say more.
     shared = any(shared_breaches(claim, guard, units) for guard in claim.guards)
     verdict = seen.gate.verdict if shared else seen.verdict
-    return verdict != "INCONCLUSIVE" and not looks.tail_warns(claim, units)
+    if verdict == "INCONCLUSIVE":
+        return False
+    shape = method_for(claim).shape(units)
+    return not (shape and shape.has_a_long_tail)
 
 
 def _is_spoilt(claim: Claim, seen: Assessment) -> bool:
