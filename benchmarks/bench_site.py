@@ -16,6 +16,7 @@ from unittest import mock
 
 from playwright.sync_api import Browser, sync_playwright
 
+from nightlab.contract.events import catalog
 from nightlab.record.store import Record
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -66,7 +67,8 @@ def lengthen(study: Study) -> None:
         for number in range(EVENTS - study.state["seq"]):
             lap, model = number // len(models), models[number % len(models)]
             data = {**model["data"], "digests": model["files"], "seed": lap}
-            tx.emit(model["type"], model["msg"], {**data, "trial": f"{data['trial']}-{lap}"})
+            data["trial"] += f"-{lap}"
+            tx.emit(model["msg"], catalog.KINDS[model["type"]].from_json(data))
 
 
 def usable_page(url: str, browser: Browser) -> Iterator[float]:

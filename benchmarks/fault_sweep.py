@@ -25,6 +25,8 @@ from random import Random
 
 import psutil
 
+from nightlab.contract.events.project import PhaseEntered, PhaseExited
+
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tools"))
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
@@ -147,8 +149,8 @@ class Project:
             time.sleep(0.01)
         record = Record(self.study.root)
         with record.rehearsal() as tx:
-            for name in ("phase.exit", "phase.enter"):
-                tx.emit(name, TORN, {"from": tx.state["phase"], "to": "decide"})
+            for kind in (PhaseExited, PhaseEntered):
+                tx.emit(TORN, kind(from_=tx.state["phase"], to="decide"))
         whole = b"".join(line + b"\n" for line in tx.lines)
         cut = self.random.choice([len(tx.lines[0]) + 1, self.random.randrange(1, len(whole))])
         record.feed.append(whole[:cut])

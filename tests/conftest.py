@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
+from nightlab.record.transaction import Transaction
+from support import events
 from support.study import Study
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -21,6 +23,21 @@ def _away_from_the_real_machine(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(home))
     if "NIGHTLAB_TEST_IMAGE" not in os.environ:
         monkeypatch.setenv("DOCKER_HOST", f"unix://{home}/no-engine.sock")
+
+
+@pytest.fixture(autouse=True)
+def _events_are_as_declared(monkeypatch):
+    """Faults are told afterwards, since the lab would catch an exception."""
+    emit, faults = Transaction.emit, []
+
+    def checked(tx, msg, data):
+        emitted = emit(tx, msg, data)
+        faults.extend(events.faults_of_a_new_shape(emitted.event))
+        return emitted
+
+    monkeypatch.setattr(Transaction, "emit", checked)
+    yield
+    assert faults == []
 
 
 @pytest.fixture

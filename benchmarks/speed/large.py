@@ -21,6 +21,7 @@ import psutil
 from nightlab.commands import parser
 from nightlab.commands.call import Call
 from nightlab.contract import layout
+from nightlab.contract.events.logged import MetricLogged, Noted
 from nightlab.driver import entrance
 from nightlab.driver.groups import GROUPS
 from nightlab.record.feed import Feed
@@ -122,9 +123,11 @@ def _add_notes(record: Record, count: int) -> None:
     with record.transaction("owner", batched=True) as tx:
         for step in range(count):
             if step % 4:
-                tx.emit("metric", f"Step {step}", {"step": step, "loss": 1 / (step + 1)})
+                tx.emit(
+                    f"Step {step}", MetricLogged.from_json({"step": step, "loss": 1 / (step + 1)})
+                )
             else:
-                tx.emit("note", f"At step {step} the loss still falls, and nothing looks wrong.")
+                tx.emit(f"At step {step} the loss still falls, and nothing looks wrong.", Noted())
 
 
 def _drive(folder: Path, trials: int, events: int) -> int | None:

@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from nightlab.judge.confounds import Conduct, Drawn, checklist
+from nightlab.contract.events.trials import LabTrialLaunched, TrialResult
+from nightlab.judge.confounds import ClosedTrial, Conduct, Drawn, checklist
 
 ORDERS = (("old", "new"), ("new", "old"))
 TRIALS = [
@@ -16,8 +17,14 @@ TRIALS = [
     for unit, order in enumerate(ORDERS)
     for arm in order
 ]  # fmt: skip
+
+
+def closed(trials):
+    return [ClosedTrial(LabTrialLaunched.from_json(t), TrialResult.from_json(t)) for t in trials]
+
+
 HONEST = Conduct(
-    trials=TRIALS,
+    trials=closed(TRIALS),
     drawn={("first", n): Drawn(10 + n, order, f"rows{n}") for n, order in enumerate(ORDERS)},
     commands={"old": "ask --prompt a", "new": "ask --prompt b"},
     versions={"old": "old", "new": "new"}, tree="t", most_attempts=4,
@@ -26,8 +33,8 @@ HONEST = Conduct(
 )  # fmt: skip
 
 
-def not_passed(**changes):
-    found = checklist(replace(HONEST, **changes))
+def not_passed(trials=TRIALS, **changes):
+    found = checklist(replace(HONEST, trials=closed(trials), **changes))
     assert len(found) == 12
     return {check.name: check.status for check in found if check.status != "passed"}
 

@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from nightlab.contract.events.logged import ErrorLogged, MetricLogged, Noted
 from nightlab.record import feed
 from nightlab.record.store import Record
 from nightlab.record.view import View
@@ -33,7 +34,7 @@ def most_often(parsed, event_type, run):
 def add_metrics(study, count):
     with Record(study.root).transaction() as tx:
         for step in range(count):
-            tx.emit("metric", "A step", {"step": step})
+            tx.emit("A step", MetricLogged.from_json({"step": step}))
 
 
 @pytest.mark.slow
@@ -72,7 +73,7 @@ def test_a_reader_keeps_a_few_bytes_for_each_event_of_the_run(started):
     add_metrics(started, 2000)
     record = View(started.root)
     tracemalloc.start()
-    assert len(record.this_run("metric")) == 2000
+    assert len(record.this_run(MetricLogged)) == 2000
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert kept < 2000 * 50
@@ -80,9 +81,10 @@ def test_a_reader_keeps_a_few_bytes_for_each_event_of_the_run(started):
 
 def test_an_event_is_found_by_its_own_type_alone(started):
     with Record(started.root).transaction() as tx:
-        tx.emit("note", '"type":"error"', {"type": "error"})
-        tx.emit("error", "Really one", {"type": "note"})
+        tx.emit('"type":"error"', Noted.from_json({"type": "error"}))
+        tx.emit("Really one", ErrorLogged.from_json({"type": "note"}))
     record = View(started.root)
-    readers = record.this_run("error"), record.events(types=["error"]), record.newest_first("error")
-    for found in (*readers, [record.last_in_run("error")]):
-        assert [event["msg"] for event in found] == ["Really one"]
+    readers = record.this_run(ErrorLogged), record.newest_first(ErrorLogged)
+    for found in (*readers, [record.last_in_run(ErrorLogged)]):
+        assert [each.event["msg"] for each in found] == ["Really one"]
+    assert [event["msg"] for event in record.events(types=["error"])] == ["Really one"]

@@ -10,6 +10,7 @@ from nightlab.machine.study.lab import Host, Lab
 from nightlab.protocol.conf import Conf
 from nightlab.record.store import Record
 from support.chat import Chat, completion
+from support.events import session_end
 from support.study import experiment, protocol
 
 OBJECTION = "The control was never tuned."
@@ -21,10 +22,7 @@ def reviewed(study, server, served=("claude-opus-5",), skeptic="alias"):
     study.conf(skeptic=skeptic, skeptic_url=f"{server.url}/v1")
     lab = Lab(Host(Record(study.root)))
     with lab.transaction() as tx:
-        tx.emit("session.end", "A session", {
-            "agent": "claude", "requested": "opus", "requested_source": "env", "served": served,
-            "status": "ok", "run_ran": 1, "phase_ran": "build",
-        })  # fmt: skip
+        tx.emit("A session", session_end(served=served, phase_ran="build"))
     review.when_due(lab)
     review.when_due(lab)
     (event,) = study.events("review.done")

@@ -12,6 +12,7 @@ from nightlab.machine.study import gates
 from nightlab.machine.study.lab import Host, Lab
 from nightlab.record.store import Record
 from support import waiting
+from support.events import session_end
 from support.study import SCORE_SCRIPT, experiment, protocol
 
 PRICED = 'echo "cost_usd: $(cat "$HOME/shared/price")"\n' + SCORE_SCRIPT
@@ -37,11 +38,8 @@ def opened(study):
 
 def end_a_session(lab, **data):
     with lab.transaction() as tx:
-        tx.emit("session.end", "A session", {
-            "requested": "opus", "requested_source": "env", "served": [], "agent": "claude",
-            "session": f"s{lab.state['seq']}", "status": "out_of_room", "cost_usd": None,
-            "phase_ran": lab.state["phase"], "run_ran": 1, "reserve_usd": 2, **data,
-        })  # fmt: skip
+        usual = {"session": f"s{lab.state['seq']}", "status": "out_of_room", "reserve_usd": 2}
+        tx.emit("A session", session_end(phase_ran=lab.state["phase"], **usual | data))
 
 
 def terms(lab):

@@ -2,7 +2,7 @@ import pytest
 
 from nightlab.machine.study.lab import Host, Lab
 from nightlab.record.store import Record
-from nightlab.trials.spec import TrialResult
+from support.events import trial_result
 from support.study import protocol
 
 
@@ -13,5 +13,5 @@ def test_a_trials_unpriced_tokens_must_fit_the_budget(study, budgets, lacking):
     study.write("PROTOCOL.md", protocol(budgets=budgets))
     study.lab("init")
     lab = Lab(Host(Record(study.root)))
-    ran = TrialResult("t", "exp01", "a", "pilot", 0, 0, "v", "ok", unpriced_tokens=2 * 10**6)
+    ran = trial_result(unpriced_tokens=2 * 10**6)
     assert budgets.shortfall(lab, budgets.mean_cost(lab, [ran])) == lacking

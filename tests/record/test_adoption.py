@@ -7,6 +7,7 @@ from unittest import mock
 import pytest
 
 from nightlab.contract.events import FORMAT
+from nightlab.contract.events.project import ProjectCreated
 from nightlab.record.feed import Feed
 from nightlab.record.staging import Staging
 from nightlab.record.view import View
@@ -55,9 +56,9 @@ def test_one_that_the_release_adopted_goes_on(old):
 def test_no_reader_meets_an_old_event_unawares(old):
     old.lab("status")
     view = View(old.root)
-    for events in (view.events(), view.newest_first(), view.this_run()):
+    for events in (view.events(), view.events_backwards(), view.events_in_run()):
         assert {event["format"] for event in events} == {FORMAT}
-    assert view.milestones("project.created") == []
+    assert view.milestones(ProjectCreated) == []
     assert view.old_events()[0]["type"] == "project.created"
 
 

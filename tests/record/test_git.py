@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from nightlab.contract.events.logged import Noted
 from nightlab.record import code
 from nightlab.record.git import Git, RecordError
 from nightlab.record.store import Record
@@ -18,7 +19,7 @@ LOG = ("log", "note", "--msg", "refused")
 
 def add_batched(record, text="batched"):
     with record.transaction(batched=True) as tx:
-        tx.emit("note", text)
+        tx.emit(text, Noted())
 
 
 def failing(study, *arguments):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from nightlab.contract.events.logged import Noted
 from nightlab.record.staging import Staging
 from nightlab.record.store import Record
 from support.faults import killed_at, note
@@ -38,7 +39,7 @@ def long_project(started):
     """In its second run, after a first that left 4 MB of events."""
     with Record(started.root).transaction() as tx:
         for _ in range(1000):
-            tx.emit("note", "padding", {"text": "x " * 1850})
+            tx.emit("padding", Noted.from_json({"text": "x " * 1850}))
     started.lab("run", "abandon", "--reason", "Enough.")
     started.lab("state", "set", "phase=init")
     return started

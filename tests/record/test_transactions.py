@@ -4,6 +4,8 @@ from contextlib import suppress
 import pytest
 
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.logged import Noted
+from nightlab.contract.events.project import PhaseHeld, StatusSet
 from nightlab.record.feed import Feed
 from nightlab.record.git import Git
 from nightlab.record.staging import Staging
@@ -20,8 +22,8 @@ def record(started):
 def write_evidence(record):
     with record.transaction() as tx:
         tx.write("runs/evidence.txt", "seen")
-        tx.emit("note", "first", {"file": "runs/evidence.txt"})
-        tx.emit("note", "second")
+        tx.emit("first", Noted.from_json({"file": "runs/evidence.txt"}))
+        tx.emit("second", Noted())
 
 
 @pytest.mark.parametrize(
@@ -48,8 +50,8 @@ def test_a_kill_leaves_all_of_a_command_or_none(started, record, point, took_eff
 
 def test_every_cut_of_a_command_reads_as_none_of_it(started, record):
     with record.rehearsal() as tx:
-        tx.emit("note", "é")
-        tx.emit("note", "second")
+        tx.emit("é", Noted())
+        tx.emit("second", Noted())
     whole, feed = b"".join(line + b"\n" for line in tx.lines), started / "events.jsonl"
     published = feed.read_bytes()
     for cut in range(len(whole) + 1):
@@ -61,17 +63,17 @@ def test_a_reader_finds_a_file_that_is_not_yet_in_place(started, record):
     with killed_at(Staging, "install"):
         write_evidence(record)
     reader = Record(started.root)
-    assert reader.read(reader.this_run("note")[0]) == b"seen"
+    assert reader.read(reader.this_run(Noted)[0]) == b"seen"
 
 
 def test_a_refusal_that_is_caught_leaves_no_trace_in_the_command(started, record):
     with record.transaction() as tx:
-        tx.emit("note", "kept")
+        tx.emit("kept", Noted())
         with suppress(LabError):
-            tx.emit("note", "too large", {"text": "x" * 5000})
+            tx.emit("too large", Noted.from_json({"text": "x" * 5000}))
         with suppress(LabError), record.transaction():
             tx.write("runs/evidence.txt", "unseen")
-            tx.emit("status.set", "taken back", {"status": "idle"})
+            tx.emit("taken back", StatusSet(status="idle"))
             raise LabError("No.")
     assert [(e["msg"], e.get("more")) for e in started.events()[1:]] == [("kept", None)]
     assert started.state["status"] == "running"
@@ -81,11 +83,15 @@ def test_a_refusal_that_is_caught_leaves_no_trace_in_the_command(started, record
 
 def test_other_threads_do_not_see_an_open_transaction(record):
     def seen():
-        return record.state["status"], len(record.this_run()), next(record.newest_first())["seq"]
+        return (
+            record.state["status"],
+            len(record.events_in_run()),
+            next(record.events_backwards())["seq"],
+        )
 
     with ThreadPoolExecutor(1) as other:
         with record.transaction() as tx:
-            tx.emit("status.set", "Now idle", {"status": "idle"})
+            tx.emit("Now idle", StatusSet(status="idle"))
             assert seen() == ("idle", 2, 2)
             assert other.submit(seen).result() == ("running", 1, 1)
         assert other.submit(seen).result() == ("idle", 2, 2)
@@ -94,9 +100,9 @@ def test_other_threads_do_not_see_an_open_transaction(record):
 def test_readers_keep_up_with_parallel_writers(record):
     def work(_):
         with record.transaction(batched=True) as tx:
-            tx.emit("note", "one")
-            tx.emit("note", "two")
-        return [event["seq"] for event in record.this_run()]
+            tx.emit("one", Noted())
+            tx.emit("two", Noted())
+        return [event["seq"] for event in record.events_in_run()]
 
     with ThreadPoolExecutor(4) as pool:
         for seen in pool.map(work, range(60)):
@@ -106,7 +112,7 @@ def test_readers_keep_up_with_parallel_writers(record):
 
 def test_text_that_is_not_unicode_folds_as_it_replays(started, record):
     with record.transaction() as tx:
-        tx.emit("phase.held", "held", {"reasons": ("\ud800",)})
+        tx.emit("held", PhaseHeld(reasons=("\ud800",)))
     assert record.state == View(started.root).state
 
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from nightlab.contract import rules
+from support import events
 from support.released import STORE
 
 FINDINGS = {
@@ -38,6 +39,11 @@ def finish(study):
     clone = study.clone()
     clone.lab("validate")
     assert recomputed(clone) == go_and("SUPPORTED")
+
+
+@pytest.mark.parametrize("name", [*FINDINGS, *KILLED])
+def test_its_events_are_as_declared(released, name):
+    assert [fault for event in released(name).events() for fault in events.faults(event)] == []
 
 
 def test_every_stored_project_is_tested():

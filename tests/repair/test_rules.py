@@ -9,7 +9,7 @@ from nightlab.experiments.repair.screen import Screen, Screened
 from nightlab.experiments.repair.spec import RepairSpec
 from nightlab.experiments.repair.trace import Step, Trace
 from nightlab.judge import sealing
-from nightlab.trials.spec import TrialResult
+from support.events import trial_result
 from support.study import protocol
 
 KEYS = {
@@ -27,8 +27,8 @@ SPEC = RepairSpec(**KEYS)
 
 def result(arm, repaired, status="ok", **scores):
     scores = {"claimed": 0, "turns": 1, "capped": 0, "discarded": 0, "overhead": 0.05, **scores}
-    identity = ("t", "exp01", arm, "first", 0, 0, "v", status)
-    return TrialResult(*identity, scores={"repaired": repaired, **scores}, seconds=1, tokens=100)
+    scores["repaired"] = repaired
+    return trial_result(arm=arm, status=status, scores=scores, seconds=1, tokens=100)
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,14 @@ import re
 
 import pytest
 
+from nightlab.contract.events.logged import Predicted
+from nightlab.contract.events.runs import ReviewDone
+from nightlab.contract.events.sessions import SessionStarted
 from nightlab.record.store import Record
 from nightlab.record.view import View
 from nightlab.report import html
 from support import reporting
+from support.events import session_end
 from support.reporting import MARKUP, Page
 from support.study import experiment, protocol
 
@@ -150,7 +154,10 @@ def test_a_secret_in_prose_is_redacted(mine):
 def test_a_second_models_review_is_shown(mine, review, words):
     with Record(mine.root).transaction() as tx:
         tx.write_json("runs/r003/review.json", review)
-        tx.emit("review.done", "Reviewed", {"file": "runs/r003/review.json"})
+        counts = {"objections": len(review["objections"]), "refused": bool(review.get("refused"))}
+        tx.emit(
+            "Reviewed", ReviewDone(model=review["model"], **counts, file="runs/r003/review.json")
+        )
     mine.lab("report")
     page = Page.of_markdown(section(mine.read("REPORT.md"), "What remains open"))
     assert words in page.text
@@ -162,12 +169,9 @@ def test_predictions_are_scored_by_the_model_that_served(started):
     who = {"requested": "big", "requested_source": "conf", "session": "s", "agent": "claude"}
     guess = {"exp": "exp01", "verdict_guess": "GO", "confidence": 0.8}
     with Record(started.root).transaction("phase") as tx:
-        tx.emit("session.start", "init", {**who, "isolation": "enforced"})
-        tx.emit("prediction", "It will win", guess)
-        tx.emit("session.end", "init: ok", {
-            **who, "served": ["small"], "served_source": "transcript", "phase_ran": "init",
-            "run_ran": 1, "status": "ok", "isolation": "enforced", "cost_usd": 1.25,
-        })  # fmt: skip
+        tx.emit("init", SessionStarted(**who, isolation="enforced", commit="c", at=0))
+        tx.emit("It will win", Predicted.from_json(guess))
+        tx.emit("init: ok", session_end(**who, served=["small"], cost_usd=1.25))
     started.walk_to("decide").lab("report")
     report = started.read("REPORT.md")
     assert ["small", "1", "0.040", "0", "none"] in rows(report)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from nightlab.contract.events.logged import Noted
 from nightlab.record.store import Record
 from nightlab.sessions.audit import Audit
 from support.sessions import hold
@@ -98,7 +99,7 @@ def test_the_feeds_backup_grows_with_it_and_is_not_copied_again(started, tmp_pat
 
     def note():
         with record.transaction() as tx:
-            tx.emit("note", "A note")
+            tx.emit("A note", Noted())
 
     note()
     with backup.open("rb") as first_copy:

@@ -4,13 +4,14 @@ import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
+from nightlab.contract.events.trials import TrialResult
 from nightlab.experiments.registry import spec_for
 from nightlab.protocol import document
 from nightlab.protocol.data import Row
 from nightlab.record import code
 from nightlab.record.store import Record
 from nightlab.trials.attempt import Attempt
-from nightlab.trials.spec import Inputs, TrialResult, TrialSpec
+from nightlab.trials.spec import Inputs, TrialSpec
 from nightlab.trials.workspace import Workspace
 from support import backends
 from support.study import protocol

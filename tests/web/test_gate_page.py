@@ -20,7 +20,7 @@ APPROVE = {"decision": "approve"}
 def gate(started):
     lab, clock = Lab(Host(Record(started.root))), SimpleNamespace(now=0)
     links, listener = Links(LIFETIME, lambda: clock.now), web.listen(web.LOOPBACK, 0)
-    secret = links.issue(gates.request(lab, "question", f"May I? {MARKUP}")["seq"])
+    secret = links.issue(gates.request(lab, "question", f"May I? {MARKUP}").seq)
     base = web.url_of(listener)
     with web.in_background(gate_page.app(lab.host, links), listener):
         yield SimpleNamespace(

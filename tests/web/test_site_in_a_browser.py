@@ -6,7 +6,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from nightlab.contract.events.logged import Noted
 from nightlab.contract.manifest import manifest
+from nightlab.experiments.registry import event_kinds
 from nightlab.record.store import Record
 from nightlab.report.site import assets
 from support.sealing import rerun
@@ -106,7 +108,7 @@ def test_a_feed_in_format_1_3_is_shown_and_followed(tmp_path, page):
     site = Study(tmp_path, make=False)
     for name, content in assets.read().items():
         site.write(name, content.decode())
-    contract = {**manifest(), "format": "1.3"}
+    contract = {**manifest(event_kinds()), "format": "1.3"}
     contract["state"]["status_badges"] = {"running": "At work"}
     state = {"project": "old", "phase": "execute", "run": 1, "revision": 1, "status": "running"}
     gate = {"value": 2, "direction": ">="}
@@ -147,7 +149,7 @@ def test_a_long_feed_shows_its_end_and_its_verdicts_and_the_rest_when_asked(
     study.walk_to("decide")
     with Record(study.root).transaction() as tx:
         for number in range(3000):
-            tx.emit("note", f"Note {number}", {"padding": "é" * 1750})
+            tx.emit(f"Note {number}", Noted.from_json({"padding": "é" * 1750}))
     study.lab("site", tmp_path / "www")
     with served(study) if host == "lab serve" else static_host(tmp_path / "www") as url:
         page.goto(url)

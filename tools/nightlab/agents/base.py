@@ -3,17 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Protocol
 
-Status = Literal[
-    "ok",
-    "out_of_room",  # turns, context or the session's own budget: a fresh session carries on
-    "usage_limit",  # no failure: wait until `resets_at`
-    "overloaded",  # back off, then try again
-    "unusable",  # a bad key, no credit, an unknown model, hooks that did not run: no use retrying
-    "failed",
-    "interrupted",  # the lab itself was stopped
-]
+from nightlab.contract.events.sessions import SessionStatus
+
+Status = SessionStatus
 
 FINISHED: tuple[Status, ...] = ("ok", "out_of_room")
 """Of a session that had its chance to do the work."""

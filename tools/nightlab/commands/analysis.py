@@ -6,6 +6,7 @@ from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser, positive
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.runs import RunDone
 from nightlab.machine.analysis import judging
 from nightlab.report import history, terminal
 
@@ -36,17 +37,17 @@ def analyze(call: Call) -> None:
 def approve(call: Call) -> None:
     lab = call.lab
     lab.require_owner("approve code")
-    judged = lab.record.latest("run.done", run=lab.state["run"])
+    judged = lab.record.latest(RunDone, run=lab.state["run"])
     if lab.state["awaiting"] and not (judged or call.args.run):
         raise LabError(
             f"This vouches for code, and answers no gate. {_AT_THE_GATE} To vouch for the code "
             f"as it stands, add `--run {lab.state['run']}`."
         )
-    event = judging.approve(lab, call.args.run)
+    approval = judging.approve(lab, call.args.run)
     if lab.state["awaiting"]:
         call.warn(f"That approved the code alone. {_AT_THE_GATE}")
     findings = terminal.findings(history.standing(call.lab.record))
-    call.report(event, f"{event['msg']}.\n{findings}".strip())
+    call.report(approval.event, f"{approval.event['msg']}.\n{findings}".strip())
 
 
 PARSERS = {"analyze": _analyze_parser, "approve": _approve_parser}

@@ -29,7 +29,9 @@ def conf(call: Call) -> None:
 
 
 def show(call: Call) -> None:
-    call.print_json(manifest())
+    from nightlab.experiments import registry
+
+    call.print_json(manifest(registry.event_kinds()))
 
 
 def sync(call: Call) -> None:

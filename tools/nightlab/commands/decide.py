@@ -24,13 +24,15 @@ def decide(call: Call) -> None:
         if lab.is_owner:
             phases.move(lab, decisions.target(proposal))
     if lab.is_owner:
-        call.report(proposal, f"Run {lab.state['run']} is now in its {lab.state['phase']} phase.")
+        call.report(
+            proposal.event, f"Run {lab.state['run']} is now in its {lab.state['phase']} phase."
+        )
         call.next_step("")
         return
     fate = (
         "A gate is open for the owner." if lab.state["awaiting"] else "The lab will carry it out."
     )
-    call.report(proposal, f"Proposed to {kind}. {fate}")
+    call.report(proposal.event, f"Proposed to {kind}. {fate}")
     call.next_step("Write HANDOFF.md, and end the session.")
 
 

@@ -9,14 +9,9 @@ from nightlab.commands.parser import Parser, positive
 from nightlab.contract import layout
 from nightlab.contract.clock import epoch
 from nightlab.contract.errors import LabError, suggest
-from nightlab.contract.events import (
-    EVENT_TYPES,
-    FEED_CLASSES,
-    LOGGABLE,
-    METRIC_MIN_INTERVAL_SEC,
-    MSG_MAX_CHARS,
-    Event,
-)
+from nightlab.contract.events import FEED_CLASSES, METRIC_MIN_INTERVAL_SEC, MSG_MAX_CHARS, Event
+from nightlab.contract.events.base import types_of
+from nightlab.contract.events.logged import LOGGABLE, Logged, MetricLogged
 from nightlab.record import files, strict_json
 from nightlab.record.strict_json import Json
 from nightlab.record.view import View
@@ -39,16 +34,16 @@ def _events_parser(parser: Parser) -> None:
     tail.add_argument("-f", "--follow", action="store_true", help="go on until interrupted")
 
 
-def add_event(call: Call, event_type: str, msg: str, data: Json) -> Event | None:
+def add_event(call: Call, kind: type[Logged], msg: str, data: Json) -> Event | None:
     """Returns None for a metric that the throttle drops."""
     lab = call.lab
     last = lab.memory["last_metric"].get(str(lab.record.redactor.value(data.get("trial", ""))))
-    if event_type == "metric" and last and time.time() - epoch(last) < METRIC_MIN_INTERVAL_SEC:
+    if kind is MetricLogged and last and time.time() - epoch(last) < METRIC_MIN_INTERVAL_SEC:
         call.warn(f"Dropped: the feed takes one metric a trial every {METRIC_MIN_INTERVAL_SEC} s.")
         return None
     # A session's end commits what it has logged, so it need not wait for git each time.
     with lab.record.transaction(lab.by, batched=lab.host.session is not None) as tx:
-        event = tx.emit(event_type, msg, data)
+        event = tx.emit(msg, kind.from_json(data)).event
     if len(" ".join(lab.record.redactor.text(msg).split())) > MSG_MAX_CHARS:
         call.warn(f"The message was cut to {MSG_MAX_CHARS} characters.")
     return event
@@ -56,16 +51,18 @@ def add_event(call: Call, event_type: str, msg: str, data: Json) -> Event | None
 
 def log(call: Call) -> None:
     args = call.args
-    if args.type not in EVENT_TYPES:
-        raise LabError(f"`{args.type}` is not an event type. {suggest(args.type, LOGGABLE)}")
     if args.type not in LOGGABLE:
+        from nightlab.experiments.registry import event_kinds  # slow to import
+
+        if args.type not in types_of(*event_kinds()):
+            raise LabError(f"`{args.type}` is not an event type. {suggest(args.type, LOGGABLE)}")
         raise LabError(f"Only the lab writes `{args.type}`. You can log: {', '.join(LOGGABLE)}.")
     if not args.msg.strip():
         raise LabError("--msg is empty. Say in one line what happened.")
     data = call.json_object(args.data, "--data")
     if args.trial:
         data.setdefault("trial", args.trial)
-    if event := add_event(call, args.type, args.msg, data):
+    if event := add_event(call, LOGGABLE[args.type], args.msg, data):
         call.print(strict_json.line(event).decode())
 
 
@@ -77,7 +74,7 @@ def events_tail(call: Call) -> None:
         )
 
     def wanted(event: Event) -> bool:
-        return args.feed_class in (None, EVENT_TYPES.get(event["type"]))
+        return args.feed_class is None or args.feed_class == _feed_class(event)
 
     latest = list(islice(filter(wanted, _newest_first(record)), args.n))[::-1]
     if not args.follow:
@@ -87,8 +84,14 @@ def events_tail(call: Call) -> None:
         call.print(strict_json.line(event).decode())
 
 
+def _feed_class(event: Event) -> str:
+    from nightlab.contract.events.catalog import KINDS  # without `--class`, no kind is needed
+
+    return KINDS[event["type"]].FEED if event["type"] in KINDS else "activity"
+
+
 def _newest_first(record: View) -> Iterator[Event]:
-    yield from record.newest_first()
+    yield from record.events_backwards()
     yield from reversed(record.old_events())
 
 

@@ -47,8 +47,8 @@ def request(call: Call) -> None:
 
 def resolve(call: Call) -> None:
     lab = call.lab
-    event = gates.resolve(lab, approve=call.args.approve, note=call.args.note)
-    call.report(event, f"The {event['data']['gate_type']} gate is {event['data']['decision']}.")
+    answer = gates.resolve(lab, approve=call.args.approve, note=call.args.note)
+    call.report(answer.event, f"The {answer.gate_type} gate is {answer.decision}.")
     if not call.forwarded:
         call.next_step("")
 

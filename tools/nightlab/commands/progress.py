@@ -10,18 +10,31 @@ from rich.console import Console
 from rich.text import Text
 
 from nightlab.commands.call import printable
-from nightlab.contract.events import Event
+from nightlab.contract.events import Event, catalog
+from nightlab.contract.events.gates import GateRequested
+from nightlab.contract.events.logged import ErrorLogged, MetricLogged
+from nightlab.contract.events.project import DocumentWritten, PhaseEntered, PhaseExited, PhaseHeld
+from nightlab.contract.events.runs import RunDone, RunSealed
+from nightlab.contract.events.sessions import AuditFound, SessionEnded, SessionStarted
+from nightlab.contract.events.trials import (
+    JobDone,
+    JobRequested,
+    TrialDone,
+    TrialKilled,
+    TrialLaunched,
+    TrialResult,
+)
 from nightlab.record.store import Record
 
-_QUIET = ("phase.exit", "trial.launch", "kill", "metric", "job.requested", "document.written")
+_QUIET = (PhaseExited, TrialLaunched, TrialKilled, MetricLogged, JobRequested, DocumentWritten)
 _STYLES = {
-    "phase.enter": "bold",
-    "run.sealed": "cyan",
-    "run.done": "bold green",
-    "gate.requested": "bold yellow",
-    "phase.held": "yellow",
-    "audit.found": "red",
-    "error": "red",
+    PhaseEntered.TYPE: "bold",
+    RunSealed.TYPE: "cyan",
+    RunDone.TYPE: "bold green",
+    GateRequested.TYPE: "bold yellow",
+    PhaseHeld.TYPE: "yellow",
+    AuditFound.TYPE: "red",
+    ErrorLogged.TYPE: "red",
 }
 
 
@@ -54,21 +67,23 @@ class Progress:
             self._show(event)
 
     def _show(self, event: Event) -> None:
-        kind, data, msg = event["type"], event["data"], event["msg"]
-        if kind == "trial.done":
-            self._trials[data.get("status", "ok")] += 1
+        told, msg = catalog.typed(event), event["msg"]
+        if isinstance(told, TrialDone):
+            self._trials[told.status if isinstance(told, TrialResult) else "ok"] += 1
         tally = ", ".join(f"{count} {status}" for status, count in self._trials.items())
-        if kind == "job.done":
+        if isinstance(told, JobDone):
             msg += f" ({tally})" if tally else ""
             self._trials.clear()
-        if self._status and kind in ("trial.launch", "session.start"):
+        if self._status and isinstance(told, TrialLaunched | SessionStarted):
             self._status.update(Text(printable(f"{msg}  {tally}")))
-        routine = data.get("status") == "ok" or kind == "session.start"
+        went_well = isinstance(told, TrialResult | SessionEnded) and told.status == "ok"
+        routine = went_well or isinstance(told, SessionStarted)
         # Of an arm's reruns on one unit, the first is enough to show that the work goes on.
-        if kind in _QUIET or (routine and (self._status or data.get("rerun"))):
+        rerun = isinstance(told, TrialResult) and told.rerun
+        if isinstance(told, _QUIET) or (routine and (self._status or rerun)):
             return
-        indent = "" if kind == "phase.enter" else "  "
+        indent = "" if isinstance(told, PhaseEntered) else "  "
         local_time = datetime.fromisoformat(event["ts"]).astimezone()
-        self.say(f"{local_time:%H:%M:%S} {indent}{msg}", _STYLES.get(kind, ""))
-        for line in data["sizing"] if kind == "run.sealed" else ():
+        self.say(f"{local_time:%H:%M:%S} {indent}{msg}", _STYLES.get(event["type"], ""))
+        for line in told.sizing if isinstance(told, RunSealed) else ():
             self.say(f"{'':11}{line}")

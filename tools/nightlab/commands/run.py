@@ -6,12 +6,12 @@ from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser, positive
 from nightlab.commands.progress import Progress
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.trials import JobDone
 from nightlab.experiments.base import NeedsSession
 from nightlab.machine.running import jobs
 from nightlab.machine.sealing.exploration import PILOT_UNITS, Explored
 from nightlab.machine.study.lab import Lab
 from nightlab.machine.workflow import phases
-from nightlab.record.strict_json import Json
 
 
 def _parser(parser: Parser) -> None:
@@ -63,14 +63,14 @@ def run_trials(call: Call) -> None:
     call.next_step("", "`lab state set phase=…` moves on, and so does `./loop.sh`.")
 
 
-def run_here(call: Call) -> list[Json]:
+def run_here(call: Call) -> list[JobDone]:
     """With no loop, the owner's command runs the waiting jobs itself."""
     try:
         with Progress(call.lab.record, call.err):
-            ended = [event["data"] for event in jobs.run_waiting(call.lab)]
+            ended = jobs.run_waiting(call.lab)
     except NeedsSession:
         raise LabError("This job needs an agent's sessions. `./loop.sh` carries it on.") from None
-    if faults := [job["detail"] for job in ended if not job["ok"]]:
+    if faults := [job.detail for job in ended if not job.ok]:
         raise LabError(" ".join(faults))
     return ended
 

@@ -11,7 +11,9 @@ from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.runs import FindingsRevised, RunDone, RunSealed
 from nightlab.contract.manifest import manifest
+from nightlab.experiments import registry
 from nightlab.judge.budget import PROJECT_BUDGET, spent
 from nightlab.machine.analysis.todays_rules import weaker
 from nightlab.machine.budget import budgets, spend
@@ -23,7 +25,7 @@ from nightlab.report import html
 from nightlab.report.site import assets, feed, rss
 
 OVERVIEW = "overview.json"
-_RESULTS = ("run.done", "findings.revised")
+_RESULTS = (RunDone, FindingsRevised)
 _SPEND = {
     "cost_usd": "Money",
     "seconds": "Sessions and trials",
@@ -62,14 +64,14 @@ def _spend(lab: Lab) -> list[Json]:
 def _overview(lab: Lab) -> Json:
     """What the page could not learn from the end of a long feed."""
     protocol = current.protocol(lab.record)
-    seals = len(lab.record.milestones("run.sealed"))
+    seals = len(lab.record.milestones(RunSealed))
     return {
         "title": protocol.front.title,
         "hypotheses": [
             {"id": each.id, "statement": each.statement, "criterion": each.criterion}
             for each in protocol.hypotheses.values()
         ],
-        "results": lab.record.milestones(*_RESULTS),
+        "results": [each.event for each in lab.record.milestones(*_RESULTS)],
         "milestones": sum(map(len, lab.memory["milestones"].values())),  # each may alter the report
         "spend": _spend(lab),
         "error_budget": {"total": PROJECT_BUDGET, "spent": spent(seals), "seals": seals},
@@ -79,12 +81,11 @@ def _overview(lab: Lab) -> Json:
 def public_files(lab: Lab, url: str) -> dict[str, Callable[[], bytes]]:
     """All that is public beside the feed and the page. Each is made from the record on demand."""
     record = lab.record
-    results = [event for event in record.milestones(*_RESULTS) if "file" in event["data"]]
     plans = current.plans(record)
     return {
-        **{event["data"]["file"]: partial(record.read, event) for event in results},
+        **{each.file: partial(record.read, each) for each in record.milestones(*_RESULTS)},
         **({layout.PLAN: partial(record.read, plans[-1])} if plans else {}),
-        layout.MANIFEST: lambda: strict_json.pretty(manifest()).encode(),
+        layout.MANIFEST: lambda: strict_json.pretty(manifest(registry.event_kinds())).encode(),
         OVERVIEW: lambda: strict_json.line(_overview(lab)),
         "report.html": lambda: html.page(record, weaker(record)).encode(),
         "report-body.html": lambda: html.body(record, weaker(record)).encode(),

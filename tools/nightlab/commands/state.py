@@ -31,6 +31,7 @@ def state_get(call: Call) -> None:
 
 
 def state_set(call: Call) -> None:
+    from nightlab.contract.events.runs import RunSealed
     from nightlab.machine.study import gates
     from nightlab.machine.workflow import phases
 
@@ -47,8 +48,8 @@ def state_set(call: Call) -> None:
         if status is not None and (phase is None or status != lab.state["status"]):
             phases.set_status(lab, status)
     state = lab.state
-    if phase == "execute" and (sealed := lab.record.latest("run.sealed")):
-        call.err("".join(f"{line}\n" for line in sealed["data"]["sizing"]))
+    if phase == "execute" and (sealed := lab.record.latest(RunSealed)):
+        call.err("".join(f"{line}\n" for line in sealed.sizing))
     summary = {key: dict(state)[key] for key in ("phase", "run", "revision", "status")}
     call.print(strict_json.line(summary).decode())
 

@@ -11,13 +11,20 @@ from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.gates import GateResolved
+from nightlab.contract.events.project import PhaseEntered
+from nightlab.contract.events.runs import RunSealed
+from nightlab.contract.events.sessions import SessionEnded
+from nightlab.contract.events.trials import TrialDone
 from nightlab.contract.phases import PHASES, STATUS_BADGES
-from nightlab.contract.rules import CURRENT, FIRST
+from nightlab.contract.rules import CURRENT
 from nightlab.judge.budget import PROJECT_BUDGET, spent
 from nightlab.machine.budget import budgets
 from nightlab.machine.study import current
 from nightlab.machine.study.lab import Host, Lab
 from nightlab.machine.workflow import decisions, revisions
+from nightlab.record import pending
+from nightlab.record.pending import OpenGate
 from nightlab.record.store import Record, address_file
 from nightlab.record.strict_json import Json
 from nightlab.report import conduct, figures, history, searches, terminal
@@ -34,19 +41,19 @@ def _parser(parser: Parser) -> None:
     parser.add_argument("--watch", action="store_true", help="show each change, until the end")
 
 
-def _proposed_changes(lab: Lab, gate: Json) -> list[str]:
+def _proposed_changes(lab: Lab, gate: OpenGate) -> list[str]:
     proposal = decisions.latest(lab.record)
-    if proposal is None or proposal["data"]["digest"] != gate["digest"]:
+    if proposal is None or proposal.digest != gate.digest:
         return []
     return decisions.diff(lab.record, proposal).splitlines()
 
 
-def _question(gate: Json) -> str:
-    return f"A {gate['gate_type']} gate is open: {gate['question']}"
+def _question(gate: OpenGate) -> str:
+    return f"A {gate.gate_type} gate is open: {gate.question}"
 
 
 def gate_lines(lab: Lab) -> list[str]:
-    if (gate := lab.memory["gate"]) is None:
+    if (gate := pending.gate(lab.record)) is None:
         return []
     return [_question(gate), *_proposed_changes(lab, gate), f"Answer it: {_ANSWER}"]
 
@@ -69,10 +76,10 @@ def _where(lab: Lab, *, running: bool) -> Iterator[str]:
         return
     loop = "A loop is running" if running else "No loop is running"
     yield f"{loop}. The last event was at {state['updated_at']}."
-    if running and (session := memory["session"]):
-        yield f"A {session['phase']} session is at work: {session['requested']}."
-    yield from (f"Asked for: {job['kind']} trials" for job in memory["jobs"])
-    done = Counter(conduct.status_of(event["data"]) for event in lab.record.this_run("trial.done"))
+    if running and (session := pending.session(lab.record)):
+        yield f"A {session.phase} session is at work: {session.requested}."
+    yield from (f"Asked for: {job.kind} trials" for job in pending.jobs(lab.record))
+    done = Counter(map(conduct.status_of, lab.record.this_run(TrialDone)))
     if counts := +Counter({**done, "open": len(state["active_trials"])}):
         yield "Trials in this run: " + ", ".join(f"{n} {name}" for name, n in counts.items())
     yield from searches.states(lab.record)
@@ -82,8 +89,8 @@ def _where(lab: Lab, *, running: bool) -> Iterator[str]:
 def _found(lab: Lab) -> Iterator[str]:
     record, standing = lab.record, history.standing(lab.record)
     yield terminal.findings(standing) or "No verdict yet."
-    seals = record.milestones("run.sealed")
-    if standing and any(seal["data"].get("rules", FIRST) != CURRENT for seal in seals):
+    seals = record.milestones(RunSealed)
+    if standing and any(seal.rules != CURRENT for seal in seals):
         from nightlab.machine.analysis import todays_rules  # slow, and few projects need it
 
         entries = (entry for entry in history.entries(record) if not entry.superseded)
@@ -94,7 +101,7 @@ def _found(lab: Lab) -> Iterator[str]:
 
 
 def _needs(lab: Lab) -> list[str]:
-    if gate := lab.memory["gate"]:
+    if gate := pending.gate(lab.record):
         changes = [line for line in _proposed_changes(lab, gate) if line.startswith(("+", "-"))]
         if len(changes) > _MOST_DIFF_LINES:
             changes[_MOST_DIFF_LINES:] = ["… `./loop.sh --dry-run` prints the whole diff."]
@@ -115,7 +122,7 @@ def _next(lab: Lab, *, running: bool) -> str:
 
 
 def _screen(lab: Lab, *, running: bool, for_owner: bool) -> str:
-    state, seals = lab.state, len(lab.record.milestones("run.sealed"))
+    state, seals = lab.state, len(lab.record.milestones(RunSealed))
     errors = f"{figures.percent(spent(seals))} of the {PROJECT_BUDGET:.0%} error budget"
     parts = {
         "Where": "\n".join(_where(lab, running=running)),
@@ -134,13 +141,13 @@ def _screen(lab: Lab, *, running: bool, for_owner: bool) -> str:
 
 def _document(lab: Lab, *, running: bool) -> Json:
     state, memory = dict(lab.state), dict(lab.memory)
-    last = lab.record.last_in_run("gate.resolved", "session.end", "phase.enter")
+    last = lab.record.last_in_run(GateResolved, SessionEnded, PhaseEntered)
     return {
         **{k: state[k] for k in ("project", "phase", "run", "revision", "status", "awaiting")},
         **{key: memory[key] for key in ("jobs", "held", "spend")},
-        "answer": last["data"] if last and last["type"] == "gate.resolved" else None,
+        "answer": last if isinstance(last, GateResolved) else None,
         "planned": current.plan_event(lab.record) is not None,
-        "seals": len(lab.record.milestones("run.sealed")),
+        "seals": len(lab.record.milestones(RunSealed)),
         "findings": [asdict(each) for each in history.standing(lab.record)],
         "searches": searches.states(lab.record),
         "loop_running": running,

@@ -14,9 +14,9 @@ from nightlab.commands.call import Call, printable, table
 from nightlab.commands.parser import Parser, positive
 from nightlab.contract.errors import LabError
 from nightlab.experiments.repair.calibration import Calibration, calibratable
+from nightlab.experiments.repair.events import TasksGenerated
 from nightlab.experiments.repair.pool import generate as generator
 from nightlab.experiments.repair.pool import sources
-from nightlab.experiments.repair.pools import GENERATED
 from nightlab.machine.running import jobs
 from nightlab.machine.study import current, tasks
 
@@ -82,12 +82,11 @@ def generate(call: Call) -> None:
     request = _request(call)
     pool, count = request.pool, request.count
     with _progress(call, count) as (say, on_verdict):
-        event = tasks.generate(call.lab, request, say, on_verdict)
-    data = event["data"]
-    reasons = "".join(f"\n  {times} {name}" for name, times in data["rejections"].items())
-    call.report(data, f"{event['msg']}: pool {data['pool'][:12]}, in {pool}.{reasons}")
-    if data["tasks"] < count:
-        call.warn(f"These sources give {data['tasks']} tasks, not {count}. More need more code.")
+        made = tasks.generate(call.lab, request, say, on_verdict)
+    reasons = "".join(f"\n  {times} {name}" for name, times in made.rejections.items())
+    call.report(made, f"{made.event['msg']}: pool {made.pool[:12]}, in {pool}.{reasons}")
+    if made.tasks < count:
+        call.warn(f"These sources give {made.tasks} tasks, not {count}. More need more code.")
     call.next_step(
         "", "Run `lab plan set` and `lab tasks calibrate`, or leave both to `./loop.sh`."
     )
@@ -139,18 +138,12 @@ def calibrate(call: Call) -> None:
 
 def list_pools(call: Call) -> None:
     record = call.lab.record
-    events = record.milestones(GENERATED)
-    pools = [{**e["data"], "made": e["ts"], "tasks": tasks.listed(record, e)} for e in events]
-    rows = [
-        (
-            pool["pool"][:12],
-            pool["made"],
-            len(pool["tasks"]),
-            sum(pool["rejections"].values()),
-            ", ".join(sorted({task["repository"] for task in pool["tasks"]})),
-        )
-        for pool in pools
-    ]
+    pools, rows = [], []
+    for each in record.milestones(TasksGenerated):
+        made, listed = each.event["ts"], tasks.listed(record, each)
+        origins = ", ".join(sorted({task["repository"] for task in listed}))
+        pools.append({**each.event["data"], "made": made, "tasks": listed})
+        rows.append((each.pool[:12], made, len(listed), sum(each.rejections.values()), origins))
     header = ("POOL", "MADE", "TASKS", "REJECTED", "FROM")
     none = "There is no pool yet. Make one with `lab tasks generate`."
     call.report(pools, table(header, rows) if rows else none)

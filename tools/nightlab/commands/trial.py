@@ -10,6 +10,8 @@ from nightlab.commands.call import Call, table
 from nightlab.commands.parser import Parser, positive
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.logged import MetricLogged
+from nightlab.contract.events.project import ProjectAdopted
 from nightlab.contract.phases import VERDICTS
 from nightlab.machine.study import provenance
 from nightlab.record import files, strict_json
@@ -97,9 +99,7 @@ def trial_log(call: Call) -> None:
     row = call.json_object(args.data, "--data")
     with call.lab.transaction():
         if args.metric_msg:
-            events.add_event(
-                call, "metric", args.metric_msg, {**row, "trial": launch["data"]["trial"]}
-            )
+            events.add_event(call, MetricLogged, args.metric_msg, {**row, "trial": launch.trial})
         logged = manual.log(record, launch, row)
     call.print(strict_json.line(logged).decode())
 
@@ -122,14 +122,14 @@ def trial_done(call: Call) -> None:
     )
     for warning in warnings:
         call.warn(warning)
-    call.print(f"Closed {launch['data']['trial']}")
+    call.print(f"Closed {launch.trial}")
 
 
 def trial_verdict(call: Call) -> None:
     record, args = call.lab.record, call.args
     launch = manual.find(record, args.trial, call.role)
     manual.judge(record, call.role, launch, args.verdict, args.note)
-    call.print(f"Recorded {args.verdict} as an opinion on {launch['data']['trial']}")
+    call.print(f"Recorded {args.verdict} as an opinion on {launch.trial}")
 
 
 def _trials(call: Call, run: int) -> list[Json]:
@@ -138,7 +138,7 @@ def _trials(call: Call, run: int) -> list[Json]:
     trials: dict[str, Json] = {}
     is_current = run == record.state["run"]
     for event in (
-        record.this_run(*TRIAL_EVENTS) if is_current else record.events(types=TRIAL_EVENTS)
+        record.events_in_run(TRIAL_EVENTS) if is_current else record.events(types=TRIAL_EVENTS)
     ):
         data = event["data"]
         if event["run"] == run:
@@ -153,7 +153,7 @@ def trial_list(call: Call) -> None:
     run = call.args.run or call.lab.state["run"]
     trials = _trials(call, run)
     text = table(("trial", "exp", "arm", "purpose", "status", "result"), map(_row, trials))
-    if call.lab.record.latest("project.adopted"):
+    if call.lab.record.latest(ProjectAdopted):
         call.warn(f"Trials that were closed before the adoption are only in {layout.LEDGER}.")
     call.report(trials, text if trials else f"Run {run} has no such trials.")
 

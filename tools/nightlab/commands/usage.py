@@ -8,7 +8,8 @@ from itertools import takewhile
 from nightlab.commands.call import Call, table
 from nightlab.commands.parser import Parser
 from nightlab.contract.clock import duration, epoch, timestamp
-from nightlab.contract.events import Event
+from nightlab.contract.events.sessions import SessionEnded
+from nightlab.contract.events.trials import TrialDone, TrialResult
 from nightlab.machine.budget import spend
 from nightlab.machine.study import provenance
 from nightlab.machine.study.lab import Lab
@@ -44,52 +45,51 @@ def model(call: Call) -> None:
     call.report(agent, f"{text}served: {served} ({agent['served_source']})")
 
 
-def _row(ended: Event) -> Json:
-    data = ended["data"]
-    start = timestamp(epoch(ended["ts"]) - data.get("seconds", 0))
+def _row(ended: SessionEnded) -> Json:
+    start = timestamp(epoch(ended.event["ts"]) - ended.seconds)
     row = {
-        "session": data.get("session"),
+        "session": ended.session,
         "start": start,
         "date": start[:10],
         "role": "phase",
-        "phase": data.get("phase_ran"),
-        "run": data.get("run_ran", ended["run"]),
-        "source": "transcript" if data.get("tokens") else "none",
-        "cost_usd": data.get("cost_usd"),
+        "phase": ended.phase_ran,
+        "run": ended.run_ran,
+        "source": "transcript" if ended.tokens else "none",
+        "cost_usd": ended.cost_usd,
     }
-    if not (models := data.get("tokens")):
+    if not (models := ended.tokens):
         return row
     total = {kind: sum(counts[kind] for counts in models.values()) for kind in _WEIGHTS}
     return row | {
-        "turns": data["turns"],
-        "sub_turns": data["subagent_turns"],
+        "turns": ended.turns,
+        "sub_turns": ended.subagent_turns,
         "models": models,
         "total": total,
-        "sub": data["subagent_tokens"],
+        "sub": ended.subagent_tokens,
         "in_equiv": round(sum(total[kind] * weight for kind, weight in _WEIGHTS.items())),
     }
 
 
-def _charges(lab: Lab, event: Event) -> Iterator[Json]:
+def _whole(lab: Lab, spent: spend.Spending) -> Json:
+    assumed = spend.assumed_usd(lab, spent)
+    return {"cost_usd": spent.cost_usd or 0, "seconds": spent.seconds, "assumed_usd": assumed}
+
+
+def _charges(lab: Lab, done: SessionEnded | TrialDone) -> Iterator[Json]:
     """An event's spending, in parts that each have one session, phase, model and role."""
-    data = event["data"]
-    whole = {"cost_usd": data.get("cost_usd") or 0, "seconds": data.get("seconds", 0)}
-    if event["type"] == "trial.done":
-        names: Json = dict.fromkeys(_GROUPS, "trials") | {"phase": event["phase"]}
-        yield (
-            names
-            | whole
-            | {"gpu_hours": data.get("gpu_hours", 0), "assumed_usd": spend.assumed_usd(lab, event)}
-        )
+    if isinstance(done, TrialDone):
+        names: Json = dict.fromkeys(_GROUPS, "trials") | {"phase": done.event["phase"]}
+        if isinstance(done, TrialResult):
+            names |= _whole(lab, done) | {"gpu_hours": done.gpu_hours}
+        yield names
         return
-    models = data.get("tokens") or {}
-    names = {"session": data.get("session"), "phase": data.get("phase_ran"), "role": "phase"}
+    names = {"session": done.session, "phase": done.phase_ran, "role": "phase"}
     # An agent gives one cost for the session, which cannot be shared out among its models.
-    payer = "several" if len(models) > 1 else next(iter(models), data.get("agent", "unknown"))
-    yield names | whole | {"model": payer, "assumed_usd": spend.assumed_usd(lab, event)}
-    for name, counts in models.items():
+    payer = "several" if len(done.tokens) > 1 else next(iter(done.tokens), done.agent)
+    yield names | _whole(lab, done) | {"model": payer}
+    for name, counts in done.tokens.items():
         yield names | {"model": name, "tokens": sum(counts.values())}
-    if delegated := sum((data.get("subagent_tokens") or {}).values()):
+    if delegated := sum(done.subagent_tokens.values()):
         yield names | {"model": payer, "tokens": -delegated}
         yield names | {"model": payer, "role": "subagent", "tokens": delegated}
 
@@ -129,11 +129,11 @@ def _sessions_table(rows: Sequence[Json]) -> str:
     return table(header, lines) if rows else "No sessions yet."
 
 
-def _since(lab: Lab, day: str) -> list[Event]:
+def _since(lab: Lab, day: str) -> list[SessionEnded | TrialDone]:
     """The sessions that began, and the trials that ended, on that day or later."""
-    spending = lab.record.newest_first(*spend.SPENDING_EVENTS)
-    recent = list(takewhile(lambda event: event["ts"] >= day, spending))
-    return [e for e in reversed(recent) if e["type"] == "trial.done" or _row(e)["date"] >= day]
+    spending: Iterator[SessionEnded | TrialDone] = lab.record.newest_first(SessionEnded, TrialDone)
+    recent = list(takewhile(lambda each: each.event["ts"] >= day, spending))
+    return [e for e in reversed(recent) if isinstance(e, TrialDone) or _row(e)["date"] >= day]
 
 
 def usage(call: Call) -> None:
@@ -142,7 +142,7 @@ def usage(call: Call) -> None:
     if group := call.args.by:
         call.report(_totals(charges, group), _totals_table(charges, group))
         return
-    rows = [_row(event) for event in events if event["type"] == "session.end"]
+    rows = [_row(event) for event in events if isinstance(event, SessionEnded)]
     totals = (_totals_table(charges, group) for group in _GROUPS[1:] if charges)
     call.report(rows, "\n\n".join([_sessions_table(rows), *totals]))
 

@@ -8,6 +8,7 @@ from nightlab.commands.parser import Parser
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.machine.analysis import todays_rules, verification
+from nightlab.machine.analysis.judging import Outcomes
 from nightlab.machine.workflow import validation
 
 _MOST_SHOWN = 50
@@ -38,12 +39,7 @@ def verify(call: Call) -> None:
         raise LabError("is missing, so there is no record to verify.", layout.EVENTS)
     record, judged = verification.verify(call.project)
     state = record.state
-    runs = {
-        event["data"].get("for_run", event["run"]): {
-            key: event["data"][key] for key in ("verdicts", "findings")
-        }
-        for event in judged
-    }
+    runs = {each.run: Outcomes(verdicts=each.verdicts, findings=each.findings) for each in judged}
     weaker = todays_rules.weaker(record)
     lines = [f"The chain of {state['seq']} events is whole, and so is every file that it names."]
     for run, found in runs.items():

@@ -12,6 +12,7 @@ from nightlab.commands.parser import Parser
 from nightlab.contract import layout
 from nightlab.contract.clock import timestamp
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.logged import Noted
 from nightlab.protocol import patterns
 from nightlab.record import files, strict_json
 from nightlab.record.strict_json import Json
@@ -72,7 +73,7 @@ def _open_trial(call: Call) -> Json:
     launch = manual.find(record, call.args.trial, call.role)
     manual.open_folder(record, launch)
     manual.require_unwatched(record, launch)
-    return evidence.launch_of(record, launch["data"]["trial"])[1]
+    return evidence.launch_of(record, launch.trial)[1]
 
 
 def _budget_min(call: Call, config: Json) -> float:
@@ -139,7 +140,7 @@ def _start_beside_session(call: Call) -> Watch:
     watching.admit(lab, watch)
     launch = replace(session.launch(args.command, session.request.home, Limits()), cwd=call.cwd)
     with lab.transaction() as tx:
-        tx.emit("note", watch.words(), supervising.facts(watch))
+        tx.emit(watch.words(), Noted.from_json(supervising.facts(watch)))
     log = watches.claim(lab.root, watch)
     supervisor = supervising.Supervisor(lab.root, watch, log, args.kill_regex, lab.host.aborting)
     reporter = supervising.Reporter([launch.env["LAB_CLIENT"]], {})
@@ -179,7 +180,8 @@ def close(call: Call) -> None:
         raise LabError(f'{watch.words()}. Wait, or run `lab watch kill {watch.id} --reason "…"`.')
     if not watch.closed:
         with call.lab.transaction() as tx:
-            tx.emit("note", f"Closed. {watch.words()}", supervising.facts(watch) | {"closed": True})
+            facts = supervising.facts(watch) | {"closed": True}
+            tx.emit(f"Closed. {watch.words()}", Noted.from_json(facts))
         watches.save(call.project, replace(watch, closed=True))
     call.print(f"Closed {watch.id}")
     if watch.trial in call.lab.state["active_trials"]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from nightlab.contract import events, layout, phases
+from nightlab.contract.events.base import Kinds
 
 STATE_KEYS = (
     "format", "updated_at", "project", "kind", "phase", "run", "revision", "status", "models",
@@ -54,7 +55,7 @@ _BUMP_POLICY = {
 }
 
 
-def manifest() -> dict[str, Any]:
+def manifest(kinds: Kinds) -> dict[str, Any]:
     return {
         "format": events.FORMAT,
         "generator": "nightlab",
@@ -77,7 +78,7 @@ def manifest() -> dict[str, Any]:
         "events": {
             "keys": list(EVENT_KEYS),
             "optional_keys": ["by", "files", "seq", "prev", "more"],
-            "types": events.EVENT_TYPES,
+            "types": {kind.TYPE: kind.FEED for kind in kinds},
             "feed_classes": events.FEED_CLASSES,
             "ts_format": "YYYY-MM-DDTHH:MM:SSZ",
         },

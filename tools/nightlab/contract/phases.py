@@ -26,6 +26,7 @@ STATUS_BADGES = {
 GATE_TYPES = ("revision_approval", "conclude_approval", "question", "blocked", "stalled")
 
 Stage = Literal["first", "replication"]
+IsolationLevel = Literal["enforced", "audited"]
 
 Verdict = Literal["GO", "NO-GO", "INCONCLUSIVE"]
 VERDICTS: tuple[Verdict, ...] = ("GO", "NO-GO", "INCONCLUSIVE")

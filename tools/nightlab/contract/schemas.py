@@ -3,9 +3,9 @@
 from typing import Any
 
 from nightlab.contract import events, phases
+from nightlab.contract.data_schemas import Schema, data_schema
+from nightlab.contract.events.base import Kinds
 from nightlab.contract.manifest import STATE_KEYS
-
-Schema = dict[str, Any]
 
 _TEXT = {"type": "string"}
 _TEXTS = {"type": "array", "items": _TEXT}
@@ -53,7 +53,7 @@ _EVENT = _object(
     ("ts", "type", "msg"),
     format=_TEXT,
     ts=_TIMESTAMP,
-    type={"enum": list(events.EVENT_TYPES)},
+    type=_TEXT,
     phase=_PHASE,
     run=_COUNT,
     revision=_COUNT,
@@ -106,3 +106,16 @@ SCHEMAS: dict[str, Schema] = {
         ("trial", "A trial's config.json", _TRIAL),
     )
 }
+"""The event's is of its envelope alone."""
+
+
+def event_schema(kinds: Kinds) -> Schema:
+    by_type = [
+        {
+            "if": {"properties": {"type": {"const": kind.TYPE}}},
+            "then": {"properties": {"data": data_schema(kind)}},
+        }
+        for kind in kinds
+    ]
+    properties = _EVENT["properties"] | {"type": {"enum": [kind.TYPE for kind in kinds]}}
+    return SCHEMAS["event"] | {"properties": properties, "allOf": by_type}

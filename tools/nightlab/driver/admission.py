@@ -3,6 +3,20 @@
 import time
 from dataclasses import dataclass, replace
 
+from nightlab.agents.base import FINISHED
+from nightlab.contract.events.gates import GateRequested
+from nightlab.contract.events.project import (
+    DecisionProposed,
+    DocumentWritten,
+    PhaseEntered,
+    ProjectAdopted,
+    ProjectCreated,
+    ProtocolRevised,
+)
+from nightlab.contract.events.runs import PlanSet, RunDone
+from nightlab.contract.events.sessions import CodeChanged, SessionEnded, SessionStarted
+from nightlab.contract.events.trials import TrialDone
+from nightlab.experiments.search.events import CandidateProposed
 from nightlab.machine.budget import budgets
 from nightlab.machine.budget.pacing import Pacer, Pause
 from nightlab.machine.study import gates
@@ -12,9 +26,8 @@ from nightlab.trials import watches
 
 # Talk is not progress, and neither is a commit, nor a request that leads to no trial.
 _MOVES = (
-    "project.created", "project.adopted", "phase.enter", "plan.set", "code.changed", "trial.done",
-    "run.done", "gate.requested", "decision.proposed", "protocol.revised", "document.written",
-    "candidate.proposed",
+    ProjectCreated, ProjectAdopted, PhaseEntered, PlanSet, CodeChanged, TrialDone, RunDone,
+    GateRequested, DecisionProposed, ProtocolRevised, DocumentWritten, CandidateProposed,
 )  # fmt: skip
 
 
@@ -28,21 +41,21 @@ def idle_sessions(lab: Lab) -> int:
     """How many sessions have had their chance since the record last moved."""
     count, had_its_chance = 0, False
     began_a_watch = {watch.session for watch in watches.every(lab.root) if watch.session}
-    for event in lab.record.newest_first(*_MOVES, "session.start", "session.end"):
-        ended = event["data"].get("session") if event["type"] == "session.end" else None
-        if event["type"] in _MOVES or ended in began_a_watch:
+    for event in lab.record.newest_first(*_MOVES, SessionStarted, SessionEnded):
+        if isinstance(event, SessionStarted):
+            count += had_its_chance
+        elif isinstance(event, SessionEnded) and event.session not in began_a_watch:
+            had_its_chance = event.status in FINISHED
+        else:
             break
-        if event["type"] == "session.end":
-            had_its_chance = event["data"].get("status") in ("ok", "out_of_room")
-        count += event["type"] == "session.start" and had_its_chance
     return count
 
 
 def usage_limit(lab: Lab) -> Pause | None:
     """The limit that this phase's agent last met, if it still holds."""
     agent = lab.host.conf.agent_for(lab.state["phase"])
-    ended = (event["data"] for event in reversed(lab.record.milestones("session.end")))
-    resets_at = next((data.get("resets_at") for data in ended if data.get("agent") == agent), None)
+    ended = reversed(lab.record.milestones(SessionEnded))
+    resets_at = next((each.resets_at for each in ended if each.agent == agent), None)
     if resets_at and resets_at > time.time():
         return Pause("usage_limit", f"{agent} has reached its usage limit", resets_at)
     return None

@@ -11,12 +11,14 @@ from nightlab.commands.progress import Progress
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import Event
+from nightlab.contract.events.logged import Noted
 from nightlab.driver import admission, detach
 from nightlab.driver.loop import Loop
 from nightlab.driver.owner import reach
 from nightlab.machine.study import current
 from nightlab.machine.study.lab import Lab
 from nightlab.machine.workflow import project
+from nightlab.record import pending
 from nightlab.report import history, terminal
 
 _KILLED_BY = 128
@@ -95,10 +97,10 @@ def _telling_of_pauses(lab: Lab, tell: reach.Tell) -> Iterator[None]:
     told: set[str] = set()
 
     def hear(events: Sequence[Event], _paths: Sequence[str]) -> None:
-        for event in events:
-            if event["by"] == "lab" and (cause := event["data"].get("paused")) not in {None, *told}:
+        for note in Noted.among(event for event in events if event["by"] == "lab"):
+            if (cause := note.content.get("paused")) not in {None, *told}:
                 told.add(str(cause))
-                tell("paused", event["msg"])
+                tell("paused", note.event["msg"])
 
     lab.record.listeners.append(hear)
     try:
@@ -117,8 +119,8 @@ def _dry_run(call: Call, lab: Lab) -> None:
         _say_where_it_stands(call, lab)
     elif lab.memory["inherited"]:
         call.print("Would end the run that began under format 1.3, as exploratory.")
-    elif lab.memory["jobs"]:
-        call.print(f"Would run the {lab.memory['jobs'][0]['kind']} trials that are waiting.")
+    elif jobs := pending.jobs(lab.record):
+        call.print(f"Would run the {jobs[0].kind} trials that are waiting.")
     elif lab.memory["turn"] == "lab":
         call.print(f"Would run the exit check of the {phase} phase.")
     elif (agent := conf.agent_for(phase)) == "builtin":

@@ -9,7 +9,7 @@ from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.record import files, strict_json
+from nightlab.record import files, pending, strict_json
 from nightlab.record.strict_json import Json
 from nightlab.record.view import View
 
@@ -75,7 +75,7 @@ def _stop(call: Call) -> str | None:
     if not (fault := _handoff_fault(call.project, rewritten=session.wrote_handoff)):
         return None
     state = call.lab.state
-    jobs = ", ".join(job["kind"] for job in call.lab.memory["jobs"]) or "none"
+    jobs = ", ".join(job.kind for job in pending.jobs(call.lab.record)) or "none"
     return (
         f"{fault} Before you end, rewrite it so that it is true now. The next session knows "
         f"nothing else of this one. The phase is {state['phase']}, the status {state['status']}, "

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nightlab.agents.base import Outcome
 from nightlab.contract import layout
+from nightlab.contract.events.logged import ErrorLogged
 from nightlab.contract.phases import EDITING_PHASES
 from nightlab.driver import broker
 from nightlab.experiments.base import NeedsSession
@@ -73,9 +74,9 @@ def _log_faults(lab: Lab, session: Session, outcome: Outcome) -> None:
     with lab.transaction() as tx:
         if outcome.status in ("failed", "unusable"):
             data = {"phase": session.phase, "exit_code": session.exit_code, "log": session.log}
-            tx.emit("error", f"The {session.phase} session failed. Its log: {session.log}", data)
+            msg = f"The {session.phase} session failed. Its log: {session.log}"
+            tx.emit(msg, ErrorLogged.from_json(data))
         elif outcome.status == "ok" and not (session.wrote_handoff or session.errand):
             reasons = f"{layout.HANDOFF} was not updated"
-            tx.emit(
-                "error", f"The {session.phase} session ended, but {reasons}", {"reasons": reasons}
-            )
+            msg = f"The {session.phase} session ended, but {reasons}"
+            tx.emit(msg, ErrorLogged.from_json({"reasons": reasons}))

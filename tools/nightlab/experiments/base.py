@@ -7,6 +7,8 @@ from pathlib import Path
 from random import Random
 from typing import Any, Generic, Protocol, TypeVar
 
+from nightlab.contract.events.base import Kinds
+from nightlab.contract.events.trials import Purpose, TrialResult
 from nightlab.contract.rules import CURRENT
 from nightlab.judge.results import Table
 from nightlab.judge.types import Claim, Condition, Observation
@@ -14,7 +16,7 @@ from nightlab.protocol.conf import Conf
 from nightlab.protocol.schema import CONTROL, Experiment, Grants
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
-from nightlab.trials.spec import Purpose, TrialResult, TrialSpec
+from nightlab.trials.spec import TrialSpec
 
 Spec = TypeVar("Spec", bound=Experiment)
 
@@ -106,6 +108,8 @@ class ExperimentType(ABC, Generic[Spec]):
     """The keys that only the owner may write, since the lab acts on them with its own reach."""
     scores_itself = False
     """Whether the lab computes its metric, so that nothing an agent writes can report it."""
+    events: Kinds = ()
+    """The kinds of event that it adds to the format."""
 
     def reruns(self, experiment: Spec) -> int:
         """How often each arm runs on one unit."""

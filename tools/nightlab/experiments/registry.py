@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from importlib import import_module
 
 from nightlab.contract.errors import LabError, suggest
+from nightlab.contract.events import catalog
+from nightlab.contract.events.base import Kinds
 from nightlab.experiments.base import AnyType
 from nightlab.protocol.schema import TYPES, Data, Experiment
 
@@ -17,6 +19,11 @@ def named(name: str) -> AnyType:
 
 def spec_for(name: str) -> type[Experiment]:
     return named(name).spec
+
+
+def event_kinds() -> Kinds:
+    """All that the format has: the lab's own, and then each type's."""
+    return (*catalog.KINDS.values(), *(kind for name in TYPES for kind in named(name).events))
 
 
 def per_seal(source: Data, experiments: Iterable[Experiment]) -> float:

@@ -7,16 +7,22 @@ import math
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from statistics import fmean
-from typing import Any
+from typing import NamedTuple
 
+from nightlab.contract.events.trials import LabTrialLaunched, TrialResult
 from nightlab.judge.types import Check, Outcome
 
-Trial = Mapping[str, Any]
-"""All that the record says of one attempt. A key that is absent was not recorded."""
+_Cap = Callable[[LabTrialLaunched], float | None]
 
 _LOPSIDED = 0.02
+
+
+class ClosedTrial(NamedTuple):
+    """One attempt. What was set at its launch outranks whatever came back from it."""
+
+    launch: LabTrialLaunched
+    result: TrialResult
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,7 @@ class Drawn:
 class Conduct:
     """How one experiment was sealed, and how it was then run."""
 
-    trials: Sequence[Trial]
+    trials: Sequence[ClosedTrial]
     """Every attempt, in the order of launch."""
     drawn: Mapping[tuple[str, int], Drawn]
     """By stage and unit."""
@@ -57,58 +63,68 @@ class Conduct:
     unsealed_inputs: str | None = None
     """What trials could read that the environment does not cover, in words."""
 
-    def by_arm(self) -> dict[str, list[Trial]]:
-        arms = {arm: [t for t in self.trials if t["arm"] == arm] for arm in self.commands}
+    def by_arm(self) -> dict[str, list[ClosedTrial]]:
+        arms = {arm: [t for t in self.trials if t.launch.arm == arm] for arm in self.commands}
         return {arm: trials for arm, trials in arms.items() if trials}
 
-    def by_unit(self) -> dict[tuple[str, int], list[Trial]]:
-        units: dict[tuple[str, int], list[Trial]] = {}
+    def by_unit(self) -> dict[tuple[str, int], list[ClosedTrial]]:
+        units: dict[tuple[str, int], list[ClosedTrial]] = {}
         for trial in self.trials:
-            units.setdefault((trial["purpose"], trial["unit"]), []).append(trial)
+            units.setdefault((trial.launch.purpose, trial.launch.unit), []).append(trial)
         return units
 
-    def lacks(self, *keys: str) -> bool:
-        return any(key not in trial for trial in self.trials for key in keys)
+    @property
+    def launches(self) -> list[LabTrialLaunched]:
+        return [trial.launch for trial in self.trials]
 
-    def values(self, key: str) -> set[Any]:
-        return {trial.get(key) for trial in self.trials}
-
-
-def _listed(trials: Sequence[Trial], key: str) -> list[str]:
-    return sorted({value for trial in trials for value in trial.get(key, ())})
+    @property
+    def results(self) -> list[TrialResult]:
+        return [trial.result for trial in self.trials]
 
 
-def _usage(run: Conduct, key: str) -> str:
-    means = {arm: fmean(t.get(key, 0) for t in trials) for arm, trials in run.by_arm().items()}
-    return f"mean {key} a trial: " + ", ".join(f"{arm} {mean:.4g}" for arm, mean in means.items())
+def _models(trials: Sequence[ClosedTrial]) -> list[str]:
+    return sorted({model for trial in trials for model in trial.result.models})
 
 
-def _unequal(run: Conduct, *caps: str) -> str | None:
-    for cap in caps:
-        if len(values := run.values(cap)) > 1:
-            return f"trials ran under different values of {cap}: {sorted(map(str, values))}"
+def _fingerprints(trials: Sequence[ClosedTrial]) -> list[str]:
+    return sorted({each for trial in trials for each in trial.result.fingerprints})
+
+
+def _usage(run: Conduct, name: str, used: Callable[[TrialResult], float]) -> str:
+    means = {arm: fmean(used(t.result) for t in trials) for arm, trials in run.by_arm().items()}
+    return f"mean {name} a trial: " + ", ".join(f"{arm} {mean:.4g}" for arm, mean in means.items())
+
+
+def _unequal(run: Conduct, name: str, cap: _Cap) -> str | None:
+    if len(values := set(map(cap, run.launches))) > 1:
+        return f"trials ran under different values of {name}: {sorted(map(str, values))}"
     return None
 
 
 def _compute_caps(run: Conduct) -> Outcome:
-    caps, usage = ("time_limit", "memory", "gpus"), _usage(run, "seconds")
-    if run.lacks(*caps):
+    usage = _usage(run, "seconds", lambda result: result.seconds)
+    if not all(launch.states_limits for launch in run.launches):
         return "unchecked", f"a trial's limits were not recorded; {usage}"
-    if fault := _unequal(run, *caps):
+    if fault := (
+        _unequal(run, "time_limit", lambda launch: launch.time_limit)
+        or _unequal(run, "memory", lambda launch: launch.memory)
+        or _unequal(run, "gpus", lambda launch: launch.gpus)
+    ):
         return "failed", fault
     return "passed", f"every trial had the same limits on time, memory and GPUs; {usage}"
 
 
-def _spending_cap(run: Conduct, used: str) -> Outcome:
-    cap = f"max_{used}"
-    if fault := _unequal(run, cap):
+def _spending_cap(
+    run: Conduct, name: str, cap: _Cap, used: Callable[[TrialResult], float]
+) -> Outcome:
+    if fault := _unequal(run, f"max_{name}", cap):
         return "failed", fault
-    if run.values(cap) != {None}:
-        return "passed", f"every trial had the same cap; {_usage(run, used)}"
-    if any(run.values(used)):
-        return "unchecked", f"the lab set no cap; {_usage(run, used)}"
+    if cap(run.trials[0].launch) is not None:
+        return "passed", f"every trial had the same cap; {_usage(run, name, used)}"
+    if any(map(used, run.results)):
+        return "unchecked", f"the lab set no cap; {_usage(run, name, used)}"
     if run.online:
-        return "unchecked", f"trials could reach the network, and reported no {used}"
+        return "unchecked", f"trials could reach the network, and reported no {name}"
     return "not applicable", "trials had no network, and reported none"
 
 
@@ -118,12 +134,12 @@ def _chance_of_as_many(heads: int, tosses: int) -> float:
 
 def _attempt_caps(run: Conduct) -> Outcome:
     for (stage, unit), trials in run.by_unit().items():
-        counted = [(t["arm"], t.get("rerun"), t) for t in trials if not t.get("interrupted")]
-        for arm, rerun in dict.fromkeys(each[:2] for each in counted):
-            tries = [each[2] for each in counted if each[:2] == (arm, rerun)]
-            if len(tries) > run.most_attempts or any(t["status"] != "infra" for t in tries[:-1]):
+        counted = [((t.arm, t.rerun), result) for t, result in trials if not result.interrupted]
+        for arm, rerun in dict(counted):
+            tries = [result for place, result in counted if place == (arm, rerun)]
+            if len(tries) > run.most_attempts or any(t.status != "infra" for t in tries[:-1]):
                 return "failed", f"{arm} was given another try on {stage} unit {unit + 1}"
-    asked = {arm: sum(t.get("ending") == "asked" for t in ts) for arm, ts in run.by_arm().items()}
+    asked = {arm: sum(t.result.ending == "asked" for t in ts) for arm, ts in run.by_arm().items()}
     most, fewest = max(asked.values()), min(asked.values())
     if _chance_of_as_many(most, most + fewest) < _LOPSIDED:
         counts = ", ".join(f"{arm} {count}" for arm, count in asked.items())
@@ -132,7 +148,7 @@ def _attempt_caps(run: Conduct) -> Outcome:
             f"one arm asked for more reruns, with exit 75, than chance explains: {counts}",
         )
     reruns = (
-        f"{arm} {sum(t['status'] == 'infra' for t in trials)}"
+        f"{arm} {sum(t.result.status == 'infra' for t in trials)}"
         for arm, trials in run.by_arm().items()
     )
     return "passed", f"only infrastructure faults were rerun; faults: {', '.join(reruns)}"
@@ -141,7 +157,7 @@ def _attempt_caps(run: Conduct) -> Outcome:
 def _order(run: Conduct) -> Outcome:
     leaders = []
     for place, trials in run.by_unit().items():
-        ran = list(dict.fromkeys(trial["arm"] for trial in trials))
+        ran = list(dict.fromkeys(trial.launch.arm for trial in trials))
         drawn = run.drawn[place].arms if place in run.drawn else ()
         if ran != [arm for arm in drawn if arm in ran]:
             return "failed", f"{place[0]} unit {place[1] + 1} did not run in the order drawn"
@@ -150,14 +166,14 @@ def _order(run: Conduct) -> Outcome:
     return "passed", f"arms ran in the random order drawn for each unit; ran first: {counts}"
 
 
-def _strays(run: Conduct, key: str) -> int:
-    """How many trials did not get the `key` that was drawn for their unit."""
-    drawn = ((trial, run.drawn.get((trial["purpose"], trial["unit"]))) for trial in run.trials)
-    return sum(unit is None or trial[key] != getattr(unit, key) for trial, unit in drawn)
+def _strays(run: Conduct, fits: Callable[[LabTrialLaunched, Drawn], bool]) -> int:
+    """How many trials did not get what was drawn for their unit."""
+    drawn = ((launch, run.drawn.get((launch.purpose, launch.unit))) for launch in run.launches)
+    return sum(unit is None or not fits(launch, unit) for launch, unit in drawn)
 
 
 def _seeds(run: Conduct) -> Outcome:
-    if strays := _strays(run, "seed"):
+    if strays := _strays(run, lambda launch, unit: launch.seed == unit.seed):
         return "failed", f"{strays} trials ran on a seed that was not drawn for their unit"
     return "passed", f"in each of {len(run.by_unit())} units, every arm had the seed drawn for it"
 
@@ -165,23 +181,23 @@ def _seeds(run: Conduct) -> Outcome:
 def _tasks(run: Conduct) -> Outcome:
     if not any(unit.cases for unit in run.drawn.values()):
         return "not applicable", "the lab deals out no rows or tasks"
-    if run.lacks("cases"):
+    if not all(launch.task or launch.cases for launch in run.launches):
         return "unchecked", "the rows or task that a trial was given were not recorded"
-    if strays := _strays(run, "cases"):
+    if strays := _strays(run, lambda launch, unit: (launch.task or launch.cases) == unit.cases):
         return "failed", f"{strays} trials were not given the rows or task drawn for their unit"
     return "passed", "in each unit, every arm had the rows or task drawn for it"
 
 
 def _nodes(run: Conduct) -> Outcome:
     """A unit whose node is lost keeps its finished arms, since no arm gets a second try."""
-    if run.values("node") == {None}:
+    if not any(launch.node for launch in run.launches):
         return "not applicable", "no trial ran on a cluster"
-    units = [[t for t in trials if t["status"] != "infra"] for trials in run.by_unit().values()]
-    split = [trials for trials in units if len({t.get("node") for t in trials}) > 1]
+    units = [[t.launch for t in ts if t.result.status != "infra"] for ts in run.by_unit().values()]
+    split = [trials for trials in units if len({t.node for t in trials}) > 1]
     if not split:
         return "passed", "in each unit, every arm ran on one node"
     moved = f"{len(split)} of {len(units)} units lost their node, and ended on another"
-    kinds = ({t.get("hardware") for t in trials} for trials in split)
+    kinds = ({t.hardware for t in trials} for trials in split)
     if any(len(hardware) > 1 or None in hardware for hardware in kinds):
         return "unchecked", f"{moved}, whose hardware is not known to be the same"
     return "passed", f"{moved} with the same hardware"
@@ -198,21 +214,20 @@ def _asked_for(run: Conduct, arm: str, models: Sequence[str]) -> bool:
 
 
 def _served_model(run: Conduct) -> Outcome:
-    served = {arm: _listed(trials, "models") for arm, trials in run.by_arm().items()}
+    served = {arm: _models(trials) for arm, trials in run.by_arm().items()}
     if not any(served.values()):
         if run.online:
             return "unchecked", "trials could reach the network, and reported no `served_model`"
         return "not applicable", "trials had no network, and reported no model"
     words = "; ".join(f"{arm}: {', '.join(models) or 'none'}" for arm, models in served.items())
-    reporting = [trial for trial in run.trials if trial.get("models")]
-    if any(sorted(trial["models"]) != served[trial["arm"]] for trial in reporting):
+    if any(r.models and sorted(r.models) != served[launch.arm] for launch, r in run.trials):
         return "failed", f"an arm was served by different models in different trials ({words})"
     distinct = {tuple(models) for models in served.values() if models}
     if len(distinct) > 1:
         unasked = {tuple(m) for arm, m in served.items() if m and not _asked_for(run, arm, m)}
         if len(unasked) > 1:
             return "failed", f"the arms had different models, and no command says so ({words})"
-    if any(trial["status"] == "ok" and not trial.get("models") for trial in run.trials):
+    if any(result.status == "ok" and not result.models for result in run.results):
         return "unchecked", f"some trials reported no `served_model` ({words})"
     if len(distinct) > 1:
         return "not applicable", f"the arms' commands ask for different models ({words})"
@@ -223,17 +238,18 @@ def _drift(run: Conduct) -> Outcome:
     if any(run.canaries):
         return "failed", "the model's answer to the canary prompt changed during the run"
     for arm, trials in run.by_arm().items():
-        if len(prints := _listed(trials, "fingerprints")) > max(1, len(_listed(trials, "models"))):
+        if len(prints := _fingerprints(trials)) > max(1, len(_models(trials))):
             return "failed", f"the model behind {arm} changed its fingerprint: {', '.join(prints)}"
-    seen = (run.values("environment") | {run.last_environment}) - {None}
+    read = {run.last_environment, *(launch.environment for launch in run.launches)}
+    seen = read - {None}
     if seen - {run.environment, *run.accepted_environments}:
         changed = " and ".join(run.changed) or "packages or inputs"
         return "failed", f"the environment changed after the seal, in {changed}"
     if len(seen) > 1:
         return "unchecked", "the environment changed during the run, and the owner accepted that"
-    if run.lacks("environment") or run.last_environment is None:
+    if None in read:
         return "unchecked", "the environment was not read both before and after the trials"
-    if _listed(run.trials, "models") and not (_listed(run.trials, "fingerprints") or run.canaries):
+    if _models(run.trials) and not (_fingerprints(run.trials) or run.canaries):
         return "unchecked", "the environment held, but no trial reported a `system_fingerprint`"
     if run.unsealed_inputs:
         return "unchecked", f"the packages held, but {run.unsealed_inputs}"
@@ -245,17 +261,17 @@ def _drift(run: Conduct) -> Outcome:
 def _human_touch(run: Conduct) -> Outcome:
     if run.touches:
         return "failed", f"between the seal and the last trial, {'; '.join(run.touches[:3])}"
-    stops = sum(bool(trial.get("interrupted")) for trial in run.trials)
+    stops = sum(result.interrupted for result in run.results)
     resumed = f"; {stops} were cut short by a stop or a crash, and rerun" if stops else ""
     return "passed", f"the lab alone ran the sealed trials{resumed}"
 
 
 def _fixtures(run: Conduct) -> Outcome:
-    for trial in run.trials:
-        sealed = {"tree": run.tree, "version": run.versions.get(trial["arm"])}
-        if any(trial.get(key, value) != value for key, value in sealed.items()):
-            return "failed", f"trial {trial['trial']} did not run the sealed code"
-    if run.lacks("tree", "version"):
+    for launch, result in run.trials:
+        version = result.version if launch.version is None else launch.version
+        if launch.tree not in (None, run.tree) or version != run.versions.get(launch.arm):
+            return "failed", f"trial {launch.trial} did not run the sealed code"
+    if any(launch.tree is None for launch in run.launches):
         return "unchecked", "the code that a trial ran was not recorded"
     if run.shared_state:
         return "unchecked", f"trials ran the sealed code, but {run.shared_state}"
@@ -264,9 +280,13 @@ def _fixtures(run: Conduct) -> Outcome:
 
 _ITEMS: dict[str, Callable[[Conduct], Outcome]] = {
     "equal compute caps": _compute_caps,
-    "equal token caps": partial(_spending_cap, used="tokens"),
+    "equal token caps": lambda run: _spending_cap(
+        run, "tokens", lambda launch: launch.max_tokens, lambda result: result.tokens
+    ),
     "equal attempt caps": _attempt_caps,
-    "equal cost caps": partial(_spending_cap, used="cost_usd"),
+    "equal cost caps": lambda run: _spending_cap(
+        run, "cost_usd", lambda launch: launch.max_cost_usd, lambda result: result.cost_usd
+    ),
     "random order": _order,
     "same seeds": _seeds,
     "same tasks": _tasks,

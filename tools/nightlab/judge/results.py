@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from nightlab.contract.phases import Finding, Verdict
+from nightlab.contract.phases import Finding, IsolationLevel, Verdict
 from nightlab.judge.types import Assessment, Check, Claim, Condition, Sizing
 
 
@@ -59,7 +59,7 @@ class Results:
     slot: int | None = None
     """Which of the project's seals this was. None if the run ended before its seal."""
     level: float | None = None
-    isolation: str | None = None
+    isolation: IsolationLevel | None = None
     waived: tuple[str, ...] = ()
     abandoned: str | None = None
     """Why, if it was."""

@@ -4,7 +4,7 @@ import functools
 import json
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,7 +60,7 @@ def type_of(line: bytes) -> str:
     return opening[1].decode() if opening else _published(line)["type"]
 
 
-def _sift(lines: Iterable[bytes], types: Collection[str]) -> Iterator[Event]:
+def _sift(lines: Iterable[bytes], types: Container[str]) -> Iterator[Event]:
     return (_published(line) for line in lines if not types or type_of(line) in types)
 
 
@@ -89,7 +89,7 @@ class Feed:
                     return
                 yield line[:-1]
 
-    def events(self, start: int, end: int, types: Collection[str] = ()) -> Iterator[Event]:
+    def events(self, start: int, end: int, types: Container[str] = ()) -> Iterator[Event]:
         """Those of these types between two offsets. Naming no type asks for every type."""
         return _sift(self.lines(start, end), types)
 
@@ -108,7 +108,7 @@ class Feed:
             partial, end = (lines.pop(0) if block > start else b""), block
             yield from reversed(lines)
 
-    def backwards(self, start: int, end: int, types: Collection[str] = ()) -> Iterator[Event]:
+    def backwards(self, start: int, end: int, types: Container[str] = ()) -> Iterator[Event]:
         """As `events`, but newest first."""
         return _sift(filter(None, self._lines_backwards(start, end)), types)
 

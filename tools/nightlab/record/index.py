@@ -3,7 +3,7 @@
 import threading
 from array import array
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Container
 
 from nightlab.contract.events import Event
 from nightlab.record.feed import Feed, type_of
@@ -16,12 +16,11 @@ class RunIndex:
         self._offsets: dict[str, array[int]] = defaultdict(lambda: array("Q"))
         self._growing = threading.Lock()
 
-    def events(self, end: int, types: Collection[str]) -> list[Event]:
+    def events(self, end: int, types: Container[str]) -> list[Event]:
         with self._growing:
             for line in self._feed.lines(self._end, end):
                 self._offsets[type_of(line)].append(self._end)
                 self._end += len(line) + 1
-            wanted = sorted(
-                at for name in {*(types or self._offsets)} for at in self._offsets[name]
-            )
+            names = (name for name in self._offsets if not types or name in types)
+            wanted = sorted(at for name in names for at in self._offsets[name])
         return self._feed.events_at(at for at in wanted if at < end)

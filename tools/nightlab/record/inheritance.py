@@ -5,6 +5,7 @@ from pathlib import Path
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.project import ProjectAdopted
 from nightlab.contract.manifest import STATE_KEYS
 from nightlab.contract.schemas import SCHEMAS
 from nightlab.record import files, strict_json
@@ -55,15 +56,15 @@ def feed_digest(feed: Feed, origin: int) -> Json:
 
 def inventory(record: View) -> Json:
     """`evidence` has each old file's digest, and `outside_git` lists those that no clone has."""
-    adoption = record.latest("project.adopted")
+    adoption = record.latest(ProjectAdopted)
     return dict(record.read_json(adoption, INVENTORY)) if adoption else {}
 
 
 def problems(record: View, rewritten: Container[str]) -> Iterator[str]:
     """Where the old feed or the old evidence is not as it was adopted, unless an event says why."""
-    if (adoption := record.latest("project.adopted")) is None:
+    if (adoption := record.latest(ProjectAdopted)) is None:
         return
-    if feed_digest(record.feed, record.state["lab"]["origin"]) != adoption["data"]["feed"]:
+    if feed_digest(record.feed, record.state["lab"]["origin"]) != adoption.feed:
         yield f"{layout.EVENTS}: a line of format 1.3 was changed after its adoption."
     for path, digest in inventory(record)["evidence"].items():
         if path in rewritten:

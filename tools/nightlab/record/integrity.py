@@ -1,6 +1,5 @@
 """Tamper evidence: holding the feed, and every file that it names, against the hash chain."""
 
-import functools
 import io
 import json
 import os
@@ -8,19 +7,20 @@ import stat
 from collections.abc import Iterator
 from itertools import chain, islice, zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import EVENT_MAX_BYTES, Event
-from nightlab.contract.schemas import SCHEMAS
+from nightlab.contract.events.base import Kinds
+from nightlab.contract.schemas import SCHEMAS, event_schema
 from nightlab.record import feed, files, inheritance, ledger, strict_json
 from nightlab.record import state as states
 from nightlab.record.git import Git
 from nightlab.record.view import View
 
 if TYPE_CHECKING:
-    from jsonschema import Draft202012Validator
+    from jsonschema.protocols import Validator
 
 Digests = dict[str, tuple[str, int]]
 """By path, a file's SHA-256 and the event that last wrote it."""
@@ -164,29 +164,31 @@ def _added(view: View, digests: Digests) -> Iterator[str]:
             yield path
 
 
-@functools.cache
-def _validator(name: str) -> "Draft202012Validator":
-    from jsonschema import Draft202012Validator  # slow to import, and `lab verify` needs none
-
-    return Draft202012Validator(SCHEMAS[name])
-
-
-def _schema_problems(name: str, document: object, place: str) -> Iterator[str]:
-    for error in _validator(name).iter_errors(document):
+def _schema_problems(validator: "Validator", document: Any, place: str) -> Iterator[str]:
+    for error in validator.iter_errors(document):
         key = ".".join(map(str, error.absolute_path))
         yield f"{place}: {key}{': ' if key else ''}{error.message}"
 
 
-def problems(view: View) -> Iterator[str]:
+def problems(view: View, kinds: Kinds) -> Iterator[str]:
     """Where the state, an event or a trial's config does not have the format's shape."""
-    yield from _schema_problems("state", json.loads(states.encode(view.state)), layout.STATE)
+    from jsonschema import Draft202012Validator as Validator  # slow, and `lab verify` needs none
+
+    state, trial = Validator(SCHEMAS["state"]), Validator(SCHEMAS["trial"])
+    # Trying every kind's `if` on every line would take most of the time.
+    whole = event_schema(kinds)
+    cases = zip(kinds, whole.pop("allOf"), strict=True)
+    by_type = {kind.TYPE: Validator(whole | {"allOf": [case["then"]]}) for kind, case in cases}
+    yield from _schema_problems(state, json.loads(states.encode(view.state)), layout.STATE)
     origin, inherited = view.state["lab"]["origin"], inheritance.paths(view)
     first = sum(1 for _ in view.feed.lines(0, origin)) + 1
     for number, line in enumerate(view.feed.lines(origin, view.state["offset"]), first):
         place = f"{layout.EVENTS}:{number}"
         if len(line) > EVENT_MAX_BYTES:
             yield f"{place}: is longer than {EVENT_MAX_BYTES} bytes."
-        yield from _schema_problems("event", feed.parse(line), place)
+        event = feed.parse(line)
+        validator = by_type.get(str(event and event["type"])) or Validator(whole)
+        yield from _schema_problems(validator, event, place)
     for config in sorted(view.root.glob("runs/r[0-9]*/trials/*/config.json")):
         place = config.relative_to(view.root).as_posix()
         if place in inherited:
@@ -196,4 +198,4 @@ def problems(view: View) -> Iterator[str]:
         except LabError as error:
             yield str(error)
         else:
-            yield from _schema_problems("trial", document, place)
+            yield from _schema_problems(trial, document, place)

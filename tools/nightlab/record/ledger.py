@@ -49,7 +49,9 @@ def _changes(event: Event) -> dict[str, object]:
 
 def rebuilt(record: View) -> str:
     """The ledger that the whole feed gives."""
-    adoption = record.latest("project.adopted")
+    from nightlab.contract.events.project import ProjectAdopted  # quick commands need no kind
+
+    adoption = record.latest(ProjectAdopted)
     start = record.read(adoption, ADOPTED).decode() if adoption else EMPTY
     return updated(start, record.events(types=TRIAL_EVENTS))
 

@@ -16,12 +16,14 @@ class PlannedNames:
         self._by_digest: dict[str, frozenset[str]] = {}
 
     def __call__(self) -> set[str]:
+        from nightlab.contract.events.runs import PlanSet  # quick commands seldom come here
+
         names: set[str] = set()
-        for event in self._record.milestones("plan.set"):
-            digest = event["files"][event["data"]["file"]]
+        for plan in self._record.milestones(PlanSet):
+            digest = plan.event["files"][plan.file]
             with suppress(LabError):  # whatever needs a damaged plan reports it
                 if digest not in self._by_digest:
-                    self._by_digest[digest] = frozenset(_in_plan(self._record.read_json(event)))
+                    self._by_digest[digest] = frozenset(_in_plan(self._record.read_json(plan)))
                 names |= self._by_digest[digest]
         return names
 

@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.base import EventData
 
 Json = dict[str, Any]
 
@@ -72,11 +73,20 @@ def _check(value: object, depth_left: int) -> None:
             _check(item, depth_left - 1)
 
 
+def _data_of(value: object) -> Json:
+    if isinstance(value, EventData):
+        return vars(value)
+    raise TypeError(f"JSON cannot hold a {type(value).__name__}")
+
+
+_STRICT: Json = {"ensure_ascii": False, "allow_nan": False, "default": _data_of}
+
+
 def line(value: object) -> bytes:
     """One compact line, without its newline."""
-    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+    text = json.dumps(value, separators=(",", ":"), **_STRICT)
     return text.encode(errors="replace")
 
 
 def pretty(value: object) -> str:
-    return json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+    return json.dumps(value, indent=2, **_STRICT) + "\n"

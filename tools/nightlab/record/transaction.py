@@ -1,13 +1,14 @@
 """One command's events and files, gathered in memory so that a refusal changes nothing."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from nightlab.contract.clock import timestamp
 from nightlab.contract.errors import LabError
-from nightlab.contract.events import EVENT_MAX_BYTES, FORMAT, LOGGABLE, MSG_MAX_CHARS, Event, Role
+from nightlab.contract.events import EVENT_MAX_BYTES, FORMAT, MSG_MAX_CHARS, Event, Role
+from nightlab.contract.events.base import Kind
+from nightlab.contract.events.logged import Logged
 from nightlab.record import files, strict_json
 from nightlab.record import state as states
 from nightlab.record.redaction.redact import Redactor, refusal
@@ -52,15 +53,15 @@ class Transaction:
         self.files[path] = content
         self._unclaimed[path] = files.sha256(content)
 
-    def emit(self, event_type: str, msg: str, data: Mapping[str, Any] | None = None) -> Event:
-        state, data = self.state, data or {}
+    def emit(self, msg: str, given: Kind) -> Kind:
+        state, event_type, data = self.state, type(given).TYPE, vars(given)
         # A reader ignores a command that lacks its end, so all lines but the last say `more`.
         continued = self.lines[-1][:-1] + _MORE if self.lines else None
         # An event that changes the phase, run or revision already bears the new one.
         entering = event_type == "phase.enter"
         revising = event_type in ("project.created", "protocol.revised")
         phase = "init" if event_type == "project.created" else state["phase"]
-        redacted = self._redactor.value if event_type in LOGGABLE else self._redactor.document
+        redacted = self._redactor.value if isinstance(given, Logged) else self._redactor.document
         event = Event(
             format=FORMAT,
             ts=timestamp(),
@@ -90,7 +91,8 @@ class Transaction:
         self.events.append((state["offset"], event))
         self.lines.append(line)
         states.apply(state, event, line)
-        return event
+        [emitted] = type(given).among([event])
+        return emitted
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:

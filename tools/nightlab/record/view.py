@@ -3,13 +3,14 @@
 import json
 import re
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import FORMAT, Event
+from nightlab.contract.events.base import EventData, Kind, picked, types_of
 from nightlab.record import feed, files
 from nightlab.record import state as states
 from nightlab.record.git import RecordError
@@ -90,8 +91,8 @@ class View:
         """Whether the feed holds only lines of format 1.3."""
         return not self.started and self.state["lab"]["origin"] > 0
 
-    def events(self, start: int = 0, types: Collection[str] = ()) -> Iterator[Event]:
-        """From an offset on. Here and below, naming no type asks for every type.
+    def events(self, start: int = 0, types: Container[str] = ()) -> Iterator[Event]:
+        """Raw, from an offset on. Here and in the next two, naming no type asks for every type.
 
         Like every reader here but `old_events`, it leaves out the lines of format 1.3.
         """
@@ -100,26 +101,13 @@ class View:
         yield from self.feed.events(first, published["offset"], types)
         yield from self._unpublished(start, types)
 
-    def _unpublished(self, start: int, types: Collection[str]) -> list[Event]:
-        events = (event for at, event in (self._open.events if self._open else ()) if at >= start)
-        return [event for event in events if not types or event["type"] in types]
-
-    def newest_first(self, *types: str) -> Iterator[Event]:
-        return self._back_to(self.state["lab"]["origin"], types)
-
-    def last_in_run(self, *types: str) -> Event | None:
-        return next(self._back_to(self.state["lab"]["run_offset"], types), None)
-
-    def _back_to(self, start: int, types: Collection[str]) -> Iterator[Event]:
+    def events_backwards(self, start: int = 0, types: Container[str] = ()) -> Iterator[Event]:
         published = self._state
+        first = max(start, published["lab"]["origin"])
         yield from reversed(self._unpublished(start, types))
-        yield from self.feed.backwards(start, published["offset"], types)
+        yield from self.feed.backwards(first, published["offset"], types)
 
-    def old_events(self) -> list[Event]:
-        """The events of format 1.3, oldest first. They are sure of only `ts`, `type` and `msg`."""
-        return list(filter(None, map(feed.parse, self.feed.lines(0, self.state["lab"]["origin"]))))
-
-    def this_run(self, *types: str) -> list[Event]:
+    def events_in_run(self, types: Container[str] = ()) -> list[Event]:
         start, end = self.state["lab"]["run_offset"], self._state["offset"]
         if start >= end:  # the run began in the open transaction, or is still to begin
             return self._unpublished(start, types)
@@ -127,24 +115,44 @@ class View:
             run = self._run = RunIndex(self.feed, start)
         return [*run.events(end, types), *self._unpublished(start, types)]
 
-    def milestones(self, *types: str, run: int | None = None) -> list[Event]:
-        """The project's events of these rare types, oldest first."""
-        events = map(self._milestone, self._offsets(types))
-        return [event for event in events if run in (None, event["run"])]
+    def _unpublished(self, start: int, types: Container[str]) -> list[Event]:
+        events = (event for at, event in (self._open.events if self._open else ()) if at >= start)
+        return [event for event in events if not types or event["type"] in types]
 
-    def latest(self, *types: str, run: int | None = None) -> Event | None:
-        for event in map(self._milestone, reversed(self._offsets(types))):
-            if run is None or event["run"] <= run:
-                return event if run in (None, event["run"]) else None
+    def old_events(self) -> list[Event]:
+        """The events of format 1.3, oldest first. They are sure of only `ts`, `type` and `msg`."""
+        return list(filter(None, map(feed.parse, self.feed.lines(0, self.state["lab"]["origin"]))))
+
+    def oldest_first(self, *kinds: type[Kind], start: int = 0) -> Iterator[Kind]:
+        return picked(self.events(start, types_of(*kinds)), *kinds)
+
+    def newest_first(self, *kinds: type[Kind], start: int = 0) -> Iterator[Kind]:
+        return picked(self.events_backwards(start, types_of(*kinds)), *kinds)
+
+    def last_in_run(self, *kinds: type[Kind]) -> Kind | None:
+        return next(self.newest_first(*kinds, start=self.state["lab"]["run_offset"]), None)
+
+    def this_run(self, *kinds: type[Kind]) -> list[Kind]:
+        return list(picked(self.events_in_run(types_of(*kinds)), *kinds))
+
+    def milestones(self, *kinds: type[Kind], run: int | None = None) -> list[Kind]:
+        """The project's events of these rare kinds, oldest first."""
+        events = map(self._milestone, self._offsets(*kinds))
+        return list(picked((event for event in events if run in (None, event["run"])), *kinds))
+
+    def latest(self, *kinds: type[Kind], run: int | None = None) -> Kind | None:
+        for found in picked(map(self._milestone, reversed(self._offsets(*kinds))), *kinds):
+            if run is None or found.event["run"] <= run:
+                return found if run in (None, found.event["run"]) else None
         return None
 
-    def offset_of(self, milestone: Event) -> int:
-        offsets = self._offsets([milestone["type"]])
-        return next(at for at in offsets if self._milestone(at)["seq"] == milestone["seq"])
+    def offset_of(self, milestone: EventData) -> int:
+        offsets = self._offsets(type(milestone))
+        return next(at for at in offsets if self._milestone(at)["seq"] == milestone.seq)
 
-    def _offsets(self, types: Collection[str]) -> list[int]:
+    def _offsets(self, *kinds: type[EventData]) -> list[int]:
         by_type = self.state["lab"]["milestones"]
-        return sorted(offset for name in types for offset in by_type.get(name, ()))
+        return sorted(offset for kind in kinds for offset in by_type.get(kind.TYPE, ()))
 
     def _milestone(self, offset: int) -> Event:
         if offset >= self._state["offset"]:
@@ -153,8 +161,9 @@ class View:
             [self._milestones[offset]] = self.feed.events_at([offset])
         return self._milestones[offset]
 
-    def read(self, event: Event, path: str | None = None) -> bytes:
-        """A file written with an event, as it was written. By default, the event's `data.file`."""
+    def read(self, written: EventData, path: str | None = None) -> bytes:
+        """A file written with an event, as it was written. By default, the event's `file`."""
+        event = written.event
         path = path or event["data"]["file"]
         if self._open and path in self._open.files:
             return self._open.files[path]
@@ -164,8 +173,8 @@ class View:
             raise LabError(message, path)
         return content
 
-    def read_json(self, event: Event, path: str | None = None) -> Any:
-        return json.loads(self.read(event, path))
+    def read_json(self, written: EventData, path: str | None = None) -> Any:
+        return json.loads(self.read(written, path))
 
     def _content(self, path: str, digest: str) -> bytes | None:
         try:

@@ -6,26 +6,48 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import get_args
 
-from nightlab.contract.events import Event
+from nightlab.contract.events import Event, catalog
+from nightlab.contract.events.base import AllBut, EventData, picked
+from nightlab.contract.events.gates import GateResolved
+from nightlab.contract.events.logged import ErrorLogged, MetricLogged, Noted, Surprised
+from nightlab.contract.events.project import PhaseEntered, ProjectAdopted, ProtocolRevised
+from nightlab.contract.events.runs import (
+    CodeApproved,
+    FindingsRevised,
+    GateOverridden,
+    PlanSet,
+    ReviewDone,
+    RunAbandoned,
+    RunSealed,
+)
+from nightlab.contract.events.sessions import AuditFound, SessionEnded
+from nightlab.contract.events.trials import (
+    JobDone,
+    ManualTrialDone,
+    TrialDone,
+    TrialJudged,
+    TrialLaunched,
+    TrialResult,
+)
 from nightlab.judge.results import HypothesisResult, Results
 from nightlab.judge.types import Claim, Status
 from nightlab.record.strict_json import Json
 from nightlab.record.view import View
 from nightlab.report import figures, history, searches
 
-_TOLD = tuple(name for name in history.WITHOUT_CHATTER if name != "trial.launch")
+_TOLD = AllBut(Noted, MetricLogged, TrialLaunched)
 _FAULTS = {"failed": "The check `{}` failed: {}.", "unchecked": "`{}` is unchecked: {}."}
-_UNUSUAL = {
-    "audit.found": "Audit finding. {msg}",
-    "code.approved": "{msg}",
-    "error": "An error, logged by {by}: {msg}",
-    "findings.revised": "Findings were revised. {msg}",
-    "gate.overridden": "A gate was overridden. {msg} Reason: {reason}",
-    "project.adopted": "An earlier record was adopted. {msg}",
-    "protocol.revised": "The protocol was revised. {msg}",
-    "run.abandoned": "The run was abandoned: {reason}",
-    "surprise": "A surprise, logged by {by}: {msg}",
-    "trial.verdict": "A trial was judged by hand. {msg}",
+_UNUSUAL: dict[type[EventData], str] = {
+    AuditFound: "Audit finding. {msg}",
+    CodeApproved: "{msg}",
+    ErrorLogged: "An error, logged by {by}: {msg}",
+    FindingsRevised: "Findings were revised. {msg}",
+    GateOverridden: "A gate was overridden. {msg} Reason: {reason}",
+    ProjectAdopted: "An earlier record was adopted. {msg}",
+    ProtocolRevised: "The protocol was revised. {msg}",
+    RunAbandoned: "The run was abandoned: {reason}",
+    Surprised: "A surprise, logged by {by}: {msg}",
+    TrialJudged: "A trial was judged by hand. {msg}",
 }
 
 
@@ -62,23 +84,22 @@ class Review:
 class Run:
     def __init__(self, record: View, number: int, results: Results | None) -> None:
         self._record, self.number, self.results = record, number, results
-        told = history.events_of(record, number, *_TOLD)
-        self.tallies = _tallies(event["data"] for event in told if event["type"] == "trial.done")
-        self.events = [event for event in told if event["type"] != "trial.done" or deviation(event)]
+        told = history.events_of(record, number, _TOLD)
+        self.tallies = _tallies(picked(told, TrialDone))
+        self.events = [
+            event for event in told if event["type"] != TrialDone.TYPE or deviation(event)
+        ]
         """Less the trials that went well, since a report holds every run at once."""
 
     @classmethod
     def all(cls, record: View) -> list["Run"]:
         results = {each.run: each for each in history.all_results(record)}
-        first, last = history.revisions(record)[0]["run"], record.state["run"]
+        first, last = history.revisions(record)[0].event["run"], record.state["run"]
         return [cls(record, run, results.get(run)) for run in range(first, last + 1)]
 
-    def _data(self, event_type: str) -> list[Json]:
-        return [event["data"] for event in self.events if event["type"] == event_type]
-
     @property
-    def seal(self) -> Json | None:
-        return next(iter(self._data("run.sealed")), None)
+    def seal(self) -> RunSealed | None:
+        return next(iter(RunSealed.among(self.events)), None)
 
     @cached_property
     def searches(self) -> list[searches.Search]:
@@ -86,7 +107,7 @@ class Run:
 
     @cached_property
     def _plans(self) -> list[Json]:
-        return [self._record.read_json(e) for e in self.events if e["type"] == "plan.set"]
+        return list(map(self._record.read_json, PlanSet.among(self.events)))
 
     def commands(self, claim: Claim) -> dict[str, str]:
         """What a claim's arms ran, by the plan that was sealed."""
@@ -106,35 +127,35 @@ class Run:
     def deviations(self) -> list[str]:
         """Whatever departed from a straight run, in order. Repeats are counted."""
         counted = Counter(filter(None, map(deviation, self.events)))
-        plans = len(self._data("plan.set"))
+        plans = len(PlanSet.among(self.events))
         lines = [words + (f" ({n} times)" if n > 1 else "") for words, n in counted.items()]
         return lines + ([f"The plan was set {plans} times."] if plans > 1 else [])
 
     @property
     def sittings(self) -> list[Sitting]:
         phases: dict[tuple[str, str, str], list[str]] = {}
-        for each in self._data("session.end"):
-            key = each["agent"], each["requested"], ", ".join(each["served"])
-            phases.setdefault(key, []).append(each["phase_ran"])
+        for each in SessionEnded.among(self.events):
+            key = each.agent, each.requested, ", ".join(each.served)
+            phases.setdefault(key, []).append(each.phase_ran)
         return [
             Sitting(*key, ", ".join(dict.fromkeys(ran)), len(ran)) for key, ran in phases.items()
         ]
 
     @property
     def unpriced_sessions(self) -> int:
-        return sum(each.get("cost_usd") is None for each in self._data("session.end"))
+        return sum(each.cost_usd is None for each in SessionEnded.among(self.events))
 
     @property
     def reviews(self) -> list[Review]:
-        events = self._record.milestones("review.done", run=self.number)
+        events = self._record.milestones(ReviewDone, run=self.number)
         found = map(self._record.read_json, events)
         return [Review(each["model"], each["objections"], each.get("refused")) for each in found]
 
 
-def _tallies(trials: Iterable[Json]) -> list[Tally]:
+def _tallies(trials: Iterable[TrialDone]) -> list[Tally]:
     counts: dict[tuple[str, str], Counter[str]] = {}
     for trial in trials:
-        key = trial["exp"], trial.get("purpose", "by hand")
+        key = trial.exp, purpose_of(trial)
         counts.setdefault(key, Counter())[status_of(trial)] += 1
     return [
         Tally(*key, seen.total(), seen["ok"], seen["failed"], seen["infra"])
@@ -142,32 +163,40 @@ def _tallies(trials: Iterable[Json]) -> list[Tally]:
     ]
 
 
-def status_of(trial: Json) -> str:
+def purpose_of(trial: TrialDone) -> str:
+    return trial.purpose if isinstance(trial, TrialResult) else "by hand"
+
+
+def status_of(trial: TrialDone) -> str:
     """A trial that was opened by hand has none of its own."""
-    return str(trial.get("status", "failed" if trial["killed"] else "ok"))
+    return trial.status if isinstance(trial, TrialResult) else "failed" if trial.killed else "ok"
 
 
 def deviation(event: Event) -> str | None:
     """A sentence on an event that a reader of the results should know of."""
-    kind, data, msg = event["type"], event["data"], event["msg"]
-    if kind == "gate.resolved":
-        note = f" Their note: {data['note']}" if data["note"] else ""
-        return f"The owner {data['decision']} a {data['gate_type']} gate: {data['question']}{note}"
-    if kind == "trial.done" and status_of(data) != "ok":
-        what = "was lost to the machine" if data.get("status") == "infra" else "failed"
-        trial = " ".join(data[key] for key in ("exp", "arm", "purpose") if key in data)
-        return f"A trial of {trial} {what}: {data.get('note') or msg}"
-    if kind == "session.end" and data["status"] != "ok":
-        return f"A session did not finish. {msg}"
-    if kind == "phase.enter" and (data["from"], data["to"]) == ("pilot", "build"):
-        return "The run went back from pilot to build."
-    if kind == "job.done" and not data["ok"]:
-        return f"The {data['kind']} trials stopped: {data['detail']}"
-    # The driver's error only names the log of a session whose end is told above.
-    if kind not in _UNUSUAL or (event["by"] == "lab" and "log" in data):
+    told, msg = catalog.typed(event), event["msg"]
+    match told:
+        case GateResolved():
+            note = f" Their note: {told.note}" if told.note else ""
+            return f"The owner {told.decision} a {told.gate_type} gate: {told.question}{note}"
+        case TrialResult(status="failed" | "infra"):
+            what = "was lost to the machine" if told.status == "infra" else "failed"
+            return f"A trial of {told.exp} {told.arm} {told.purpose} {what}: {told.note or msg}"
+        case ManualTrialDone(killed=True):
+            return f"A trial of {told.exp} failed: {told.note or msg}"
+        case SessionEnded() if told.status != "ok":
+            return f"A session did not finish. {msg}"
+        case PhaseEntered(from_="pilot", to="build"):
+            return "The run went back from pilot to build."
+        case JobDone(ok=False):
+            return f"The {told.kind} trials stopped: {told.detail}"
+        case ErrorLogged() if event["by"] == "lab" and "log" in told.content:
+            return None  # it only names the log of a session whose end is told above
+    if told is None or type(told) not in _UNUSUAL:
         return None
     by = "an agent" if event["by"] == "phase" else f"the {event['by']}"
-    return _UNUSUAL[kind].format(msg=msg, by=by, reason=data.get("reason"))
+    reason = told.reason if isinstance(told, GateOverridden | RunAbandoned) else None
+    return _UNUSUAL[type(told)].format(msg=msg, by=by, reason=reason)
 
 
 def check_counts(hypothesis: HypothesisResult) -> str:

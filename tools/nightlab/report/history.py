@@ -1,7 +1,7 @@
 """What each run found, read back from its results."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import TypeVar
@@ -9,13 +9,22 @@ from weakref import WeakKeyDictionary
 
 from pydantic import TypeAdapter
 
-from nightlab.contract.events import EVENT_TYPES, Event
+from nightlab.contract.events import Event
+from nightlab.contract.events.base import AllBut
+from nightlab.contract.events.logged import MetricLogged, Noted
+from nightlab.contract.events.project import (
+    ProjectAdopted,
+    ProjectCreated,
+    ProtocolRevised,
+    Revision,
+)
+from nightlab.contract.events.runs import FindingsRevised, RunDone
 from nightlab.experiments.registry import spec_for
 from nightlab.judge.results import HypothesisResult, Results
 from nightlab.protocol import document
 from nightlab.record.view import View
 
-WITHOUT_CHATTER = tuple(name for name in EVENT_TYPES if name not in ("note", "metric"))
+WITHOUT_CHATTER = AllBut(Noted, MetricLogged)
 """Notes and metrics can outnumber all other events, and no result depends on them."""
 
 _RESULTS = TypeAdapter(Results)
@@ -41,8 +50,8 @@ class Entry:
 
 def editions(record: View) -> list[Edition]:
     """By run, and within a run oldest first."""
-    events = record.milestones("run.done", "findings.revised")
-    every = (Edition(event, _RESULTS.validate_json(record.read(event))) for event in events)
+    events = record.milestones(RunDone, FindingsRevised)
+    every = (Edition(each.event, _RESULTS.validate_json(record.read(each))) for each in events)
     return sorted(every, key=lambda edition: edition.results.run)
 
 
@@ -80,19 +89,16 @@ def standing(record: View) -> list[HypothesisResult]:
     return latest(all_results(record))
 
 
-def events_of(record: View, run: int, *types: str) -> list[Event]:
-    """One run's events of these types. Naming none asks for all."""
-    earlier, types = record.latest("run.done", run=run - 1), types or tuple(EVENT_TYPES)
-    # The next run opens with a `phase.enter`, so reading stops there.
-    onward = record.events(record.offset_of(earlier) if earlier else 0, {*types, "phase.enter"})
-    so_far = takewhile(lambda event: event["run"] <= run, onward)
-    return [event for event in so_far if event["run"] == run and event["type"] in types]
+def events_of(record: View, run: int, types: Container[str]) -> list[Event]:
+    """One run's. With `phase.enter` among the types, reading stops where the next run opens."""
+    earlier = record.latest(RunDone, run=run - 1)
+    onward = record.events(record.offset_of(earlier) if earlier else 0, types)
+    return [e for e in takewhile(lambda event: event["run"] <= run, onward) if e["run"] == run]
 
 
-def events_before(record: View, done: Event) -> list[Event]:
+def events_before(record: View, done: RunDone) -> list[Event]:
     """The events of a run, up to its `run.done`."""
-    events = events_of(record, done["run"], *WITHOUT_CHATTER)
-    return [event for event in events if event["seq"] < done["seq"]]
+    return [e for e in events_of(record, done.run, WITHOUT_CHATTER) if e["seq"] < done.seq]
 
 
 def once_for_each_run(work: Callable[[View, int], _T]) -> Callable[[View, int], _T]:
@@ -109,8 +115,8 @@ def once_for_each_run(work: Callable[[View, int], _T]) -> Callable[[View, int], 
     return remembered
 
 
-def revisions(record: View) -> list[Event]:
-    return record.milestones("project.created", "project.adopted", "protocol.revised")
+def revisions(record: View) -> list[Revision]:
+    return record.milestones(ProjectCreated, ProjectAdopted, ProtocolRevised)
 
 
 @functools.lru_cache(maxsize=8)
@@ -118,8 +124,8 @@ def _parse_protocol(content: bytes, name: str) -> document.Protocol:
     return document.parse(content.decode(), spec_for, name)
 
 
-def protocol_of(record: View, revision: Event) -> document.Protocol:
-    return _parse_protocol(record.read(revision), revision["data"]["file"])
+def protocol_of(record: View, revision: Revision) -> document.Protocol:
+    return _parse_protocol(record.read(revision), revision.file)
 
 
 def protocol(record: View) -> document.Protocol:

@@ -7,6 +7,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nightlab.contract import layout
 from nightlab.contract.clock import duration
+from nightlab.contract.events.project import ProjectAdopted, ProjectCreated
+from nightlab.contract.events.runs import FindingsRevised, RunDone, RunSealed
 from nightlab.judge import budget
 from nightlab.judge.results import Weaker
 from nightlab.record.view import View
@@ -76,11 +78,11 @@ def report_plots(record: View) -> dict[str, str]:
 
 
 def _reading(record: View, written: Prose) -> dict[str, object]:
-    revised = record.latest("findings.revised")
+    revised = record.latest(FindingsRevised)
     return {
         "text": markup.quoted(prose.filled(record, written)) if written.text.strip() else "",
         "author": written.author,
-        "outdated": revised is not None and revised["seq"] > written.after,
+        "outdated": revised is not None and revised.seq > written.after,
         "runs": written.runs,
     }
 
@@ -123,8 +125,8 @@ def report(record: View, written: Prose, weaker: Sequence[Weaker]) -> str:
         **_project(record, written, weaker),
         runs=runs,
         searches=[search for run in runs for search in run.searches],
-        seals=len(record.milestones("run.sealed")),
-        last=record.latest("project.created", "project.adopted", "run.done", "findings.revised"),
+        seals=len(record.milestones(RunSealed)),
+        last=record.milestones(ProjectCreated, ProjectAdopted, RunDone, FindingsRevised)[-1].event,
         plotted=bool(plot.intervals(history.standing(record))),
         predictions=predictions.of_runs(runs),
     )

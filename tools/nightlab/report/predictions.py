@@ -7,6 +7,9 @@ from typing import Annotated
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from nightlab.contract.events import Event
+from nightlab.contract.events.logged import Predicted
+from nightlab.contract.events.runs import RunSealed
+from nightlab.contract.events.sessions import SessionEnded
 from nightlab.contract.phases import Verdict
 from nightlab.judge import predictions as scoring
 from nightlab.judge import verdicts
@@ -55,10 +58,10 @@ def of_runs(runs: Iterable[Run]) -> list[Prediction]:
 
 def _of_run(events: Sequence[Event], results: Results | None) -> list[Prediction]:
     """Only a model's first word on a claim counts, and only before the seal."""
-    sealed = next((event["seq"] for event in events if event["type"] == "run.sealed"), None)
+    sealed = next((each.seq for each in RunSealed.among(events)), None)
     made, seen = [], set()
-    for event in (each for each in events if each["type"] == "prediction"):
-        guess, fault = _read(event)
+    for predicted in Predicted.among(events):
+        event, (guess, fault) = predicted.event, _read(predicted)
         model, judged = _model(event, events), _outcome(guess, results)
         if fault or judged is None:
             unscored = fault or "it has no outcome"
@@ -77,9 +80,9 @@ def _of_run(events: Sequence[Event], results: Results | None) -> list[Prediction
     return made
 
 
-def _read(event: Event) -> tuple[Guess, str]:
+def _read(predicted: Predicted) -> tuple[Guess, str]:
     try:
-        return Guess.model_validate(event["data"]), ""
+        return Guess.model_validate(predicted.content), ""
     except ValidationError as error:
         return Guess(), f"its `{error.errors()[0]['loc'][0]}` cannot be read"
 
@@ -87,8 +90,8 @@ def _read(event: Event) -> tuple[Guess, str]:
 def _model(event: Event, events: Sequence[Event]) -> str:
     if event["by"] != "phase":
         return event["by"]
-    ends = (e["data"] for e in events if e["type"] == "session.end" and e["seq"] > event["seq"])
-    return ", ".join(next(ends, {}).get("served", ())) or "unknown"
+    served = (each.served for each in SessionEnded.among(events) if each.seq > event["seq"])
+    return ", ".join(next(served, ())) or "unknown"
 
 
 def _outcome(guess: Guess, results: Results | None) -> ClaimResult | None:

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from itertools import islice
 
 from nightlab.contract.errors import LabError
-from nightlab.contract.events import Event
+from nightlab.contract.events.project import DocumentWritten
 from nightlab.judge.results import Results
 from nightlab.record.transaction import shorten
 from nightlab.record.view import View
@@ -43,17 +43,15 @@ class Prose:
     """The last revision of findings by then, as its event's number."""
 
 
-def last_written(record: View, document: str) -> Event | None:
-    written = record.milestones("document.written")
-    return next((e for e in reversed(written) if e["data"]["document"] == document), None)
+def last_written(record: View, document: str) -> DocumentWritten | None:
+    written = record.milestones(DocumentWritten)
+    return next((e for e in reversed(written) if e.document == document), None)
 
 
 def stored(record: View, document: str) -> Prose:
     """The prose that a document was last given."""
     event = last_written(record, document)
-    return (
-        Prose(record.read(event).decode(), **event["data"].get("prose", {})) if event else Prose()
-    )
+    return Prose(record.read(event).decode(), **event.prose) if event else Prose()
 
 
 def filled(record: View, prose: Prose) -> str:

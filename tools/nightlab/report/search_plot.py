@@ -56,8 +56,8 @@ class _Plot:
 
     def parts(self) -> Iterator[str]:
         start = self.search.start
-        better = "higher" if start["direction"] == ">=" else "lower"
-        title = f"{self.search.id} · {start['metric']} on the search's folds · {better} is better"
+        better = "higher" if start.direction == ">=" else "lower"
+        title = f"{self.search.id} · {start.metric} on the search's folds · {better} is better"
         yield label(0, 17, shorten(title, 90), 'font-weight="600"')
         yield from self._axes()
         yield from self._lineage()

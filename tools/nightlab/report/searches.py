@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from nightlab.contract import layout
 from nightlab.contract.events import Event
-from nightlab.experiments.search.history import TYPES, Candidate, History
+from nightlab.contract.events.base import types_of
+from nightlab.experiments.search.events import SEARCH_KINDS, SearchStarted
+from nightlab.experiments.search.history import Candidate, History
 from nightlab.judge.results import ClaimResult, Results
-from nightlab.record.strict_json import Json
 from nightlab.record.view import View
 from nightlab.report import figures
 
@@ -16,7 +17,7 @@ from nightlab.report import figures
 class Search:
     run: int
     history: History
-    start: Json
+    start: SearchStarted
     certificate: ClaimResult | None
 
     @property
@@ -91,35 +92,31 @@ class Search:
 
     def state(self) -> str:
         history = self.history
-        best, baseline, metric = history.best, history.baseline, self.start["metric"]
+        best, baseline, metric = history.best, history.baseline, self.start.metric
         found = (
             f"{best.id} is the best, with {metric} {best.score:.4g}" if best else "none is valid"
         )
         began = f" (the start had {baseline.score:.4g})" if baseline else ""
-        ended = f" It ended as {history.close['reason']}." if history.close else ""
-        done = f"{len(history.run)} of {self.start['most']} candidates"
+        ended = f" It ended as {history.close.reason}." if history.close else ""
+        done = f"{len(history.run)} of {self.start.most} candidates"
         return f"Search {self.id}: {done}; {found}{began}.{ended}"
 
 
 def of_run(record: View, events: Sequence[Event], results: Results | None) -> Iterator[Search]:
     hypotheses = results.hypotheses if results else ()
     claims = {judged.claim.experiment: judged for each in hypotheses for judged in each.claims}
-    for event in events:
-        if event["type"] == "search.started":
-            name = event["data"]["exp"]
-            yield Search(
-                event["run"], History(record, name, events), event["data"], claims.get(name)
-            )
+    for start in SearchStarted.among(events):
+        history = History(record, start.exp, events)
+        yield Search(start.event["run"], history, start, claims.get(start.exp))
 
 
 def of_runs(record: View, runs: Iterable[Results]) -> Iterator[Search]:
-    events = list(record.events(types=TYPES))
+    events = list(record.events(types=types_of(*SEARCH_KINDS)))
     for results in runs:
         yield from of_run(record, [each for each in events if each["run"] == results.run], results)
 
 
 def states(record: View) -> list[str]:
     """A line for each search of the run in hand."""
-    started = (event["data"] for event in record.this_run("search.started"))
-    run = record.state["run"]
-    return [Search(run, History(record, each["exp"]), each, None).state() for each in started]
+    started, run = record.this_run(SearchStarted), record.state["run"]
+    return [Search(run, History(record, each.exp), each, None).state() for each in started]

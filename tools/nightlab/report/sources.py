@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 
-from nightlab.contract.events import Event
+from nightlab.contract.events.logged import Predicted
+from nightlab.contract.events.runs import DataSplit, PlanSet
+from nightlab.contract.events.trials import TrialDone, TrialResult
 from nightlab.judge import budget
 from nightlab.judge.results import ClaimResult, HypothesisResult, Results
-from nightlab.record.strict_json import Json
 from nightlab.record.view import View
 from nightlab.report import figures, history, searches
 
@@ -47,7 +48,7 @@ class Sources:
         effects: dict[str, set[float]] = {}
         for each in hypotheses:
             effects.setdefault(each.id, set()).update(_effects(each))
-        trials = _Trials(record.events(types=["trial.done"]))
+        trials = _Trials(record.oldest_first(TrialDone))
         settings = list(_settings(record))
         seconds = memory["spend"]["seconds"]
         searched = list(searches.of_runs(record, runs))
@@ -64,7 +65,7 @@ class Sources:
             settings={value for value, _ in settings} | {v / 100 for v, share in settings if share},
             percent_settings={v if share else 100 * v for v, share in settings if share or v < 1},
             scores=trials.scores,
-            predicted=set(_numbers([e["data"] for e in record.events(types=["prediction"])])),
+            predicted=set(_numbers([each.content for each in record.oldest_first(Predicted)])),
             measured=trials.names,
         )
 
@@ -72,19 +73,22 @@ class Sources:
 class _Trials:
     """What prose may say of the trials, gathered without holding them."""
 
-    def __init__(self, done: Iterable[Event]) -> None:
+    def __init__(self, done: Iterable[TrialDone]) -> None:
         self.scores: set[float] = set()
         self.names: set[str] = set()
         self.tally: Counter[object] = Counter()
         """In all and by run: of every trial, and of each kind."""
-        for event in done:
-            self._add(event["run"], event["data"])
+        for trial in done:
+            self._add(trial.event["run"], trial)
 
-    def _add(self, run: int, trial: Json) -> None:
-        self.scores.update(_numbers(trial.get("scores")))
-        self.names.update(name.lower() for name in (trial.get("arm", ""), *trial.get("scores", ())))
-        kinds = [(key, trial.get(key)) for key in ("exp", "purpose", "status")]
-        for kind in (None, *kinds, (trial["exp"], trial.get("purpose"))):
+    def _add(self, run: int, trial: TrialDone) -> None:
+        ran = trial if isinstance(trial, TrialResult) else None
+        if ran:
+            self.scores.update(_numbers(ran.scores))
+        self.names.update(name.lower() for name in ((ran.arm, *ran.scores) if ran else ("",)))
+        purpose, status = (ran.purpose, ran.status) if ran else (None, None)
+        kinds = ("exp", trial.exp), ("purpose", purpose), ("status", status), (trial.exp, purpose)
+        for kind in (None, *kinds):
             self.tally.update([(None, kind), (run, kind)])
 
 
@@ -129,13 +133,13 @@ def _units(claims: Iterable[ClaimResult]) -> Iterator[float]:
 
 
 def _rows(record: View) -> Iterator[float]:
-    for split in (event["data"] for event in record.milestones("data.split")):
-        yield from (split["open"], split["reserved"], split["open"] + split["reserved"])
+    for split in record.milestones(DataSplit):
+        yield from (split.open, split.reserved, split.open + split.reserved)
 
 
 def _settings(record: View) -> Iterator[tuple[float, bool]]:
     """Every number in a protocol or a plan, and so in a command, and whether it is a percentage."""
-    for event in (*history.revisions(record), *record.milestones("plan.set")):
+    for event in (*history.revisions(record), *record.milestones(PlanSet)):
         text = _NOT_SETTINGS.sub(" ", record.read(event).decode())
         for digits, percent in _SETTING.findall(text):
             readings = (digits.replace(",", ""), *digits.split(","))  # 128,256 may be a list

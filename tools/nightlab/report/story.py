@@ -6,15 +6,33 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from nightlab.contract.clock import duration
-from nightlab.contract.events import EVENT_TYPES, Event
-from nightlab.record.state import SPEND_KEYS
+from nightlab.contract.events import Event, catalog
+from nightlab.contract.events.base import AllBut, types_of
+from nightlab.contract.events.gates import GateRequested
+from nightlab.contract.events.logged import MetricLogged, Noted, Predicted
+from nightlab.contract.events.project import (
+    DecisionProposed,
+    PhaseEntered,
+    PhaseExited,
+    ProjectConcluded,
+    ProjectCreated,
+)
+from nightlab.contract.events.runs import RunDone, RunSealed
+from nightlab.contract.events.sessions import SessionEnded, SessionStarted
+from nightlab.contract.events.trials import (
+    JobDone,
+    JobRequested,
+    TrialDone,
+    TrialKilled,
+    TrialLaunched,
+    TrialResult,
+)
 from nightlab.record.view import View
 from nightlab.report import conduct, figures, history, terminal
 
-_SILENT = ("job.requested", "kill", "metric", "phase.exit", "session.start", "trial.launch")
-_TOLD = tuple(name for name in EVENT_TYPES if name not in _SILENT)
-_LABELS = {"prediction": "Predicted: ", "note": "Noted: ", "project.created": "Started: "}
-_NEWS = frozenset({"decision.proposed", "project.concluded", "project.created", "run.sealed"})
+_TOLD = AllBut(JobRequested, TrialKilled, MetricLogged, PhaseExited, SessionStarted, TrialLaunched)
+_LABELS = {Predicted.TYPE: "Predicted: ", Noted.TYPE: "Noted: ", ProjectCreated.TYPE: "Started: "}
+_NEWS = types_of(DecisionProposed, ProjectConcluded, ProjectCreated, RunSealed)
 
 
 @dataclass(frozen=True)
@@ -28,10 +46,10 @@ class Step:
 def replay(record: View, run: int) -> list[Step]:
     """Trials that went well are told as one step, where the last of them ended."""
     steps: list[Step] = []
-    batch: list[Event] = []
-    for event in history.events_of(record, run, *_TOLD):
-        if event["type"] == "trial.done" and not conduct.deviation(event):
-            batch.append(event)
+    batch: list[TrialDone] = []
+    for event in history.events_of(record, run, _TOLD):
+        if (done := TrialDone.of(event)) and not conduct.deviation(event):
+            batch.append(done)
         elif words := _words(record, event):
             steps += _trials(batch)
             steps.append(Step(event["ts"], event["phase"], event["type"], words))
@@ -39,30 +57,30 @@ def replay(record: View, run: int) -> list[Step]:
     return [*steps, *_trials(batch)]
 
 
-def _trials(batch: Sequence[Event]) -> Iterator[Step]:
-    kinds = Counter(f"{e['data']['exp']} {e['data'].get('purpose', 'by hand')}" for e in batch)
+def _trials(batch: Sequence[TrialDone]) -> Iterator[Step]:
+    kinds = Counter(f"{done.exp} {conduct.purpose_of(done)}" for done in batch)
     if batch:
         which = ", ".join(f"{kind} ({count})" for kind, count in kinds.items())
         words = f"Ran {figures.count(len(batch), 'trial')}: {which}"
-        yield Step(batch[-1]["ts"], batch[-1]["phase"], "trial.done", words)
+        yield Step(batch[-1].event["ts"], batch[-1].event["phase"], TrialDone.TYPE, words)
 
 
 def _words(record: View, event: Event) -> str | None:
-    kind, data = event["type"], event["data"]
     if unusual := conduct.deviation(event):
         return " ".join(unusual.split())
-    if kind in ("phase.enter", "job.done"):  # told only where they are a deviation
-        return None
-    if kind == "session.end":
-        who = ", ".join(data["served"]) or data["agent"]
-        cost = f", ${data['cost_usd']:.2f}" if data.get("cost_usd") else ""
-        return f"A session of {who} ended after {duration(data['seconds'])}{cost}"
-    if kind == "gate.requested":
-        return f"Asked the owner: {data['question']}"
-    if kind == "run.done":
-        given = next(e for e in history.editions(record) if e.event["seq"] == event["seq"])
-        return terminal.findings(given.results.hypotheses) or event["msg"]
-    return _LABELS.get(kind, "") + event["msg"]
+    match told := catalog.typed(event):
+        case PhaseEntered() | JobDone():  # told only where they are a deviation
+            return None
+        case SessionEnded():
+            who = ", ".join(told.served) or told.agent
+            cost = f", ${told.cost_usd:.2f}" if told.cost_usd else ""
+            return f"A session of {who} ended after {duration(told.seconds)}{cost}"
+        case GateRequested():
+            return f"Asked the owner: {told.question}"
+        case RunDone():
+            given = next(e for e in history.editions(record) if e.event["seq"] == told.seq)
+            return terminal.findings(given.results.hypotheses) or event["msg"]
+    return _LABELS.get(event["type"], "") + event["msg"]
 
 
 @dataclass(frozen=True)
@@ -77,10 +95,10 @@ class Digest:
 
 
 def digest(record: View, since: str) -> Digest:
-    recent = takewhile(lambda event: event["ts"] >= since, record.newest_first(*_TOLD))
+    recent = takewhile(lambda event: event["ts"] >= since, record.events_backwards(types=_TOLD))
     events = list(recent)[::-1]
-    trials = [event["data"] for event in events if event["type"] == "trial.done"]
-    sessions = [event["data"] for event in events if event["type"] == "session.end"]
+    ran, sessions = TrialResult.among(events), SessionEnded.among(events)
+    spending: list[TrialResult | SessionEnded] = [*ran, *sessions]
     happened: dict[str, Step] = {}
     for event in events:
         if words := _words(record, event) if event["type"] in _NEWS else conduct.deviation(event):
@@ -89,7 +107,12 @@ def digest(record: View, since: str) -> Digest:
         since,
         [entry for entry in history.entries(record) if entry.edition.event["ts"] >= since],
         list(happened.values()),
-        dict(Counter(map(conduct.status_of, trials))),
+        dict(Counter(map(conduct.status_of, TrialDone.among(events)))),
         len(sessions),
-        {key: sum(each.get(key) or 0 for each in (*trials, *sessions)) for key in SPEND_KEYS},
+        {
+            "cost_usd": sum(each.cost_usd or 0 for each in spending),
+            "gpu_hours": sum(each.gpu_hours for each in ran),
+            "seconds": sum(each.seconds for each in spending),
+            "unpriced_tokens": sum(each.unpriced_tokens for each in spending),
+        },
     )

@@ -6,7 +6,11 @@ from stat import S_ISDIR
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.record import code, files
+from nightlab.contract.events.logged import ErrorLogged
+from nightlab.contract.events.runs import RunSealed
+from nightlab.contract.events.sessions import AuditFound, CodeChanged
+from nightlab.contract.phases import IsolationLevel
+from nightlab.record import code, files, pending
 from nightlab.record.store import Record
 from nightlab.record.transaction import Transaction, shorten
 from nightlab.sessions.access import Access
@@ -28,19 +32,14 @@ def _harmless(path: str) -> bool:
     return not (layout.within(path, layout.CONTROLS) or "/site-packages/" in path)
 
 
-def record_audit(tx: Transaction, found: Findings, session: str, isolation: str) -> None:
+def record_audit(tx: Transaction, found: Findings, session: str, isolation: IsolationLevel) -> None:
     if not found:
         return
     paths = [*found.changed, *found.added, *found.left] or [f"commit {found.commit}"]
-    tx.emit("audit.found", f"Changed outside the session's paths: {', '.join(_few(paths))}", {
-        "session": session,
-        "isolation": isolation,
-        "changed": _few(found.changed),
-        "added": _few(found.added),
-        "left": _few(sorted(found.left, key=_harmless)),
-        "count": len(paths),
-        "commit": found.commit,
-    })  # fmt: skip
+    tx.emit(f"Changed outside the session's paths: {', '.join(_few(paths))}", AuditFound(
+        session=session, isolation=isolation, changed=_few(found.changed), added=_few(found.added),
+        left=_few(sorted(found.left, key=_harmless)), count=len(paths), commit=found.commit,
+    ))  # fmt: skip
     if isolation == "audited":
         record_code(tx, list(filter(code.reaches_trials, found.left)), session, outside=True)
 
@@ -54,24 +53,24 @@ def record_code(
     `after_seal` is for ignored files, which sealed trials see as they are now.
     """
     if paths:
-        tx.emit("code.changed", f"An agent changed {', '.join(_few(paths))}", {
-            "session": session, "paths": _few(paths), "count": len(paths),
-            "outside": outside, "after_seal": after_seal,
-        })  # fmt: skip
+        tx.emit(f"An agent changed {', '.join(_few(paths))}", CodeChanged(
+            session=session, paths=_few(paths), count=len(paths), outside=outside,
+            after_seal=after_seal,
+        ))  # fmt: skip
 
 
 def keep_work(record: Record, tx: Transaction, access: Access) -> None:
     """Have the transaction commit the open session's code as it is, and its prose redacted."""
-    opened = record.state["lab"]["session"]
+    opened = pending.session(record)
     assert opened
     if access.edit:
-        changed = code.differing(record, opened["commit"], access.edit)
-        ignored = _ignored_since(record, access.edit, opened["at"])
-        record_code(tx, [*changed, *ignored], opened["session"])
-        if sealed := record.latest("run.sealed", run=access.run):
-            moment = (record.root / sealed["data"]["file"]).stat().st_mtime
+        changed = code.differing(record, opened.commit, access.edit)
+        ignored = _ignored_since(record, access.edit, opened.at)
+        record_code(tx, [*changed, *ignored], opened.session)
+        if sealed := record.latest(RunSealed, run=access.run):
+            moment = (record.root / sealed.file).stat().st_mtime
             late = _ignored_since(record, access.edit, moment)
-            record_code(tx, late, opened["session"], after_seal=True)
+            record_code(tx, late, opened.session, after_seal=True)
         tx.also_commit += code.uncommitted(record, access.edit)[0]
     specs = (record.root / layout.specs(access.run)).glob("*.md")
     prose = [*layout.NOTEBOOKS, *(spec.relative_to(record.root).as_posix() for spec in specs)]
@@ -99,7 +98,7 @@ def _redact(record: Record, tx: Transaction, path: str) -> bool:
     try:
         text = files.read_untrusted(record.root, path)
     except (LabError, PermissionError) as error:
-        tx.emit("error", f"Not committed: {error}")
+        tx.emit(f"Not committed: {error}", ErrorLogged())
         return False
     if (redacted := record.redactor.text(text)) != text:
         files.overwrite_untrusted(record.root, path, redacted.encode())

@@ -1,10 +1,10 @@
 """Which sandboxes this machine gives to sessions and trials, and what that amounts to."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.contract.phases import IsolationLevel
 from nightlab.protocol.conf import Conf
 from nightlab.sandbox import backends
 from nightlab.sandbox.base import Sandbox
@@ -19,7 +19,7 @@ class Isolation:
     """Why `sandbox=auto` did not give trials its first choice."""
 
     @property
-    def level(self) -> Literal["enforced", "audited"]:
+    def level(self) -> IsolationLevel:
         return "audited" if self.why_audited else "enforced"
 
     def describe(self) -> str:

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
-from nightlab.record.strict_json import Json
+from nightlab.contract.events.sessions import AgentRecord, RequestedSource
 
 
-def agent_record(requested: str | None, source: str, served: Sequence[str] = ()) -> Json:
+def agent_record(
+    requested: str | None, source: RequestedSource, served: Sequence[str] = ()
+) -> AgentRecord:
     return {
         "requested": requested or "unknown",
         "requested_source": source if requested else "none",

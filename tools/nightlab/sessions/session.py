@@ -14,10 +14,10 @@ from nightlab.agents.base import Conversation, Outcome, Request
 from nightlab.agents.shell import link_into
 from nightlab.contract import layout
 from nightlab.contract.clock import duration
+from nightlab.contract.events.sessions import AgentRecord, SessionEnded, SessionStarted
 from nightlab.protocol.conf import Conf
 from nightlab.record import files
 from nightlab.record.store import Record
-from nightlab.record.strict_json import Json
 from nightlab.sandbox.base import Exit, Launch, Limits, Mount, Usage
 from nightlab.sessions import access as accesses
 from nightlab.sessions import aftermath
@@ -90,7 +90,7 @@ class Session:
         self._handoff = aftermath.handoff_signature(record.root)
 
     @property
-    def agent_record(self) -> Json:
+    def agent_record(self) -> AgentRecord:
         served = self._conversation.served if self._conversation else []
         return agent_record(self.request.model, "env", served)
 
@@ -167,16 +167,12 @@ class Session:
             with record.transaction() as tx:
                 who, model = self.agent_record, self.request.model
                 asked = "" if model in (None, self.agent.name) else f", asking for {model}"
-                tx.emit("session.start", f"{self.errand or self.phase}: {self.agent.name}{asked}", {
-                    "requested": who["requested"],
-                    "requested_source": who["requested_source"],
-                    "session": self.id,
-                    "agent": self.agent.name,
-                    "isolation": self._isolation.level,
-                    "commit": record.git.head(),
-                    "at": time.time(),
-                    "reserve_usd": self._conf.session_reserve_usd,
-                })  # fmt: skip
+                tx.emit(f"{self.errand or self.phase}: {self.agent.name}{asked}", SessionStarted(
+                    requested=who["requested"], requested_source=who["requested_source"],
+                    session=self.id, agent=self.agent.name, isolation=self._isolation.level,
+                    commit=record.git.head() or "", at=time.time(),
+                    reserve_usd=self._conf.session_reserve_usd,
+                ))  # fmt: skip
             self.audit = Audit(
                 record,
                 self.may_write,
@@ -217,20 +213,17 @@ class Session:
             self.save_work()
             record.listeners.remove(self.audit.accept)
             self.audit = None
-            tx.emit("session.end", f"{self.phase}: {outcome.detail or outcome.status}", {
-                **self.agent_record,
-                "phase_ran": self.phase,
-                "run_ran": self.run,
-                "session": self.id,
-                "agent": self.agent.name,
-                "isolation": self._isolation.level,
-                "status": outcome.status,
-                "handoff": self.wrote_handoff or bool(self.errand),
-                "errand": self.errand,
-                "reserve_usd": self._conf.session_reserve_usd,
-                "seconds": round(seconds, 3),
-                **_usage(outcome),
-            })  # fmt: skip
+            tokens = {model: asdict(counts) for model, counts in outcome.tokens.items()}
+            total = sum(sum(counts.values()) for counts in tokens.values())
+            tx.emit(f"{self.phase}: {outcome.detail or outcome.status}", SessionEnded(
+                **self.agent_record, phase_ran=self.phase, run_ran=self.run, session=self.id,
+                agent=self.agent.name, isolation=self._isolation.level, status=outcome.status,
+                handoff=self.wrote_handoff or bool(self.errand), errand=self.errand,
+                reserve_usd=self._conf.session_reserve_usd, seconds=round(seconds, 3),
+                cost_usd=outcome.cost_usd, unpriced_tokens=0 if outcome.cost_usd else total,
+                tokens=tokens, subagent_tokens=asdict(outcome.subagent_tokens), turns=outcome.turns,
+                subagent_turns=outcome.subagent_turns, resets_at=outcome.resets_at,
+            ))  # fmt: skip
 
 
 def _as_the_lab_saw_it(outcome: Outcome, ended: Exit) -> Outcome:
@@ -243,17 +236,3 @@ def _as_the_lab_saw_it(outcome: Outcome, ended: Exit) -> Outcome:
         return replace(outcome, status="unusable", detail=f"The sandbox failed: {ended.detail}")
     reason = f"it ran for {duration(ended.seconds)}" if ended.how == "timeout" else ended.detail
     return replace(outcome, status="failed", detail=f"The lab ended the session: {reason}.")
-
-
-def _usage(outcome: Outcome) -> Json:
-    tokens = {model: asdict(counts) for model, counts in outcome.tokens.items()}
-    total = sum(sum(counts.values()) for counts in tokens.values())
-    return {
-        "cost_usd": outcome.cost_usd,
-        "unpriced_tokens": 0 if outcome.cost_usd else total,
-        "tokens": tokens,
-        "subagent_tokens": asdict(outcome.subagent_tokens),
-        "turns": outcome.turns,
-        "subagent_turns": outcome.subagent_turns,
-        "resets_at": outcome.resets_at,
-    }

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from nightlab.contract import layout
 from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.base import replace
+from nightlab.contract.events.trials import TrialResult
 from nightlab.contract.rules import PIPEFAIL, WHOLE_LABELS
 from nightlab.protocol.units import Form
 from nightlab.record import files
@@ -20,13 +22,7 @@ from nightlab.trials.output import Output
 from nightlab.trials.reading.base import Reader, Reading
 from nightlab.trials.reading.reader import WholeLabelReader
 from nightlab.trials.reading.version1 import FirstReader
-from nightlab.trials.spec import (
-    INFRA_EXIT_CODE,
-    WALL_SECONDS,
-    TrialResult,
-    TrialSpec,
-    scores_digest,
-)
+from nightlab.trials.spec import INFRA_EXIT_CODE, WALL_SECONDS, TrialSpec, scores_digest
 from nightlab.trials.workspace import Workspace
 
 INTERRUPTED = "the lab was stopped while it ran"
@@ -46,8 +42,9 @@ def reader_for(spec: TrialSpec) -> Reader:
 
 def blank_result(spec: TrialSpec, trial: str, slot: Slot) -> TrialResult:
     return TrialResult(
-        trial, spec.experiment, spec.arm, spec.purpose, spec.unit, spec.seed, spec.version, "ok",
-        task=spec.task, rerun=spec.rerun, node=slot.node.name if slot.node else "",
+        trial=trial, exp=spec.experiment, arm=spec.arm, purpose=spec.purpose, unit=spec.unit,
+        seed=spec.seed, version=spec.version, status="ok", task=spec.task, rerun=spec.rerun,
+        node=slot.node.name if slot.node else "",
     )  # fmt: skip
 
 

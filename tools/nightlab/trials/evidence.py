@@ -13,7 +13,9 @@ import psutil
 
 from nightlab.contract import layout
 from nightlab.contract.clock import timestamp
-from nightlab.contract.events import FORMAT, Event
+from nightlab.contract.events import FORMAT
+from nightlab.contract.events.base import replace
+from nightlab.contract.events.trials import TrialDone, TrialKilled, TrialLaunched, TrialResult
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import Transaction
@@ -51,9 +53,9 @@ def new_id(record: Record) -> str:
             return trial
 
 
-def open_trial(tx: Transaction, trial: str, msg: str, particulars: Json, data: Json) -> Json:
+def open_trial(tx: Transaction, msg: str, launch: TrialLaunched, particulars: Json) -> Json:
     """Write config.json and `trial.launch`. Returns the config."""
-    state = tx.state
+    state, trial = tx.state, launch.trial
     config = {
         "format": FORMAT,
         "trial_id": trial,
@@ -65,18 +67,15 @@ def open_trial(tx: Transaction, trial: str, msg: str, particulars: Json, data: J
         **particulars,
     }
     tx.write_json(f"{layout.trial(state['run'], trial)}/config.json", config)
-    tx.emit(
-        "trial.launch",
-        msg,
-        {"exp": config["exp_id"], "spec": config["spec"], "trial": trial, **data},
-    )
+    tx.emit(msg, launch)
     return config
 
 
-def launch_of(record: Record, trial: str) -> tuple[Event, Json]:
+def launch_of(record: Record, trial: str) -> tuple[TrialLaunched, Json]:
     """An open trial's `trial.launch`, and its config as that wrote it."""
-    launch = next(e for e in record.this_run("trial.launch") if e["data"]["trial"] == trial)
-    return launch, record.read_json(launch, f"{layout.trial(launch['run'], trial)}/config.json")
+    launch = next(e for e in record.this_run(TrialLaunched) if e.trial == trial)
+    folder = layout.trial(launch.event["run"], trial)
+    return launch, record.read_json(launch, f"{folder}/config.json")
 
 
 def close_trial(
@@ -84,19 +83,19 @@ def close_trial(
     config: Json,
     texts: Mapping[str, str],
     msg: str,
-    data: Json,
+    done: TrialDone,
     kill_reason: str | None,
 ) -> None:
     """Write the trial's files and `trial.done`, with `kill` before it if there is a reason."""
-    identity = {"exp": config["exp_id"], "trial": config["trial_id"]}
     ending = {"ended_at": timestamp(), "outcome": "killed" if kill_reason else "done"}
     if kill_reason:
         ending["kill_reason"] = kill_reason
-        tx.emit("kill", f"{config['exp_id']}: {kill_reason}", {**identity, "reason": kill_reason})
-    if "status" in data:
-        ending["status"] = data["status"]
+        killed = TrialKilled(exp=done.exp, trial=done.trial, reason=kill_reason)
+        tx.emit(f"{done.exp}: {kill_reason}", killed)
+    if isinstance(done, TrialResult):
+        ending["status"] = done.status
     folder = layout.trial(config["run"], config["trial_id"])
     tx.write_json(f"{folder}/config.json", {**config, **ending})
     for name, text in texts.items():
         tx.write(f"{folder}/{name}", text)
-    tx.emit("trial.done", msg, {"verdict": None, **data, **identity, "killed": bool(kill_reason)})
+    tx.emit(msg, replace(done, verdict=done.verdict, killed=bool(kill_reason)))

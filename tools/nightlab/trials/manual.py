@@ -11,8 +11,16 @@ from pathlib import Path
 from nightlab.contract import layout
 from nightlab.contract.clock import timestamp
 from nightlab.contract.errors import LabError
-from nightlab.contract.events import Event, Role
-from nightlab.contract.phases import TRIAL_PHASES
+from nightlab.contract.events import Role
+from nightlab.contract.events.base import replace
+from nightlab.contract.events.trials import (
+    LabTrialLaunched,
+    ManualTrialDone,
+    ManualTrialLaunched,
+    TrialJudged,
+    TrialLaunched,
+)
+from nightlab.contract.phases import TRIAL_PHASES, Verdict
 from nightlab.record import code, files, strict_json
 from nightlab.record.redaction.redact import Redactor
 from nightlab.record.store import Record
@@ -85,8 +93,10 @@ def open_trial(
             "git_dirty": any(not layout.within(p, code.NOT_CODE) for p in record.git.changed()),
         }
         msg = f"{particulars['exp_id']}: {note or 'opened by hand'}"
-        data = {"seed": seed, **({"note": note} if note else {})}
-        config = evidence.open_trial(tx, trial, msg, particulars, data)
+        exp, spec = particulars["exp_id"], particulars["spec"]
+        launch = ManualTrialLaunched(exp=exp, spec=spec, trial=trial, seed=seed)
+        launch = replace(launch, note=note) if note else launch
+        config = evidence.open_trial(tx, msg, launch, particulars)
     _make_files(record.root, layout.trial(config["run"], trial), sandboxed=sandboxed)
     return config
 
@@ -121,38 +131,38 @@ def _append(root: Path, folder: str, name: str, content: bytes) -> None:
     files.append_untrusted(root, source, content)
 
 
-def find(record: Record, reference: str, by: Role) -> Event:
+def find(record: Record, reference: str, by: Role) -> TrialLaunched:
     """The `trial.launch` of a trial, given as its folder or its id, that this role may work."""
     trial = Path(reference).name
-    launches = record.newest_first("trial.launch")
+    launches = record.newest_first(TrialLaunched)
     known = any(record.root.glob(f"{layout.RUNS}/*/trials/{glob.escape(trial)}/config.json"))
-    launch = next((e for e in launches if e["data"].get("trial") == trial), None) if known else None
+    launch = next((e for e in launches if e.trial == trial), None) if known else None
     if launch is None:
         raise LabError(f"There is no trial {reference}. `lab trial list` shows them.")
-    if "purpose" in launch["data"]:
+    if isinstance(launch, LabTrialLaunched):
         raise LabError(f"The lab ran trial {trial}, so only the lab writes to it.")
-    if by == "phase" and launch.get("by", "phase") != "phase":
+    if by == "phase" and launch.event["by"] != "phase":
         raise LabError(f"The owner opened trial {trial}. A session works only its own.")
     return launch
 
 
-def open_folder(record: Record, launch: Event) -> str:
-    trial = launch["data"]["trial"]
+def open_folder(record: Record, launch: TrialLaunched) -> str:
+    trial = launch.trial
     if trial not in record.state["active_trials"]:
         raise LabError(f"Trial {trial} is closed, and its evidence never changes.")
-    return layout.trial(launch["run"], trial)
+    return layout.trial(launch.event["run"], trial)
 
 
-def require_unwatched(record: Record, launch: Event) -> None:
+def require_unwatched(record: Record, launch: TrialLaunched) -> None:
     """A command that still runs would go on writing to the trial."""
-    trial = launch["data"]["trial"]
+    trial = launch.trial
     for watch in watches.running(record.root):
         if watch.trial == trial and watches.stored(record.root, watch.id).state == "running":
             remedy = f'Wait, or run `lab watch kill {watch.id} --reason "…"`.'
             raise LabError(f"{watch.words()}. {remedy}")
 
 
-def log(record: Record, launch: Event, row: Json) -> Json:
+def log(record: Record, launch: TrialLaunched, row: Json) -> Json:
     folder = open_folder(record, launch)
     stamped: Json = record.redactor.value({"ts": timestamp(), **row})
     _append(record.root, folder, "results.jsonl", strict_json.line(stamped) + b"\n")
@@ -160,14 +170,14 @@ def log(record: Record, launch: Event, row: Json) -> Json:
 
 
 def close(
-    record: Record, by: Role, launch: Event, *, summary: str, verdict: str | None,
+    record: Record, by: Role, launch: TrialLaunched, *, summary: str, verdict: Verdict | None,
     note: str, kill_reason: str | None,
 ) -> list[str]:  # fmt: skip
     """`summary` follows whatever summary.md already says. Returns warnings."""
     with record.transaction(by) as tx:
         folder = open_folder(record, launch)
         require_unwatched(record, launch)
-        _, config = evidence.launch_of(record, launch["data"]["trial"])
+        _, config = evidence.launch_of(record, launch.trial)
         texts = {
             "summary.md": _summary(record, folder, summary),
             "console.log": console(record, folder),
@@ -177,9 +187,10 @@ def close(
         tx.write_bytes(f"{folder}/results.jsonl", rows)
         _keep_extra_files(record, tx, folder)
         outcome = "killed" if kill_reason else verdict or "done"
-        data = {"verdict": verdict, **({"note": note} if note else {})}
+        done = ManualTrialDone(verdict=verdict, exp=launch.exp, trial=launch.trial)
+        done = replace(done, note=note) if note else done
         msg = f"{config['exp_id']}: {outcome}{'; ' if note else ''}{note}"
-        evidence.close_trial(tx, config, texts, msg, data, kill_reason)
+        evidence.close_trial(tx, config, texts, msg, done, kill_reason)
     return warnings
 
 
@@ -262,10 +273,11 @@ def _keep_extra_files(record: Record, tx: Transaction, folder: str) -> None:
         tx.write_bytes(path, record.redactor.text(text).encode(errors="surrogateescape"))
 
 
-def judge(record: Record, by: Role, launch: Event, verdict: str, note: str) -> None:
-    trial, exp = launch["data"]["trial"], launch["data"]["exp"]
+def judge(record: Record, by: Role, launch: TrialLaunched, verdict: Verdict, note: str) -> None:
+    trial, exp = launch.trial, launch.exp
     with record.transaction(by) as tx:
         if trial in tx.state["active_trials"]:
             raise LabError(f"Trial {trial} is still open. Close it with `lab trial done`.")
-        data = {"exp": exp, "verdict": verdict, "trial": trial, **({"note": note} if note else {})}
-        tx.emit("trial.verdict", f"{exp}: {verdict}, as an opinion. {note}", data)
+        judged = TrialJudged(exp=exp, verdict=verdict, trial=trial)
+        judged = replace(judged, note=note) if note else judged
+        tx.emit(f"{exp}: {verdict}, as an opinion. {note}", judged)

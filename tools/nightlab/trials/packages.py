@@ -3,7 +3,8 @@
 import os
 import re
 
-from nightlab.contract.rules import FIRST, SPARED_NAMES
+from nightlab.contract.events.runs import RunSealed
+from nightlab.contract.rules import SPARED_NAMES
 from nightlab.record.dotenv import read_dotenv
 from nightlab.record.redaction import known_secrets
 from nightlab.record.redaction.credentials import MARKER
@@ -12,8 +13,8 @@ from nightlab.record.strict_json import Json
 
 
 def redacted(record: Record, packages: Json) -> Json:
-    sealed = record.latest("run.sealed", run=record.state["run"])
-    if not sealed or sealed["data"].get("rules", FIRST) >= SPARED_NAMES:
+    sealed = record.latest(RunSealed, run=record.state["run"])
+    if not sealed or sealed.rules >= SPARED_NAMES:
         return dict(record.redactor.value(packages))
     hidden = _hidden_at_first(record)
     shown = {hidden.sub(MARKER, k): v and hidden.sub(MARKER, v) for k, v in packages.items()}

@@ -6,12 +6,16 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
 
 from nightlab.contract import layout
 from nightlab.contract.clock import duration, epoch, timestamp
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import METRIC_MIN_INTERVAL_SEC
+from nightlab.contract.events.base import replace
+from nightlab.contract.events.logged import MetricLogged
+from nightlab.contract.events.sessions import AgentRecord
+from nightlab.contract.events.trials import LabTrialLaunched, TrialResult
+from nightlab.contract.phases import IsolationLevel
 from nightlab.record import files, strict_json
 from nightlab.record.git import RecordError
 from nightlab.record.store import Record
@@ -22,10 +26,8 @@ from nightlab.trials import evidence, manual
 from nightlab.trials.attempt import INTERRUPTED, Attempt, blank_result
 from nightlab.trials.executor import Node, Slot
 from nightlab.trials.output import Output, strict_rows
-from nightlab.trials.spec import TrialResult, TrialSpec, cases_digest
+from nightlab.trials.spec import TrialSpec, cases_digest
 from nightlab.trials.workspace import Workspace, digest_of
-
-_IDENTITY = ("trial", "exp", "arm", "purpose", "unit", "seed", "version")
 
 
 class Runner:
@@ -34,17 +36,13 @@ class Runner:
         workspace: Workspace,
         *,
         commit: str,
-        isolation: str,
-        agent: Json,
+        isolation: IsolationLevel,
+        agent: AgentRecord,
         should_stop: Callable[[], bool],
     ) -> None:
         """`agent` is the record of the session that asked for these trials."""
         self._workspace, self._record, self._should_stop = workspace, workspace.record, should_stop
-        self._conditions = {
-            "sandbox": workspace.sandbox.name,
-            "isolation": isolation,
-            "environment": workspace.environment_digest,
-        }
+        self._isolation = isolation
         self._config = {
             "argv": sys.argv[1:],
             "cwd": ".",
@@ -53,7 +51,9 @@ class Runner:
             "tree": workspace.tree,
             "packages": _listed(workspace.packages, workspace.packages),
             "agent": agent,
-            **self._conditions,
+            "sandbox": workspace.sandbox.name,
+            "isolation": isolation,
+            "environment": workspace.environment_digest,
         }
 
     def run(
@@ -98,11 +98,11 @@ class Runner:
         ), []
 
     def _open(self, spec: TrialSpec, node: Node | None) -> Json:
+        space = self._workspace
         place = {"arm": spec.arm, "purpose": spec.purpose, "unit": spec.unit, "seed": spec.seed}
         if spec.task:
             place |= {"task": spec.task, "rerun": spec.rerun}
-        limits = {"time_limit": spec.time_limit, "memory": self._workspace.grants.memory}
-        limits |= spec.caps
+        limits = {"time_limit": spec.time_limit, "memory": space.grants.memory, **spec.caps}
         particulars = {
             **self._config,
             "exp_id": spec.experiment,
@@ -117,17 +117,25 @@ class Runner:
             },
         }
         msg = f"{spec.experiment} {spec.arm}, {spec.purpose} unit {spec.unit + 1}"
-        data = {**place, **limits, **self._conditions, "version": spec.version}
-        data |= {"gpus": self._workspace.grants.gpus, "tree": self._workspace.tree}
+        launch = LabTrialLaunched(
+            exp=spec.experiment, spec=spec.spec_file, trial="", arm=spec.arm, purpose=spec.purpose,
+            unit=spec.unit, seed=spec.seed, time_limit=spec.time_limit, memory=space.grants.memory,
+            **spec.caps, sandbox=space.sandbox.name, isolation=self._isolation,
+            environment=(node or space).environment_digest, version=spec.version,
+            gpus=space.grants.gpus, tree=space.tree,
+        )  # fmt: skip
+        if spec.task:
+            launch = replace(launch, task=spec.task, rerun=spec.rerun)
         if node:
             where = {"node": node.name, "environment": node.environment_digest}
-            packages = _listed(node.packages, self._workspace.packages)
+            packages = _listed(node.packages, space.packages)
             particulars |= {**where, "hardware": node.hardware, "packages": packages}
-            data |= {**where, "hardware": digest_of(node.hardware)}
+            launch = replace(launch, node=node.name, hardware=digest_of(node.hardware))
         if spec.inputs:
-            data["cases"] = cases_digest(row.fingerprint for row in spec.inputs.cases)
+            launch = replace(launch, cases=cases_digest(r.fingerprint for r in spec.inputs.cases))
         with self._record.transaction(batched=True) as tx:
-            return evidence.open_trial(tx, evidence.new_id(self._record), msg, particulars, data)
+            launch = replace(launch, trial=evidence.new_id(self._record))
+            return evidence.open_trial(tx, msg, launch, particulars)
 
     def _charter(self, trial: str) -> Callable[[Usage, Mapping[str, float]], None]:
         """Puts a long trial's latest values on the feed, as often as the throttle allows."""
@@ -140,7 +148,7 @@ class Runner:
             due = usage.seconds + METRIC_MIN_INTERVAL_SEC + 1
             if finite := {name: value for name, value in values.items() if math.isfinite(value)}:
                 with self._record.transaction(batched=True) as tx:
-                    tx.emit("metric", _words(finite), {**finite, "trial": trial})
+                    tx.emit(_words(finite), MetricLogged.from_json({**finite, "trial": trial}))
 
         return chart
 
@@ -163,14 +171,16 @@ def close_interrupted(record: Record) -> None:
     """Close the trials that a dead driver left open. They are rerun on the same units."""
     for trial in record.state["lab"]["running"]:
         launch, config = evidence.launch_of(record, trial)
-        data = launch["data"]
+        assert isinstance(launch, LabTrialLaunched)
         # The time up to the last sign of life was spent, and budgets must count it.
         last_seen = min(time.time(), epoch(record.state["updated_at"]))
-        seconds = max(0.0, last_seen - epoch(launch["ts"]))
+        seconds = max(0.0, last_seen - epoch(launch.event["ts"]))
         result = TrialResult(
-            **{key: data[key] for key in (*_IDENTITY, "task", "rerun", "node") if key in data},
+            trial=trial, exp=launch.exp, arm=launch.arm, purpose=launch.purpose, unit=launch.unit,
+            seed=launch.seed, version=launch.version or "", task=launch.task, rerun=launch.rerun,
+            node=launch.node,
             status="infra", note=INTERRUPTED, killed=True, interrupted=True,
-            seconds=seconds, gpu_hours=round(data["gpus"] * seconds / 3600, 6),
+            seconds=seconds, gpu_hours=round(launch.gpus * seconds / 3600, 6),
         )  # fmt: skip
         _close(record, config, result, "", [])
 
@@ -198,10 +208,10 @@ def _close(
         "results.jsonl": "".join(f"{row}\n" for row in (*rows, last_row.decode())),
         "summary.md": _summary(title, config, result),
     }
-    data = {key: value for key, value in asdict(result).items() if value or key in _IDENTITY}
     with record.transaction(batched=True) as tx:
         kill_reason = result.note if result.killed else None
-        evidence.close_trial(tx, config, texts, f"{title}: {outcome}", data, kill_reason)
+        msg = f"{title}: {outcome}"
+        evidence.close_trial(tx, config, texts, msg, result.compact(), kill_reason)
     return result
 
 

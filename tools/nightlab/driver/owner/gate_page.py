@@ -16,6 +16,7 @@ from nightlab.driver.owner import gate_summary
 from nightlab.driver.owner.links import Links
 from nightlab.machine.study import gates
 from nightlab.machine.study.lab import Host, Lab
+from nightlab.record import pending
 from nightlab.record.redaction.credentials import MARKER
 from nightlab.report import figures
 from nightlab.report.site import assets
@@ -63,8 +64,8 @@ def _miss(links: Links) -> Response:
 
 def _respond(lab: Lab, links: Links, secret: str, answer: Answer | None) -> Response:
     with lab.record.mutex:
-        link, gate = links.find(secret), lab.memory["gate"]
-        if link is None or gate is None or gate["seq"] != link.gate:
+        link, gate = links.find(secret), pending.gate(lab.record)
+        if link is None or gate is None or gate.seq != link.gate:
             return _notice(410, "This gate has been answered", "A link is good for one answer.")
         if links.has_expired(link):
             return _notice(410, "This link has expired", "The latest reminder has a fresh one.")

@@ -6,13 +6,18 @@ from dataclasses import dataclass
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import Event
+from nightlab.contract.events.logged import ErrorLogged, Noted, Surprised
+from nightlab.contract.events.project import PhaseHeld
+from nightlab.contract.events.runs import GateOverridden, RunSealed
+from nightlab.contract.events.sessions import AuditFound
+from nightlab.contract.events.trials import TrialKilled, TrialResult
 from nightlab.judge.budget import PROJECT_BUDGET, spent
 from nightlab.judge.results import HypothesisResult
 from nightlab.machine.budget import budgets
 from nightlab.machine.study.lab import Lab
 from nightlab.machine.workflow import decisions
 from nightlab.record import files
-from nightlab.record.strict_json import Json
+from nightlab.record.pending import OpenGate
 from nightlab.report import history
 
 _SUBJECTS = {
@@ -21,7 +26,7 @@ _SUBJECTS = {
     "blocked": "blocked",
     "stalled": "stalled",
 }
-_TELLING = ("error", "surprise", "kill", "phase.held", "audit.found", "gate.overridden", "note")
+_TELLING = (ErrorLogged, Surprised, TrialKilled, PhaseHeld, AuditFound, GateOverridden, Noted)
 _LATEST = 5
 
 
@@ -38,31 +43,31 @@ class Dossier:
     cost: str
 
 
-def subject(gate: Json) -> str:
-    if "budget" in (gate.get("about") or {}):
+def subject(gate: OpenGate) -> str:
+    if "budget" in (gate.about or {}):
         return "budget spent"
-    return _SUBJECTS.get(gate["gate_type"], "a question for you")
+    return _SUBJECTS.get(gate.gate_type, "a question for you")
 
 
 def cost(lab: Lab) -> str:
-    share = spent(len(lab.record.milestones("run.sealed")))
+    share = spent(len(lab.record.milestones(RunSealed)))
     return f"{budgets.spent_words(lab)}; {share:.1%} of the {PROJECT_BUDGET:.0%} error budget"
 
 
-def dossier(lab: Lab, gate: Json) -> Dossier:
+def dossier(lab: Lab, gate: OpenGate) -> Dossier:
     record, state = lab.record, lab.state
     proposal = decisions.latest(record)
-    proposed = proposal is not None and proposal["data"]["digest"] == gate.get("digest")
+    proposed = proposal is not None and proposal.digest == gate.digest
     troubles = [
-        event
-        for event in record.this_run(*_TELLING, "trial.done")
-        if event["type"] in _TELLING or event["data"].get("status") == "failed"
+        each.event
+        for each in record.this_run(*_TELLING, TrialResult)
+        if not isinstance(each, TrialResult) or each.status == "failed"
     ]
     return Dossier(
         project=state["project"],
         place=f"{state['phase']}, run {state['run']}, revision {state['revision']}",
         subject=subject(gate),
-        question=gate["question"],
+        question=gate.question,
         diff=decisions.diff(record, proposal) if proposal and proposed else "",
         findings=history.standing(record),
         latest=troubles[-_LATEST:],

@@ -18,7 +18,8 @@ from nightlab.driver.owner.links import Links
 from nightlab.machine.study.lab import Lab
 from nightlab.notify import settings
 from nightlab.notify.messages import Messenger
-from nightlab.record.strict_json import Json
+from nightlab.record import pending
+from nightlab.record.pending import OpenGate
 from nightlab.report import history
 
 DEFAULT_PORT = 8765
@@ -70,7 +71,7 @@ def _tell_the_end(lab: Lab, tell: Tell) -> None:
         lines = [f"{each.id} {each.finding}: {each.statement}" for each in findings]
         tell("concluded", "\n".join([*lines, f"Spent: {gate_summary.cost(lab)}."]))
     elif not lab.host.stopping.is_set():
-        last = next(lab.record.newest_first())["msg"]
+        last = next(lab.record.events_backwards())["msg"]
         text = f"It got as far as {lab.state['phase']}. The last event: {last}"
         tell("the loop has stopped", f"{text}\n./loop.sh carries on from there.")
 
@@ -99,10 +100,10 @@ def _offering_links(lab: Lab, send: Tell, show: Callable[[str], None] | None) ->
     links = Links(conf.remind_sec * REMINDERS_A_LINK_LASTS)
     base = (conf.public_url or web.url_of(listener)).rstrip("/") + gate_page.PREFIX
 
-    def announce(gate: Json, again: bool) -> None:
-        link = base + links.issue(gate["seq"])
+    def announce(gate: OpenGate, again: bool) -> None:
+        link = base + links.issue(gate.seq)
         # The link comes first, since some services cut a message short.
-        text = f"{link}\n\n{gate['question']}\n\nThe link lasts {duration(links.lifetime)}."
+        text = f"{link}\n\n{gate.question}\n\nThe link lasts {duration(links.lifetime)}."
         send(gate_summary.subject(gate) + (" (reminder)" if again else ""), text)
         if show:
             show(f"Or answer it here: {link}")
@@ -118,12 +119,12 @@ def _offering_links(lab: Lab, send: Tell, show: Callable[[str], None] | None) ->
             watcher.join()
 
 
-def _watch(lab: Lab, announce: Callable[[Json, bool], None], leaving: threading.Event) -> None:
+def _watch(lab: Lab, announce: Callable[[OpenGate, bool], None], leaving: threading.Event) -> None:
     announced, due = None, 0.0
     while not leaving.wait(_LOOK_SECONDS):
         with lab.record.mutex:
             # A session may raise a gate and work on. Until it has ended, nobody can answer.
-            gate = None if lab.host.session or lab.memory["session"] else lab.memory["gate"]
-        if gate and (gate["seq"] != announced or time.time() >= due):
-            announce(gate, gate["seq"] == announced)
-            announced, due = gate["seq"], time.time() + lab.host.conf.remind_sec
+            gate = None if lab.host.session or lab.memory["session"] else pending.gate(lab.record)
+        if gate and (gate.seq != announced or time.time() >= due):
+            announce(gate, gate.seq == announced)
+            announced, due = gate.seq, time.time() + lab.host.conf.remind_sec

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.trials import LabTrialLaunched, TrialResult
 from nightlab.experiments.base import (
     FEWEST_PILOT_UNITS,
     Bench,
@@ -16,6 +17,7 @@ from nightlab.experiments.base import (
 )
 from nightlab.experiments.repair import drift, figures, pools, rig
 from nightlab.experiments.repair.calibration import Calibration
+from nightlab.experiments.repair.events import TasksCalibrated, TasksGenerated
 from nightlab.experiments.repair.pool.folder import MANIFEST
 from nightlab.experiments.repair.spec import RepairSpec, pool_folder
 from nightlab.experiments.repair.subjects.model import Model
@@ -29,13 +31,14 @@ from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.trials import spec as trial_specs
 from nightlab.trials.attempt import PerformedSpec
-from nightlab.trials.spec import STAGES, TrialResult, TrialSpec
+from nightlab.trials.spec import STAGES, TrialSpec
 
 
 class Repair(ExperimentType[RepairSpec]):
     spec = RepairSpec
     owners_keys = ("subject",)
     scores_itself = True
+    events = (TasksGenerated, TasksCalibrated)
 
     def reruns(self, experiment: RepairSpec) -> int:
         return experiment.reruns or 2 * experiment.k
@@ -73,7 +76,7 @@ class Repair(ExperimentType[RepairSpec]):
         self, experiment: RepairSpec, calibration: Calibration, request: Exploration, bench: Bench
     ) -> None:
         """It uses up its tasks, so it takes first those that this run has piloted already."""
-        launched = trial_specs.exposed_tasks(bench.record.this_run("trial.launch"))
+        launched = trial_specs.exposed_tasks(bench.record.this_run(LabTrialLaunched))
         usable = [t for t in calibration.admitted if t in launched or t in calibration.fresh]
         spare = len(usable) - self._tasks_needed(experiment)
         if spare < FEWEST_PILOT_UNITS:

@@ -8,9 +8,10 @@ from typing import get_args
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.contract.events import Event
+from nightlab.contract.events.trials import LabTrialLaunched, TrialResult
 from nightlab.experiments.base import SEEDS, Bench, Unit
 from nightlab.experiments.repair import pools, screen, trace
+from nightlab.experiments.repair.events import TasksCalibrated
 from nightlab.experiments.repair.loops import SINGLE_TRY
 from nightlab.experiments.repair.screen import Ruling, Screen, Screened
 from nightlab.experiments.repair.spec import RepairSpec
@@ -19,9 +20,7 @@ from nightlab.protocol.schema import Experiment
 from nightlab.record import files, strict_json
 from nightlab.record.store import Record
 from nightlab.trials import spec as trial_specs
-from nightlab.trials.spec import STAGES, TrialResult
-
-CALIBRATED = "tasks.calibrated"
+from nightlab.trials.spec import STAGES
 
 
 def calibratable(experiments: Sequence[Experiment]) -> list[RepairSpec]:
@@ -45,13 +44,13 @@ class Calibration:
         self.screened = {key: Screened(**each) for key, each in known.items()}
 
     @property
-    def event(self) -> Event | None:
-        events = reversed(self._record.milestones(CALIBRATED))
-        return next((each for each in events if each["data"]["version"] == self.version), None)
+    def event(self) -> TasksCalibrated | None:
+        events = reversed(self._record.milestones(TasksCalibrated))
+        return next((each for each in events if each.version == self.version), None)
 
     @cached_property
     def _exposed(self) -> set[str]:
-        return trial_specs.exposed_tasks(self._record.events(types=["trial.launch"]))
+        return trial_specs.exposed_tasks(self._record.oldest_first(LabTrialLaunched))
 
     @property
     def admitted(self) -> list[str]:
@@ -110,7 +109,7 @@ class Calibration:
 
     def _tries(self, keys: list[str]) -> dict[str, list[TrialResult]]:
         tries: dict[str, list[TrialResult]] = {key: [] for key in keys}
-        for each in trial_specs.results(self._record.this_run("trial.done")):
+        for each in self._record.this_run(TrialResult):
             if each.version == self.version and each.status == "ok" and each.task in tries:
                 tries[each.task].append(each)
         return tries
@@ -146,11 +145,11 @@ class Calibration:
             })  # fmt: skip
             how = "screened tasks" if experiment.screen else "tasks, with no screen"
             msg = f"{experiment.id}: admitted {rulings['admitted']} of {len(self.screened)} {how}"
-            tx.emit(CALIBRATED, msg, {
-                "exp": experiment.id, "version": self.version, "pool": self.pool.digest,
-                "model": experiment.subject.model, "harness": self.harness,
-                "rulings": rulings, "warnings": self.warnings, "file": path,
-            })  # fmt: skip
+            tx.emit(msg, TasksCalibrated(
+                exp=experiment.id, version=self.version, pool=self.pool.digest,
+                model=experiment.subject.model, harness=self.harness, rulings=rulings,
+                warnings=self.warnings, file=path,
+            ))  # fmt: skip
 
 
 def _repairs(tries: Sequence[TrialResult]) -> list[bool]:

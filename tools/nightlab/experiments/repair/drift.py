@@ -1,11 +1,10 @@
 """Whether the model behind a name is still the one that the project first met."""
 
+from nightlab.contract.events.runs import CanaryChecked
 from nightlab.experiments.base import Bench
 from nightlab.experiments.repair.rig import granted_subject
 from nightlab.experiments.repair.spec import RepairSpec
 from nightlab.record import files, strict_json
-
-CHECKED = "canary.checked"
 
 _WORDS = {
     False: "answers the canary prompt as it first did",
@@ -21,10 +20,10 @@ def has_changed(experiment: RepairSpec, bench: Bench) -> bool:
     spec = experiment.subject
     answer = granted_subject(spec, bench.grants, bench.record.root).canary()
     name = files.sha256(strict_json.line([spec.url, spec.model, spec.agent]))[:12]
-    earlier = (event["data"] for event in bench.record.milestones(CHECKED))
-    answers = (each["answer"] for each in earlier if each["subject"] == name and each["answer"])
+    earlier = bench.record.milestones(CanaryChecked)
+    answers = (each.answer for each in earlier if each.subject == name and each.answer)
     changed = answer != next(answers, answer) if answer else None
     with bench.record.transaction() as tx:
-        data = {"exp": experiment.id, "subject": name, "answer": answer, "changed": changed}
-        tx.emit(CHECKED, f"{spec.model} {_WORDS[changed]}", data)
+        checked = CanaryChecked(exp=experiment.id, subject=name, answer=answer, changed=changed)
+        tx.emit(f"{spec.model} {_WORDS[changed]}", checked)
     return bool(changed)

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 
 from nightlab import stats
+from nightlab.contract.events.trials import TrialResult
 from nightlab.experiments.repair.spec import RepairSpec
 from nightlab.judge.results import Table
 from nightlab.judge.types import Observation, Scores
-from nightlab.trials.spec import TrialResult
 
 Trials = Sequence[TrialResult]
 

@@ -1,17 +1,16 @@
 """An experiment's pool, and which of its tasks serve what."""
 
 from nightlab.contract.errors import LabError
+from nightlab.experiments.repair.events import TasksGenerated
 from nightlab.experiments.repair.pool.store import Pool
 from nightlab.experiments.repair.pool.task import Task
 from nightlab.experiments.repair.spec import RepairSpec, pool_folder
 from nightlab.record.view import View
 
-GENERATED = "tasks.generated"
-
 
 def opened(experiment: RepairSpec, record: View) -> Pool:
     pool = Pool.open(pool_folder(experiment.pool, record.root))
-    if not any(event["data"]["pool"] == pool.digest for event in record.milestones(GENERATED)):
+    if not any(each.pool == pool.digest for each in record.milestones(TasksGenerated)):
         raise LabError(
             "is a pool that this project has no record of. Run here the `lab tasks generate` "
             "that made it.",

@@ -3,13 +3,14 @@
 import re
 import threading
 import time
-from dataclasses import replace
 from pathlib import Path
 from random import Random
 from weakref import WeakKeyDictionary
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.base import replace
+from nightlab.contract.events.trials import TrialResult
 from nightlab.experiments.base import SEEDS
 from nightlab.experiments.repair import loops, pools, trace
 from nightlab.experiments.repair.controller import Controller
@@ -21,7 +22,6 @@ from nightlab.experiments.repair.trace import Trace
 from nightlab.protocol.schema import Grants
 from nightlab.record import files
 from nightlab.trials.attempt import INTERRUPTED, Attempt
-from nightlab.trials.spec import TrialResult
 from nightlab.trials.workspace import Workspace
 
 _RIGS: WeakKeyDictionary[Workspace, dict[str, "Rig"]] = WeakKeyDictionary()

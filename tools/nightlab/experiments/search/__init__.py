@@ -5,6 +5,7 @@ from pathlib import Path
 
 from nightlab.experiments.base import Bench, ExperimentType, Exploration, Frozen, Unit
 from nightlab.experiments.search import loop, proposers
+from nightlab.experiments.search.events import SEARCH_KINDS
 from nightlab.experiments.search.history import History, Source
 from nightlab.experiments.search.spec import WINNER, SearchSpec
 from nightlab.experiments.search.trials import trial_of
@@ -20,6 +21,7 @@ _JOINT = "for its axes changed together, which cannot say which of them brought 
 class Search(ExperimentType[SearchSpec]):
     spec = SearchSpec
     reserve_share = 1
+    events = SEARCH_KINDS
 
     def obstacle(self, experiment: SearchSpec, conf: Conf, root: Path) -> str | None:
         return proposers.obstacle(experiment, conf)

@@ -8,13 +8,14 @@ from random import Random
 from statistics import fmean, stdev
 
 from nightlab.contract import layout
+from nightlab.contract.events.trials import TrialResult
 from nightlab.experiments.base import SEEDS, Bench, Unit
-from nightlab.experiments.search.history import Candidate, Diagnosis, History, Judgement
+from nightlab.experiments.search.events import Diagnosis
+from nightlab.experiments.search.history import Candidate, History, Judgement
 from nightlab.experiments.search.spec import SearchSpec
 from nightlab.experiments.search.trials import trial_of
 from nightlab.protocol.schema import Guard
 from nightlab.record import files
-from nightlab.trials.spec import TrialResult
 
 NOISE_FOLDS = 3
 """The start is scored on at least this many, which measures the noise."""
@@ -32,7 +33,7 @@ class Evaluator:
     def __init__(self, spec: SearchSpec, history: History, bench: Bench) -> None:
         assert history.start
         self._spec, self._history, self._bench = spec, history, bench
-        self._seeds = Random(history.start["seed"]).sample(SEEDS, 2 * max(spec.folds, NOISE_FOLDS))
+        self._seeds = Random(history.start.seed).sample(SEEDS, 2 * max(spec.folds, NOISE_FOLDS))
 
     def _trials(self, candidate: Candidate, count: int) -> list[TrialResult]:
         """Its results on the first folds, up to its first failure. None is ever run twice."""

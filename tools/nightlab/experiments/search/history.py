@@ -4,27 +4,23 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
 
 from nightlab.contract.events import Event
+from nightlab.contract.events.base import picked
+from nightlab.experiments.search.events import (
+    SEARCH_KINDS,
+    CandidateJudged,
+    CandidateProposed,
+    Diagnosis,
+    SearchClosed,
+    SearchStarted,
+)
 from nightlab.experiments.search.spec import Value
 from nightlab.record import files
 from nightlab.record.strict_json import Json
 from nightlab.record.view import View
 
-Diagnosis = Literal[
-    "start", "better", "plain miss", "regression", "noise", "broken guard", "corrupt metric",
-    "wrong result", "timeout", "out of memory", "crash", "schema error", "off axis", "repeat",
-]  # fmt: skip
 NOT_RUN: tuple[Diagnosis, ...] = ("schema error", "off axis", "repeat")
-
-TYPES = (
-    "search.started",
-    "search.closed",
-    "candidate.asked",
-    "candidate.proposed",
-    "candidate.judged",
-)
 
 
 @dataclass(frozen=True)
@@ -91,29 +87,17 @@ class History:
     ) -> None:
         """Of the run in hand, unless it is given another run's events."""
         self._record, self.experiment = record, experiment
-        events = record.this_run(*TYPES) if events is None else events
-        self.events = [e for e in events if e["type"] in TYPES and e["data"]["exp"] == experiment]
-
-    def _of(self, event_type: str) -> list[Event]:
-        return [event for event in self.events if event["type"] == event_type]
-
-    @property
-    def start(self) -> Json | None:
-        return next((event["data"] for event in self._of("search.started")), None)
-
-    @property
-    def close(self) -> Json | None:
-        return next((event["data"] for event in self._of("search.closed")), None)
+        found = record.this_run(*SEARCH_KINDS) if events is None else picked(events, *SEARCH_KINDS)
+        self.events = [each for each in found if each.exp == experiment]
+        self.start = next((e for e in self.events if isinstance(e, SearchStarted)), None)
+        self.close = next((e for e in self.events if isinstance(e, SearchClosed)), None)
 
     @cached_property
     def candidates(self) -> list[Candidate]:
-        judged = {
-            event["data"]["id"]: event["data"]["judgement"]
-            for event in self._of("candidate.judged")
-        }
+        judged = {e.id: e.judgement for e in self.events if isinstance(e, CandidateJudged)}
         found = []
-        for event in self._of("candidate.proposed"):
-            name, stored = event["data"]["id"], self._record.read_json(event)
+        for event in (each for each in self.events if isinstance(each, CandidateProposed)):
+            name, stored = event.id, self._record.read_json(event)
             proposal = Proposal(**{**stored, "source": Source(**stored["source"])})
             found.append(
                 Candidate(name, proposal, Judgement(**judged[name]) if name in judged else None)
@@ -148,7 +132,7 @@ class History:
     @property
     def best_observed(self) -> Candidate | None:
         """The best score of all, be it from luck or from a broken guard."""
-        sign = 1 if self.start and self.start["direction"] == ">=" else -1
+        sign = 1 if self.start and self.start.direction == ">=" else -1
         scored = (candidate for candidate in self.candidates if candidate.score is not None)
         return max(scored, key=lambda candidate: sign * (candidate.score or 0), default=None)
 

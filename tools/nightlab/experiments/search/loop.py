@@ -2,13 +2,22 @@
 
 import secrets
 from dataclasses import asdict, replace
+from typing import cast
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.experiments.base import Bench
 from nightlab.experiments.search import recovery, staging
 from nightlab.experiments.search.evaluation import Evaluator, reaches_target
-from nightlab.experiments.search.history import History, Judgement, Proposal, Source
+from nightlab.experiments.search.events import (
+    CandidateJudged,
+    CandidateProposed,
+    CandidateScore,
+    JudgementData,
+    SearchClosed,
+    SearchStarted,
+)
+from nightlab.experiments.search.history import Candidate, History, Judgement, Proposal, Source
 from nightlab.experiments.search.proposers import Proposer, editable
 from nightlab.experiments.search.spec import SearchSpec
 from nightlab.judge.design import FEWEST_SIZED
@@ -33,9 +42,9 @@ def stale(spec: SearchSpec, history: History, record: Record) -> str | None:
     if (start := history.start) is None:
         return None
     remedy = 'Put it back, or run `lab run abandon --reason "…"`.'
-    if start["goal"] != goal_digest(spec):
+    if start.goal != goal_digest(spec):
         return f"The plan has changed the goal of {spec.id}, which its search had frozen. {remedy}"
-    if changed := code.differing(record, start["commit"], start["edit"]):
+    if changed := code.differing(record, start.commit, start.edit):
         return f"{changed[0]} has changed since the search of {spec.id} started from it. {remedy}"
     return None
 
@@ -66,17 +75,11 @@ def _start(spec: SearchSpec, bench: Bench) -> None:
     if outside := [path for path in named if not layout.within(path, bench.edit)]:
         raise LabError(f"An axis of {spec.id} names {outside[0]}, which is not under `edit`.")
     with record.transaction() as tx:
-        tx.emit("search.started", f"{spec.id}: a search of up to {spec.candidates} candidates", {
-            "exp": spec.id,
-            "goal": goal_digest(spec),
-            "commit": record.git.head(),
-            "edit": bench.edit,
-            "seed": secrets.randbits(48) if spec.seed is None else spec.seed,
-            "metric": spec.metric,
-            "direction": spec.gate.direction,
-            "target": spec.target,
-            "most": spec.candidates,
-        })  # fmt: skip
+        tx.emit(f"{spec.id}: a search of up to {spec.candidates} candidates", SearchStarted(
+            exp=spec.id, goal=goal_digest(spec), commit=record.git.head() or "", edit=bench.edit,
+            seed=secrets.randbits(48) if spec.seed is None else spec.seed, metric=spec.metric,
+            direction=spec.gate.direction, target=spec.target, most=spec.candidates,
+        ))  # fmt: skip
         start = Proposal(Source(spec.defaults), "The code as it stands.", "start")
         _add(spec, History(record, spec.id), record, start)
 
@@ -101,19 +104,13 @@ def _add(spec: SearchSpec, history: History, record: Record, proposal: Proposal)
         if source.files and not proposal.void:
             aftermath.record_code(tx, list(source.files), name)
         if source.files:
-            tx.write(f"{folder}.diff", staging.diff(record, history.start["commit"], source.files))
+            tx.write(f"{folder}.diff", staging.diff(record, history.start.commit, source.files))
         proposal = replace(proposal, fault=record.redactor.text(proposal.fault))
         tx.write_verbatim(f"{folder}.json", strict_json.pretty(asdict(proposal)))
-        tx.emit("candidate.proposed", f"{spec.id} {name}: {proposal.hypothesis}", {
-            "exp": spec.id,
-            "id": name,
-            "parent": proposal.parent,
-            "origin": proposal.origin,
-            "mends": proposal.mends,
-            "digest": source.digest,
-            **proposal.usage,
-            "file": f"{folder}.json",
-        })  # fmt: skip
+        tx.emit(f"{spec.id} {name}: {proposal.hypothesis}", CandidateProposed(
+            exp=spec.id, id=name, parent=proposal.parent, origin=proposal.origin,
+            mends=proposal.mends, digest=source.digest, **proposal.usage, file=f"{folder}.json",
+        ))  # fmt: skip
         if proposal.void:
             _judge(spec, record, name, Judgement(proposal.void, proposal.fault))
 
@@ -123,8 +120,8 @@ def _judge(spec: SearchSpec, record: Record, name: str, judgement: Judgement) ->
     score = "" if judgement.score is None else f"{spec.metric} {judgement.score:.4g}, "
     msg = f"{spec.id} {name}: {score}{judgement.diagnosis} ({judgement.detail})"
     with record.transaction(batched=True) as tx:
-        data = {"exp": spec.id, "id": name, "judgement": asdict(judgement)}
-        tx.emit("candidate.judged", msg, data)
+        data = cast(JudgementData, asdict(judgement))
+        tx.emit(msg, CandidateJudged(exp=spec.id, id=name, judgement=data))
 
 
 def _reason_to_stop(
@@ -146,22 +143,21 @@ def _reason_to_stop(
 def _close(spec: SearchSpec, history: History, record: Record, reason: str) -> None:
     assert history.start
     winner = history.best
-    roles = {"start": history.baseline, "winner": winner, "best_observed": history.best_observed}
     branch = None
     if winner and winner.source.files:
         branch = f"nightlab/r{record.state['run']:03d}-{spec.id}"
         subject = shorten(winner.proposal.hypothesis, 70)
         message = f"{subject}\n\nThe winner, {winner.id}, of {spec.id}."
-        staging.put_on_branch(record, history.start["commit"], winner.source.files, branch, message)
+        staging.put_on_branch(record, history.start.commit, winner.source.files, branch, message)
     outcome = f"{winner.id} is the best" if winner else "no candidate was valid"
     with record.transaction() as tx:
-        tx.emit("search.closed", f"{spec.id}: {outcome}; it ended as {reason}", {
-            "exp": spec.id,
-            "reason": reason,
-            "reached": bool(winner and reaches_target(spec, winner.score)),
-            "candidates": len(history.run),
-            "recoveries": history.recoveries,
-            "joint": len(spec.axes) > 1,
-            "branch": branch,
-            **{role: each and {"id": each.id, "score": each.score} for role, each in roles.items()},
-        })  # fmt: skip
+        tx.emit(f"{spec.id}: {outcome}; it ended as {reason}", SearchClosed(
+            exp=spec.id, reason=reason, reached=bool(winner and reaches_target(spec, winner.score)),
+            candidates=len(history.run), recoveries=history.recoveries, joint=len(spec.axes) > 1,
+            branch=branch, start=_score(history.baseline), winner=_score(winner),
+            best_observed=_score(history.best_observed),
+        ))  # fmt: skip
+
+
+def _score(candidate: Candidate | None) -> CandidateScore | None:
+    return {"id": candidate.id, "score": candidate.score} if candidate else None

@@ -7,8 +7,10 @@ from nightlab.agents import endpoint
 from nightlab.agents.base import FINISHED
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.sessions import SessionEnded
 from nightlab.experiments.base import Bench, NeedsSession
 from nightlab.experiments.search import memory, staging, values
+from nightlab.experiments.search.events import CandidateAsked
 from nightlab.experiments.search.history import Candidate, History, Proposal, Source
 from nightlab.experiments.search.recovery import Mend
 from nightlab.experiments.search.spec import SearchSpec
@@ -40,7 +42,7 @@ class Proposer:
         assert history.start
         self._spec, self._history, self._bench, self._mend = spec, history, bench, mend
         self._start = history.start
-        self._seed = (history.start["seed"] + len(history.candidates)) % 2**31
+        self._seed = (history.start.seed + len(history.candidates)) % 2**31
         mendable = mend is not None and mend.diagnosis != "schema error"
         self._parent: Candidate = (
             mend.candidate if mend and mendable else history.best or history.candidates[0]
@@ -102,17 +104,17 @@ class Proposer:
     def _await_session(self) -> None:
         """Pass if a session has answered the last request. Otherwise, ask for one."""
         record, asked = self._bench.record, self._history.events[-1]
-        ended = [e["data"] for e in record.this_run("session.end") if e["seq"] > asked["seq"]]
+        ended = [each for each in record.this_run(SessionEnded) if each.seq > asked.seq]
         staged = self._spec.parameters or (record.root / layout.CANDIDATE).exists()
-        answered = ended and ended[-1]["status"] in FINISHED
-        if asked["type"] == "candidate.asked" and answered and staged:
+        answered = ended and ended[-1].status in FINISHED
+        if isinstance(asked, CandidateAsked) and answered and staged:
             return
         name, parent = self._spec.id, self._parent
         code = None if self._spec.parameters else parent.source
-        staging.stage(record, self._start["commit"], code)
+        staging.stage(record, self._start.commit, code)
         with record.transaction() as tx:
-            data = {"exp": name, "parent": parent.id}
-            tx.emit("candidate.asked", f"{name}: asked for a child of {parent.id}", data)
+            asking = CandidateAsked(exp=name, parent=parent.id)
+            tx.emit(f"{name}: asked for a child of {parent.id}", asking)
         raise NeedsSession(PROMPT, self._brief())
 
     def _read(self, blank: Proposal, answer: str | None) -> Proposal:
@@ -129,7 +131,7 @@ class Proposer:
             given, repairs = values.validated(spec, note.get("parameters"))
             source = Source({**self._parent.source.values, **given})
             return replace(proposal, source=source, repairs=tuple(repairs))
-        source = staging.collect(record, self._start["commit"])
+        source = staging.collect(record, self._start.commit)
         allowed = editable(spec, self._bench.edit)
         if strays := [path for path in source.files if not layout.within(path, allowed)]:
             fault = f"it changed {', '.join(strays[:5])}, outside {', '.join(allowed)}"

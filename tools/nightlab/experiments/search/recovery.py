@@ -7,7 +7,8 @@ metric gives way to the lab's own score, and noise has had its further folds.
 from dataclasses import dataclass
 
 from nightlab.experiments.search import values
-from nightlab.experiments.search.history import Candidate, Diagnosis, History, Proposal, Source
+from nightlab.experiments.search.events import Diagnosis
+from nightlab.experiments.search.history import Candidate, History, Proposal, Source
 from nightlab.experiments.search.spec import SearchSpec
 
 MOST_IN_A_ROW = 3

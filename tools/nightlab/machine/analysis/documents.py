@@ -1,9 +1,10 @@
 """Installing summaries, REPORT.md and CLAIMS.md: an agent's prose around the lab's own figures."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
 
 from nightlab.contract import layout
+from nightlab.contract.events.project import Authorship, DocumentWritten
+from nightlab.contract.events.runs import FindingsRevised, RunDone
 from nightlab.machine.analysis.todays_rules import weaker
 from nightlab.machine.study.lab import Lab
 from nightlab.record import files
@@ -31,8 +32,8 @@ def _prose(lab: Lab, path: str, given: Given) -> Prose:
     # Before it is escaped, which could hide a secret's shape.
     text, name = record.redactor.text(given[0]), given[1]
     prose.check(record, text, name, claims=path == layout.CLAIMS)
-    done, revised = record.latest("run.done"), record.latest("findings.revised")
-    return Prose(text, _author(lab), done["run"] if done else 0, revised["seq"] if revised else 0)
+    done, revised = record.latest(RunDone), record.latest(FindingsRevised)
+    return Prose(text, _author(lab), done.run if done else 0, revised.seq if revised else 0)
 
 
 def _write(
@@ -54,14 +55,14 @@ def _write(
         texts |= {name: svg for name, svg in plots.items() if svg}
         contents = {name: record.redactor.text(text) for name, text in texts.items()}
         # Leaving the conclude phase needs a report from that phase, even if it is the same.
-        owed = last is None or (lab.state["phase"] == "conclude" and last["phase"] != "conclude")
+        concluding = lab.state["phase"] == "conclude"
+        owed = last is None or (concluding and last.event["phase"] != "conclude")
         if not owed and all(_holds(lab, name, text) for name, text in contents.items()):
             return
         for name, text in contents.items():
             tx.write(name, text)
-        about = {key: value for key, value in asdict(written).items() if key != "text"}
-        data = {"document": path, "file": source, "prose": about}
-        tx.emit("document.written", f"Wrote {path}", data)
+        about = Authorship(author=written.author, runs=written.runs, after=written.after)
+        tx.emit(f"Wrote {path}", DocumentWritten(document=path, file=source, prose=about))
 
 
 def _holds(lab: Lab, path: str, text: str) -> bool:
@@ -106,4 +107,4 @@ def write_report(lab: Lab, report: Given = None, claims: Given = None) -> None:
 def has_report(lab: Lab) -> bool:
     """Whether the report has been written in the conclude phase."""
     last = prose.last_written(lab.record, layout.REPORT)
-    return last is not None and last["phase"] == "conclude"
+    return last is not None and last.event["phase"] == "conclude"

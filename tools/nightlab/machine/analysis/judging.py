@@ -1,10 +1,13 @@
 """Putting a run's results on the record, and the owner's approval of self-reported code."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
+from typing import TypedDict
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.contract.events import Event
+from nightlab.contract.events.runs import CodeApproved, FindingsRevised, Headline, RunDone
+from nightlab.contract.phases import Finding, Verdict
 from nightlab.judge.results import HypothesisResult, Results
 from nightlab.machine.analysis import checks, documents, results
 from nightlab.machine.running import jobs
@@ -18,14 +21,19 @@ from nightlab.report import history
 _HEADLINES = 12  # as many as an event has room for
 
 
-def outcomes(computed: Results) -> Json:
+class Outcomes(TypedDict):
+    verdicts: Mapping[str, Verdict]
+    findings: Mapping[str, Finding]
+
+
+def outcomes(computed: Results) -> Outcomes:
     return {
         "verdicts": {each.id: each.verdict for each in computed.hypotheses},
         "findings": {each.id: each.finding for each in computed.hypotheses},
     }
 
 
-def _headline(hypothesis: HypothesisResult) -> Json | None:
+def _headline(hypothesis: HypothesisResult) -> Headline | None:
     claim = next((c for c in hypothesis.claims if c.verdict == hypothesis.verdict), None)
     if claim is None or (estimate := claim.first.gate.estimate) is None:
         return None
@@ -47,33 +55,32 @@ def analyze(lab: Lab, prose: str | None = None, name: str = "") -> Results:
     record, run = lab.record, lab.state["run"]
     with lab.transaction() as tx:
         lab.require_phase("analyze", "analyze")
-        if record.latest("run.done", run=run) is None:
+        if record.latest(RunDone, run=run) is None:
             computed = results.compute(
-                record, record.this_run(*history.WITHOUT_CHATTER), lab.state["seq"]
+                record, record.events_in_run(history.WITHOUT_CHATTER), lab.state["seq"]
             )
             path = f"{layout.run(run)}/results.json"
             tx.write_json(path, asdict(computed))
             headlines = {each.id: _headline(each) for each in computed.hypotheses[:_HEADLINES]}
             words = ", ".join(f"{h.id} {h.verdict} ({h.finding})" for h in computed.hypotheses)
-            tx.emit("run.done", f"Run {run}: {words or 'nothing was tested'}", {
-                **outcomes(computed),
-                "headline": {key: value for key, value in headlines.items() if value},
-                "models": _models(lab),
-                "isolation": computed.isolation,
-                "file": path,
-            })  # fmt: skip
+            tx.emit(f"Run {run}: {words or 'nothing was tested'}", RunDone(
+                **outcomes(computed), headline={k: each for k, each in headlines.items() if each},
+                models=_models(lab), isolation=computed.isolation, file=path,
+            ))  # fmt: skip
         documents.write_summary(lab, run, prose, name)
         return history.results_of(record, run)
 
 
-def approve(lab: Lab, run: int | None) -> Event:
+def approve(lab: Lab, run: int | None) -> CodeApproved:
     """Vouch for a run's sealed code, or for the code as it stands if the run has no seal yet."""
     record = lab.record
     lab.require_owner("approve code")
     run = run or lab.state["run"]
-    done = record.latest("run.done", run=run)
+    done = record.latest(RunDone, run=run)
     events = (
-        history.events_before(record, done) if done else record.this_run(*history.WITHOUT_CHATTER)
+        history.events_before(record, done)
+        if done
+        else record.events_in_run(history.WITHOUT_CHATTER)
     )
     if confirmation := Confirmation.of(record, events) if done or run == lab.state["run"] else None:
         tree, beside = confirmation.seal.tree, checks.sealed_digest(confirmation)
@@ -89,12 +96,10 @@ def approve(lab: Lab, run: int | None) -> Event:
             checks.beside_digest(explored.plan, choices, explored.untracked),
         )
     with lab.transaction() as tx:
-        data = {"tree": tree, "beside": beside, "for_run": run}
-        approval = tx.emit(
-            "code.approved", f"The owner approved the code in tree {tree[:12]}", data
-        )
+        approved = CodeApproved(tree=tree, beside=beside, for_run=run)
+        approval = tx.emit(f"The owner approved the code in tree {tree[:12]}", approved)
         if done:
-            _revise(lab, run, results.compute(record, events, approval["seq"]))
+            _revise(lab, run, results.compute(record, events, approval.seq))
     return approval
 
 
@@ -106,8 +111,8 @@ def _revise(lab: Lab, run: int, computed: Results) -> None:
         path = f"{layout.run(run)}/results-{lab.state['seq']}.json"
         tx.write_json(path, asdict(computed))
         words = ", ".join(f"{each.id} {each.finding}" for each in computed.hypotheses)
-        data = {**outcomes(computed), "for_run": run, "file": path}
-        tx.emit("findings.revised", f"Run {run}, with its code approved: {words}", data)
+        revised = FindingsRevised(**outcomes(computed), for_run=run, file=path)
+        tx.emit(f"Run {run}, with its code approved: {words}", revised)
         documents.write_summary(lab, run, None)
         if lab.state["status"] == "concluded":
             documents.write_report(lab)

@@ -4,6 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from nightlab.contract.events import Event
+from nightlab.contract.events.runs import (
+    CodeApproved,
+    GateOverridden,
+    PlanSet,
+    RunAbandoned,
+    RunDone,
+    RunSealed,
+)
 from nightlab.experiments import registry
 from nightlab.judge import verdicts
 from nightlab.judge.results import ClaimResult, EarlierGate, HypothesisResult, Results, Table
@@ -18,7 +26,7 @@ from nightlab.protocol.schema import Experiment
 from nightlab.record.view import View
 from nightlab.report import history
 
-_BEARING = ("plan.set", "code.approved", "gate.overridden", "run.sealed", "run.done")
+_BEARING = (PlanSet, CodeApproved, GateOverridden, RunSealed, RunDone)
 
 
 def compute(
@@ -29,13 +37,12 @@ def compute(
 ) -> Results:
     """`events` are one run's, up to its analysis. Approvals count up to the event `as_of`."""
     last = events[-1]
-    milestones = [e for e in record.milestones(*_BEARING) if e["seq"] <= last["seq"]]
-    milestones += [e for e in record.milestones("code.approved") if last["seq"] < e["seq"] <= as_of]
+    milestones = [e.event for e in record.milestones(*_BEARING) if e.seq <= last["seq"]]
+    milestones += [e.event for e in record.milestones(CodeApproved) if last["seq"] < e.seq <= as_of]
     protocol = history.protocol_of(
-        record, [e for e in history.revisions(record) if e["seq"] <= last["seq"]][-1]
+        record, [e for e in history.revisions(record) if e.seq <= last["seq"]][-1]
     )
-    latest = {event["type"]: event for event in events}
-    abandoned = latest["run.abandoned"]["data"]["reason"] if "run.abandoned" in latest else None
+    abandoned = next((each.reason for each in reversed(RunAbandoned.among(events))), None)
     if (confirmation := Confirmation.of(record, events)) is None:
         return _unsealed(record, events, protocol, abandoned)
     confirmation = recast(confirmation)
@@ -128,8 +135,8 @@ def _claim(evidence: Evidence, sealed: SealedClaim) -> ClaimResult:
 
 def _earlier_gates(evidence: Evidence, sealed: SealedClaim) -> Iterator[EarlierGate]:
     claim = sealed.claim
-    overrides = (event["data"] for event in evidence.of_type("gate.overridden"))
-    old = (Condition(**each["old"]) for each in overrides if each["hypothesis"] == claim.hypothesis)
+    overrides = evidence.in_project(GateOverridden)
+    old = (Condition(**each.old) for each in overrides if each.hypothesis == claim.hypothesis)
     for gate in dict.fromkeys(gate for gate in old if gate != claim.gate):
         if gate.metric not in {each.metric for each in (claim.gate, *claim.guards)}:
             yield EarlierGate(gate, "INCONCLUSIVE", f"This run did not measure {gate.metric}.")

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.runs import PlanSet, ReviewDone, RunDone, RunSealed
+from nightlab.contract.events.sessions import SessionEnded
 from nightlab.judge import families
 from nightlab.machine.analysis import documents
 from nightlab.machine.study import current
@@ -58,9 +60,9 @@ def problems(conf: Conf) -> list[str]:
 def when_due(lab: Lab) -> None:
     """Review this run once it has results. Whatever goes wrong is put on record instead."""
     record, run = lab.record, lab.state["run"]
-    if not lab.host.conf.skeptic or not record.latest("run.done", run=run):
+    if not lab.host.conf.skeptic or not record.latest(RunDone, run=run):
         return
-    if record.latest("review.done", run=run) or not record.latest("run.sealed", run=run):
+    if record.latest(ReviewDone, run=run) or not record.latest(RunSealed, run=run):
         return
     review: Json = {"model": None, "objections": [], "refused": None}
     try:
@@ -73,8 +75,9 @@ def when_due(lab: Lab) -> None:
         path, count = f"{layout.run(run)}/review.json", len(review["objections"])
         tx.write_json(path, review)
         msg = review["refused"] or f"{review['model']} raised {figures.count(count, 'objection')}"
-        data = {"model": review["model"], "objections": count, "refused": bool(review["refused"])}
-        tx.emit("review.done", f"Review: {msg}", {**data, "file": path})
+        tx.emit(f"Review: {msg}", ReviewDone(
+            model=review["model"], objections=count, refused=bool(review["refused"]), file=path
+        ))  # fmt: skip
         documents.write_summary(lab, run, None)
 
 
@@ -105,27 +108,27 @@ def _require_independent(reviewer: str, workers: set[str]) -> None:
 def _workers(record: Record) -> set[str]:
     """The models that served any session. Of one that was cut short, the model asked for."""
     models: set[str] = set()
-    for ended in (event["data"] for event in record.milestones("session.end")):
-        if ended["agent"] == "builtin":
+    for ended in record.milestones(SessionEnded):
+        if ended.agent == "builtin":
             continue
-        if not ended["served"] and ended["status"] == "ok":
+        if not ended.served and ended.status == "ok":
             raise LabError(
-                f"Refused, since the {ended['agent']} agent did not say which model served it, "
+                f"Refused, since the {ended.agent} agent did not say which model served it, "
                 "so its family cannot be told."
             )
-        models.update(ended["served"] or filter(families.families, [ended["requested"]]))
+        models.update(ended.served or filter(families.families, [ended.requested]))
     return models
 
 
 def _dossier(record: Record) -> str:
     """Only what is committed, and so public. No reserved row is among it."""
     run = record.state["run"]
-    sealed, plan = (record.milestones(name, run=run)[-1] for name in ("run.sealed", "plan.set"))
+    sealed, plan = record.milestones(RunSealed, run=run)[-1], record.milestones(PlanSet)[-1]
     parts = {
         "Protocol": current.protocol(record).text,
         "Plan": record.read(plan).decode(),
         "Results": strict_json.line(asdict(history.results_of(record, run))).decode(),
-        **dict(_code(record, sealed["data"]["commit"])),
+        **dict(_code(record, sealed.commit)),
     }
     return "\n\n".join(f"# {title}\n\n{text}" for title, text in parts.items())
 

@@ -7,7 +7,10 @@ from functools import partial
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.contract.rules import CURRENT, FIRST, PIPEFAIL, WHOLE_LABELS
+from nightlab.contract.events import base
+from nightlab.contract.events.runs import RunDone, RunSealed
+from nightlab.contract.events.trials import TrialResult
+from nightlab.contract.rules import CURRENT, PIPEFAIL, WHOLE_LABELS
 from nightlab.judge.results import Weaker
 from nightlab.machine.analysis import results
 from nightlab.machine.running.scales import Scales
@@ -21,7 +24,7 @@ from nightlab.trials import pipes
 from nightlab.trials.printed import Lines
 from nightlab.trials.reading.reader import WholeLabelReader
 from nightlab.trials.reading.version1 import FirstReader
-from nightlab.trials.spec import STAGES, TrialResult, scores_digest
+from nightlab.trials.spec import STAGES, own_output, scores_digest
 
 _CRASH = re.compile(
     r"^(?:Traceback \(most recent call last\)|Killed$|Aborted|Segmentation fault|.*out of memory)",
@@ -33,7 +36,7 @@ _PROGRESS_BAR = re.compile(r"^.*\[\d+:\d\d(?::\d\d)?[<,].*$", re.MULTILINE)
 
 def weaker(record: View) -> list[Weaker]:
     """The findings that today's rules would not give, on what the record holds of their trials."""
-    seals = {e["run"]: e["data"].get("rules", FIRST) for e in record.milestones("run.sealed")}
+    seals = {each.event["run"]: each.rules for each in record.milestones(RunSealed)}
     if all(rules == CURRENT for rules in seals.values()):
         return []
     found = []
@@ -41,7 +44,7 @@ def weaker(record: View) -> list[Weaker]:
         settled = {h.id: h.finding for h in edition.results.hypotheses if h.finding != "UNCERTAIN"}
         if not settled or seals.get(run, CURRENT) == CURRENT:
             continue
-        done, changes = record.latest("run.done", run=run), dict[str, str]()
+        done, changes = record.latest(RunDone, run=run), dict[str, str]()
         assert done
         events, today = history.events_before(record, done), partial(_as_today, record, changes)
         for now in results.compute(record, events, record.state["seq"], today).hypotheses:
@@ -86,7 +89,7 @@ def _as_today(record: View, changes: dict[str, str], sealed: Confirmation) -> Co
 def _again(trial: TrialResult, experiment: Experiment, console: str, rules: int) -> TrialResult:
     piped = pipes.has_pipe(experiment.arms.get(trial.arm, ""))
     if rules < PIPEFAIL and piped and _CRASH.search(console):
-        return replace(trial, status="failed", note="shows a crash inside its pipe in its log")
+        return base.replace(trial, status="failed", note="shows a crash inside its pipe in its log")
     if rules >= WHOLE_LABELS or not trial.printed:
         return trial
     text = _PROGRESS_BAR.sub("", Lines().finished(console.encode() + b"\n"))
@@ -101,8 +104,8 @@ def _again(trial: TrialResult, experiment: Experiment, console: str, rules: int)
     try:
         read = {name: now.metric(name) for name in logged}
     except LabError as error:
-        return replace(trial, status="failed", note=str(error))
+        return base.replace(trial, status="failed", note=str(error))
     scores = {**trial.scores, **{name: each.value for name, each in read.items()}}
     units = {name: each.unit for name, each in read.items() if each.unit}
-    output = trial.own_output or scores_digest(scores)
-    return replace(trial, scores=scores, printed=logged, measured_in=units, output=output)
+    output = own_output(trial) or scores_digest(scores)
+    return base.replace(trial, scores=scores, printed=logged, measured_in=units, output=output)

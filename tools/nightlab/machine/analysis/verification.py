@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from nightlab.contract.errors import LabError
-from nightlab.contract.events import Event
+from nightlab.contract.events.runs import FindingsRevised, RunDone, RunJudged, RunSealed
 from nightlab.machine.analysis import judging, results
 from nightlab.record import code, integrity
 from nightlab.record.git import GitError
@@ -12,24 +12,24 @@ from nightlab.record.store import Record
 from nightlab.report import history
 
 
-def verify(root: Path) -> tuple[Record, list[Event]]:
+def verify(root: Path) -> tuple[Record, list[RunJudged]]:
     """Raise at the first thing that was tampered with. Returns the verdicts that it recomputed."""
     digests = integrity.check_feed(root)
     record = Record(root)
     if problem := next(integrity.file_problems(record, digests), None):
         raise LabError(problem)
-    for sealed in record.milestones("run.sealed"):
+    for sealed in record.milestones(RunSealed):
         _check_tree(record, sealed)
-    judged = record.milestones("run.done", "findings.revised")
+    judged = record.milestones(RunDone, FindingsRevised)
     for event in judged:
         _recompute(record, event)
     return record, judged
 
 
-def _check_tree(record: Record, sealed: Event) -> None:
-    commit, run = sealed["data"]["commit"], sealed["run"]
+def _check_tree(record: Record, sealed: RunSealed) -> None:
+    commit, run = sealed.commit, sealed.event["run"]
     try:
-        intact = code.tree(record, commit) == sealed["data"]["tree"]
+        intact = code.tree(record, commit) == sealed.tree
     except GitError:
         raise LabError(
             f"Run {run} was sealed at commit {commit[:12]}, which this repository lacks. Its "
@@ -39,15 +39,19 @@ def _check_tree(record: Record, sealed: Event) -> None:
         raise LabError(f"Commit {commit[:12]} does not hold the code that run {run} sealed.")
 
 
-def _recompute(record: Record, judged: Event) -> None:
-    run = judged["data"].get("for_run", judged["run"])
-    done = record.latest("run.done", run=run)
+def _recompute(record: Record, judged: RunJudged) -> None:
+    run = judged.run
+    done = record.latest(RunDone, run=run)
     assert done
-    computed = results.compute(record, history.events_before(record, done), judged["seq"])
+    computed = results.compute(record, history.events_before(record, done), judged.seq)
     filed = record.read_json(judged)["hypotheses"]
-    for key, found in judging.outcomes(computed).items():
+    outcomes = judging.outcomes(computed)
+    for key, found, told in (
+        ("verdicts", outcomes["verdicts"], judged.verdicts),
+        ("findings", outcomes["findings"], judged.findings),
+    ):
         in_file = {each["id"]: each[key.removesuffix("s")] for each in filed}
-        sources = {f"Event {judged['seq']}": judged["data"][key], judged["data"]["file"]: in_file}
+        sources = {f"Event {judged.seq}": told, judged.file: in_file}
         for source, claimed in sources.items():
             if claimed != found:
                 raise LabError(

@@ -6,11 +6,13 @@ from typing import NoReturn
 
 from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.gates import GateResolved
+from nightlab.contract.events.runs import RunSealed
+from nightlab.contract.events.trials import TrialResult
 from nightlab.machine.budget import spend
 from nightlab.machine.study import current, gates
 from nightlab.machine.study.lab import Lab
-from nightlab.trials import spec as trial_specs
-from nightlab.trials.spec import STAGES, TrialResult
+from nightlab.trials.spec import STAGES
 
 Cost = Mapping[str, float]
 """By the keys of the state's `spend`."""
@@ -48,10 +50,9 @@ def amount(key: str, value: float) -> str:
 def _with_extensions(lab: Lab, names: Mapping[str, str]) -> dict[str, float]:
     budgets = current.protocol(lab.record).front.budgets
     limits = {key: cap for key, name in names.items() if (cap := getattr(budgets, name))}
-    for event in lab.record.milestones("gate.resolved") if limits else ():
-        about = event["data"].get("about") or {}
-        if event["data"]["decision"] == "approved" and about.get("budget") in limits:
-            limits[about["budget"]] += about["more"]
+    for answer in lab.record.milestones(GateResolved) if limits else ():
+        if answer.decision == "approved" and answer.about and answer.about.get("budget") in limits:
+            limits[answer.about["budget"]] += answer.about["more"]
     return limits
 
 
@@ -71,9 +72,13 @@ def remaining(lab: Lab) -> dict[str, float]:
 
 
 def mean_cost(lab: Lab, results: Iterable[TrialResult]) -> Cost:
-    known = list(results)
-    mean = {key: fmean(getattr(each, key) for each in known) if known else 0 for key in _TOTALS}
-    return {**mean, "cost_usd": mean["cost_usd"] + spend.for_tokens(lab, mean)}
+    known = [
+        {"cost_usd": r.cost_usd, "gpu_hours": r.gpu_hours, "seconds": r.seconds,
+         "unpriced_tokens": r.unpriced_tokens}
+        for r in results
+    ]  # fmt: skip
+    mean = {key: fmean(each[key] for each in known) if known else 0 for key in _TOTALS}
+    return {**mean, "cost_usd": mean["cost_usd"] + spend.for_tokens(lab, mean["unpriced_tokens"])}
 
 
 def total(*parts: tuple[float, Cost]) -> dict[str, float]:
@@ -106,13 +111,11 @@ def kept_for_later_phases(lab: Lab) -> Cost:
 
 def kept_from_sessions(lab: Lab) -> Cost:
     """That, and what the seal set aside for the trials that are still to run."""
-    sealed = lab.record.latest("run.sealed", run=lab.state["run"])
+    sealed = lab.record.latest(RunSealed, run=lab.state["run"])
     if sealed is None or lab.state["phase"] != "execute":
         return kept_for_later_phases(lab)
-    ran = [r for r in trial_specs.results(lab.record.this_run("trial.done")) if r.purpose in STAGES]
-    due = total(
-        (1, sealed["data"]["reserved"]), (-1, wrap_up_cost(lab)), (-len(ran), mean_cost(lab, ran))
-    )
+    ran = [r for r in lab.record.this_run(TrialResult) if r.purpose in STAGES]
+    due = total((1, sealed.reserved), (-1, wrap_up_cost(lab)), (-len(ran), mean_cost(lab, ran)))
     return total((1, {key: max(0, due[key]) for key in due}), (1, kept_for_later_phases(lab)))
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import psutil
 
 from nightlab.contract.clock import timestamp
+from nightlab.contract.events.logged import Noted
 from nightlab.machine.budget import budgets, spend
 from nightlab.machine.study.lab import Lab
 
@@ -88,4 +89,4 @@ class Pacer:
         until = timestamp(pause.until) if pause.until else None
         with self._lab.transaction() as tx:
             msg = f"Paused{f' until {until}' if until else ''}: {pause.why}"
-            tx.emit("note", msg, {"paused": pause.cause, "until": until})
+            tx.emit(msg, Noted.from_json({"paused": pause.cause, "until": until}))

@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.project import PhaseHeld
+from nightlab.contract.events.sessions import SessionEnded
 from nightlab.machine.budget import budgets
 from nightlab.machine.study.lab import Lab
 from nightlab.trials import watches
@@ -36,10 +38,10 @@ def admit(lab: Lab, watch: watches.Watch) -> None:
 
 def left_by_last_session(lab: Lab) -> list[watches.Watch]:
     """The watches that the last session started, and that nobody has closed."""
-    if (ended := lab.record.latest("session.end", run=lab.state["run"])) is None:
+    if (ended := lab.record.latest(SessionEnded, run=lab.state["run"])) is None:
         return []
     unclosed = (watch for watch in watches.every(lab.root) if not watch.closed)
-    return [watch for watch in unclosed if watch.session == ended["data"]["session"]]
+    return [watch for watch in unclosed if watch.session == ended.session]
 
 
 def hand_back(lab: Lab) -> bool:
@@ -50,5 +52,5 @@ def hand_back(lab: Lab) -> bool:
     ]
     if reasons:
         with lab.transaction() as tx:
-            tx.emit("phase.held", reasons[0], {"reasons": reasons})
+            tx.emit(reasons[0], PhaseHeld(reasons=reasons))
     return bool(reasons)

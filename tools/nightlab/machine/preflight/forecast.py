@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from nightlab.contract import layout
 from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.runs import RunSealed
+from nightlab.contract.events.trials import TrialResult
 from nightlab.contract.phases import PHASES
 from nightlab.experiments import registry
 from nightlab.experiments.registry import spec_for
@@ -22,7 +24,7 @@ from nightlab.machine.study.lab import Lab
 from nightlab.protocol import criteria, splits
 from nightlab.protocol.plan import compile_plan
 from nightlab.protocol.schema import Experiment
-from nightlab.trials.spec import STAGES, WALL_SECONDS, TrialResult
+from nightlab.trials.spec import STAGES, WALL_SECONDS
 from nightlab.trials.workspace import scorer_files
 
 Smoked = Mapping[tuple[str, str], TrialResult]
@@ -49,7 +51,7 @@ class Forecast:
         self._protocol = current.protocol(lab.record)
         self._claims = {e.id: registry.named(e.type).claims(e) for e in experiments}
         self._claim_count = sum(map(len, self._claims.values()))
-        self._slot = len(lab.record.milestones("run.sealed")) + 1
+        self._slot = len(lab.record.milestones(RunSealed)) + 1
         self._rows = rows.current_rows(lab) if lab.record.git.exists else None
 
     def lines(self) -> Iterator[Line]:

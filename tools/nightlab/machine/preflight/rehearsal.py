@@ -8,6 +8,7 @@ from typing import Literal
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.project import ProjectCreated
 from nightlab.experiments.registry import spec_for
 from nightlab.machine.study import current
 from nightlab.machine.study.lab import Lab
@@ -40,8 +41,9 @@ def as_if_started(lab: Lab) -> Iterator[None]:
             protocol = project.read_protocol(lab.root)
             front = protocol.front
             tx.write_verbatim(layout.PROTOCOL, protocol.text)  # under the name that errors give
-            data = {"project": front.id, "kind": front.kind, "revision": front.revision}
-            tx.emit("project.created", front.title, {**data, "file": layout.PROTOCOL})
+            tx.emit(front.title, ProjectCreated(
+                project=front.id, kind=front.kind, revision=front.revision, file=layout.PROTOCOL
+            ))  # fmt: skip
         yield
 
 

@@ -11,6 +11,8 @@ from random import Random
 from nightlab.agents import shell
 from nightlab.contract import layout
 from nightlab.contract.clock import duration
+from nightlab.contract.events import base
+from nightlab.contract.events.trials import TrialResult
 from nightlab.experiments import registry
 from nightlab.machine.preflight import rehearsal, remedies
 from nightlab.machine.preflight.rehearsal import Line, fatal
@@ -24,7 +26,7 @@ from nightlab.record import code, dotenv, files, strict_json
 from nightlab.trials.attempt import Attempt
 from nightlab.trials.executor import Seat
 from nightlab.trials.reading.base import Reading
-from nightlab.trials.spec import TrialResult, TrialSpec
+from nightlab.trials.spec import TrialSpec
 from nightlab.trials.workspace import Workspace
 
 LONGEST_SECONDS = 120
@@ -114,15 +116,13 @@ class Smoker:
         note, output = self._memory / spec.version, ""
         if earlier := note.exists():
             kept = strict_json.parse_object(note.read_text(), note.name)
-            result, read = TrialResult(**kept["result"]), kept["read"]
+            result, read = TrialResult.from_json(kept["result"]), kept["read"]
         else:
             result, output, read = self._run(workspace, spec)
         outlasted = spec.time_limit == LONGEST_SECONDS and result.seconds >= LONGEST_SECONDS
         if result.status != "ok" and not outlasted:
             return self._failure(topic, spec, result, output)
-        files.replace(
-            note, strict_json.line({"result": asdict(result), "read": read}), durable=False
-        )
+        files.replace(note, strict_json.line({"result": result, "read": read}), durable=False)
         if outlasted:
             advice = "so its metric is untried. Give the experiment `smoke:` arguments."
             return Line(topic, "warning", f"still ran after {duration(LONGEST_SECONDS)}, {advice}")
@@ -152,7 +152,7 @@ class Smoker:
         output = re.sub(home, lambda _: str(Path.home()), "\n".join(lines))
         redacted = lab.record.redactor.text
         read = [redacted(line) for each in attempt.readings.items() for line in _origin(*each)]
-        return replace(result, note=redacted(result.note)), output, read
+        return base.replace(result, note=redacted(result.note)), output, read
 
     def _failure(self, topic: str, spec: TrialSpec, result: TrialResult, output: str) -> Line:
         lab, grants = self._lab, self._front.trial

@@ -9,6 +9,7 @@ from threading import Condition, Event
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.trials import TrialDone, TrialResult
 from nightlab.contract.rules import WHOLE_LABELS
 from nightlab.experiments import registry
 from nightlab.experiments.base import Unit
@@ -25,7 +26,7 @@ from nightlab.record.strict_json import Json
 from nightlab.trials import spec as trial_specs
 from nightlab.trials.executor import Executor, Seat
 from nightlab.trials.runner import Runner
-from nightlab.trials.spec import STAGES, Inputs, TrialResult, TrialSpec
+from nightlab.trials.spec import STAGES, Inputs, TrialSpec
 
 FAILURES_IN_A_ROW = 3
 _TRIALS_TO_ESTIMATE_FROM = 20
@@ -76,7 +77,7 @@ class Bench:
         }
         """A smoke trial is far shorter, so a script may well print its time in another unit."""
         versions = {(e.id, version(e, arm)) for e in self._plan.experiments for arm in e.arms}
-        for result in trial_specs.results(lab.record.this_run("trial.done")):
+        for result in lab.record.this_run(TrialResult):
             self._remember(result)
             if (result.exp, result.version) in versions:
                 self._aligned(result)
@@ -255,7 +256,7 @@ class Bench:
 
     def _check_failures(self) -> None:
         if max(self._lab.memory["failed_in_a_row"], self._lost_in_a_row) >= FAILURES_IN_A_ROW:
-            last = next(e for e in self._lab.record.newest_first() if e["type"] == "trial.done")
+            last = next(self._lab.record.newest_first(TrialDone)).event
             raise NeedsOwner(
                 f"{FAILURES_IN_A_ROW} trials in a row have failed. The last: {last['msg']}. "
                 "Approve to go on, with any advice as the note; reject to have the run abandoned.",

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 
+from nightlab.contract.events.trials import TrialResult
 from nightlab.machine.sealing.confirmation import Confirmation
 from nightlab.machine.study import gates
 from nightlab.machine.study.lab import Lab
-from nightlab.trials.spec import STAGES, TrialResult
+from nightlab.trials.spec import STAGES
 
 _FAILURES = 3
 _UNITS_WORTH_ASKING = 10

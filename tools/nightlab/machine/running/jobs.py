@@ -7,7 +7,8 @@ from functools import partial
 from random import Random
 
 from nightlab.contract.errors import LabError
-from nightlab.contract.events import Event
+from nightlab.contract.events import base
+from nightlab.contract.events.trials import JobDone, JobKind, JobRequested, TrialResult
 from nightlab.experiments import registry
 from nightlab.experiments.base import Exploration, Unit
 from nightlab.machine.running import placement
@@ -20,15 +21,18 @@ from nightlab.machine.study import rows as project_rows
 from nightlab.machine.study.gates import OR_ABANDON, NeedsOwner
 from nightlab.machine.study.lab import Lab
 from nightlab.protocol.schema import Experiment
-from nightlab.record import code
+from nightlab.record import code, pending
 from nightlab.record.git import RecordError
+from nightlab.record.pending import WaitingJob
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import shorten
-from nightlab.trials import spec as trial_specs
 from nightlab.trials.executor import Unplaceable
 from nightlab.trials.runner import Runner
 from nightlab.trials.spec import STAGES, Inputs
 from nightlab.trials.workspace import Workspace
+
+_Environment = tuple[str | None, Sequence[str]]
+"""Its digest, and the parts of it that are not the sealed ones."""
 
 MOST_PILOT_UNITS = 10_000
 
@@ -44,28 +48,26 @@ _UNITS = {"pilot": PILOT_UNITS, "calibration": 0}
 
 def request(
     lab: Lab,
-    kind: str,
+    kind: JobKind,
     experiments: Sequence[str] = (),
     units: int | None = None,
     *,
     review: bool = False,
-) -> Event | None:
+) -> JobRequested | None:
     """Ask for a job. Returns None if the same one is already waiting."""
     with lab.transaction() as tx:
         lab.require_phase(f"run {kind} trials", *_PHASES[kind])
         if (units or 0) > MOST_PILOT_UNITS:
             raise LabError(f"A pilot has {MOST_PILOT_UNITS} units at most. Lower `--units`.")
         plan = current.plan(lab.record)
-        asked = {
-            "kind": kind,
-            "experiments": sorted({plan.get(name).id for name in experiments}),
-            "units": units or _UNITS.get(kind, 1),
-            "review": review,
-        }
-        if any(asked.items() <= job.items() for job in lab.memory["jobs"]):
+        names, units = sorted({plan.get(n).id for n in experiments}), units or _UNITS.get(kind, 1)
+        waiting = ((j.kind, j.experiments, j.units, j.review) for j in pending.jobs(lab.record))
+        if (kind, names, units, review) in waiting:
             return None
-        data = {**asked, "seed": secrets.randbits(48), "agent": provenance.agent(lab)}
-        return tx.emit("job.requested", f"Asked for {kind} trials", data)
+        return tx.emit(f"Asked for {kind} trials", JobRequested(
+            kind=kind, experiments=names, units=units, review=review, seed=secrets.randbits(48),
+            agent=provenance.agent(lab),
+        ))  # fmt: skip
 
 
 def commit_code(lab: Lab) -> list[str]:
@@ -77,16 +79,16 @@ def commit_code(lab: Lab) -> list[str]:
     return code.commit(lab.record, session.access.edit, "Add the session's code")
 
 
-def run_waiting(lab: Lab) -> list[Event]:
+def run_waiting(lab: Lab) -> list[JobDone]:
     """Run the waiting jobs until none is left, a gate opens, or the lab is stopped.
 
     A job that needs an agent's judgement raises NeedsSession, and stays waiting.
     """
     lab, done = Lab(lab.host), []
     while lab.memory["jobs"] and not lab.state["awaiting"]:
-        job = lab.memory["jobs"][0]
+        job = pending.jobs(lab.record)[0]
         try:
-            facts = _run_sealed(lab, job) if job["kind"] == "sealed" else _explore(lab, job)
+            after = (_run_sealed if job.kind == "sealed" else _explore)(lab, job)
         except Stopped:
             lab.record.commit("Add the trials so far")
             break
@@ -97,7 +99,7 @@ def run_waiting(lab: Lab) -> list[Event]:
                 done.append(finish(lab, job, str(error)))
                 _ask_if_needed(lab, error)
         else:
-            done.append(finish(lab, job, None, facts))
+            done.append(finish(lab, job, None, after))
     return done
 
 
@@ -109,23 +111,27 @@ def _ask_if_needed(lab: Lab, error: LabError) -> None:
         error.open_gate(lab)
 
 
-def finish(lab: Lab, job: Json, fault: str | None, facts: Json | None = None) -> Event:
+def finish(
+    lab: Lab, job: WaitingJob, fault: str | None, after: _Environment | None = None
+) -> JobDone:
     with lab.transaction() as tx:
         detail = shorten(lab.record.redactor.text(fault or ""), 600)
-        data = {"job": job["job"], "kind": job["kind"], "ok": not fault, "detail": detail}
-        msg = f"The {job['kind']} trials {f'stopped: {detail}' if fault else 'are done'}"
-        return tx.emit("job.done", msg, {**data, "review": job["review"], **(facts or {})})
+        done = JobDone(job=job.job, kind=job.kind, ok=not fault, detail=detail, review=job.review)
+        msg = f"The {job.kind} trials {f'stopped: {detail}' if fault else 'are done'}"
+        if after:
+            done = base.replace(done, environment=after[0], changed=after[1])
+        return tx.emit(msg, done)
 
 
-def _runner(lab: Lab, job: Json, workspace: Workspace, commit: str) -> Runner:
+def _runner(lab: Lab, job: WaitingJob, workspace: Workspace, commit: str) -> Runner:
     workspace.sandbox.sweep(workspace.label)
     return Runner(
-        workspace, commit=commit, isolation=lab.host.isolation.level, agent=job["agent"],
+        workspace, commit=commit, isolation=lab.host.isolation.level, agent=job.agent,
         should_stop=lab.host.aborting.is_set,
     )  # fmt: skip
 
 
-def _explore(lab: Lab, job: Json) -> Json:
+def _explore(lab: Lab, job: WaitingJob) -> None:
     if problems := commit_code(lab):
         raise LabError(" ".join(problems))
     rows = project_rows.current_rows(lab)
@@ -141,20 +147,19 @@ def _explore(lab: Lab, job: Json) -> Json:
         runner = _runner(lab, job, space, lab.record.git.head() or "")
         bench = Bench(lab, runner, executor, explored.version, inputs, choice)
         for experiment in explored.plan.experiments:
-            if job["experiments"] and experiment.id not in job["experiments"]:
+            if job.experiments and experiment.id not in job.experiments:
                 continue
             current.require_owners_keys(lab.record, experiment)
-            kind, random = registry.named(experiment.type), Random(f"{job['seed']} {experiment.id}")
-            if job["kind"] != "smoke":
-                kind.explore(experiment, Exploration(job["units"], random), bench)
+            kind, random = registry.named(experiment.type), Random(f"{job.seed} {experiment.id}")
+            if job.kind != "smoke":
+                kind.explore(experiment, Exploration(job.units, random), bench)
                 continue
             unproven = explored.unproven(experiment)
             for unit in kind.draw(experiment, "smoke", 1, random):
                 bench.run(experiment, [replace(unit, arms=tuple(unproven))])
-    return {}
 
 
-def _run_sealed(lab: Lab, job: Json) -> Json:
+def _run_sealed(lab: Lab, job: WaitingJob) -> _Environment:
     """Returns what the job's last event must add: the environment after the last trial."""
     record = lab.record
     confirmation = Confirmation.current(record)
@@ -183,11 +188,11 @@ def _run_sealed(lab: Lab, job: Json) -> Json:
                 _confirm(experiment, confirmation, bench)
             here, changed = seal.environment_now(lab, sealed)
             after = executor.environment_after(here, _nodes_that_count(lab))
-            return {"environment": after, "changed": changed}
+            return after, changed
 
 
 def _nodes_that_count(lab: Lab) -> set[str]:
-    results = trial_specs.results(lab.record.this_run("trial.done"))
+    results = lab.record.this_run(TrialResult)
     counted = (each for each in results if each.purpose in STAGES and each.status != "infra")
     return {each.node for each in counted if each.node}
 

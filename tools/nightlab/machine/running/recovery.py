@@ -2,12 +2,13 @@
 
 from nightlab.contract import layout
 from nightlab.contract.clock import epoch
+from nightlab.contract.events.sessions import SessionEnded
 from nightlab.contract.phases import EDITING_PHASES
 from nightlab.machine.study import current
 from nightlab.machine.study.lab import Lab
-from nightlab.record import code
+from nightlab.record import code, pending
+from nightlab.record.pending import OpenSession
 from nightlab.record.store import Record
-from nightlab.record.strict_json import Json
 from nightlab.sessions import aftermath
 from nightlab.sessions.access import Access
 from nightlab.sessions.provenance import agent_record
@@ -16,31 +17,28 @@ from nightlab.trials import runner
 
 def recover(lab: Lab) -> None:
     record = lab.record
-    if opened := lab.memory["session"]:
+    if opened := pending.session(record):
         _close_session(record, opened)
     runner.close_interrupted(record)
     record.commit("Close the trials that were interrupted")
 
 
-def _close_session(record: Record, opened: Json) -> None:
-    edit = current.protocol(record).front.edit if opened["phase"] in EDITING_PHASES else ()
-    allowed = Access(opened["run"], edit, reads=(), secrets=())
+def _close_session(record: Record, opened: OpenSession) -> None:
+    edit = current.protocol(record).front.edit if opened.phase in EDITING_PHASES else ()
+    allowed = Access(opened.run, edit, reads=(), secrets=())
     # The time up to its last sign of life was spent, and budgets must count it.
-    seconds = max(0.0, epoch(record.state["updated_at"]) - opened["at"])
+    seconds = max(0.0, epoch(record.state["updated_at"]) - opened.at)
     with record.transaction() as tx:
-        if opened["isolation"] == "audited":
-            beyond = _unaudited(record, opened["commit"], allowed)
-            aftermath.record_code(tx, beyond, opened["session"], outside=True)
+        if opened.isolation == "audited":
+            beyond = _unaudited(record, opened.commit, allowed)
+            aftermath.record_code(tx, beyond, opened.session, outside=True)
         aftermath.keep_work(record, tx, allowed)
-        tx.emit("session.end", f"{opened['phase']}: interrupted", {
-            **agent_record(opened["requested"], opened["requested_source"]),
-            **{key: opened[key] for key in ("session", "agent", "isolation")},
-            "reserve_usd": opened.get("reserve_usd"),
-            "phase_ran": opened["phase"],
-            "run_ran": opened["run"],
-            "status": "interrupted",
-            "seconds": round(seconds, 3),
-        })  # fmt: skip
+        tx.emit(f"{opened.phase}: interrupted", SessionEnded(
+            **agent_record(opened.requested, opened.requested_source), session=opened.session,
+            agent=opened.agent, isolation=opened.isolation, reserve_usd=opened.reserve_usd,
+            phase_ran=opened.phase, run_ran=opened.run, status="interrupted",
+            seconds=round(seconds, 3),
+        ))  # fmt: skip
 
 
 def _unaudited(record: Record, start: str, allowed: Access) -> list[str]:

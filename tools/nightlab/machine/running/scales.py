@@ -1,11 +1,12 @@
 """Holding an experiment's trials to one unit for each metric, where the plan names none."""
 
-from dataclasses import replace
 from threading import Lock
 
+from nightlab.contract.events.base import replace
+from nightlab.contract.events.trials import TrialResult
 from nightlab.protocol import units
 from nightlab.protocol.schema import Experiment
-from nightlab.trials.spec import TrialResult, scores_digest
+from nightlab.trials.spec import own_output, scores_digest
 
 
 class Scales:
@@ -32,7 +33,7 @@ class Scales:
                     scores[name], measured_in[name] = value, usual
         if scores == result.scores:
             return result
-        output = result.own_output or scores_digest(scores)
+        output = own_output(result) or scores_digest(scores)
         return replace(result, scores=scores, measured_in=measured_in, output=output)
 
     def _is_scale_free(self, name: str) -> bool:

@@ -9,6 +9,9 @@ from functools import partial
 from typing import ClassVar
 
 from nightlab.contract.events import Event
+from nightlab.contract.events.base import types_of
+from nightlab.contract.events.runs import PlanSet, RunSealed, UnitsDrawn
+from nightlab.contract.events.trials import TrialResult
 from nightlab.contract.phases import Stage
 from nightlab.experiments import registry
 from nightlab.experiments.base import Unit
@@ -23,8 +26,7 @@ from nightlab.protocol.plan import Plan
 from nightlab.protocol.schema import Experiment
 from nightlab.record.strict_json import Json
 from nightlab.record.view import View
-from nightlab.trials import spec as trial_specs
-from nightlab.trials.spec import STAGES, TrialResult
+from nightlab.trials.spec import STAGES
 
 
 @dataclass(frozen=True)
@@ -35,23 +37,22 @@ class Confirmation:
     results: Sequence[TrialResult]
     """Of the run's trials that the lab ran, in the order in which they ended."""
 
-    READS: ClassVar = ("plan.set", "run.sealed", "units.drawn", "trial.done")
+    READS: ClassVar = types_of(PlanSet, RunSealed, UnitsDrawn, TrialResult)
     """The types of event that it is made from."""
 
     @classmethod
     def current(cls, record: View) -> "Confirmation | None":
-        return cls.of(record, record.this_run(*cls.READS))
+        return cls.of(record, record.events_in_run(cls.READS))
 
     @classmethod
     def of(cls, record: View, events: Sequence[Event]) -> "Confirmation | None":
         """None if these events of one run hold no seal."""
-        latest = {event["type"]: event for event in events}
-        if "run.sealed" not in latest:
+        if not (seals := RunSealed.among(events)):
             return None
-        seal = Seal.model_validate_json(record.read(latest["run.sealed"]))
-        draw = Draw.model_validate_json(record.read(latest["units.drawn"]))
-        plan = current.plan_of(record, latest["plan.set"])
-        return cls(seal, draw, plan, trial_specs.results(events))
+        seal = Seal.model_validate_json(record.read(seals[-1]))
+        draw = Draw.model_validate_json(record.read(UnitsDrawn.among(events)[-1]))
+        plan = current.plan_of(record, PlanSet.among(events)[-1])
+        return cls(seal, draw, plan, TrialResult.among(events))
 
     @property
     def choices(self) -> dict[str, Json]:

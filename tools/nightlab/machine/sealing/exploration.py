@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from nightlab.contract import layout
+from nightlab.contract.events.runs import DataSplit
+from nightlab.contract.events.trials import TrialResult
 from nightlab.experiments import registry
 from nightlab.experiments.base import FEWEST_PILOT_UNITS, Frozen
 from nightlab.judge import design
@@ -15,7 +17,6 @@ from nightlab.record import code
 from nightlab.record.store import Record
 from nightlab.trials import spec as trial_specs
 from nightlab.trials import tree as trees
-from nightlab.trials.spec import TrialResult
 
 PILOT_UNITS = 10
 
@@ -47,7 +48,7 @@ class Explored:
         self._record = record
         self.plan = current.plan(record)
         self.tree = code.tree(record)
-        self.results = trial_specs.results(record.this_run("trial.done"))
+        self.results = record.this_run(TrialResult)
 
     @cached_property
     def untracked(self) -> str:
@@ -55,8 +56,8 @@ class Explored:
 
     @cached_property
     def _surroundings(self) -> tuple[object, ...]:
-        front, split = current.protocol(self._record).front, self._record.latest("data.split")
-        return self.untracked, front.trial.model_dump(), front.data and split and split["seq"]
+        front, split = current.protocol(self._record).front, self._record.latest(DataSplit)
+        return self.untracked, front.trial.model_dump(), front.data and split and split.seq
 
     def version(self, experiment: Experiment, arm: str) -> str:
         """A trial speaks for the code only while this has not changed."""

@@ -5,6 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from nightlab.contract.events import Event
+from nightlab.contract.events.base import types_of
+from nightlab.contract.events.project import PhaseEntered
+from nightlab.contract.events.runs import DataSplit
+from nightlab.contract.events.trials import LabTrialLaunched, ManualTrialLaunched, TrialLaunched
 from nightlab.experiments.base import Unit
 from nightlab.judge import firewall
 from nightlab.judge.firewall import CONFIRMATION, EXPLORATION, Exposure
@@ -13,7 +17,7 @@ from nightlab.record.view import View
 from nightlab.report import history
 from nightlab.trials.spec import STAGES, exposed_tasks
 
-_TRIAL_EVENTS = ("trial.launch", "trial.done")
+_READ = types_of(TrialLaunched, PhaseEntered)
 
 
 class Seen(NamedTuple):
@@ -24,19 +28,20 @@ class Seen(NamedTuple):
 
 
 def _seen_in(events: Sequence[Event]) -> Seen:
-    trials = (event["data"] for event in events if event["type"] in _TRIAL_EVENTS)
-    return Seen({str(data["seed"]) for data in trials if "seed" in data}, exposed_tasks(events))
+    launches = LabTrialLaunched.among(events)
+    seeds = {each.seed for each in launches} | {e.seed for e in ManualTrialLaunched.among(events)}
+    return Seen({str(seed) for seed in seeds if seed is not None}, exposed_tasks(launches))
 
 
 @history.once_for_each_run
 def _seen_in_run(record: View, run: int) -> Seen:
-    return _seen_in(history.events_of(record, run, *_TRIAL_EVENTS))
+    return _seen_in(history.events_of(record, run, _READ))
 
 
 def seen(record: View, run: int, events: Sequence[Event]) -> Seen:
     """In every run before this one, and in these events of its own."""
     found = _seen_in(events)
-    for earlier in range(history.revisions(record)[0]["run"], run):
+    for earlier in range(history.revisions(record)[0].event["run"], run):
         seeds, tasks = _seen_in_run(record, earlier)
         found.seeds.update(seeds)
         found.tasks.update(tasks)
@@ -44,7 +49,7 @@ def seen(record: View, run: int, events: Sequence[Event]) -> Seen:
 
 
 def seen_so_far(record: View) -> Seen:
-    return seen(record, record.state["run"], record.this_run(*_TRIAL_EVENTS))
+    return seen(record, record.state["run"], record.events_in_run(_READ))
 
 
 def seed_breaches(units: Iterable[Unit], exposed: Seen) -> dict[str, list[str]]:
@@ -77,7 +82,7 @@ def row_breaches(
     count_used: bool = True,
 ) -> dict[str, list[str]]:
     """A row is known by its fingerprint, which its copies share. One in no split has no role."""
-    splits = [record.read_json(e) for e in record.milestones("data.split") if e["seq"] < before]
+    splits = [record.read_json(e) for e in record.milestones(DataSplit) if e.seq < before]
     roles = {row: CONFIRMATION for split in splits for row in split["reserved"]}
     opened = {row for split in splits for row in split["open"]}
     used = project_rows.used(record, before) if count_used else frozenset()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.gates import GateResolved, GateSubject
 from nightlab.machine.sealing.exploration import Explored
 from nightlab.machine.study import current, gates
 from nightlab.machine.study.lab import Lab
@@ -13,7 +14,6 @@ from nightlab.protocol.document import Protocol
 from nightlab.protocol.schema import Experiment
 from nightlab.record import strict_json
 from nightlab.record.store import Record
-from nightlab.record.strict_json import Json
 from nightlab.report import history
 
 _ROOM = gates.MAX_TEXT_CHARS - 200
@@ -24,13 +24,8 @@ def unanswered(
     record: Record, experiments: Sequence[Experiment], scores: criteria.Scores | None = None
 ) -> list[Objection]:
     """An approval holds, in later runs too, while the criterion and the plan's term stay."""
-    answers = (event["data"] for event in record.milestones("gate.resolved"))
-    approved = {
-        key
-        for answer in answers
-        if answer["decision"] == "approved"
-        for key in (answer.get("about") or {}).get("criteria", ())
-    }
+    answers = (each for each in record.milestones(GateResolved) if each.decision == "approved")
+    approved = {key for each in answers if each.about for key in each.about.get("criteria", ())}
     found = criteria.objections(_as_vouched(record), experiments, scores or _scores(record))
     return [each for each in found if _key(each) not in approved]
 
@@ -85,7 +80,7 @@ def mended(
 
 def _reworded_by_an_agent(record: Record, hypothesis: str) -> bool:
     revisions = history.revisions(record)
-    last = max(i for i, event in enumerate(revisions) if event["data"].get("vouched", True))
+    last = max(i for i, each in enumerate(revisions) if current.is_owners(each))
     stated = (history.protocol_of(record, e).hypotheses.get(hypothesis) for e in revisions[last:])
     return len({each.criterion for each in stated if each}) > 1
 
@@ -102,7 +97,7 @@ def words(found: Sequence[Objection]) -> str:
     return " ".join(each.text for each in found)
 
 
-def about(shown: Sequence[Objection]) -> Json:
+def about(shown: Sequence[Objection]) -> GateSubject:
     return {"criteria": [_key(each) for each in shown]}
 
 

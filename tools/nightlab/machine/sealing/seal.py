@@ -7,6 +7,9 @@ from pathlib import Path
 from nightlab.agents.shell import named_paths
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.project import ProjectAdopted
+from nightlab.contract.events.runs import RunSealed, UnitsDrawn
+from nightlab.contract.events.sessions import CodeChanged
 from nightlab.contract.rules import CURRENT
 from nightlab.experiments import registry
 from nightlab.experiments.base import Unit
@@ -93,8 +96,8 @@ def seal(lab: Lab, tx: Transaction, explored: Explored) -> None:
         level=slot_level(sizer.slot),
         commit=record.git.head() or "",
         tree=explored.tree,
-        plan=plan["data"]["file"],
-        plan_sha256=plan["files"][plan["data"]["file"]],
+        plan=plan.file,
+        plan_sha256=plan.event["files"][plan.file],
         environment=environment,
         environment_digest=environment_digest,
         data=sizer.rows and SealedData(
@@ -107,17 +110,15 @@ def seal(lab: Lab, tx: Transaction, explored: Explored) -> None:
     )  # fmt: skip
     path = f"{layout.run(run)}/seal.json"
     tx.write_verbatim(path, strict_json.pretty(sealed.model_dump(mode="json")))
-    tx.emit("run.sealed", f"Sealed run {run} at a one-sided level of {sealed.level:.2%}", {
-        **sealed.model_dump(include={"slot", "level", "commit", "tree", "isolation", "reserved"}),
-        "rules": sealed.rules,
-        "file": path,
-        "approval": sizer.reuse,
-        "sizing": [shorten(each.words(), 200) for each in sized[:_SIZINGS_SHOWN]],
-    })  # fmt: skip
+    tx.emit(f"Sealed run {run} at a one-sided level of {sealed.level:.2%}", RunSealed(
+        slot=sealed.slot, level=sealed.level, commit=sealed.commit, tree=sealed.tree,
+        isolation=sealed.isolation, reserved=sealed.reserved, rules=sealed.rules, file=path,
+        approval=sizer.reuse, sizing=[shorten(e.words(), 200) for e in sized[:_SIZINGS_SHOWN]],
+    ))  # fmt: skip
     path = f"{layout.run(run)}/units.json"
     tx.write_bytes(path, _draw(record, sizer, sized).model_dump_json().encode() + b"\n")
     count = len(STAGES) * sum(each.units for each in sized)
-    tx.emit("units.drawn", f"Drew {count} fresh units", {"file": path})
+    tx.emit(f"Drew {count} fresh units", UnitsDrawn(file=path))
 
 
 def _ask_before_opening(lab: Lab, explored: Explored) -> None:
@@ -135,8 +136,8 @@ def _ask_before_opening(lab: Lab, explored: Explored) -> None:
 def _sealed(record: Record, explored: Explored, sized: Sized) -> SealedExperiment:
     experiment, edit = sized.experiment, current.protocol(record).front.edit
     # Agents wrote an adopted project's code before anything kept track of that.
-    changes = [event["data"] for event in record.milestones("code.changed", "project.adopted")]
-    unaudited = any(change.get("outside") for change in changes)
+    changes = record.milestones(CodeChanged, ProjectAdopted)
+    unaudited = any(change.outside for change in record.milestones(CodeChanged))
     scorer = current.scorer(record, experiment)
     inside, outside = scorer_files(scorer.command, record.root) if scorer else ([], [])
     editable = any(layout.within(path, edit) for path in inside)

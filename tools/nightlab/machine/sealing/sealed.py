@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, StrictBool
 
-from nightlab.contract.phases import Stage
+from nightlab.contract.phases import IsolationLevel, Stage
 from nightlab.contract.rules import FIRST
 from nightlab.experiments.base import Unit
 from nightlab.judge.sealing import SealedClaim
@@ -49,7 +49,7 @@ class Seal(BaseModel):
     environment_digest: str
     data: SealedData | None
     sandbox: str
-    isolation: str
+    isolation: IsolationLevel
     reserved: dict[str, float]
     """What both stages and the wrap-up are expected to cost."""
     experiments: dict[str, SealedExperiment]

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.runs import RunSealed
+from nightlab.contract.events.trials import TrialResult
 from nightlab.experiments import registry
 from nightlab.judge import design, sealing
 from nightlab.judge.budget import slot_level
@@ -17,7 +19,7 @@ from nightlab.machine.study.rows import Rows
 from nightlab.protocol import splits
 from nightlab.protocol.plan import Plan
 from nightlab.protocol.schema import Experiment
-from nightlab.trials.spec import STAGES, TrialResult
+from nightlab.trials.spec import STAGES
 
 MOST_UNITS = 100
 FEW_ROWS = 10
@@ -68,7 +70,7 @@ class Sizer:
     def __init__(self, lab: Lab, plan: Plan, explored: Explored | None, rows: Rows | None) -> None:
         self._lab, self._plan, self._explored, self.rows = lab, plan, explored, rows
         self._claims = {e.id: registry.named(e.type).claims(e) for e in plan.experiments}
-        self.slot = len(lab.record.milestones("run.sealed")) + 1
+        self.slot = len(lab.record.milestones(RunSealed)) + 1
         self.claim_count = sum(map(len, self._claims.values()))
         self.used = rows.used if rows else frozenset()
         """The rows that the seal must leave alone."""

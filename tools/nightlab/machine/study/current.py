@@ -8,8 +8,14 @@ from pathlib import Path
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.contract.events import Event
-from nightlab.contract.rules import CURRENT, FIRST
+from nightlab.contract.events.project import (
+    ProjectAdopted,
+    ProjectCreated,
+    ProtocolRevised,
+    Revision,
+)
+from nightlab.contract.events.runs import PlanSet, RunSealed
+from nightlab.contract.rules import CURRENT
 from nightlab.experiments.registry import named, spec_for
 from nightlab.protocol import data
 from nightlab.protocol.document import Protocol
@@ -27,26 +33,30 @@ def _parse_plan(content: bytes) -> Plan:
     return read_plan(json.loads(content), spec_for)
 
 
-def plan_of(record: View, event: Event) -> Plan:
+def plan_of(record: View, event: PlanSet) -> Plan:
     return _parse_plan(record.read(event))
+
+
+def is_owners(revision: Revision) -> bool:
+    return not isinstance(revision, ProtocolRevised) or revision.vouched
 
 
 def owners_protocol(record: View) -> Protocol:
     """The latest revision that the owner wrote or approved. Any later one is an agent's."""
-    vouched = [event for event in history.revisions(record) if event["data"].get("vouched", True)]
-    return history.protocol_of(record, vouched[-1])
+    return history.protocol_of(record, [*filter(is_owners, history.revisions(record))][-1])
 
 
-def plans(record: View) -> list[Event]:
+def plans(record: View) -> list[PlanSet]:
     """Every `plan.set` that still binds, oldest first. `lab init --force` voids earlier ones."""
-    created = record.milestones("project.created", "project.adopted")[-1]
-    return [event for event in record.milestones("plan.set") if event["seq"] > created["seq"]]
+    created = record.milestones(ProjectCreated, ProjectAdopted)[-1]
+    return [event for event in record.milestones(PlanSet) if event.seq > created.seq]
 
 
-def plan_event(record: View) -> Event | None:
+def plan_event(record: View) -> PlanSet | None:
     """This run's plan, unless a revision of the protocol has outdated it."""
     now = record.state["run"], record.state["revision"]
-    return next((e for e in reversed(plans(record)) if (e["run"], e["revision"]) == now), None)
+    planned = reversed(plans(record))
+    return next((e for e in planned if (e.event["run"], e.event["revision"]) == now), None)
 
 
 def plan(record: View) -> Plan:
@@ -60,8 +70,8 @@ def plan(record: View) -> Plan:
 
 def rules(record: View) -> int:
     """The version of the rules in force. A sealed run ends under those that its seal names."""
-    sealed = record.latest("run.sealed", run=record.state["run"])
-    return int(sealed["data"].get("rules", FIRST)) if sealed else CURRENT
+    sealed = record.latest(RunSealed, run=record.state["run"])
+    return sealed.rules if sealed else CURRENT
 
 
 def settled(record: View, before: int | None = None) -> set[str]:

@@ -8,7 +8,8 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import FORMAT
 from nightlab.contract.manifest import manifest
-from nightlab.contract.schemas import SCHEMAS
+from nightlab.contract.schemas import SCHEMAS, event_schema
+from nightlab.experiments import registry
 from nightlab.protocol.plan import plan_schema
 from nightlab.record import files, strict_json
 from nightlab.record.view import View
@@ -16,9 +17,10 @@ from nightlab.template import base
 
 
 def _documents() -> dict[str, object]:
-    schemas = {**SCHEMAS, "plan": plan_schema()}
+    kinds = registry.event_kinds()
+    schemas = {**SCHEMAS, "event": event_schema(kinds), "plan": plan_schema()}
     return {
-        layout.MANIFEST: manifest(),
+        layout.MANIFEST: manifest(kinds),
         **{f"{layout.SCHEMAS}/{name}.json": schema for name, schema in schemas.items()},
     }
 

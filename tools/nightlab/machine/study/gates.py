@@ -3,18 +3,21 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import takewhile
+from typing import Literal
 
 from nightlab.contract.errors import LabError
-from nightlab.contract.events import Event
+from nightlab.contract.events.gates import GateRequested, GateResolved, GateSubject
+from nightlab.contract.events.project import PhaseEntered
+from nightlab.contract.events.sessions import SessionStarted
+from nightlab.contract.events.trials import JobRequested, LabTrialLaunched
 from nightlab.machine.study.lab import Lab
-from nightlab.record import files, strict_json
-from nightlab.record.strict_json import Json
+from nightlab.record import files, pending, strict_json
 from nightlab.record.transaction import shorten
 
 MAX_TEXT_CHARS = 1000
-OR_ABANDON: Json = {"if_rejected": "abandon"}
+OR_ABANDON: GateSubject = {"if_rejected": "abandon"}
 """The `about` of a gate whose question promises that a no ends the run."""
+ISOLATED: tuple[type[SessionStarted | LabTrialLaunched], ...] = (SessionStarted, LabTrialLaunched)
 
 
 class NeedsOwner(LabError):
@@ -26,12 +29,12 @@ class NeedsOwner(LabError):
         *,
         gate_type: str = "question",
         digest: str | None = None,
-        about: Json | None = None,
+        about: GateSubject | None = None,
     ) -> None:
         super().__init__(question)
         self.gate_type, self.digest, self.about = gate_type, digest, about
 
-    def open_gate(self, lab: Lab) -> Event:
+    def open_gate(self, lab: Lab) -> GateRequested:
         return request(lab, self.gate_type, str(self), self.digest, self.about)
 
 
@@ -58,8 +61,12 @@ def _fitted(lab: Lab, text: str) -> str:
 
 
 def request(
-    lab: Lab, gate_type: str, question: str, digest: str | None = None, about: Json | None = None
-) -> Event:
+    lab: Lab,
+    gate_type: str,
+    question: str,
+    digest: str | None = None,
+    about: GateSubject | None = None,
+) -> GateRequested:
     """`digest` names exactly what an approval will allow. `about` is carried into the answer."""
     with lab.transaction() as tx:
         lab.require_phase("raise a gate")
@@ -67,38 +74,36 @@ def request(
             raise LabError("A gate's type is a word, such as `question` or `blocked`.")
         if not question.strip():
             raise LabError("A gate needs a question: say what the owner must decide.")
-        data = {"gate_type": gate_type, "question": _fitted(lab, question), "digest": digest}
-        return tx.emit("gate.requested", question, {**data, "about": about})
+        return tx.emit(question, GateRequested(
+            gate_type=gate_type, question=_fitted(lab, question), digest=digest, about=about
+        ))  # fmt: skip
 
 
 def resolve(
-    lab: Lab, *, approve: bool, note: str = "", via: str = "terminal", gate: int | None = None
-) -> Event:
+    lab: Lab,
+    *,
+    approve: bool,
+    note: str = "",
+    via: Literal["terminal", "link"] = "terminal",
+    gate: int | None = None,
+) -> GateResolved:
     """`gate` is the `seq` of the request that the owner saw, where the answer may come late."""
     with lab.transaction() as tx:
         lab.require_owner("answer a gate")
-        opened = lab.memory["gate"]
-        if opened is None or gate not in (None, opened["seq"]):
+        opened = pending.gate(lab.record)
+        if opened is None or gate not in (None, opened.seq):
             raise LabError("No gate is open." if opened is None else "That gate has been answered.")
         if len(strict_json.line(note)) > MAX_TEXT_CHARS + 100:
             raise LabError(f"A note holds up to {MAX_TEXT_CHARS} bytes. Put the rest in NOTES.md.")
-        decision = "approved" if approve else "rejected"
-        msg = f"{opened['gate_type']} {decision}{': ' if note else ''}{note}"
-        return tx.emit("gate.resolved", msg, {
-            **{key: opened.get(key) for key in ("gate_type", "question", "digest", "about")},
-            "decision": decision,
-            "note": note,
-            "gate": opened["seq"],
-            "via": "orchestrator" if lab.by == "orchestrator" else via,
-            "isolation": _last_isolation(lab),
-        })  # fmt: skip
-
-
-def _last_isolation(lab: Lab) -> str | None:
-    """Of this run's sessions and trials. One that was opened by hand has none."""
-    ran = lab.record.newest_first("session.start", "trial.launch", "phase.enter")
-    in_this_run = takewhile(lambda event: event["run"] == lab.state["run"], ran)
-    return next(filter(None, (event["data"].get("isolation") for event in in_this_run)), None)
+        decision: Literal["approved", "rejected"] = "approved" if approve else "rejected"
+        msg = f"{opened.gate_type} {decision}{': ' if note else ''}{note}"
+        last = lab.record.last_in_run(*ISOLATED)
+        return tx.emit(msg, GateResolved(
+            gate_type=opened.gate_type, question=opened.question, digest=opened.digest,
+            about=opened.about, decision=decision, note=note, gate=opened.seq,
+            via="orchestrator" if lab.by == "orchestrator" else via,
+            isolation=last.isolation if last else None,
+        ))  # fmt: skip
 
 
 def is_approved(lab: Lab, digest: str) -> bool:
@@ -107,25 +112,25 @@ def is_approved(lab: Lab, digest: str) -> bool:
 
 def rejection(lab: Lab, digest: str) -> str | None:
     """If the owner's last word on this very thing, in this run, was no: a sentence that says so."""
-    answers = lab.record.milestones("gate.resolved", run=lab.state["run"])
-    last = next((e["data"] for e in reversed(answers) if e["data"]["digest"] == digest), None)
-    if last is None or last["decision"] == "approved":
+    answers = lab.record.milestones(GateResolved, run=lab.state["run"])
+    last = next((each for each in reversed(answers) if each.digest == digest), None)
+    if last is None or last.decision == "approved":
         return None
-    return f"The owner has rejected this{': ' if last['note'] else ''}{last['note'].rstrip('.')}."
+    return f"The owner has rejected this{': ' if last.note else ''}{last.note.rstrip('.')}."
 
 
 def told_to_abandon(lab: Lab) -> bool:
     """Whether nothing has happened since the owner said no at such a gate."""
-    answer = lab.record.latest("gate.resolved", run=lab.state["run"])
-    if not answer or answer["data"]["decision"] == "approved":
+    answer = lab.record.latest(GateResolved, run=lab.state["run"])
+    if not answer or answer.decision == "approved":
         return False
-    promised = OR_ABANDON.items() <= (answer["data"]["about"] or {}).items()
-    since = ("gate.resolved", "phase.enter", "job.requested")
-    return promised and lab.record.this_run(*since)[-1]["seq"] == answer["seq"]
+    promised = OR_ABANDON.items() <= (answer.about or {}).items()
+    since = lab.record.this_run(GateResolved, PhaseEntered, JobRequested)
+    return promised and since[-1].seq == answer.seq
 
 
 def ensure_approved(
-    lab: Lab, digest: str, question: str, otherwise: str, about: Json | None = None
+    lab: Lab, digest: str, question: str, otherwise: str, about: GateSubject | None = None
 ) -> None:
     """Pass if the owner has approved. Else ask them, once: after a no, refuse with `otherwise`."""
     if is_approved(lab, digest):

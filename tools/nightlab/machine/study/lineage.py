@@ -9,7 +9,7 @@ import zlib
 from pathlib import Path
 
 from nightlab.contract.errors import LabError
-from nightlab.contract.events import Event
+from nightlab.contract.events.runs import DataSplit
 from nightlab.judge.lineage import Cells, Kinship, trace
 from nightlab.protocol import data
 from nightlab.protocol.data import Table
@@ -31,36 +31,36 @@ def columns_digest(cells: Cells) -> str:
     return files.sha256(strict_json.line(sorted(cells.columns)))[:16]
 
 
-def _path(record: Record, split: Event) -> Path:
-    name = f"{split['data']['sha256'][:16]}-{split['data']['columns']}.json"
+def _path(record: Record, split: DataSplit) -> Path:
+    name = f"{split.sha256[:16]}-{split.columns}.json"
     return record.git.private / "cells" / name
 
 
-def is_kept(record: Record, split: Event) -> bool:
+def is_kept(record: Record, split: DataSplit) -> bool:
     return _path(record, split).exists()
 
 
-def _agreement(record: Record, split: Event) -> Path:
+def _agreement(record: Record, split: DataSplit) -> Path:
     return _path(record, split).with_suffix(".agreed")
 
 
-def note_agreement(record: Record, split: Event) -> None:
+def note_agreement(record: Record, split: DataSplit) -> None:
     """Today's rules gave the very rows that earlier ones gave for this split."""
     files.replace(_agreement(record, split), b"")
 
 
-def has_agreed(record: Record, split: Event) -> bool:
+def has_agreed(record: Record, split: DataSplit) -> bool:
     return _agreement(record, split).exists()
 
 
-def _kept(record: Record, split: Event) -> Cells | None:
+def _kept(record: Record, split: DataSplit) -> Cells | None:
     path = _path(record, split)
     return Cells(**json.loads(path.read_bytes())) if path.exists() else None
 
 
-def keep(record: Record, split: Event, cells: Cells, before: Event | None = None) -> None:
+def keep(record: Record, split: DataSplit, cells: Cells, before: DataSplit | None = None) -> None:
     """Rows that have left the file since the split `before` are kept, in case they come back."""
-    same_columns = before and before["data"]["columns"] == split["data"]["columns"]
+    same_columns = before and before.columns == split.columns
     if before and same_columns and (old := _kept(record, before)):
         places = [old.columns.index(name) for name in cells.columns]
         cells = Cells(cells.columns, {**old.keys(places), **cells.rows})
@@ -71,9 +71,9 @@ def keep(record: Record, split: Event, cells: Cells, before: Event | None = None
         stale.unlink(missing_ok=True)
 
 
-def kinship(record: Record, last: Event, cells: Cells, source: Data) -> Kinship:
+def kinship(record: Record, last: DataSplit, cells: Cells, source: Data) -> Kinship:
     """How the rows now stand to those of the last split. It refuses rather than guess."""
-    if last["data"]["columns"] == columns_digest(cells):
+    if last.columns == columns_digest(cells):
         return Kinship({}, {})  # a row keeps its fingerprint
     fault = "has other columns than before, and the lab cannot tell which rows were already seen"
     if (old := _kept(record, last)) is None:

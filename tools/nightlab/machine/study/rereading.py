@@ -7,8 +7,8 @@ the file both ways, and matching the rows by their lines, tells which recorded r
 from bisect import bisect_right
 from dataclasses import dataclass
 
-from nightlab.contract.events import Event
-from nightlab.contract.rules import CHECKED_TABLES, FIRST
+from nightlab.contract.events.runs import DataSplit
+from nightlab.contract.rules import CHECKED_TABLES
 from nightlab.protocol.data import Row, Table
 
 
@@ -37,6 +37,6 @@ def reread(first: Table, now: Table) -> Rereading:
     return Rereading(list(zip(holders, now.rows, strict=True)))
 
 
-def predates(split: Event, rules: int) -> bool:
+def predates(split: DataSplit, rules: int) -> bool:
     """Whether the split was made on another reading than these rules give."""
-    return bool(split["data"].get("rules", FIRST) < CHECKED_TABLES <= rules)
+    return split.rules < CHECKED_TABLES <= rules

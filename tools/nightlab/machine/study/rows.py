@@ -11,7 +11,7 @@ from pathlib import Path
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.contract.events import Event
+from nightlab.contract.events.runs import DataSplit, UnitsDrawn
 from nightlab.contract.rules import FIRST
 from nightlab.judge.lineage import Cells, Kinship
 from nightlab.machine.study import current, lineage, rereading
@@ -24,7 +24,6 @@ from nightlab.protocol.schema import Data
 from nightlab.protocol.splits import Split
 from nightlab.record import files, strict_json
 from nightlab.record.store import Record
-from nightlab.record.strict_json import Json
 from nightlab.record.transaction import shorten
 from nightlab.record.view import View
 from nightlab.trials.spec import Inputs
@@ -77,7 +76,7 @@ def table(record: Record) -> Table | None:
 
 
 def recorded_split(record: View) -> Split | None:
-    if (event := record.latest("data.split")) is None:
+    if (event := record.latest(DataSplit)) is None:
         return None
     sides = record.read_json(event)
     return Split(frozenset(sides["open"]), frozenset(sides["reserved"]))
@@ -86,8 +85,8 @@ def recorded_split(record: View) -> Split | None:
 def used(record: View, before: float = math.inf) -> frozenset[str]:
     """The fingerprints of every row that a seal has taken, whether or not its trials ever ran."""
     found: set[str] = set()
-    for event in record.milestones("units.drawn", "data.split"):
-        if event["seq"] >= before:
+    for event in record.milestones(UnitsDrawn, DataSplit):
+        if event.seq >= before:
             break
         content = record.read_json(event)
         found.update(content.get("spent", ()))
@@ -96,13 +95,11 @@ def used(record: View, before: float = math.inf) -> frozenset[str]:
     return frozenset(found)
 
 
-def _settings(source: Data, loaded: Table) -> Json:
-    left_out = [shorten(name, 40) for name in loaded.counters.left_out[:_MOST_RECORDED]]
-    keys = source.model_dump(exclude={"path", "per_seal", "keep", "not_missing"})
-    return {"sha256": loaded.sha256, **keys, "left_out": left_out}
+def _left_out(loaded: Table) -> list[str]:
+    return [shorten(name, 40) for name in loaded.counters.left_out[:_MOST_RECORDED]]
 
 
-def _awaits_rereading(record: Record, split: Event) -> bool:
+def _awaits_rereading(record: Record, split: DataSplit) -> bool:
     return rereading.predates(split, current.rules(record)) and not lineage.has_agreed(
         record, split
     )
@@ -119,7 +116,7 @@ def _read(record: Record) -> tuple[Data, Table] | None:
     """Before today's rules can refuse a file that earlier ones split, its cells are kept."""
     if (source := current.protocol(record).front.data) is None:
         return None
-    last = record.latest("data.split")
+    last = record.latest(DataSplit)
     if last and _awaits_rereading(record, last) and not lineage.is_kept(record, last):
         first = _first_reading(record, source)
         if first and _is_of(last, source, first):
@@ -127,12 +124,14 @@ def _read(record: Record) -> tuple[Data, Table] | None:
     return source, _table(record, source)
 
 
-def _is_of(split: Event, source: Data, loaded: Table) -> bool:
-    return _settings(source, loaded).items() <= {"left_out": [], **split["data"]}.items()
+def _is_of(split: DataSplit, source: Data, loaded: Table) -> bool:
+    then = split.sha256, split.target, split.group, split.order, split.reserve, [*split.left_out]
+    now = loaded.sha256, source.target, source.group, source.order, source.reserve
+    return then == (*now, _left_out(loaded))
 
 
 def _as_recorded(record: Record, source: Data, loaded: Table) -> Rows | None:
-    last, split = record.latest("data.split"), recorded_split(record)
+    last, split = record.latest(DataSplit), recorded_split(record)
     if not (last and split and _is_of(last, source, loaded)):
         return None
     if not split.known.issuperset(row.fingerprint for row in loaded.rows):
@@ -146,7 +145,7 @@ def _as_recorded(record: Record, source: Data, loaded: Table) -> Rows | None:
 
 def _divided(record: Record, source: Data, loaded: Table, cells: Cells) -> Rows:
     """A row that was open, reserved or used up stays so, whatever its columns are now."""
-    last, earlier, taken = record.latest("data.split"), recorded_split(record), used(record)
+    last, earlier, taken = record.latest(DataSplit), recorded_split(record), used(record)
     if last and earlier:
         reread = _reread(record, last, source, loaded)
         links: list[Kinship | Rereading] = [reread]
@@ -165,9 +164,9 @@ def _divided(record: Record, source: Data, loaded: Table, cells: Cells) -> Rows:
     return Rows(source, loaded, splits.split(loaded, source, seed, earlier), taken)
 
 
-def _reread(record: Record, last: Event, source: Data, loaded: Table) -> Rereading:
+def _reread(record: Record, last: DataSplit, source: Data, loaded: Table) -> Rereading:
     """At every change, since a row that left the file under the first rules may come back."""
-    if not rereading.predates(record.milestones("data.split")[0], loaded.rules):
+    if not rereading.predates(record.milestones(DataSplit)[0], loaded.rules):
         return Rereading([])
     if first := _first_reading(record, source):
         return rereading.reread(first, loaded)
@@ -199,9 +198,9 @@ def current_rows(lab: Lab) -> Rows | None:
     with record.transaction() as tx:
         if rows := _as_recorded(record, source, loaded):
             return rows
-        cells, last = lineage.cells_of(loaded, source), record.latest("data.split")
+        cells, last = lineage.cells_of(loaded, source), record.latest(DataSplit)
         rows = _divided(record, source, loaded, cells)
-        number = len(record.milestones("data.split")) + 1
+        number = len(record.milestones(DataSplit)) + 1
         path = f"{layout.run(lab.state['run'])}/split-{number}.json"
         sides = {**asdict(rows.split), "spent": rows.used - used(record)}
         tx.write_bytes(path, strict_json.line({k: sorted(v) for k, v in sides.items()}) + b"\n")
@@ -212,11 +211,12 @@ def current_rows(lab: Lab) -> Rows | None:
             message += f". Left out, as counting the rows: {', '.join(left_out)}"
         if doubtful := loaded.counters.doubtful:
             message += f". Kept, but may only count the rows: {', '.join(doubtful)}"
-        event = tx.emit("data.split", message, {
-            **_settings(source, loaded), "columns": lineage.columns_digest(cells),
-            "rules": loaded.rules,
-            "open": opened, "reserved": reserved, "file": path,
-        })  # fmt: skip
+        event = tx.emit(message, DataSplit(
+            sha256=loaded.sha256, target=source.target, group=source.group, order=source.order,
+            reserve=source.reserve, left_out=_left_out(loaded),
+            columns=lineage.columns_digest(cells), rules=loaded.rules, open=opened,
+            reserved=reserved, file=path,
+        ))  # fmt: skip
         lineage.keep(record, event, cells, last)
     return rows
 

@@ -6,11 +6,10 @@ from pathlib import Path
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.contract.events import Event
+from nightlab.experiments.repair.events import TasksGenerated
 from nightlab.experiments.repair.pool import generate as generator
 from nightlab.experiments.repair.pool.folder import Recipe
 from nightlab.experiments.repair.pool.store import Pool
-from nightlab.experiments.repair.pools import GENERATED
 from nightlab.judge.firewall import Exposure
 from nightlab.machine.study.lab import Lab
 from nightlab.record.view import View
@@ -21,7 +20,7 @@ def generate(
     request: generator.Request,
     say: Callable[[str], None],
     on_verdict: Callable[[int, int], None],
-) -> Event:
+) -> TasksGenerated:
     surroundings = generator.Surroundings(
         lab.host.isolation.trials,
         lambda recipe: _earlier_tasks(lab.record, recipe),
@@ -43,7 +42,7 @@ def require_apart(lab: Lab, pool: Path, sources: list[Path]) -> None:
         )
 
 
-def register(lab: Lab, pool: Pool) -> Event:
+def register(lab: Lab, pool: Pool) -> TasksGenerated:
     """The pool's event, which is written the first time."""
     if event := recorded(lab.record, pool.digest):
         return event
@@ -55,22 +54,17 @@ def register(lab: Lab, pool: Pool) -> Event:
         listing.sort(key=lambda task: task["id"])
         path = f"{layout.RUNS}/tasks/{pool.digest[:12]}.json"
         tx.write_json(path, {"tasks": listing})
-        data = {
-            "file": path,
-            "pool": pool.digest,
-            "recipe": pool.manifest.recipe.digest,
-            "tasks": count,
-            "repositories": len({task.repository for task in pool.tasks}),
-            "rejections": rejections,
-        }
-        return tx.emit(GENERATED, f"Admitted {count} of {tried} planted bugs as tasks", data)
+        return tx.emit(f"Admitted {count} of {tried} planted bugs as tasks", TasksGenerated(
+            file=path, pool=pool.digest, recipe=pool.manifest.recipe.digest, tasks=count,
+            repositories=len({task.repository for task in pool.tasks}), rejections=rejections,
+        ))  # fmt: skip
 
 
-def recorded(record: View, digest: str) -> Event | None:
-    return next((e for e in record.milestones(GENERATED) if e["data"]["pool"] == digest), None)
+def recorded(record: View, digest: str) -> TasksGenerated | None:
+    return next((e for e in record.milestones(TasksGenerated) if e.pool == digest), None)
 
 
-def listed(record: View, event: Event) -> list[dict[str, str]]:
+def listed(record: View, event: TasksGenerated) -> list[dict[str, str]]:
     """The id, the digest and the repository of each of a pool's tasks."""
     tasks: list[dict[str, str]] = record.read_json(event)["tasks"]
     return tasks
@@ -78,6 +72,6 @@ def listed(record: View, event: Event) -> list[dict[str, str]]:
 
 def _earlier_tasks(record: View, recipe: Recipe) -> Exposure:
     """A pool that is made again, as on another machine, meets what it met the first time."""
-    pools = takewhile(lambda e: e["data"]["recipe"] != recipe.digest, record.milestones(GENERATED))
+    pools = takewhile(lambda e: e.recipe != recipe.digest, record.milestones(TasksGenerated))
     tasks = [task for event in pools for task in listed(record, event)]
     return Exposure({task["id"] for task in tasks}, {task["digest"] for task in tasks})

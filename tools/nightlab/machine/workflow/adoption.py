@@ -6,6 +6,8 @@ from pathlib import Path
 from nightlab import template
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.project import ProjectAdopted
+from nightlab.contract.events.trials import ManualTrialLaunched
 from nightlab.contract.phases import PHASES
 from nightlab.experiments.registry import spec_for
 from nightlab.machine.study import formats
@@ -59,17 +61,15 @@ def describe(record: Record, tx: Transaction) -> None:
     # The event that changes the phase, run or revision already bears the new one.
     tx.state.update({key: snapshot[key] for key in ("phase", "run", "revision")})  # type: ignore[typeddict-item]
     under_way = snapshot["phase"] in PHASES[1 : PHASES.index("decide")]
-    tx.emit("project.adopted", f"Adopted from format {old['format']}: {protocol.front.title}", {
-        "from": old["format"],
-        "snapshot": snapshot,
-        "feed": inheritance.feed_digest(record.feed, tx.state["lab"]["origin"]),
-        "inherited": under_way and snapshot["status"] != "concluded",
-        "file": frozen,
-    })  # fmt: skip
+    tx.emit(f"Adopted from format {old['format']}: {protocol.front.title}", ProjectAdopted(
+        from_=old["format"], snapshot=snapshot,
+        feed=inheritance.feed_digest(record.feed, tx.state["lab"]["origin"]),
+        inherited=under_way and snapshot["status"] != "concluded", file=frozen,
+    ))  # fmt: skip
     for trial, config in record.redactor.value(opened).items():
         tx.write_json(f"{layout.trial(snapshot['run'], trial)}/config.json", config)
-        data = {"exp": config["exp_id"], "spec": config.get("spec", ""), "trial": trial}
-        tx.emit("trial.launch", f"{config['exp_id']}: still open at adoption", data)
+        launch = ManualTrialLaunched(exp=config["exp_id"], spec=config.get("spec", ""), trial=trial)
+        tx.emit(f"{launch.exp}: still open at adoption", launch)
 
 
 def _protocol(root: Path, snapshot: Json) -> Protocol:

@@ -6,7 +6,18 @@ from statistics import fmean
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.contract.events import EVENT_TYPES, Event
+from nightlab.contract.events.base import AllBut, EventData
+from nightlab.contract.events.gates import GateResolved
+from nightlab.contract.events.logged import MetricLogged, Predicted
+from nightlab.contract.events.project import (
+    DocumentWritten,
+    PhaseEntered,
+    PhaseExited,
+    ProtocolRevised,
+)
+from nightlab.contract.events.runs import DataSplit, RunAbandoned, RunSealed, UnitsDrawn
+from nightlab.contract.events.sessions import AuditFound, SessionEnded, SessionStarted
+from nightlab.contract.events.trials import JobDone, JobRequested, TrialDone, TrialLaunched
 from nightlab.judge.budget import slot_level
 from nightlab.machine.budget import budgets
 from nightlab.machine.sealing.exploration import Explored
@@ -17,13 +28,13 @@ from nightlab.record import files
 from nightlab.report import history, searches, terminal
 
 MAX_BYTES = 16_000
-_ROUTINE = (
-    "trial.launch", "trial.done", "metric", "phase.exit", "session.start", "session.end",
-    "units.drawn", "job.requested", "document.written",
+_NOTABLE = AllBut(
+    TrialLaunched, TrialDone, MetricLogged, PhaseExited, SessionStarted, SessionEnded, UnitsDrawn,
+    JobRequested, DocumentWritten,
 )  # fmt: skip
 _NEWS = (
-    "session.start", "session.end", "gate.resolved", "phase.enter", "job.done", "run.abandoned",
-    "protocol.revised", "audit.found",
+    SessionStarted, SessionEnded, GateResolved, PhaseEntered, JobDone, RunAbandoned,
+    ProtocolRevised, AuditFound,
 )  # fmt: skip
 
 
@@ -54,13 +65,12 @@ def _situation(lab: Lab, writable: Sequence[str]) -> Iterator[str]:
     yield f"Autonomy: {front.autonomy}. Isolation: {lab.host.isolation.level}."
     yield f"Spent: {budgets.spent_words(lab)}."
     if state["phase"] in ("init", "build", "pilot", "decide"):
-        slot = len(lab.record.milestones("run.sealed")) + 1
+        slot = len(lab.record.milestones(RunSealed)) + 1
         yield f"The next seal is number {slot}, at a one-sided level of {slot_level(slot):.2%}."
-    if front.data and (split := lab.record.latest("data.split")):
-        counts = split["data"]
+    if front.data and (split := lab.record.latest(DataSplit)):
         yield (
-            f"Data: {counts['open']} open rows are in {layout.OPEN_ROWS}, with the target "
-            f"`{front.data.target}`. {counts['reserved']} more are reserved, and out of your reach."
+            f"Data: {split.open} open rows are in {layout.OPEN_ROWS}, with the target "
+            f"`{front.data.target}`. {split.reserved} more are reserved, and out of your reach."
         )
     yield f"You may write only: {', '.join(writable)}. The lab commits for you."
     if settled := sorted(current.settled(lab.record)):
@@ -75,46 +85,42 @@ def _why(lab: Lab) -> Iterator[str]:
         *(f"The exit check failed or was put off: {reason}" for reason in held),
         *filter(None, (_reason(event, lab.state["phase"]) for event in news)),
     ]
-    ended = next((e["data"] for e in news if e["type"] == "session.end"), None)
-    if ended and ended["status"] != "ok":
-        reasons.append(f"The last session was cut short ({ended['status']}). Check what it did.")
-    if ended and not ended.get("handoff"):
+    ended = next((each for each in news if isinstance(each, SessionEnded)), None)
+    if ended and ended.status != "ok":
+        reasons.append(f"The last session was cut short ({ended.status}). Check what it did.")
+    if ended and not ended.handoff:
         reasons.append(f"The last session did not update {layout.HANDOFF}, so it may be stale.")
     return (f"- {reason}" for reason in dict.fromkeys(reasons or ["The project has just begun."]))
 
 
-def _since_a_session_ended_well(lab: Lab) -> list[Event]:
+def _since_a_session_ended_well(lab: Lab) -> list[EventData]:
     """Newest first, back to the start of the last session that did. No session has acted on these.
 
     They may be an earlier run's, as is the owner's note on the revision that began this one.
     """
     news, found = [], False
     for event in lab.record.newest_first(*_NEWS):
-        if found and event["type"] == "session.start":
+        if found and isinstance(event, SessionStarted):
             break
-        found |= event["type"] == "session.end" and event["data"]["status"] == "ok"
+        found |= isinstance(event, SessionEnded) and event.status == "ok"
         news.append(event)
     return news
 
 
-def _reason(event: Event, phase: str) -> str | None:
-    match event["type"], event["data"]:
-        case "gate.resolved", data:
-            return _answer(data["decision"], data["gate_type"], data["question"], data["note"])
-        case "phase.enter", data if data["to"] == phase:  # an abandoned run passes through others
-            return f"The project has moved from {data['from']} to {data['to']}."
-        case "job.done", {"ok": True, "review": True, "kind": kind}:
+def _reason(news: EventData, phase: str) -> str | None:
+    match news:
+        case GateResolved():
+            answer = f'The owner {news.decision} the {news.gate_type} gate "{news.question}"'
+            return f"{answer} Their note: {news.note}" if news.note else answer
+        case PhaseEntered() if news.to == phase:  # an abandoned run passes through others
+            return f"The project has moved from {news.from_} to {news.to}."
+        case JobDone(ok=True, review=True, kind=kind):
             return f"The {kind} trials are done, and the last session asked for them to be read."
-        case ("job.done", {"ok": False}) | ("run.abandoned" | "protocol.revised", _):
-            return event["msg"]
-        case "audit.found", data if data["changed"] or data["added"]:
-            return f"Undone by the lab. {event['msg']}"
+        case JobDone(ok=False) | RunAbandoned() | ProtocolRevised():
+            return news.event["msg"]
+        case AuditFound() if news.changed or news.added:
+            return f"Undone by the lab. {news.event['msg']}"
     return None
-
-
-def _answer(decision: str, gate_type: str, question: str, note: str) -> str:
-    answer = f'The owner {decision} the {gate_type} gate "{question}"'
-    return f"{answer} Their note: {note}" if note else answer
 
 
 def _plan(lab: Lab) -> Iterator[str]:
@@ -123,7 +129,7 @@ def _plan(lab: Lab) -> Iterator[str]:
         return
     yield from searches.states(lab.record)
     explored = Explored(lab.record)
-    predicted = [event["data"].get("exp") for event in lab.record.this_run("prediction")]
+    predicted = [each.content.get("exp") for each in lab.record.this_run(Predicted)]
     for experiment in explored.plan.experiments:
         gate = experiment.gate.words(control=len(experiment.arms) > 1)
         prediction = "A prediction is logged" if experiment.id in predicted else "No prediction yet"
@@ -153,10 +159,10 @@ def _handoff(lab: Lab) -> list[str]:
 
 
 def _events(lab: Lab) -> list[str]:
-    notable = lab.record.newest_first(*EVENT_TYPES.keys() - _ROUTINE)
+    notable = lab.record.events_backwards(types=_NOTABLE)
     return [f"- {event['type']}: {event['msg']}" for event in islice(notable, 20)]
 
 
 def _trials(lab: Lab) -> Iterator[str]:
-    closed = lab.record.this_run("trial.done")[-12:]
-    return (f"- {event['data']['trial']} {event['msg']}" for event in reversed(closed))
+    closed = lab.record.this_run(TrialDone)[-12:]
+    return (f"- {done.trial} {done.event['msg']}" for done in reversed(closed))

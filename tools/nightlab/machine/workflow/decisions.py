@@ -1,11 +1,10 @@
 """The decide phase: a revision, another run or the end is proposed, and the lab carries it out."""
 
 import difflib
-from typing import Literal
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.contract.events import Event
+from nightlab.contract.events.project import DecisionKind, DecisionProposed, PhaseEntered
 from nightlab.experiments.registry import spec_for
 from nightlab.machine.study import current, gates
 from nightlab.machine.study.lab import Lab
@@ -14,9 +13,7 @@ from nightlab.protocol import document
 from nightlab.protocol.revisions import check_successor, owner_only_changes
 from nightlab.record.view import View
 
-Kind = Literal["revise", "rerun", "conclude"]
-
-_GATES: dict[Kind, tuple[str, str]] = {
+_GATES: dict[DecisionKind, tuple[str, str]] = {
     "revise": ("revision_approval", "Revise the protocol, and start another run?"),
     "rerun": ("revision_approval", "Start another run of the same protocol?"),
     "conclude": ("conclude_approval", "Conclude the project?"),
@@ -24,8 +21,8 @@ _GATES: dict[Kind, tuple[str, str]] = {
 
 
 def propose(
-    lab: Lab, kind: Kind, reason: str, text: str = "", name: str = "", *, ask: bool = False
-) -> Event:
+    lab: Lab, kind: DecisionKind, reason: str, text: str = "", name: str = "", *, ask: bool = False
+) -> DecisionProposed:
     """Record a proposal, and open its gate if it needs one. `text` is a whole revised protocol.
 
     The owner's own choice answers whatever the decide phase had asked them.
@@ -48,9 +45,10 @@ def propose(
         digest = gates.digest_of(kind, run, lab.state["revision"], text)
         gated = ask or (not lab.is_owner and (old.front.autonomy == "gated" or bool(reserved)))
         gate_type, question = _GATES[kind]
-        data = {"kind": kind, "reason": reason, "digest": digest, "gated": gated, "file": path}
-        data["vouched"] = gated or lab.is_owner
-        proposal = tx.emit("decision.proposed", f"Proposed to {kind}: {reason}", data)
+        proposal = tx.emit(f"Proposed to {kind}: {reason}", DecisionProposed(
+            kind=kind, reason=reason, digest=digest, gated=gated, file=path,
+            vouched=gated or lab.is_owner,
+        ))  # fmt: skip
         if gated:
             warning = f" It changes {', '.join(reserved)}." if reserved else ""
             if kind == "revise" and current.owners_protocol(lab.record) != old:
@@ -61,63 +59,62 @@ def propose(
         return proposal
 
 
-def latest(record: View) -> Event | None:
-    return record.latest("decision.proposed", run=record.state["run"])
+def latest(record: View) -> DecisionProposed | None:
+    return record.latest(DecisionProposed, run=record.state["run"])
 
 
-def diff(record: View, proposal: Event) -> str:
+def diff(record: View, proposal: DecisionProposed) -> str:
     """What an approval would vouch for: all that differs from the last text that the owner saw."""
-    if not proposal["data"]["file"]:
+    if not proposal.file:
         return ""
     seen = current.owners_protocol(record)
     old, new = seen.text, record.read(proposal).decode()
-    names = layout.revision(seen.front.revision), proposal["data"]["file"]
+    names = layout.revision(seen.front.revision), proposal.file
     return "".join(difflib.unified_diff(old.splitlines(True), new.splitlines(True), *names))
 
 
-def cleared(lab: Lab) -> Event | None:
+def cleared(lab: Lab) -> DecisionProposed | None:
     """The latest proposal, if it may be carried out."""
     proposal = latest(lab.record)
-    if proposal and (
-        not proposal["data"]["gated"] or gates.is_approved(lab, proposal["data"]["digest"])
-    ):
+    if proposal and (not proposal.gated or gates.is_approved(lab, proposal.digest)):
         return proposal
     return None
 
 
-def target(proposal: Event) -> str:
-    return "conclude" if proposal["data"]["kind"] == "conclude" else "init"
+def target(proposal: DecisionProposed) -> str:
+    return "conclude" if proposal.kind == "conclude" else "init"
 
 
 def activate_proposed(lab: Lab, summary: str | None = None) -> None:
     """Make the cleared proposal the active revision, unless it already is."""
     proposal = cleared(lab)
-    if proposal is None or proposal["data"]["kind"] != "revise":
+    if proposal is None or proposal.kind != "revise":
         raise LabError(
             "No proposed revision has been cleared. Propose one: "
             '`lab decide revise @drafts/PROTOCOL.md --reason "…"`.'
         )
-    if proposal["revision"] == lab.state["revision"]:
-        data = proposal["data"]
-        new = document.parse(lab.record.read(proposal).decode(), spec_for, data["file"])
+    if proposal.event["revision"] == lab.state["revision"]:
+        new = document.parse(lab.record.read(proposal).decode(), spec_for, proposal.file or "")
         if revisions.working(lab).text != new.text:
             revisions.frozen_path(lab)  # never write over the owner's own edits
-        revisions.activate(lab, new, summary or data["reason"], vouched=data["vouched"])
+        revisions.activate(lab, new, summary or proposal.reason, vouched=proposal.vouched)
 
 
-def leave(lab: Lab, to: str) -> dict[str, object]:
-    """Carry out what lets the run leave decide. Returns what `phase.enter` should say of that."""
+def leave(lab: Lab, to: str) -> PhaseEntered:
+    """Carry out what lets the run leave decide. Returns the event that says so."""
     proposal = cleared(lab)
     if proposal and target(proposal) == to:
-        if proposal["data"]["kind"] == "revise":
+        if proposal.kind == "revise":
             activate_proposed(lab)
-        return {"approval": proposal["data"]["digest"], "vouched": proposal["data"]["vouched"]}
+        return PhaseEntered(
+            from_="decide", to=to, approval=proposal.digest, vouched=proposal.vouched
+        )
     if lab.is_owner or (
         lab.by == "phase" and current.protocol(lab.record).front.autonomy == "auto"
     ):
-        return {"vouched": lab.is_owner}
+        return PhaseEntered(from_="decide", to=to, vouched=lab.is_owner)
     proposed = latest(lab.record)
-    refused = proposed and gates.rejection(lab, proposed["data"]["digest"])
+    refused = proposed and gates.rejection(lab, proposed.digest)
     raise LabError(
         f"{f'{refused} Propose something else' if refused else 'Propose what comes next'}, with "
         '`lab decide conclude`, `rerun` or `revise @drafts/PROTOCOL.md`, and `--reason "…"`.'

@@ -4,6 +4,16 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from nightlab.contract.errors import LabError, suggest
+from nightlab.contract.events.project import (
+    PhaseEntered,
+    PhaseExited,
+    PhaseHeld,
+    ProjectConcluded,
+    StatusSet,
+)
+from nightlab.contract.events.runs import RunAbandoned, RunDone
+from nightlab.contract.events.sessions import SessionEnded
+from nightlab.contract.events.trials import JobDone, JobRequested
 from nightlab.contract.phases import PHASES, TRANSITIONS
 from nightlab.machine.analysis import documents, judging
 from nightlab.machine.running import jobs
@@ -15,8 +25,8 @@ from nightlab.machine.study import rows as project_rows
 from nightlab.machine.study.gates import OR_ABANDON, NeedsOwner
 from nightlab.machine.study.lab import Lab
 from nightlab.machine.workflow import decisions, project
+from nightlab.record import pending
 from nightlab.record.git import RecordError
-from nightlab.record.strict_json import Json
 from nightlab.record.transaction import Transaction, shorten
 from nightlab.report import history
 from nightlab.trials import evidence, manual
@@ -49,10 +59,10 @@ def _require_nothing_open(lab: Lab) -> None:
     _require(lab, reasons)
 
 
-def _step(tx: Transaction, to: str, extra: Json | None = None) -> None:
-    edge = {"from": tx.state["phase"], "to": to}
-    tx.emit("phase.exit", f"Left {edge['from']}", edge)
-    tx.emit("phase.enter", f"Entered {to}", {**edge, **(extra or {})})
+def _step(tx: Transaction, to: str, entered: PhaseEntered | None = None) -> None:
+    left = tx.state["phase"]
+    tx.emit(f"Left {left}", PhaseExited(from_=left, to=to))
+    tx.emit(f"Entered {to}", entered or PhaseEntered(from_=left, to=to))
 
 
 def move(lab: Lab, to: str) -> None:
@@ -76,7 +86,7 @@ def move(lab: Lab, to: str) -> None:
         project.make_run_folders(lab)
 
 
-def _exit(lab: Lab, tx: Transaction, to: str) -> Json | None:
+def _exit(lab: Lab, tx: Transaction, to: str) -> PhaseEntered | None:
     """Check the way out of the current phase, and do what leaving it entails."""
     record, phase = lab.record, lab.state["phase"]
     if phase == "init":
@@ -102,7 +112,7 @@ def _exit(lab: Lab, tx: Transaction, to: str) -> Json | None:
         if not (confirmation and confirmation.finished):
             _require(lab, ["Sealed trials are still to run. Ask for them with `lab run sealed`."])
     elif phase == "analyze":
-        if record.latest("run.done", run=lab.state["run"]) is None:
+        if record.latest(RunDone, run=lab.state["run"]) is None:
             _require(lab, ["The run has no verdicts yet. Run `lab analyze`."])
     else:
         return decisions.leave(lab, to)
@@ -117,11 +127,7 @@ def conclude(lab: Lab) -> None:
         findings = {each.id: each.finding for each in history.standing(lab.record)}
         headline = ", ".join(f"{name} {finding}" for name, finding in findings.items())
         title = shorten(current.protocol(lab.record).front.title, 80)
-        tx.emit(
-            "project.concluded",
-            f"{title}: {headline}",
-            {"runs": lab.state["run"], "findings": findings},
-        )
+        tx.emit(f"{title}: {headline}", ProjectConcluded(runs=lab.state["run"], findings=findings))
         documents.write_report(lab)
 
 
@@ -136,7 +142,7 @@ def set_status(lab: Lab, status: str) -> None:
     with lab.transaction() as tx:
         lab.require_phase("set the status")
         if status != lab.state["status"]:
-            tx.emit("status.set", f"Now {status}", {"status": status})
+            tx.emit(f"Now {status}", StatusSet(status=status))
 
 
 def abandon(lab: Lab, reason: str) -> None:
@@ -146,7 +152,7 @@ def abandon(lab: Lab, reason: str) -> None:
         if not reason.strip():
             raise LabError("Abandoning a run needs a reason, which goes into the report.")
         lab.require_no_job_in_hand("abandon the run")
-        for job in lab.memory["jobs"]:
+        for job in pending.jobs(lab.record):
             jobs.finish(lab, job, "The run was abandoned.")
         for trial in list(lab.state["active_trials"]):
             manual.close(
@@ -155,7 +161,7 @@ def abandon(lab: Lab, reason: str) -> None:
             )  # fmt: skip
         _require_nothing_open(lab)
         if lab.state["phase"] != "analyze":
-            tx.emit("run.abandoned", f"Abandoned: {reason}", {"reason": reason})
+            tx.emit(f"Abandoned: {reason}", RunAbandoned(reason=reason))
         as_the_lab = Lab(lab.host)
         while (phase := lab.state["phase"]) != "decide":
             if phase == "analyze":
@@ -184,17 +190,17 @@ def advance(lab: Lab) -> None:
         reasons = error.reasons if isinstance(error, NotReady) else [str(error)]
         kept = [shorten(lab.record.redactor.text(reason), 450) for reason in reasons[:5]]
         with lab.transaction() as tx:
-            tx.emit("phase.held", f"Cannot leave {phase} yet: {kept[0]}", {"reasons": kept})
+            tx.emit(f"Cannot leave {phase} yet: {kept[0]}", PhaseHeld(reasons=kept))
 
 
 def _ask_for_smoke(lab: Lab) -> bool:
     """Code that nobody has tried needs no session's judgement, only a smoke trial."""
-    recent = lab.record.this_run("session.end", "job.requested", "job.done")
-    since_session = list(takewhile(lambda event: event["type"] != "session.end", reversed(recent)))
-    ended = [event["data"] for event in since_session if event["type"] == "job.done"]
-    _require(lab, [job["detail"] for job in ended if not job["ok"]] or jobs.commit_code(lab))
+    recent = lab.record.this_run(SessionEnded, JobRequested, JobDone)
+    since_session = list(takewhile(lambda e: not isinstance(e, SessionEnded), reversed(recent)))
+    ended = [each for each in since_session if isinstance(each, JobDone)]
+    _require(lab, [job.detail for job in ended if not job.ok] or jobs.commit_code(lab))
     explored = Explored(lab.record)
-    asked_already = any(event["type"] == "job.requested" for event in since_session)
+    asked_already = any(isinstance(each, JobRequested) for each in since_session)
     if asked_already or not any(map(explored.unproven, explored.plan.experiments)):
         return False
     return jobs.request(lab, "smoke") is not None

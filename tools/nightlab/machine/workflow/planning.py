@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from nightlab.contract import layout
 from nightlab.contract.clock import timestamp
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.project import PhaseEntered
+from nightlab.contract.events.runs import GateOverridden, NumericGate, PlanSet
 from nightlab.contract.phases import UNSEALED_PHASES
 from nightlab.experiments.registry import named, spec_for
 from nightlab.machine.sealing import objections
@@ -38,6 +40,11 @@ class Override:
         old, new = (f"{each.metric} {each.gate.words()}" for each in (self.old, self.new))
         gate = f" (from {old} to {new})" if old != new else ""
         return f"{self.hypothesis} changes its {' and '.join(self.changed)}{gate}."
+
+
+def _gate(each: Experiment) -> NumericGate:
+    gate = each.gate
+    return {"metric": each.metric, "direction": gate.direction, "value": gate.value, "of": gate.of}
 
 
 def _binding(experiment: Experiment) -> Json:
@@ -130,8 +137,8 @@ def _needing_the_owner(lab: Lab, plan: Plan, overrides: Sequence[Override]) -> l
         for each in overrides
         if set(each.changed) - _owner_spelled(record, each) - _mended(record, plan, each)
     ]
-    began = record.this_run("phase.enter")[:1]
-    if not (began and began[0]["data"].get("vouched")):
+    began = record.this_run(PhaseEntered)[:1]
+    if not (began and began[0].vouched):
         again = sorted(
             current.settled(record).intersection(each.hypothesis for each in plan.experiments)
         )
@@ -166,21 +173,17 @@ def set_plan(
             why = "The owner made or approved the change."
             if set(override.changed) <= _mended(record, plan, override):
                 why = "The earlier plan did not clearly say what the criterion says."
-            tx.emit("gate.overridden", override.words(), {
-                "hypothesis": override.hypothesis,
-                "old": {"metric": override.old.metric, **_binding(override.old)["gate"]},
-                "new": {"metric": override.new.metric, **_binding(override.new)["gate"]},
-                "changed": override.changed,
-                "run": run,
-                "reason": reason or why,
-            })  # fmt: skip
+            tx.emit(override.words(), GateOverridden(
+                hypothesis=override.hypothesis, old=_gate(override.old), new=_gate(override.new),
+                changed=override.changed, run=run, reason=reason or why,
+            ))  # fmt: skip
         text = strict_json.pretty(plan.to_json(run, revision, timestamp()))
-        number = len(record.milestones("plan.set", run=run)) + 1
+        number = len(record.milestones(PlanSet, run=run)) + 1
         kept = f"{layout.run(run)}/plan-{number}.json"
         for path in (kept, layout.PLAN):
             tx.write_verbatim(path, text, name)
         ids = [experiment.id for experiment in plan.experiments]
-        tx.emit("plan.set", f"Planned {', '.join(ids)}", {"file": kept, "approval": digest})
+        tx.emit(f"Planned {', '.join(ids)}", PlanSet(file=kept, approval=digest))
         tx.also_commit += _draft_missing_specs(lab, plan, protocol)
     return plan
 

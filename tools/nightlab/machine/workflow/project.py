@@ -6,6 +6,8 @@ from pathlib import Path
 from nightlab import template
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.project import ProjectAdopted, ProjectCreated
+from nightlab.contract.events.runs import RunDone, RunSealed
 from nightlab.experiments.registry import spec_for
 from nightlab.machine.study import formats
 from nightlab.machine.study.lab import CONCLUDED, Lab
@@ -52,9 +54,9 @@ def create(lab: Lab, protocol: Protocol, *, force: bool) -> None:
     with lab.transaction() as tx:
         frozen = layout.revision(front.revision)
         tx.write_verbatim(frozen, protocol.text, layout.PROTOCOL)
-        tx.emit("project.created", front.title, {
-            "project": front.id, "kind": front.kind, "revision": front.revision, "file": frozen,
-        })  # fmt: skip
+        tx.emit(front.title, ProjectCreated(
+            project=front.id, kind=front.kind, revision=front.revision, file=frozen
+        ))  # fmt: skip
         for name, text in _NOTEBOOKS.items():
             if not (lab.root / name).exists():
                 (lab.root / name).write_text(text)
@@ -79,10 +81,7 @@ def _check_restart(lab: Lab, *, force: bool) -> None:
         )
     lab.require_owner("start a project again")
     lab.require_no_job_in_hand("start again")
-    if (
-        lab.record.milestones("run.sealed", "run.done", "project.adopted")
-        or lab.state["active_trials"]
-    ):
+    if lab.record.milestones(RunSealed, RunDone, ProjectAdopted) or lab.state["active_trials"]:
         raise LabError(
             "This project holds a seal, a verdict or an open trial, and none can be taken back. "
             "Revise it with `lab protocol activate`, or start another with `lab new DIR`."

@@ -4,6 +4,8 @@ import os
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.project import ProtocolRevised
+from nightlab.contract.events.runs import RunDone, RunSealed
 from nightlab.contract.phases import UNSEALED_PHASES
 from nightlab.experiments.registry import spec_for
 from nightlab.machine.study import current
@@ -26,7 +28,7 @@ def frozen_path(lab: Lab) -> str:
         files.read_text(lab.root / layout.PROTOCOL, layout.PROTOCOL)
         != current.protocol(lab.record).text
     ):
-        sealed = lab.record.milestones("run.sealed", "run.done")
+        sealed = lab.record.milestones(RunSealed, RunDone)
         restart = "" if sealed else ", or start again from it with `lab init --force`"
         raise LabError(
             f"differs from {path}, and a frozen revision never changes. To keep the change, write "
@@ -52,10 +54,7 @@ def activate(lab: Lab, new: Protocol, summary: str, *, vouched: bool) -> None:
         frozen = layout.revision(new.front.revision)
         tx.write_verbatim(frozen, new.text, new.name)
         tx.write_verbatim(layout.PROTOCOL, new.text)
-        tx.emit("protocol.revised", f"Revision {new.front.revision}: {summary}", {
-            "revision": new.front.revision,
-            "from": old.front.revision,
-            "diff_summary": summary,
-            "file": frozen,
-            "vouched": vouched,
-        })  # fmt: skip
+        tx.emit(f"Revision {new.front.revision}: {summary}", ProtocolRevised(
+            revision=new.front.revision, from_=old.front.revision, diff_summary=summary,
+            file=frozen, vouched=vouched,
+        ))  # fmt: skip

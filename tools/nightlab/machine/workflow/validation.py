@@ -8,8 +8,10 @@ from jsonschema import Draft202012Validator
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.contract.events.project import ProjectAdopted
+from nightlab.contract.events.runs import PlanSet, RunDone, RunSealed
 from nightlab.contract.manifest import TRIAL_FILES
-from nightlab.experiments.registry import spec_for
+from nightlab.experiments.registry import event_kinds, spec_for
 from nightlab.machine.sealing.sizing import Sizer
 from nightlab.machine.study import formats
 from nightlab.machine.study.lab import Lab
@@ -49,7 +51,7 @@ def validate(lab: Lab) -> tuple[list[str], list[str]]:
     checks = [protocol, settings, lambda: formats.problems(root)]
     if lab.record.started:
         checks += [
-            lambda: integrity.problems(lab.record),
+            lambda: integrity.problems(lab.record, event_kinds()),
             lambda: _trials(lab),
             lambda: _plan(lab),
         ]
@@ -76,7 +78,7 @@ def _data_problems(root: Path, front: Frontmatter) -> list[str]:
 
 def _too_few_units(lab: Lab, protocol: document.Protocol) -> Iterator[str]:
     """Only before the first seal: which experiments a later one holds depends on the findings."""
-    if lab.record.milestones("run.sealed", "run.done"):
+    if lab.record.milestones(RunSealed, RunDone):
         return
     try:
         plan = compile_plan(protocol, None, spec_for)
@@ -101,7 +103,7 @@ def _trials(lab: Lab) -> Iterator[str]:
 
 def _plan(lab: Lab) -> Iterator[str]:
     root, record = lab.root, lab.record
-    inherited = record.milestones("project.adopted") and not record.milestones("plan.set")
+    inherited = record.milestones(ProjectAdopted) and not record.milestones(PlanSet)
     if inherited or not (root / layout.PLAN).exists():
         return
     plan = strict_json.parse(files.read_text(root / layout.PLAN, layout.PLAN), layout.PLAN)

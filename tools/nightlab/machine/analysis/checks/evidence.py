@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from nightlab.contract.events import Event
+from nightlab.contract.events.base import Kind, picked
+from nightlab.contract.events.runs import CodeApproved, RunDone, RunSealed, UnitsDrawn
+from nightlab.contract.phases import IsolationLevel
 from nightlab.judge.types import Observation
 from nightlab.machine.sealing import exposure
 from nightlab.machine.sealing.confirmation import Confirmation
@@ -29,18 +32,18 @@ class Evidence:
     protocol: Protocol
     milestones: Sequence[Event]
 
-    def of_type(self, name: str) -> list[Event]:
-        return [event for event in self.milestones if event["type"] == name]
+    def in_project(self, *kinds: type[Kind]) -> list[Kind]:
+        return list(picked(self.milestones, *kinds))
 
-    def in_run(self, *types: str) -> list[Event]:
-        return [event for event in self.events if event["type"] in types]
+    def in_run(self, *kinds: type[Kind]) -> list[Kind]:
+        return list(picked(self.events, *kinds))
 
     @cached_property
     def drawn_at(self) -> int:
-        return self.in_run("units.drawn")[-1]["seq"]
+        return self.in_run(UnitsDrawn)[-1].seq
 
-    def since_draw(self, *types: str) -> list[Event]:
-        return [event for event in self.in_run(*types) if event["seq"] > self.drawn_at]
+    def since_draw(self, *kinds: type[Kind]) -> list[Kind]:
+        return [each for each in self.in_run(*kinds) if each.seq > self.drawn_at]
 
     @cached_property
     def seen(self) -> exposure.Seen:
@@ -58,8 +61,8 @@ class Evidence:
 
     def approved_after(self, seq: int) -> bool:
         sealed = self.confirmation.seal.tree, sealed_digest(self.confirmation)
-        approvals = (event["data"] for event in self.of_type("code.approved") if event["seq"] > seq)
-        return any((each["tree"], each["beside"]) == sealed for each in approvals)
+        approvals = (each for each in self.in_project(CodeApproved) if each.seq > seq)
+        return any((each.tree, each.beside) == sealed for each in approvals)
 
 
 def beside_digest(plan: Plan, choices: Mapping[str, Json], untracked: str) -> str:
@@ -73,25 +76,20 @@ def sealed_digest(confirmation: Confirmation) -> str:
     return beside_digest(confirmation.plan, confirmation.choices, untracked)
 
 
-def stamps(events: Iterable[Event]) -> list[str | None]:
+def stamps(events: Iterable[Event]) -> list[IsolationLevel | None]:
     """The isolation of each session, and of each trial that the lab ran."""
-    return [
-        event["data"].get("isolation")
-        for event in events
-        if event["type"] == "session.start"
-        or (event["type"] == "trial.launch" and "purpose" in event["data"])
-    ]
+    return [each.isolation for each in picked(events, *gates.ISOLATED)]
 
 
-def weakest(levels: Sequence[str | None]) -> str | None:
+def weakest(levels: Sequence[IsolationLevel | None]) -> IsolationLevel | None:
     """Whatever is not known to have been enforced was not."""
     if not levels:
         return None
     return "enforced" if set(levels) == {"enforced"} else "audited"
 
 
-def isolation(evidence: Evidence) -> str | None:
+def isolation(evidence: Evidence) -> IsolationLevel | None:
     """The weakest level so far. What was readable in an earlier run may be remembered now."""
-    earlier = (*evidence.of_type("run.sealed"), *evidence.of_type("run.done"))
-    levels = filter(None, (event["data"].get("isolation") for event in earlier))
+    earlier: list[RunSealed | RunDone] = evidence.in_project(RunSealed, RunDone)
+    levels = filter(None, (each.isolation for each in earlier))
     return weakest([*levels, *stamps(evidence.events)])

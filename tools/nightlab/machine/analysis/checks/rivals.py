@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from nightlab.contract.events.runs import RunSealed
 from nightlab.experiments import registry
 from nightlab.judge import attacks
 from nightlab.judge.results import ClaimResult
@@ -56,7 +57,7 @@ def _earlier_controls(evidence: Evidence, experiment: Experiment) -> Iterator[tu
     if len(experiment.arms) == 1:
         return
     wanted = _control(experiment, evidence.confirmation.seal)
-    for run in (event["run"] for event in evidence.of_type("run.sealed")[:-1]):
+    for run in (sealed.event["run"] for sealed in evidence.in_project(RunSealed)[:-1]):
         for each in _controls_of_run(evidence.record, run):
             if each.control == wanted and each.scores:
                 yield run, each

@@ -3,6 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from nightlab.contract import layout
+from nightlab.contract.events.runs import UnitsDrawn
+from nightlab.contract.events.sessions import AuditFound, CodeChanged
+from nightlab.contract.events.trials import TrialDone, TrialResult
 from nightlab.contract.rules import OWN_METRIC_VARIES
 from nightlab.judge import attacks
 from nightlab.judge.results import ClaimResult
@@ -10,7 +13,7 @@ from nightlab.judge.types import Claim, Outcome
 from nightlab.machine.analysis.checks.evidence import Evidence
 from nightlab.machine.sealing.exploration import by_arm, by_unit
 from nightlab.protocol.schema import Experiment
-from nightlab.trials.spec import WALL_SECONDS, TrialResult
+from nightlab.trials.spec import WALL_SECONDS, own_output
 
 _APPROVE = "Read the code, then run `lab approve`"
 
@@ -43,7 +46,7 @@ def _seed_matters(
         seeds = (unit.seed for unit in confirmation.draw.all_units(experiment.id))
         units = dict(zip(seeds, evidence.units(experiment), strict=True))
         # An approval from before the scores came says nothing of their repeats.
-        approved = evidence.approved_after(evidence.in_run("units.drawn", "trial.done")[-1]["seq"])
+        approved = evidence.approved_after(evidence.in_run(UnitsDrawn, TrialDone)[-1].seq)
         yield from (attacks.fresh_units(claim, units, approved=approved) for claim in claims)
 
 
@@ -53,9 +56,8 @@ def _outputs(
     """The gate's score counts with the output: a faster kernel makes the very same predictions."""
 
     def output(trial: TrialResult) -> tuple[object, ...]:
-        return trial.output if with_guards else trial.own_output, trial.scores.get(
-            experiment.metric
-        )
+        digest = trial.output if with_guards else own_output(trial)
+        return digest, trial.scores.get(experiment.metric)
 
     return [
         by_arm((t for t in unit if t.status == "ok"), output)
@@ -83,11 +85,11 @@ def _independent_metric(evidence: Evidence, experiment: Experiment) -> Outcome:
 
 
 def _protected_files(evidence: Evidence) -> Outcome:
-    changes = [event["data"] for event in evidence.in_run("code.changed")]
-    if late := [path for each in changes if each.get("after_seal") for path in each["paths"]]:
+    changes = evidence.in_run(CodeChanged)
+    if late := [path for each in changes if each.after_seal for path in each.paths]:
         return "failed", f"an agent changed {_few(late)} after the seeds were drawn"
     tampered, unknown = _audited_changes(evidence)
-    unknown += [path for each in changes if each["outside"] for path in each["paths"]]
+    unknown += [path for each in changes if each.outside for path in each.paths]
     if (tampered or unknown) and evidence.approved:
         return "passed", f"the owner approved the code, though {_few(tampered + unknown)} changed"
     if tampered:
@@ -105,13 +107,13 @@ def _audited_changes(evidence: Evidence) -> tuple[list[str], list[str]]:
     protected = (*layout.CONTROLS, *evidence.confirmation.seal.environment["virtualenvs"])
     tampered: list[str] = []
     unknown: list[str] = []
-    for found in (event["data"] for event in evidence.in_run("audit.found")):
-        if found.get("isolation") == "enforced":
+    for found in evidence.in_run(AuditFound):
+        if found.isolation == "enforced":
             continue
-        tampered += found["changed"]
-        if found["commit"] and not (found["added"] or found["changed"]):
+        tampered += found.changed
+        if found.commit and not (found.added or found.changed):
             tampered.append("git's history")
-        for path in found["left"]:
+        for path in found.left:
             (tampered if layout.within(path, protected) else unknown).append(path)
     return tampered, unknown
 
