@@ -10,6 +10,7 @@ from typing import ClassVar
 
 from nightlab.contract.events import Event
 from nightlab.contract.events.base import types_of
+from nightlab.contract.events.project import PhaseEntered
 from nightlab.contract.events.runs import PlanSet, RunSealed, UnitsDrawn
 from nightlab.contract.events.trials import TrialResult
 from nightlab.contract.phases import Stage
@@ -37,8 +38,8 @@ class Confirmation:
     results: Sequence[TrialResult]
     """Of the run's trials that the lab ran, in the order in which they ended."""
 
-    READS: ClassVar = types_of(PlanSet, RunSealed, UnitsDrawn, TrialResult)
-    """The types of event that it is made from."""
+    READS: ClassVar[set[str]] = types_of(PlanSet, RunSealed, UnitsDrawn, TrialResult, PhaseEntered)
+    """The types of event that it is made from, and the one that opens the next run."""
 
     @classmethod
     def current(cls, record: View) -> "Confirmation | None":

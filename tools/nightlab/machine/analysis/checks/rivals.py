@@ -65,7 +65,7 @@ def _earlier_controls(evidence: Evidence, experiment: Experiment) -> Iterator[tu
 
 @history.once_for_each_run
 def _controls_of_run(record: View, run: int) -> list[_Scored]:
-    confirmation = Confirmation.of(record, history.events_of(record, run, *Confirmation.READS))
+    confirmation = Confirmation.of(record, history.events_of(record, run, Confirmation.READS))
     assert confirmation
     seal, found = confirmation.seal, []
     for each in confirmation.plan.experiments:
