@@ -1,5 +1,6 @@
 import pytest
 
+from nightlab.machine.budget import budgets
 from nightlab.machine.study.lab import Host, Lab
 from nightlab.record.store import Record
 from support.events import trial_result
@@ -7,10 +8,10 @@ from support.study import protocol
 
 
 @pytest.mark.parametrize(
-    ("budgets", "lacking"), [({"tokens": 10**6}, "unpriced_tokens"), ({"money_usd": 1}, "cost_usd")]
+    ("caps", "lacking"), [({"tokens": 10**6}, "unpriced_tokens"), ({"money_usd": 1}, "cost_usd")]
 )
-def test_a_trials_unpriced_tokens_must_fit_the_budget(study, budgets, lacking):
-    study.write("PROTOCOL.md", protocol(budgets=budgets))
+def test_a_trials_unpriced_tokens_must_fit_the_budget(study, caps, lacking):
+    study.write("PROTOCOL.md", protocol(budgets=caps))
     study.lab("init")
     lab = Lab(Host(Record(study.root)))
     ran = trial_result(unpriced_tokens=2 * 10**6)

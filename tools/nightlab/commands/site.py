@@ -91,7 +91,9 @@ def public_files(lab: Lab, url: str) -> dict[str, Callable[[], bytes]]:
         "report-body.html": lambda: html.body(record, weaker(record)).encode(),
         "css/report.css": lambda: html.stylesheet().encode(),
         "rss.xml": lambda: rss.feed(
-            current.protocol(record).front.title, url, record.milestones(*rss.NEWS)
+            current.protocol(record).front.title,
+            url,
+            [e.event for e in record.milestones(*rss.NEWS)],
         ),
         layout.STATE: lambda: state.encode(record.state),
     }

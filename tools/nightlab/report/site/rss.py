@@ -7,8 +7,7 @@ from email.utils import formatdate
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from nightlab.contract.clock import epoch
-from nightlab.contract.events import catalog
-from nightlab.contract.events.base import EventData
+from nightlab.contract.events import Event, catalog
 from nightlab.record import files, strict_json
 
 NEWS = tuple(kind for kind in catalog.KINDS.values() if kind.FEED == "news")
@@ -27,11 +26,11 @@ def _words(title: str, description: str) -> dict[str, str]:
     return {"title": _OPENS_A_TAG.sub("< ", title), "description": html.escape(description)}
 
 
-def feed(title: str, url: str, news: Sequence[EventData]) -> bytes:
+def feed(title: str, url: str, news: Sequence[Event]) -> bytes:
     document = Element("rss", version="2.0")
     channel = SubElement(document, "channel")
     _add(channel, **_words(title, f"News from the study: {title}"), link=url)
-    for event in (each.event for each in reversed(news)):
+    for event in reversed(news):
         item = SubElement(channel, "item")
         place = f"{event['type']}, in run {event['run']} of revision {event['revision']}"
         _add(item, **_words(event["msg"], f"{event['msg']} ({place})"), link=url)
