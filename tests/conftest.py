@@ -1,8 +1,10 @@
 import os
+from random import Random
 
 import pytest
 from hypothesis import settings
 
+from nightlab.contract import chance
 from nightlab.record.transaction import Transaction
 from support import events
 from support.study import Study
@@ -38,6 +40,18 @@ def _events_are_as_declared(monkeypatch):
     monkeypatch.setattr(Transaction, "emit", checked)
     yield
     assert faults == []
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _same_draws_in_a_modules_fixtures():
+    with chance.drawn_from(Random(0)):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _same_draws():
+    with chance.drawn_from(Random(0)):
+        yield
 
 
 @pytest.fixture

@@ -7,18 +7,13 @@ import pytest
 
 from nightlab.contract.events import EVENT_MAX_BYTES
 from nightlab.experiments import base
-from support.sealing import checks, failed, fix_the_draw, rerun, with_data
+from support.sealing import checks, failed, rerun, with_data
 from support.study import experiment, protocol
 
 pytestmark = pytest.mark.slow
 
 CONTROL = "sh code/score.sh 0.52"
 GUARDED = 'sh code/score.sh 0.9; echo "latency: {}"'
-
-
-@pytest.fixture(autouse=True)
-def _same_draw(monkeypatch):
-    fix_the_draw(monkeypatch)
 
 
 def sealed_trials(study, exp="exp01"):

@@ -2,12 +2,10 @@
 
 from collections import Counter
 
-from support.sealing import fix_the_draw
 from support.study import experiment, protocol
 
 
-def test_units_past_a_look_fill_its_last_round_and_do_not_count(study, monkeypatch):
-    fix_the_draw(monkeypatch)
+def test_units_past_a_look_fill_its_last_round_and_do_not_count(study):
     study.write("PROTOCOL.md", protocol([experiment(units=20)], trial={"parallel": 5}))
     (claim,) = study.walk_to("decide").results()["H1"]["claims"]
     ran = Counter(e["data"]["purpose"] for e in study.events("trial.done"))

@@ -8,7 +8,7 @@ import pytest
 from nightlab.machine.sealing import seal
 from nightlab.protocol import splits
 from nightlab.trials.runner import Runner
-from support.sealing import checks, failed, fix_the_draw, rerun, with_data
+from support.sealing import checks, failed, rerun, with_data
 from support.study import SCORE_SCRIPT, experiment, protocol
 
 pytestmark = pytest.mark.slow
@@ -19,11 +19,6 @@ test "$LAB_ARM" = control && model=small-1 || model=large-2
 echo "{\\"served_model\\": \\"$model\\"}"
 sh code/score.sh "$1"
 """
-
-
-@pytest.fixture(autouse=True)
-def _same_draw(monkeypatch):
-    fix_the_draw(monkeypatch)
 
 
 def arms(treatment, control=CONTROL, **more):

@@ -6,7 +6,7 @@ import pytest
 
 from nightlab.trials import input_digests
 from nightlab.trials.attempt import Attempt
-from support.sealing import checks, failed, fix_the_draw
+from support.sealing import checks, failed
 from support.study import experiment, protocol
 
 PRELUDE = """\
@@ -18,11 +18,6 @@ either() { if [ "$LAB_ARM" = control ]; then echo "$1"; else echo "$2"; fi; }
 """
 RATIO = {"direction": "<=", "value": 0.8, "of": "ratio"}
 SLOWER = 'either "time: $(noisy 700) ms" "time: $(noisy 1.4) s"'
-
-
-@pytest.fixture(autouse=True)
-def _same_seeds(monkeypatch):
-    fix_the_draw(monkeypatch)
 
 
 def runs(study, script, front=None, command="sh code/run.sh", **keys):

@@ -36,8 +36,7 @@ def test_before_init_it_smokes_and_forecasts_and_changes_nothing(study):
     assert "34 trials" in said
 
 
-def test_after_a_pilot_the_detectable_effect_is_in_the_metrics_own_terms(study, monkeypatch):
-    monkeypatch.setattr("secrets.randbits", lambda _: 1)  # by luck, a pilot may show no noise
+def test_after_a_pilot_the_detectable_effect_is_in_the_metrics_own_terms(study):
     study.walk_to("pilot").lab("run", "pilot", "--units", 8)
     before = study.snapshot()
     (line,) = [

@@ -4,13 +4,12 @@ import json
 import os
 import random
 import re
-import secrets
 import subprocess
 from unicodedata import normalize
 
 import pytest
 
-from nightlab.machine.study import rows
+from nightlab.contract import chance
 from support.study import LAB, Study, experiment, protocol
 
 # It reads the length, if that is a number, and guesses otherwise.
@@ -103,7 +102,8 @@ def night(make, folder):
     study, files = make(folder)
     for path, text in {**files, "code/essai.sh": TRIAL, "scorers/count.sh": SCORER}.items():
         study.write(path, text)
-    study.lab("loop")
+    with chance.drawn_from(random.Random(1)):
+        study.lab("loop")
     study.lab("verify")
     assert SECRET not in study.git("log", "--patch")
     done = [event["data"] for event in study.events("trial.done")]
@@ -112,10 +112,7 @@ def night(make, folder):
 
 
 @pytest.mark.slow
-def test_a_night_on_awkward_files_gives_the_clean_ones_result(tmp_path, monkeypatch):
-    monkeypatch.setattr(random, "SystemRandom", lambda: random.Random(1))
-    monkeypatch.setattr(secrets, "randbits", lambda _: 1)
-    monkeypatch.setattr(rows, "first_split_seed", lambda _: 1)
+def test_a_night_on_awkward_files_gives_the_clean_ones_result(tmp_path):
     outcome, scores = night(clean, tmp_path / "clean")
     assert outcome["findings"]["H1"] == "SUPPORTED"
     assert any('"dur\\u00e9e": 1.5, "co\\u00fbt": 1.25' in each for each in scores)

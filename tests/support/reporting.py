@@ -3,11 +3,11 @@
 import json
 import shutil
 from html.parser import HTMLParser
+from random import Random
 
-import pytest
 from markdown_it import MarkdownIt
 
-from support.sealing import fix_the_draw
+from nightlab.contract import chance
 from support.study import Study, experiment, protocol
 
 MARKUP = "<script>x()</script> | ![i](http://example.invalid/i.png) [l](javascript:x()) <b>"
@@ -100,8 +100,7 @@ def _build(root):
 def eventful(tmp_path_factory):
     """Built once, so a test that writes takes a `copy`."""
     if not _built:
-        with pytest.MonkeyPatch.context() as patch:
-            fix_the_draw(patch)  # or an interval's end could chance on a figure that a test invents
+        with chance.drawn_from(Random(0)):  # whichever test comes first
             _built.append(_build(tmp_path_factory.mktemp("eventful") / "study"))
     return _built[0]
 

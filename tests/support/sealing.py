@@ -15,12 +15,6 @@ awk -v wrong="$1" -v seed="$LAB_SEED" 'BEGIN { srand(seed % 1000003) } {
 """
 
 
-def fix_the_draw(monkeypatch):
-    """The seal's seeds come from the operating system. A test needs the same ones each time."""
-    chance = random.Random(0)
-    monkeypatch.setattr(random, "SystemRandom", lambda: chance)
-
-
 def records(count=600):
     chance = random.Random(1)
     xs = chance.sample(range(1000), count)

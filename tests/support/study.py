@@ -19,7 +19,7 @@ from nightlab.commands.new import make_project
 from nightlab.contract.phases import PHASES
 
 REPOSITORY = Path(__file__).parents[2]
-LAB = [sys.executable, "-I", "-m", "nightlab"]
+LAB = [sys.executable, "-I", str(Path(__file__).with_name("seeded_lab.py"))]
 
 SCORE_SCRIPT = """\
 # Prints a score: its argument, plus noise of at most 0.01.

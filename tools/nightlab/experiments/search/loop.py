@@ -1,10 +1,9 @@
 """The search: propose, score, diagnose, and go on until the goal or a budget says to stop."""
 
-import secrets
 from dataclasses import asdict, replace
 from typing import cast
 
-from nightlab.contract import layout
+from nightlab.contract import chance, layout
 from nightlab.contract.errors import LabError
 from nightlab.experiments.base import Bench
 from nightlab.experiments.search import recovery, staging
@@ -77,7 +76,7 @@ def _start(spec: SearchSpec, bench: Bench) -> None:
     with record.transaction() as tx:
         tx.emit(f"{spec.id}: a search of up to {spec.candidates} candidates", SearchStarted(
             exp=spec.id, goal=goal_digest(spec), commit=record.git.head() or "", edit=bench.edit,
-            seed=secrets.randbits(48) if spec.seed is None else spec.seed, metric=spec.metric,
+            seed=chance.fresh_seed() if spec.seed is None else spec.seed, metric=spec.metric,
             direction=spec.gate.direction, target=spec.target, most=spec.candidates,
         ))  # fmt: skip
         start = Proposal(Source(spec.defaults), "The code as it stands.", "start")

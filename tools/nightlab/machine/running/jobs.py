@@ -1,11 +1,11 @@
 """Jobs: a session asks for trials and ends, and the lab runs them while no tokens are spent."""
 
-import secrets
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from random import Random
 
+from nightlab.contract import chance
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import base
 from nightlab.contract.events.trials import JobDone, JobKind, JobRequested, TrialResult
@@ -65,7 +65,7 @@ def request(
         if (kind, names, units, review) in waiting:
             return None
         return tx.emit(f"Asked for {kind} trials", JobRequested(
-            kind=kind, experiments=names, units=units, review=review, seed=secrets.randbits(48),
+            kind=kind, experiments=names, units=units, review=review, seed=chance.fresh_seed(),
             agent=provenance.agent(lab),
         ))  # fmt: skip
 

@@ -1,11 +1,10 @@
 """The seal: fix all that could be tuned to a result, pay for the test, and only then draw."""
 
-import random
 from dataclasses import replace
 from pathlib import Path
 
 from nightlab.agents.shell import named_paths
-from nightlab.contract import layout
+from nightlab.contract import chance, layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.project import ProjectAdopted
 from nightlab.contract.events.runs import RunSealed, UnitsDrawn
@@ -162,19 +161,18 @@ def _sealed(record: Record, explored: Explored, sized: Sized) -> SealedExperimen
 
 
 def _draw(record: Record, sizer: Sizer, sized: list[Sized]) -> Draw:
-    chance, draw = random.SystemRandom(), Draw(units={}, blocks={})
-    earlier = exposure.seen_so_far(record)
+    draw, earlier = Draw(units={}, blocks={}), exposure.seen_so_far(record)
     for each in sized:
         experiment, count = each.experiment, len(STAGES) * each.units
-        units = _fresh_units(experiment, count, chance, earlier.seeds)
+        units = _fresh_units(experiment, count, earlier.seeds)
         if (tasks := sizer.tasks(experiment)) is not None:
-            drawn = zip(units, chance.sample(tasks, count), strict=True)
+            drawn = zip(units, chance.source().sample(tasks, count), strict=True)
             units = [replace(unit, task=task) for unit, task in drawn]
             if found := exposure.task_breaches(units, earlier):
                 raise LabError(f"The firewall refuses the seal: {firewall.words('task', found)}.")
         if (rows := sizer.rows) is not None:
             units = [replace(unit, block=unit.index) for unit in units]
-            share, seed = sizer.share, chance.getrandbits(64)
+            share, seed = sizer.share, chance.fresh_seed(64)
             dealt = splits.deal(
                 rows.table, rows.split, sizer.used, share, count, seed, sizer.labels
             )
@@ -189,15 +187,13 @@ def _draw(record: Record, sizer: Sizer, sized: list[Sized]) -> Draw:
     return draw
 
 
-def _fresh_units(
-    experiment: Experiment, count: int, chance: random.Random, taken: set[str]
-) -> list[Unit]:
+def _fresh_units(experiment: Experiment, count: int, taken: set[str]) -> list[Unit]:
     """A seed that any trial or unit has had is drawn again. `taken` gains the new ones."""
     kind, fresh = registry.named(experiment.type), []
-    for unit in kind.draw(experiment, "first", count, chance):
+    for unit in kind.draw(experiment, "first", count, chance.source()):
         seed = unit.seed
         while str(seed) in taken:
-            seed = kind.draw(experiment, "first", 1, chance)[0].seed
+            seed = kind.draw(experiment, "first", 1, chance.source())[0].seed
         taken.add(str(seed))
         fresh.append(replace(unit, seed=seed))
     return fresh

@@ -3,13 +3,12 @@
 import functools
 import math
 import os
-import secrets
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
-from nightlab.contract import layout
+from nightlab.contract import chance, layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.runs import DataSplit, UnitsDrawn
 from nightlab.contract.rules import FIRST
@@ -17,7 +16,6 @@ from nightlab.judge.lineage import Cells, Kinship
 from nightlab.machine.study import current, lineage, rereading
 from nightlab.machine.study.lab import Lab
 from nightlab.machine.study.rereading import Rereading
-from nightlab.machine.study.split_seed import first_split_seed
 from nightlab.protocol import data, splits
 from nightlab.protocol.data import Row, Table
 from nightlab.protocol.schema import Data
@@ -160,8 +158,16 @@ def _divided(record: Record, source: Data, loaded: Table, cells: Cells) -> Rows:
         if awaited:
             opened |= reread.untraceable(earlier.known)
         earlier, taken = Split(opened, with_heirs(earlier.reserved) - opened), with_heirs(taken)
-    seed = secrets.randbits(64) if earlier else first_split_seed(record)
+    seed = chance.fresh_seed(64) if earlier else _first_split_seed(record)
     return Rows(source, loaded, splits.split(loaded, source, seed, earlier), taken)
+
+
+def _first_split_seed(record: Record) -> int:
+    """It is kept, so that `lab check` knows which rows will stay open."""
+    path = record.git.private / "split-seed"
+    if not path.exists():
+        files.replace(path, chance.source().randbytes(8))
+    return int.from_bytes(path.read_bytes())
 
 
 def _reread(record: Record, last: DataSplit, source: Data, loaded: Table) -> Rereading:

@@ -1,7 +1,6 @@
 """Making a pool, or carrying on with one that was cut short."""
 
 import os
-import secrets
 import subprocess
 import threading
 from collections import Counter
@@ -10,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
+from nightlab.contract import chance
 from nightlab.contract.errors import LabError
 from nightlab.experiments.repair.pool import folder, repository, suite, trees
 from nightlab.experiments.repair.pool.admission import RESUME, Admission
@@ -115,7 +115,7 @@ def _recipe(request: Request) -> Recipe:
     path = request.pool / folder.SETTINGS
     begun = folder.load(path, Settings).recipe if path.exists() else None
     if (seed := request.seed) is None:
-        seed = begun.seed if begun else secrets.randbits(63)
+        seed = begun.seed if begun else chance.fresh_seed(63)
     deselect = tuple(sorted(request.deselect))
     share = float(request.compound)  # 1 and 1.0 must have one digest
     recipe = Recipe(GENERATOR_VERSION, seed, request.count, share, deselect, tuple(origins))
