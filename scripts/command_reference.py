@@ -5,7 +5,7 @@ tools/.venv/bin/python scripts/command_reference.py >docs/commands.md
 
 import argparse
 
-from nightlab.contract.roles import VERBS
+from nightlab.contract import roles
 from nightlab.driver.completion import grammar, leaves
 
 INTRODUCTION = """\
@@ -34,8 +34,8 @@ def argument_row(action: argparse.Action) -> str:
 
 
 def section(parser: argparse.ArgumentParser) -> str:
-    verb = parser.get_default("verb")
-    others = [role for role, verbs in VERBS.items() if role != "owner" and verb in verbs]
+    verb, right = parser.get_default("verb"), parser.get_default("right")
+    others = [role for role in roles.RIGHTS if role != "owner" and roles.may(role, verb, right)]
     also = f" Also open to: {', '.join(others)}." if others else ""
     shown = [a for a in parser._actions if a.dest != "help" and a.help != argparse.SUPPRESS]
     rows = ["", "| Argument | Meaning |", "|---|---|", *map(argument_row, shown)] if shown else []

@@ -4,9 +4,8 @@ import sys
 
 import pytest
 
-from nightlab.commands.parser import parser_for
 from nightlab.contract.roles import VERBS
-from nightlab.driver.groups import GROUPS
+from nightlab.driver.completion import grammar, leaves
 from support.study import REPOSITORY
 
 REFERENCE = runpy.run_path(str(REPOSITORY / "scripts/command_reference.py"))
@@ -14,8 +13,8 @@ REFERENCE = runpy.run_path(str(REPOSITORY / "scripts/command_reference.py"))
 
 @pytest.fixture(scope="module")
 def verbs():
-    parsers = (leaf for name in GROUPS for leaf in REFERENCE["leaves"](parser_for(name, GROUPS)))
-    return {parser.get_default("verb") for parser in parsers}
+    """The right that each needs."""
+    return {leaf.get_default("verb"): leaf.get_default("right") for leaf in leaves(grammar())}
 
 
 def test_every_verb_explains_itself(study, verbs):
@@ -23,10 +22,9 @@ def test_every_verb_explains_itself(study, verbs):
         assert f"usage: lab {verb}" in study.lab(*verb.split(), "--help").out
 
 
-def test_the_role_table_names_every_verb_and_nothing_else(verbs):
-    assert VERBS["owner"] == verbs
-    assert VERBS["phase"] < verbs
-    assert VERBS["orchestrator"] < verbs
+def test_every_verb_needs_a_right_and_the_role_table_names_nothing_else(verbs):
+    assert set(verbs.values()) == set(VERBS)
+    assert {(verb, right) for right in VERBS for verb in VERBS[right]} <= verbs.items()
 
 
 def test_the_command_reference_is_up_to_date():
@@ -86,6 +84,7 @@ def test_quick_commands_load_no_heavy_library(started, command):
         [sys.executable, "-I", "-c", script], cwd=started.root, text=True
     )
     heavy = {"pydantic", "numpy", "scipy", "rich", "jinja2", "jsonschema", "docker", "psutil"}
+    heavy |= {"nightlab.experiments", "pkgutil"}
     if command in ("state get", "events tail"):
         heavy |= {"dataclasses", "subprocess", "shutil", "tempfile", "traceback", "datetime"}
     assert not heavy.intersection(output.splitlines()[-1].split())

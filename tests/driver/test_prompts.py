@@ -30,8 +30,8 @@ QUOTED = [
 
 @pytest.mark.parametrize(("name", "line"), QUOTED)
 def test_a_quoted_command_parses_and_is_open_to_its_reader(name, line):
-    verb = parser.parse(shlex.split(line), GROUPS).verb
-    assert verb in roles.VERBS["orchestrator" if name == "orchestrate" else "phase"]
+    args = parser.parse(shlex.split(line), GROUPS)
+    assert roles.may("orchestrator" if name == "orchestrate" else "phase", args.verb, args.right)
 
 
 @pytest.mark.parametrize("name", [*PHASES, "orchestrate"])

@@ -11,10 +11,10 @@ from support.study import experiment, protocol
 OWNERS = ["approve", "gate resolve --approve", "init --force", "format sync", "loop", "stop"]
 
 
-@pytest.mark.parametrize("role", [*roles.VERBS, "lab"])
+@pytest.mark.parametrize("role", [*roles.RIGHTS, "lab"])
 def test_a_verb_that_is_not_listed_is_denied(role):
     with pytest.raises(LabError, match=f"is not open to the {role} role"):
-        roles.permit(role, "a new verb")
+        roles.permit(role, "a new verb", roles.right_for("a new verb"))
 
 
 def test_a_session_cannot_claim_the_owners_role(study):

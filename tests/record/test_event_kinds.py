@@ -22,7 +22,7 @@ from support import events
 from support.study import REPOSITORY
 
 SOURCE = REPOSITORY / "tools/nightlab"
-RAW_READERS = {"commands/tasks.py", "commands/trial.py"}
+RAW_READERS = {"experiments/repair/commands.py", "commands/trial.py"}
 """Their `--json` prints events' data, with more beside it."""
 OTHER_USES = {"driver/demo.py", "machine/preflight/surroundings.py", "protocol/revisions.py"}
 """Here `data` is a folder, a topic of `lab check`, and a key of the protocol."""

@@ -4,7 +4,8 @@ from random import Random
 
 import pytest
 
-from nightlab.experiments.repair import TYPE, screen, trace
+from nightlab.experiments.repair import screen, trace
+from nightlab.experiments.repair.experiment import TYPE
 from nightlab.experiments.repair.screen import Screen, Screened
 from nightlab.experiments.repair.spec import RepairSpec
 from nightlab.experiments.repair.trace import Step, Trace

@@ -7,6 +7,7 @@ from typing import Any, Literal, NoReturn
 
 from nightlab import __version__
 from nightlab.commands.call import Call
+from nightlab.contract import roles
 from nightlab.contract.errors import suggest
 
 HELP_COLUMNS = 78
@@ -43,14 +44,12 @@ GROUPS: Groups = {
         ("plan", "plan", "Set this run's experiments"),
         ("run", "run", "Ask for trials, or abandon the run"),
         ("power", "power", "Show how the next seal would be sized"),
-        ("certify", "certify", "Seal a search's winner, and test it once on the reserve"),
         ("analyze", "analysis", "Compute this run's verdicts"),
         ("decide", "decide", "Propose a revision, another run or the end"),
         ("report", "report", "Write REPORT.md and CLAIMS.md"),
         ("state", "state", "Read the state, or change phase"),
         ("protocol", "protocol", "Freeze PROTOCOL.md, or activate its next revision"),
         ("trial", "trial", "List trials, or work one by hand"),
-        ("tasks", "tasks", "Make bugs for agents to repair"),
         ("watch", "watch", "Run a long command, such as a download, under limits"),
         ("log", "events", "Add a prediction, note, surprise, error or metric to the feed"),
         ("events", "events", "Read the feed"),
@@ -90,9 +89,16 @@ class Parser(argparse.ArgumentParser):
         raise UsageExit(self.usage_code, f"{usage}{self.prog}: {message}\n")
 
     def does(
-        self, run: Callable[[Call], int | None], needs: Needs, *, json: bool = False
+        self,
+        run: Callable[[Call], int | None],
+        needs: Needs,
+        *,
+        json: bool = False,
+        right: roles.Right | None = None,
     ) -> "Parser":
-        self.set_defaults(handler=run, needs=needs, verb=self.prog.removeprefix("lab "), json=False)
+        verb = self.prog.removeprefix("lab ")
+        self.set_defaults(handler=run, needs=needs, verb=verb, json=False)
+        self.set_defaults(right=right or roles.right_for(verb))
         self.set_defaults(starts=False)  # whether it works in a project that has no record yet
         self.allow_abbrev = False  # a flag added later must not break a script's abbreviation
         if json:
@@ -111,6 +117,18 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def with_types(groups: Groups) -> Groups:
+    """These, and the commands that the types of experiment bring."""
+    from nightlab.contract import experiment_types  # the lab's own commands do not wait for it
+
+    rows = list(groups.items())
+    for package in experiment_types.having("commands"):
+        for name, summary, after in import_module(package).COMMANDS:
+            place = [each for each, _ in rows].index(after) + 1
+            rows.insert(place, (name, (f"{package}.commands", summary)))
+    return dict(rows)
+
+
 def parser_for(name: str, groups: Groups) -> Parser:
     module, summary = groups[name]
     parser = Parser(prog=f"lab {name}", description=summary)
@@ -120,12 +138,14 @@ def parser_for(name: str, groups: Groups) -> Parser:
 
 def parse(argv: Sequence[str], groups: Groups) -> argparse.Namespace:
     name = argv[0] if argv else ""
-    if name in groups:
-        return parser_for(name, groups).parse_args(argv[1:])
     if name == "help" and argv[1:]:
         return parse([*argv[1:], "--help"], groups)
     if name == "--version":
         raise UsageExit(0, f"nightlab {__version__}\n")
+    if name not in groups:
+        groups = with_types(groups)
+    if name in groups:
+        return parser_for(name, groups).parse_args(argv[1:])
     if name not in ("", "-h", "--help", "help"):
         raise UsageExit(2, f"lab: `{name}` is not a command. {suggest(name, groups)}\n")
     lines = "".join(f"  {each:<12}{summary}\n" for each, (_, summary) in groups.items())

@@ -27,7 +27,7 @@ from nightlab.record import pending
 from nightlab.record.pending import OpenGate
 from nightlab.record.store import Record, address_file
 from nightlab.record.strict_json import Json
-from nightlab.report import conduct, figures, history, searches, terminal
+from nightlab.report import conduct, figures, history, sections, terminal
 
 _WATCH_SECONDS = 1
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
@@ -82,7 +82,7 @@ def _where(lab: Lab, *, running: bool) -> Iterator[str]:
     done = Counter(map(conduct.status_of, lab.record.this_run(TrialDone)))
     if counts := +Counter({**done, "open": len(state["active_trials"])}):
         yield "Trials in this run: " + ", ".join(f"{n} {name}" for name, n in counts.items())
-    yield from searches.states(lab.record)
+    yield from sections.states(lab.record)
     yield from (f"Held: {reason}" for reason in memory["held"])
 
 
@@ -149,7 +149,7 @@ def _document(lab: Lab, *, running: bool) -> Json:
         "planned": current.plan_event(lab.record) is not None,
         "seals": len(lab.record.milestones(RunSealed)),
         "findings": [asdict(each) for each in history.standing(lab.record)],
-        "searches": searches.states(lab.record),
+        **{section.key: section.states(lab.record) for section in sections.every()},
         "loop_running": running,
         "next": _next(lab, running=running),
     }

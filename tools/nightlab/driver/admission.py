@@ -16,7 +16,7 @@ from nightlab.contract.events.project import (
 from nightlab.contract.events.runs import PlanSet, RunDone
 from nightlab.contract.events.sessions import CodeChanged, SessionEnded, SessionStarted
 from nightlab.contract.events.trials import TrialDone
-from nightlab.experiments.search.events import CandidateProposed
+from nightlab.experiments import registry
 from nightlab.machine.budget import budgets
 from nightlab.machine.budget.pacing import Pacer, Pause
 from nightlab.machine.study import gates
@@ -27,7 +27,7 @@ from nightlab.trials import watches
 # Talk is not progress, and neither is a commit, nor a request that leads to no trial.
 _MOVES = (
     ProjectCreated, ProjectAdopted, PhaseEntered, PlanSet, CodeChanged, TrialDone, RunDone,
-    GateRequested, DecisionProposed, ProtocolRevised, DocumentWritten, CandidateProposed,
+    GateRequested, DecisionProposed, ProtocolRevised, DocumentWritten,
 )  # fmt: skip
 
 
@@ -41,7 +41,8 @@ def idle_sessions(lab: Lab) -> int:
     """How many sessions have had their chance since the record last moved."""
     count, had_its_chance = 0, False
     began_a_watch = {watch.session for watch in watches.every(lab.root) if watch.session}
-    for event in lab.record.newest_first(*_MOVES, SessionStarted, SessionEnded):
+    moves = (*_MOVES, *registry.progress_kinds())
+    for event in lab.record.newest_first(*moves, SessionStarted, SessionEnded):
         if isinstance(event, SessionStarted):
             count += had_its_chance
         elif isinstance(event, SessionEnded) and event.session not in began_a_watch:

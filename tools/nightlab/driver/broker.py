@@ -63,7 +63,7 @@ def _answer(host: Host, connection: socket.socket, role_of: RoleOf) -> None:
         call.role = role_of(connection, claim)
         call.args = parser.parse(argv, GROUPS)
         on_errand = call.role == "phase" and bool(host.session and host.session.errand)
-        roles.permit(call.role, call.args.verb, on_errand=on_errand)
+        roles.permit(call.role, call.args.verb, call.args.right, on_errand=on_errand)
         if call.args.needs == "driving":
             raise LabError("A loop is already running in this project.")
         with host.record.mutex:

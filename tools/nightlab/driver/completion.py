@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import shtab
 
 from nightlab.commands.call import Call
-from nightlab.commands.parser import Parser, parser_for
+from nightlab.commands.parser import Parser, parser_for, with_types
 from nightlab.driver.groups import GROUPS
 
 SHELLS = ("bash", "zsh", "fish")
@@ -23,8 +23,9 @@ def grammar() -> argparse.ArgumentParser:
     whole = argparse.ArgumentParser(prog="lab")
     whole.add_argument("--version", action="version", help="print the version")
     commands = whole.add_subparsers()
-    for name, (_, summary) in GROUPS.items():
-        one = parser_for(name, GROUPS)
+    groups = with_types(GROUPS)
+    for name, (_, summary) in groups.items():
+        one = parser_for(name, groups)
         commands.add_parser(name, help=summary, description=summary, parents=[one], add_help=False)
     return whole
 

@@ -42,7 +42,7 @@ def run(argv: list[str]) -> int:
 
     def work() -> int | None:
         call.args = parser.parse(argv, GROUPS)
-        roles.permit(role, call.args.verb)
+        roles.permit(role, call.args.verb, call.args.right)
         call.cwd = Path.cwd()
         call.root = find_root(call.cwd)
         return enter(call)

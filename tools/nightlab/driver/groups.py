@@ -1,4 +1,4 @@
-"""Every command: those that need a driver of their own, and the rest."""
+"""The lab's own commands: those that need a driver of their own, and the rest."""
 
 from nightlab.commands import parser
 

@@ -114,7 +114,7 @@ class Loop:
             self._retry = False
             errand, self._errand = self._errand, None
             held = sessions.hold(lab, terms.conf, terms.max_cost_usd, errand)
-            # A search has its own budget of candidates, so only its failed sessions count here.
+            # A job that asks for sessions has its own cap on them, so only failures count here.
             self._sessions_left += errand is not None and held.outcome.status in FINISHED
             self._react(held)
         return True

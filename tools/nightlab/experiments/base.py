@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import inf
 from pathlib import Path
 from random import Random
 from typing import Any, Generic, Protocol, TypeVar
@@ -110,6 +111,10 @@ class ExperimentType(ABC, Generic[Spec]):
     """Whether the lab computes its metric, so that nothing an agent writes can report it."""
     events: Kinds = ()
     """The kinds of event that it adds to the format."""
+    progress: Kinds = ()
+    """Those of them that show that sessions are getting somewhere, so the loop has not stalled."""
+    place_in_format: float = inf
+    """Set at its release, so that a later type does not reorder the generated files."""
 
     def reruns(self, experiment: Spec) -> int:
         """How often each arm runs on one unit."""

@@ -6,14 +6,15 @@ from importlib import import_module
 from nightlab.contract.errors import LabError, suggest
 from nightlab.contract.events import catalog
 from nightlab.contract.events.base import Kinds
+from nightlab.contract.experiment_types import TYPES, defining_module
 from nightlab.experiments.base import AnyType
-from nightlab.protocol.schema import TYPES, Data, Experiment
+from nightlab.protocol.schema import Data, Experiment
 
 
 def named(name: str) -> AnyType:
     if name not in TYPES:
         raise LabError(f"`{name}` is not a type of experiment. {suggest(name, TYPES)}")
-    found: AnyType = import_module(f"nightlab.experiments.{name}").TYPE
+    found: AnyType = import_module(defining_module(name)).TYPE
     return found
 
 
@@ -23,7 +24,12 @@ def spec_for(name: str) -> type[Experiment]:
 
 def event_kinds() -> Kinds:
     """All that the format has: the lab's own, and then each type's."""
-    return (*catalog.KINDS.values(), *(kind for name in TYPES for kind in named(name).events))
+    types = sorted(map(named, TYPES), key=lambda each: each.place_in_format)
+    return (*catalog.KINDS.values(), *(kind for each in types for kind in each.events))
+
+
+def progress_kinds() -> Kinds:
+    return tuple(kind for name in TYPES for kind in named(name).progress)
 
 
 def per_seal(source: Data, experiments: Iterable[Experiment]) -> float:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
+from nightlab.contract import experiment_types
 from nightlab.contract.errors import suggest
 from nightlab.protocol import units
 from nightlab.protocol.spelling import folded
@@ -34,7 +35,7 @@ from nightlab.protocol.values import (
 )
 
 CONTROL = "control"
-TYPES = ("compare", "search", "repair")
+TYPES = experiment_types.TYPES
 BUILTIN_SCORERS = ("accuracy", "mae", "rmse", "roc_auc")
 MAX_ARMS = 32
 
@@ -228,7 +229,7 @@ class Experiment(Strict):
 
     id: Word
     hypothesis: Word
-    type: Word = TYPES[0]
+    type: Word = experiment_types.DEFAULT
     metric: Metric
     pattern: Picking | None = Field(None, description=_PATTERN)
     gate: Gate

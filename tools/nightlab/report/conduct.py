@@ -33,7 +33,7 @@ from nightlab.judge.results import HypothesisResult, Results
 from nightlab.judge.types import Claim, Status
 from nightlab.record.strict_json import Json
 from nightlab.record.view import View
-from nightlab.report import figures, history, searches
+from nightlab.report import figures, history, sections
 
 _TOLD = AllBut(Noted, MetricLogged, TrialLaunched)
 _FAULTS = {"failed": "The check `{}` failed: {}.", "unchecked": "`{}` is unchecked: {}."}
@@ -102,8 +102,11 @@ class Run:
         return next(iter(RunSealed.among(self.events)), None)
 
     @cached_property
-    def searches(self) -> list[searches.Search]:
-        return list(searches.of_run(self._record, self.events, self.results))
+    def accounts(self) -> dict[sections.Section, list[sections.Account]]:
+        return {
+            section: list(section.accounts(self._record, self.events, self.results))
+            for section in sections.every()
+        }
 
     @cached_property
     def _plans(self) -> list[Json]:

@@ -1,7 +1,8 @@
 """REPORT.md, CLAIMS.md and a run's summary.md. The same record always gives the same bytes."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -20,7 +21,7 @@ from nightlab.report import (
     plot,
     predictions,
     prose,
-    search_plot,
+    sections,
     terminal,
 )
 from nightlab.report.conduct import Run
@@ -57,11 +58,19 @@ def render(template: str, **values: object) -> str:
     return re.sub(r"\n{3,}", "\n\n", text).strip() + "\n"
 
 
-def _search_plots(runs: Iterable[Run]) -> dict[str, str]:
+def _sections(runs: Sequence[Run], *, in_run: bool) -> Iterator[markup.Markdown]:
+    for section in sections.every():
+        if accounts := [account for run in runs for account in run.accounts[section]]:
+            template = _TEMPLATES.from_string(section.template.read_text("utf-8"))
+            yield markup.Markdown(template.render(accounts=accounts, in_run=in_run))
+
+
+def _section_plots(runs: Iterable[Run]) -> dict[str, str]:
     return {
-        f"{layout.run(search.run)}/{search.plot_file}": search_plot.progress(search)
+        f"{layout.run(run.number)}/{name}": svg
         for run in runs
-        for search in run.searches
+        for account in chain.from_iterable(run.accounts.values())
+        for name, svg in account.plots().items()
     }
 
 
@@ -69,12 +78,12 @@ def summary_plots(record: View, run: int) -> dict[str, str]:
     """By their paths in the project. One that would show nothing is empty."""
     results = history.results_of(record, run)
     intervals = {f"{layout.run(run)}/{PLOT}": plot.intervals(results.hypotheses)}
-    return intervals | _search_plots([Run(record, run, results)])
+    return intervals | _section_plots([Run(record, run, results)])
 
 
 def report_plots(record: View) -> dict[str, str]:
     intervals = {f"{layout.RUNS}/{PLOT}": plot.intervals(history.standing(record))}
-    return intervals | _search_plots(Run.all(record))
+    return intervals | _section_plots(Run.all(record))
 
 
 def _reading(record: View, written: Prose) -> dict[str, object]:
@@ -93,6 +102,7 @@ def summary(record: View, run: int, written: Prose, weaker: Sequence[Weaker]) ->
     return render(
         "summary",
         run=went,
+        sections=_sections([went], in_run=True),
         results=results,
         weaker=[each for each in weaker if each.run == run],
         plotted=bool(plot.intervals(results.hypotheses)),
@@ -124,7 +134,7 @@ def report(record: View, written: Prose, weaker: Sequence[Weaker]) -> str:
         "report",
         **_project(record, written, weaker),
         runs=runs,
-        searches=[search for run in runs for search in run.searches],
+        sections=_sections(runs, in_run=False),
         seals=len(record.milestones(RunSealed)),
         last=record.milestones(ProjectCreated, ProjectAdopted, RunDone, FindingsRevised)[-1].event,
         plotted=bool(plot.intervals(history.standing(record))),

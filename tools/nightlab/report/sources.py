@@ -11,7 +11,7 @@ from nightlab.contract.events.trials import TrialDone, TrialResult
 from nightlab.judge import budget
 from nightlab.judge.results import ClaimResult, HypothesisResult, Results
 from nightlab.record.view import View
-from nightlab.report import figures, history, searches
+from nightlab.report import figures, history, sections
 
 DIGITS = r"(?=\.?\d)(?:\d{1,3}(?:,\d{3})+(?!\d)|\d*)(?:\.\d+)?(?:[eE][-+]?\d{1,2}(?!\d))?"
 PERCENT = r"%|pp\b|pts?\b|(?:percentage\s)?points?\b|per\s?cent\b"
@@ -51,16 +51,15 @@ class Sources:
         trials = _Trials(record.oldest_first(TrialDone))
         settings = list(_settings(record))
         seconds = memory["spend"]["seconds"]
-        searched = list(searches.of_runs(record, runs))
-        for search in searched:
-            if judged := search.certificate:
-                effects[judged.claim.hypothesis].update(_of_search(search))
-        tried = (len(each.history.run) for each in searched)
-        mended = (each.history.recoveries for each in searched)
+        counts = {*trials.tally.values(), *_rows(record), *_units(claims)}
+        for account in sections.accounts(record, runs):
+            counts.update(account.counts())
+            for name, estimates in account.effects().items():
+                effects[name].update(_numbers(list(estimates)))
         return cls(
             effects,
             chances=set(_chances(runs, claims)),
-            counts={*trials.tally.values(), *_rows(record), *_units(claims), *tried, *mended},
+            counts=counts,
             spend={*memory["spend"].values(), seconds / 60, seconds / 3600},
             settings={value for value, _ in settings} | {v / 100 for v, share in settings if share},
             percent_settings={v if share else 100 * v for v, share in settings if share or v < 1},
@@ -107,12 +106,6 @@ def _effects(hypothesis: HypothesisResult) -> Iterator[float]:
     for ruling in (each for stage in stages for each in (stage.gate, *stage.guards)):
         if (seen := ruling.estimate) and ruling.condition.of == "ratio":  # 1.31x is "31% more"
             yield from (each - 1 for each in _numbers([seen.value, seen.low, seen.high]))
-
-
-def _of_search(search: searches.Search) -> Iterator[float]:
-    past = search.history
-    named = filter(None, (past.baseline, past.best, past.best_observed))
-    return _numbers([search.gain, *(candidate.score for candidate in named)])
 
 
 def _chances(runs: Sequence[Results], claims: Iterable[ClaimResult]) -> Iterator[float]:

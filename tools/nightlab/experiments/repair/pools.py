@@ -1,7 +1,7 @@
 """An experiment's pool, and which of its tasks serve what."""
 
 from nightlab.contract.errors import LabError
-from nightlab.experiments.repair.events import TasksGenerated
+from nightlab.experiments.repair import listings
 from nightlab.experiments.repair.pool.store import Pool
 from nightlab.experiments.repair.pool.task import Task
 from nightlab.experiments.repair.spec import RepairSpec, pool_folder
@@ -10,7 +10,7 @@ from nightlab.record.view import View
 
 def opened(experiment: RepairSpec, record: View) -> Pool:
     pool = Pool.open(pool_folder(experiment.pool, record.root))
-    if not any(each.pool == pool.digest for each in record.milestones(TasksGenerated)):
+    if listings.recorded(record, pool.digest) is None:
         raise LabError(
             "is a pool that this project has no record of. Run here the `lab tasks generate` "
             "that made it.",

@@ -25,7 +25,7 @@ from nightlab.machine.study import current
 from nightlab.machine.study.lab import Lab
 from nightlab.protocol.schema import Experiment
 from nightlab.record import files
-from nightlab.report import history, searches, terminal
+from nightlab.report import history, sections, terminal
 
 MAX_BYTES = 16_000
 _NOTABLE = AllBut(
@@ -127,7 +127,7 @@ def _plan(lab: Lab) -> Iterator[str]:
     if current.plan_event(lab.record) is None:
         yield "No plan is set for this run and revision."
         return
-    yield from searches.states(lab.record)
+    yield from sections.states(lab.record)
     explored = Explored(lab.record)
     predicted = [each.content.get("exp") for each in lab.record.this_run(Predicted)]
     for experiment in explored.plan.experiments:

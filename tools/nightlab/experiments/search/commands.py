@@ -14,7 +14,7 @@ from nightlab.report import history, terminal
 
 
 def _parser(parser: Parser) -> None:
-    parser.does(certify, "hosting", json=True)
+    parser.does(certify, "hosting", json=True, right="working")
 
 
 def certify(call: Call) -> None:

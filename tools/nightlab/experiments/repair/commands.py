@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 
 from rich import progress
 from rich.console import Console
@@ -13,12 +14,13 @@ from nightlab.commands import run
 from nightlab.commands.call import Call, printable, table
 from nightlab.commands.parser import Parser, positive
 from nightlab.contract.errors import LabError
+from nightlab.experiments.repair import listings
 from nightlab.experiments.repair.calibration import Calibration, calibratable
 from nightlab.experiments.repair.events import TasksGenerated
 from nightlab.experiments.repair.pool import generate as generator
 from nightlab.experiments.repair.pool import sources
 from nightlab.machine.running import jobs
-from nightlab.machine.study import current, tasks
+from nightlab.machine.study import current
 
 _PLAIN_LINE_EVERY = 10
 
@@ -29,14 +31,15 @@ def _parser(parser: Parser) -> None:
     calibrating = verb(
         "calibrate", "Screen a pool for tasks that are neither too easy nor too hard"
     )
-    calibrating.does(calibrate, "hosting", json=True).add_argument(
+    calibrating.does(calibrate, "hosting", json=True, right="owning").add_argument(
         "experiments", nargs="*", metavar="EXP", help="default: every repair experiment"
     )
-    verb("list", "List the project's pools of tasks").does(list_pools, "reading", json=True)
+    listing = verb("list", "List the project's pools of tasks")
+    listing.does(list_pools, "reading", json=True, right="reading")
 
 
 def _generate_parser(parser: Parser) -> None:
-    add = parser.does(generate, "hosting", json=True).add_argument
+    add = parser.does(generate, "hosting", json=True, right="owning").add_argument
     add("sources", nargs="+", metavar="SOURCE", help="a folder, an sdist, or a git URL[#REVISION]")
     add("--pool", required=True, metavar="DIR", help="a folder outside the project")
     add("--count", type=positive, default=100, metavar="N", help="tasks to admit (default 100)")
@@ -60,7 +63,13 @@ def _request(call: Call) -> generator.Request:
     pool, *places = (
         (call.cwd / os.path.expanduser(p)).resolve() for p in (args.pool, *args.sources)
     )
-    tasks.require_apart(lab, pool, places)
+    # Agents read the project, and a workspace is a copy of a source.
+    if any(pool.is_relative_to(folder) for folder in (lab.root.resolve(), *places)):
+        raise LabError(
+            "would hold the answers inside the project or a source. Name a folder outside them "
+            "with `--pool`.",
+            pool,
+        )
     in_an_image = lab.host.isolation.trials.name == "docker"
     return generator.Request(
         python=args.python if in_an_image else generator.interpreter(args.python),
@@ -79,10 +88,17 @@ def generate(call: Call) -> None:
         raise LabError(
             "Cannot generate tasks while another `lab` is at work. Run `lab stop` first."
         )
-    request = _request(call)
+    lab, request = call.lab, _request(call)
     pool, count = request.pool, request.count
     with _progress(call, count) as (say, on_verdict):
-        made = tasks.generate(call.lab, request, say, on_verdict)
+        earlier = partial(listings.earlier_tasks, lab.record)
+        surroundings = generator.Surroundings(
+            lab.host.isolation.trials, earlier, say, on_verdict, lab.host.stopping
+        )
+        frozen = generator.generate(request, surroundings)
+    if (made := listings.recorded(lab.record, frozen.digest)) is None:
+        with lab.transaction() as tx:
+            made = listings.register(tx, frozen)
     reasons = "".join(f"\n  {times} {name}" for name, times in made.rejections.items())
     call.report(made, f"{made.event['msg']}: pool {made.pool[:12]}, in {pool}.{reasons}")
     if made.tasks < count:
@@ -140,7 +156,7 @@ def list_pools(call: Call) -> None:
     record = call.lab.record
     pools, rows = [], []
     for each in record.milestones(TasksGenerated):
-        made, listed = each.event["ts"], tasks.listed(record, each)
+        made, listed = each.event["ts"], listings.listed(record, each)
         origins = ", ".join(sorted({task["repository"] for task in listed}))
         pools.append({**each.event["data"], "made": made, "tasks": listed})
         rows.append((each.pool[:12], made, len(listed), sum(each.rejections.values()), origins))

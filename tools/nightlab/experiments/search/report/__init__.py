@@ -1,20 +1,22 @@
 """A search as its readers see it: what it found, and how much of that was certified."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from nightlab.contract import layout
 from nightlab.contract.events import Event
-from nightlab.contract.events.base import types_of
 from nightlab.experiments.search.events import SEARCH_KINDS, SearchStarted
 from nightlab.experiments.search.history import Candidate, History
+from nightlab.experiments.search.report import plot
 from nightlab.judge.results import ClaimResult, Results
 from nightlab.record.view import View
 from nightlab.report import figures
+from nightlab.report.sections import Account, Section
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchAccount(Account):
     run: int
     history: History
     start: SearchStarted
@@ -90,6 +92,18 @@ class Search:
             f"{name} {was[name]} → {now[name]}" for name in was if was[name] != now[name]
         )
 
+    def plots(self) -> Mapping[str, str]:
+        return {self.plot_file: plot.progress(self.start, self.history.candidates)}
+
+    def effects(self) -> Mapping[str, Sequence[float | None]]:
+        past, judged = self.history, self.certificate
+        named = filter(None, (past.baseline, past.best, past.best_observed))
+        scores = [self.gain, *(candidate.score for candidate in named)]
+        return {judged.claim.hypothesis: scores} if judged else {}
+
+    def counts(self) -> Sequence[int]:
+        return len(self.history.run), self.history.recoveries
+
     def state(self) -> str:
         history = self.history
         best, baseline, metric = history.best, history.baseline, self.start.metric
@@ -102,21 +116,23 @@ class Search:
         return f"Search {self.id}: {done}; {found}{began}.{ended}"
 
 
-def of_run(record: View, events: Sequence[Event], results: Results | None) -> Iterator[Search]:
-    hypotheses = results.hypotheses if results else ()
-    claims = {judged.claim.experiment: judged for each in hypotheses for judged in each.claims}
-    for start in SearchStarted.among(events):
-        history = History(record, start.exp, events)
-        yield Search(start.event["run"], history, start, claims.get(start.exp))
+class Searches(Section):
+    key = "searches"
+    events = SEARCH_KINDS
+    template = Path(__file__).with_name("section.md.jinja")
+
+    def states(self, record: View) -> list[str]:
+        started, run = record.this_run(SearchStarted), record.state["run"]
+        return [SearchAccount(run, History(record, e.exp), e, None).state() for e in started]
+
+    def accounts(
+        self, record: View, events: Sequence[Event], results: Results | None
+    ) -> Iterator[SearchAccount]:
+        hypotheses = results.hypotheses if results else ()
+        claims = {judged.claim.experiment: judged for each in hypotheses for judged in each.claims}
+        for start in SearchStarted.among(events):
+            history = History(record, start.exp, events)
+            yield SearchAccount(start.event["run"], history, start, claims.get(start.exp))
 
 
-def of_runs(record: View, runs: Iterable[Results]) -> Iterator[Search]:
-    events = list(record.events(types=types_of(*SEARCH_KINDS)))
-    for results in runs:
-        yield from of_run(record, [each for each in events if each["run"] == results.run], results)
-
-
-def states(record: View) -> list[str]:
-    """A line for each search of the run in hand."""
-    started, run = record.this_run(SearchStarted), record.state["run"]
-    return [Search(run, History(record, each.exp), each, None).state() for each in started]
+SECTION = Searches()

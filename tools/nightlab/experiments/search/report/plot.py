@@ -1,12 +1,12 @@
 """A search's progress and lineage, as one SVG: each candidate's score, joined to its parent's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from nightlab.experiments.search.events import SearchStarted
 from nightlab.experiments.search.history import Candidate
 from nightlab.record.transaction import shorten
 from nightlab.report import figures
 from nightlab.report.plot import COLOURS, WIDTH, label, line, svg
-from nightlab.report.searches import Search
 
 _LEFT, _RIGHT, _TOP, _BOTTOM, _UNSCORED, _HEIGHT = 84, WIDTH - 24, 46, 196, 226, 280
 _GREEN, _RED = COLOURS["GO"], COLOURS["NO-GO"]
@@ -23,8 +23,8 @@ _MOST_NAMES = 12
 _END = 'font-size="12" text-anchor="end"'
 
 
-def progress(search: Search) -> str:
-    return svg(f"The candidates of {search.id}", _HEIGHT, "".join(_Plot(search).parts()))
+def progress(start: SearchStarted, candidates: Sequence[Candidate]) -> str:
+    return svg(f"The candidates of {start.exp}", _HEIGHT, "".join(_Plot(start, candidates).parts()))
 
 
 def _kind(candidate: Candidate) -> str:
@@ -38,8 +38,8 @@ def _dot(x: float, y: float, kind: str) -> str:
 
 
 class _Plot:
-    def __init__(self, search: Search) -> None:
-        self.search, self.candidates = search, search.history.candidates
+    def __init__(self, start: SearchStarted, candidates: Sequence[Candidate]) -> None:
+        self.start, self.candidates = start, candidates
         self.scores = [each.score for each in self.candidates if each.score is not None]
         step = (_RIGHT - _LEFT) / len(self.candidates)
         self.places = {
@@ -55,9 +55,9 @@ class _Plot:
         return round(_BOTTOM - (_BOTTOM - _TOP) * share, 1)
 
     def parts(self) -> Iterator[str]:
-        start = self.search.start
+        start = self.start
         better = "higher" if start.direction == ">=" else "lower"
-        title = f"{self.search.id} · {start.metric} on the search's folds · {better} is better"
+        title = f"{start.exp} · {start.metric} on the search's folds · {better} is better"
         yield label(0, 17, shorten(title, 90), 'font-weight="600"')
         yield from self._axes()
         yield from self._lineage()
