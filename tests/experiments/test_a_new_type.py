@@ -44,10 +44,12 @@ def test_its_command_is_listed_completed_and_held_to_its_right(lab):
 
 
 def test_it_goes_through_the_loop_to_a_report_that_verifies(study, lab):
+    study.agent(analyze="cat >drafts/told.md; lab analyze")
     lab("format", "sync")
     lab("loop")
     total = study.last("dice.rolled")["total"]
     assert study.results()["H1"]["verdict"] == "GO"
+    assert f"The dice show {total}." in study.read("drafts/told.md")
     assert lab("rolls") == f"exp01 {total}\n"
     assert json.loads(lab("status", "--json"))["rolls"] == [f"The dice show {total}."]
     for page in ("REPORT.md", "runs/r001/summary.md"):
@@ -55,12 +57,7 @@ def test_it_goes_through_the_loop_to_a_report_that_verifies(study, lab):
     assert "(runs/r001/dice.svg)" in study.read("REPORT.md")
     assert f">{total}</text>" in study.read("runs/r001/dice.svg")
     assert "dice.rolled" in json.loads(study.read("FORMAT.json"))["events"]["types"]
-    study.write("prose.md", f"The dice came to {total:.1f}.")
-    lab("report", "@prose.md")
+    lab("report", "--prose", f"The dice came to {total:.1f}.")
+    assert "no figure" in lab("report", "--prose", f"The dice came to {total + 1:.1f}.", code=1)
     lab("validate")
     lab("verify")
-
-
-def test_a_session_is_briefed_on_it(study, lab):
-    lab("loop", "--max-iterations", "3")
-    assert f"The dice show {study.last('dice.rolled')['total']}." in lab("loop", "--dry-run")

@@ -93,11 +93,8 @@ def _found(lab: Lab) -> Iterator[str]:
     if standing and any(seal.rules != CURRENT for seal in seals):
         from nightlab.machine.analysis import todays_rules  # slow, and few projects need it
 
-        entries = (entry for entry in history.entries(record) if not entry.superseded)
-        stands = {(entry.edition.results.run, entry.hypothesis.id) for entry in entries}
-        yield from (
-            w.words() for w in todays_rules.weaker(record) if (w.run, w.hypothesis) in stands
-        )
+        weaker = history.still_standing(record, todays_rules.weaker(record))
+        yield from (each.words() for each in weaker)
 
 
 def _needs(lab: Lab) -> list[str]:

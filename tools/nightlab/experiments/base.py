@@ -124,6 +124,14 @@ class ExperimentType(ABC, Generic[Spec]):
         """The fewest that exploring runs beside any pilot, for a forecast of the cost."""
         return 0
 
+    def shortens_smoke(self, experiment: Spec) -> bool:
+        """Whether its smoke trials are cut short, and so forecast nothing of the cost."""
+        return False
+
+    def thresholds(self, experiment: Spec) -> list[float | None]:
+        """The values of its own keys that are in the metric's unit."""
+        return []
+
     def binds(self, experiment: Spec) -> Json:
         """By key, what else makes up the control, and so changes only with the owner's consent."""
         return {}

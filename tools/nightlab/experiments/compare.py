@@ -24,6 +24,9 @@ def command_trial(experiment: CompareSpec, unit: Unit, arm: str) -> TrialSpec:
 class Compare(ExperimentType[CompareSpec]):
     spec = CompareSpec
 
+    def shortens_smoke(self, experiment: CompareSpec) -> bool:
+        return bool(experiment.smoke)
+
     def trial(
         self, experiment: CompareSpec, unit: Unit, arm: str, choice: Json | None = None
     ) -> TrialSpec:

@@ -20,7 +20,7 @@ from nightlab.contract.events.project import (
 )
 from nightlab.contract.events.runs import FindingsRevised, RunDone
 from nightlab.experiments.registry import spec_for
-from nightlab.judge.results import HypothesisResult, Results
+from nightlab.judge.results import HypothesisResult, Results, Weaker
 from nightlab.protocol import document
 from nightlab.record.view import View
 
@@ -63,6 +63,12 @@ def entries(record: View) -> list[Entry]:
         for edition in every
         for each in edition.results.hypotheses
     ]
+
+
+def still_standing(record: View, weaker: Iterable[Weaker]) -> list[Weaker]:
+    """Those of these that concern a finding which no later one has replaced."""
+    stands = {(e.edition.results.run, e.hypothesis.id) for e in entries(record) if not e.superseded}
+    return [each for each in weaker if (each.run, each.hypothesis) in stands]
 
 
 def all_results(record: View) -> list[Results]:

@@ -116,13 +116,12 @@ def _project(record: View, written: Prose, weaker: Sequence[Weaker]) -> dict[str
     judged = {entry.hypothesis.id for entry in entries}
     order = {name: place for place, name in enumerate(protocol.hypotheses)}
     standing = [entry for entry in entries if not entry.superseded]
-    stands = {(entry.edition.results.run, entry.hypothesis.id) for entry in standing}
     return {
         "protocol": protocol,
         "state": record.state,
         "entries": entries,
         "standing": sorted(standing, key=lambda entry: order.get(entry.hypothesis.id, len(order))),
-        "weaker": [each for each in weaker if (each.run, each.hypothesis) in stands],
+        "weaker": history.still_standing(record, weaker),
         "untested": [each for each in protocol.hypotheses.values() if each.id not in judged],
         "reading": _reading(record, written),
     }

@@ -38,6 +38,12 @@ class Search(ExperimentType[SearchSpec]):
         """If it runs all its candidates, and none needs further folds."""
         return experiment.candidates * experiment.folds
 
+    def shortens_smoke(self, experiment: SearchSpec) -> bool:
+        return bool(experiment.smoke)
+
+    def thresholds(self, experiment: SearchSpec) -> list[float | None]:
+        return [experiment.target]
+
     def binds(self, experiment: SearchSpec) -> Json:
         return {"parameters": experiment.defaults} if len(experiment.arms) > 1 else {}
 

@@ -9,14 +9,15 @@ from nightlab.contract.errors import LabError
 from nightlab.contract.events.runs import CodeApproved, FindingsRevised, Headline, RunDone
 from nightlab.contract.phases import Finding, Verdict
 from nightlab.judge.results import HypothesisResult, Results
-from nightlab.machine.analysis import checks, documents, results
+from nightlab.machine.analysis import documents, results
+from nightlab.machine.analysis.checks.evidence import beside_digest, sealed_digest
 from nightlab.machine.running import jobs
 from nightlab.machine.sealing.confirmation import Confirmation
 from nightlab.machine.sealing.exploration import Explored
 from nightlab.machine.study.lab import Lab
 from nightlab.record import state as states
 from nightlab.record.strict_json import Json
-from nightlab.report import history
+from nightlab.report import figures, history
 
 _HEADLINES = 12  # as many as an event has room for
 
@@ -34,7 +35,7 @@ def outcomes(computed: Results) -> Outcomes:
 
 
 def _headline(hypothesis: HypothesisResult) -> Headline | None:
-    claim = next((c for c in hypothesis.claims if c.verdict == hypothesis.verdict), None)
+    claim = figures.deciding(hypothesis)
     if claim is None or (estimate := claim.first.gate.estimate) is None:
         return None
     gate = claim.claim.gate
@@ -83,7 +84,7 @@ def approve(lab: Lab, run: int | None) -> CodeApproved:
         else record.events_in_run(history.WITHOUT_CHATTER)
     )
     if confirmation := Confirmation.of(record, events) if done or run == lab.state["run"] else None:
-        tree, beside = confirmation.seal.tree, checks.sealed_digest(confirmation)
+        tree, beside = confirmation.seal.tree, sealed_digest(confirmation)
     elif done or run != lab.state["run"]:
         raise LabError(f"Run {run} has no sealed code to approve.")
     elif problems := jobs.commit_code(lab):
@@ -91,10 +92,7 @@ def approve(lab: Lab, run: int | None) -> CodeApproved:
     else:
         explored = Explored(record)
         choices = {each.id: explored.frozen(each).choice for each in explored.plan.experiments}
-        tree, beside = (
-            explored.tree,
-            checks.beside_digest(explored.plan, choices, explored.untracked),
-        )
+        tree, beside = explored.tree, beside_digest(explored.plan, choices, explored.untracked)
     with lab.transaction() as tx:
         approved = CodeApproved(tree=tree, beside=beside, for_run=run)
         approval = tx.emit(f"The owner approved the code in tree {tree[:12]}", approved)

@@ -18,7 +18,7 @@ from nightlab.judge.results import ClaimResult, EarlierGate, HypothesisResult, R
 from nightlab.judge.sealing import SealedClaim
 from nightlab.judge.types import Check, Claim, Condition
 from nightlab.machine.analysis import checks
-from nightlab.machine.analysis.checks import Evidence
+from nightlab.machine.analysis.checks.evidence import Evidence, isolation, stamps, weakest
 from nightlab.machine.sealing.confirmation import Confirmation
 from nightlab.machine.study import current
 from nightlab.protocol.document import Hypothesis, Protocol
@@ -54,7 +54,7 @@ def compute(
         hypotheses=tuple(_hypothesis(evidence, protocol.hypotheses[name]) for name in tested),
         slot=confirmation.seal.slot,
         level=confirmation.seal.level,
-        isolation=checks.isolation(evidence),
+        isolation=isolation(evidence),
         waived=protocol.front.accept,
         abandoned=abandoned,
     )
@@ -77,7 +77,7 @@ def _unsealed(
             )
             for h in untested
         ),
-        isolation=checks.weakest(checks.stamps(events)),
+        isolation=weakest(stamps(events)),
         abandoned=abandoned,
     )
 

@@ -29,7 +29,6 @@ from nightlab.trials.workspace import scorer_files
 
 Smoked = Mapping[tuple[str, str], TrialResult]
 
-_FEWEST_SIZED = 12
 _ASSUMED_RATIO_SD = 0.05
 _RELATIONS = {">=": "at least", "<=": "at most"}
 
@@ -126,7 +125,7 @@ class Forecast:
         if experiment.units:
             return experiment.units, experiment.units
         most = min(MOST_UNITS, self._takeable()[1] // len(STAGES)) if self._rows else MOST_UNITS
-        return min(_FEWEST_SIZED, most), most
+        return min(design.FEWEST_SIZED, most), most
 
     def _power(self, experiment: Experiment) -> Line:
         claim, topic = self._claims[experiment.id][0], experiment.id
@@ -174,7 +173,7 @@ class Forecast:
     def _cost(self, experiment: Experiment, units: int) -> budgets.Cost | None:
         """From its smoke trials, if those ran at full length."""
         ran = [self._smoked.get((experiment.id, arm)) for arm in experiment.arms]
-        if getattr(experiment, "smoke", "") or None in ran:
+        if registry.named(experiment.type).shortens_smoke(experiment) or None in ran:
             return None
         unit = budgets.total(*((1, budgets.mean_cost(self._lab, [each])) for each in ran if each))
         exploratory = _exploratory_units(experiment)

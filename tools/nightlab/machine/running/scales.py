@@ -4,6 +4,7 @@ from threading import Lock
 
 from nightlab.contract.events.base import replace
 from nightlab.contract.events.trials import TrialResult
+from nightlab.experiments import registry
 from nightlab.protocol import units
 from nightlab.protocol.schema import Experiment
 from nightlab.trials.spec import own_output, scores_digest
@@ -44,7 +45,7 @@ class Scales:
         if name == each.metric:
             kinds.append(each.gate.of)
             numbers += [each.worst, each.range, each.bound, each.control_floor]
-            numbers.append(getattr(each, "target", None))
+            numbers += registry.named(each.type).thresholds(each)
         return set(kinds) == {"ratio"} and all(number is None for number in numbers)
 
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from nightlab.contract import layout
+from nightlab.contract import experiment_types, layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.project import (
     ProjectAdopted,
@@ -120,7 +120,7 @@ def _types_secrets(record: View) -> Iterator[Path]:
     planned = (each for event in plans(record) for each in plan_of(record, event).experiments)
     spelled = (*owners_protocol(record).spelled.values(), *protocol(record).spelled.values())
     for keys in (*spelled, *(each.model_dump() for each in planned)):
-        yield from named(keys.get("type", "compare")).secrets(keys, record.root)
+        yield from named(keys.get("type", experiment_types.DEFAULT)).secrets(keys, record.root)
 
 
 def code_paths(record: View) -> list[str]:

@@ -6,25 +6,8 @@ from nightlab.judge import attacks, confounds
 from nightlab.judge.results import ClaimResult
 from nightlab.judge.types import Check, Outcome
 from nightlab.machine.analysis.checks import conduct, firewall, rivals, shortcuts
-from nightlab.machine.analysis.checks.evidence import (
-    Evidence,
-    beside_digest,
-    isolation,
-    sealed_digest,
-    stamps,
-    weakest,
-)
+from nightlab.machine.analysis.checks.evidence import Evidence
 from nightlab.protocol.schema import Experiment
-
-__all__ = [
-    "Evidence",
-    "beside_digest",
-    "isolation",
-    "of_experiment",
-    "sealed_digest",
-    "stamps",
-    "weakest",
-]
 
 
 def of_experiment(
