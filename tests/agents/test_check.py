@@ -43,10 +43,10 @@ def codex(make_request, home):
 )
 @loopback_only
 def test_claude_says_who_pays(claude, env, words, warns):
-    said = claude(env)
+    said, warning = claude(env)
     assert said.startswith(words)
-    assert ("overrides your subscription" in said) == warns
-    assert "made-up" not in said
+    assert ("overrides your subscription" in warning) == warns
+    assert "made-up" not in said + warning
 
 
 @loopback_only
@@ -56,8 +56,8 @@ def test_claudes_interactive_sign_in(claude, home):
     sign_in = {"accessToken": "made-up-login", "expiresAt": 2**42, "scopes": ["user:inference"]}
     (home / ".claude").mkdir(exist_ok=True)
     (home / ".claude/.credentials.json").write_text(json.dumps({"claudeAiOauth": sign_in}))
-    assert claude({}) == "your interactive sign-in, within the plan's usage limits"
-    assert "overrides your subscription" in claude(KEY)
+    assert claude({}).method == "your interactive sign-in, within the plan's usage limits"
+    assert "overrides your subscription" in claude(KEY).warning
     with pytest.raises(LabError, match=r"isolation hides .* `claude setup-token`"):
         claude({}, isolated=True)
 
@@ -82,9 +82,9 @@ def test_a_missing_program_is_refused_with_the_command_that_installs_it(make_req
 @loopback_only
 def test_codex_says_who_pays_and_what_it_cannot_limit(codex):
     key = {"OPENAI_API_KEY": "made-up-key"}
-    assert codex(key) == "an API key, billed per token (OPENAI_API_KEY)"
-    assert codex({"OPENAI_BASE_URL": NOWHERE}).endswith("with no key")
-    assert "cannot limit" in codex(key, max_turns=5)
+    assert codex(key) == ("an API key, billed per token (OPENAI_API_KEY)", "")
+    assert codex({"OPENAI_BASE_URL": NOWHERE}).method.endswith("with no key")
+    assert "cannot limit" in codex(key, max_turns=5).warning
 
 
 @loopback_only
@@ -92,6 +92,6 @@ def test_codexs_interactive_sign_in(codex, home):
     with pytest.raises(LabError, match=r"not signed in\. Put OPENAI_API_KEY"):
         codex({})
     (home / ".codex/auth.json").write_text('{"OPENAI_API_KEY": "made-up-key"}')
-    assert "interactive" in codex({})
+    assert "interactive" in codex({}).method
     with pytest.raises(LabError, match="isolation hides"):
         codex({}, isolated=True)

@@ -196,7 +196,9 @@ def test_a_private_key_that_is_cut_short_or_comes_in_pieces_is_still_redacted():
     ],
 )
 def test_code_is_refused_only_for_a_real_secret(redactor, code, found):
-    assert redactor.find(code) == found
+    leak = redactor.find(code)
+    assert (leak and (leak.line, leak.what)) == found
+    assert bool(leak and ".lab-redact" in leak.refusal) == ("WANDB_KEY" in str(found))
 
 
 def test_secrets_that_overlap_both_go():

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from nightlab.contract.events.sessions import SessionStatus
 
@@ -92,10 +92,16 @@ class Conversation(Protocol):
         """Called once the program has ended. The code is None if the lab ended it."""
 
 
+class SignIn(NamedTuple):
+    method: str
+    """Briefly, with how it is billed."""
+    warning: str = ""
+
+
 class Agent(Protocol):
     name: str
 
-    def check(self, request: Request) -> str:
-        """Say briefly how it will sign in and be billed, or raise LabError. Asks no model."""
+    def check(self, request: Request) -> SignIn:
+        """Say how it will sign in, or raise LabError. Asks no model."""
 
     def start(self, request: Request) -> Conversation: ...

@@ -5,7 +5,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from nightlab.agents.base import Invocation, Outcome, Request
+from nightlab.agents.base import Invocation, Outcome, Request, SignIn
 from nightlab.agents.command import CommandConversation
 
 _SCRIPT = Path(__file__).with_name("builtin_script.py")
@@ -19,8 +19,8 @@ class _FreeConversation(CommandConversation):
 class BuiltinAgent:
     name = "builtin"
 
-    def check(self, request: Request) -> str:
-        return "no model and no cost"
+    def check(self, request: Request) -> SignIn:
+        return SignIn("no model and no cost")
 
     def start(self, request: Request) -> CommandConversation:
         argv = [os.path.realpath(sys.executable), "-I", "-S", str(_SCRIPT)]

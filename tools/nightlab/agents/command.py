@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from nightlab.agents.base import Invocation, Outcome, Request
+from nightlab.agents.base import Invocation, Outcome, Request, SignIn
 from nightlab.agents.program import briefed_prompt, ending
 from nightlab.agents.shell import link_into, named_paths
 from nightlab.contract import layout
@@ -31,9 +31,9 @@ class CommandConversation:
 class CommandAgent:
     name = "command"
 
-    def check(self, request: Request) -> str:
+    def check(self, request: Request) -> SignIn:
         _command(request)
-        return "the owner's own program; its models and its cost are unknown"
+        return SignIn("the owner's own program; its models and its cost are unknown")
 
     def start(self, request: Request) -> CommandConversation:
         command = _command(request)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from nightlab.contract import layout
 from nightlab.record import files
-from nightlab.record.redaction.redact import refusal
 from nightlab.record.store import Record
 
 MAX_FILE_BYTES = 10 * 2**20
@@ -41,7 +40,7 @@ def _objection(record: Record, path: str) -> str | None:
     if path.endswith("/"):
         return f"{path}: is a git repository, whose files git would leave out. Delete {path}.git."
     if os.path.lexists(file) and (found := record.redactor.find(path)):
-        return f"{record.redactor.text(path)}: its name {refusal(found[1])}"
+        return f"{record.redactor.text(path)}: its name {found.refusal}"
     if file.is_symlink() or not file.is_file():
         return None
     if file.stat().st_size > MAX_FILE_BYTES:
@@ -52,8 +51,7 @@ def _objection(record: Record, path: str) -> str | None:
     with files.open_untrusted(record.root, path) as opened:
         text = opened.read(MAX_FILE_BYTES).decode(errors="replace")
     if found := record.redactor.find(text):
-        line, what = found
-        return f"{path}:{line}: {refusal(what)}"
+        return f"{path}:{found.line}: {found.refusal}"
     return None
 
 

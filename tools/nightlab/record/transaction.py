@@ -11,7 +11,7 @@ from nightlab.contract.events.base import Kind
 from nightlab.contract.events.logged import Logged
 from nightlab.record import files, strict_json
 from nightlab.record import state as states
-from nightlab.record.redaction.redact import Redactor, refusal
+from nightlab.record.redaction.redact import Redactor
 
 _MORE = b',"more":true}'
 
@@ -45,8 +45,7 @@ class Transaction:
     def write_verbatim(self, path: str, text: str, name: str | None = None) -> None:
         """Add a file whose meaning redaction would change. One that holds a secret is refused."""
         if found := self._redactor.find(text):
-            line, what = found
-            raise LabError(refusal(what), name or path, line)
+            raise LabError(found.refusal, name or path, found.line)
         self.write_bytes(path, text.encode(errors="replace"))
 
     def write_bytes(self, path: str, content: bytes) -> None:

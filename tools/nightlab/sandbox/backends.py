@@ -43,8 +43,9 @@ def why_not(name: str, image: str | None = None) -> str | None:
     failure = _probe(_load(name, image))
     if failure is None or name == "docker":
         return failure
-    remedy = INSTALL_BUBBLEWRAP if failure.endswith("is not installed") else ALLOW_NAMESPACES
-    return f"{failure}. {remedy}"
+    from nightlab.sandbox.bubblewrap import is_installed
+
+    return f"{failure}. {ALLOW_NAMESPACES if is_installed() else INSTALL_BUBBLEWRAP}"
 
 
 def _probe(sandbox: Sandbox) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -61,6 +62,13 @@ class Launch:
     """A label by which `Sandbox.sweep` finds what a killed lab left behind."""
 
 
+class Halt(StrEnum):
+    """The reasons to stop a command that are no fault of its own."""
+
+    INTERRUPTED = "the lab was stopped while it ran"
+    FORSAKEN = "the node heard nothing from the lab"
+
+
 @dataclass(frozen=True)
 class Exit:
     """How a command ended. `broken` is the sandbox's failure, and never the command's.
@@ -72,6 +80,7 @@ class Exit:
     code: int | None
     seconds: float
     detail: str = ""
+    halt: Halt | None = None
 
 
 @dataclass(frozen=True)

@@ -52,9 +52,16 @@ def _start(launch: Launch) -> Iterator[Running]:
         yield bwrap
 
 
+def is_installed() -> bool:
+    return all(map(_which, ("setsid", "bwrap")))
+
+
+def _which(name: str) -> str | None:
+    return shutil.which(name, path=os.defpath) or shutil.which(name)
+
+
 def _program(name: str) -> str:
-    path = shutil.which(name, path=os.defpath) or shutil.which(name)
-    if path is None:
+    if (path := _which(name)) is None:
         raise SandboxFailure(f"`{name}` is not installed")
     return os.path.realpath(path)
 

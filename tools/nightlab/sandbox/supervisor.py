@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from nightlab.sandbox.base import Exit, Launch, Limits, OnOutput, ShouldStop, Stream, Usage
+from nightlab.sandbox.base import Exit, Halt, Launch, Limits, OnOutput, ShouldStop, Stream, Usage
 
 CHUNK_BYTES = 65536
 TEARDOWN_SECONDS = 10
@@ -130,7 +130,8 @@ class _Watch:
         # A process that has just ended is missed until its parent collects it.
         self._cpu_seconds = max(self._cpu_seconds, reading.cpu_seconds)
         reason = self._should_stop(Usage(self._seconds(), self._cpu_seconds))
-        return None if reason is None else Exit("stopped", None, 0, reason)
+        halt = reason if isinstance(reason, Halt) else None
+        return None if reason is None else Exit("stopped", None, 0, str(reason), halt)
 
     def _end(self, grace_seconds: float) -> None:
         if grace_seconds:

@@ -18,7 +18,7 @@ from nightlab.contract.events.sessions import AgentRecord, SessionEnded, Session
 from nightlab.protocol.conf import Conf
 from nightlab.record import files
 from nightlab.record.store import Record
-from nightlab.sandbox.base import Exit, Launch, Limits, Mount, Usage
+from nightlab.sandbox.base import Exit, Halt, Launch, Limits, Mount, Usage
 from nightlab.sessions import access as accesses
 from nightlab.sessions import aftermath
 from nightlab.sessions.access import Access
@@ -196,13 +196,13 @@ class Session:
 
             def reason_to_stop(_usage: Usage) -> str | None:
                 if should_stop():
-                    return "interrupted"
+                    return Halt.INTERRUPTED
                 if heard.silence > conf.session_silence_sec:
                     return f"it was silent for {duration(conf.session_silence_sec)}"
                 return heard.objection
 
             ended = self._isolation.sessions.run(launch, heard.add, reason_to_stop)
-        outcome = conversation.finish(ended.code if ended.how == "exited" else None)
+        outcome = conversation.finish(ended.code)
         self.exit_code = ended.code
         return outcome if heard.objection else _as_the_lab_saw_it(outcome, ended)
 
@@ -230,7 +230,7 @@ def _as_the_lab_saw_it(outcome: Outcome, ended: Exit) -> Outcome:
     """When the lab ended a session, its reason counts, and the agent's figures still stand."""
     if ended.how == "exited":
         return outcome
-    if ended.detail == "interrupted":
+    if ended.halt is Halt.INTERRUPTED:
         return replace(outcome, status="interrupted", detail="")
     if ended.how == "broken":
         return replace(outcome, status="unusable", detail=f"The sandbox failed: {ended.detail}")

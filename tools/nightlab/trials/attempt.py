@@ -13,7 +13,7 @@ from nightlab.contract.events.trials import TrialResult
 from nightlab.contract.rules import PIPEFAIL, WHOLE_LABELS
 from nightlab.protocol.units import Form
 from nightlab.record import files
-from nightlab.sandbox.base import Exit, Usage
+from nightlab.sandbox.base import Exit, Halt, Usage
 from nightlab.trials import pipes, scoring
 from nightlab.trials.builtin_scorers import PREDICTIONS
 from nightlab.trials.executor import LocalSlot, Slot
@@ -25,7 +25,7 @@ from nightlab.trials.reading.version1 import FirstReader
 from nightlab.trials.spec import INFRA_EXIT_CODE, WALL_SECONDS, TrialSpec, scores_digest
 from nightlab.trials.workspace import Workspace
 
-INTERRUPTED = "the lab was stopped while it ran"
+INTERRUPTED = Halt.INTERRUPTED.value
 _USAGE = ("cost_usd", "tokens")
 
 
@@ -99,14 +99,15 @@ class Attempt:
         if result.status == "failed" and not self._out.exists():
             result = replace(result, status="infra", note="$LAB_OUT was deleted while it ran")
         # A trial that had already failed stays failed: a stop must not buy it another try.
-        if ended.detail == INTERRUPTED or (ended.code == 0 and result.note and self.should_stop()):
+        scoring_was_cut = ended.code == 0 and result.note and self.should_stop()
+        if ended.halt is Halt.INTERRUPTED or scoring_was_cut:
             return replace(result, status="infra", note=INTERRUPTED, interrupted=True, killed=True)
         return result
 
     def _execute(self, on_progress: Callable[[Usage, Mapping[str, float]], None]) -> Exit:
         def watch(usage: Usage, values: Mapping[str, float]) -> str | None:
             if self.should_stop():
-                return INTERRUPTED
+                return Halt.INTERRUPTED
             on_progress(usage, values)
             return None
 

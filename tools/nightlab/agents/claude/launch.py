@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from uuid import uuid4
 
-from nightlab.agents.base import Invocation, Request
+from nightlab.agents.base import Invocation, Request, SignIn
 from nightlab.agents.claude import sign_in
 from nightlab.agents.claude.stream import ClaudeConversation
 from nightlab.agents.claude.transcripts import Transcripts
@@ -31,7 +31,7 @@ ENV = {
 class ClaudeAgent:
     name = "claude"
 
-    def check(self, request: Request) -> str:
+    def check(self, request: Request) -> SignIn:
         claude = _locate(request)
         _check_mode(request)
         if not (request.project / _settings(request)).is_file():

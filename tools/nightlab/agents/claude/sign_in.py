@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from nightlab.agents.base import Request
+from nightlab.agents.base import Request, SignIn
 from nightlab.agents.program import event, probe
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
@@ -43,14 +43,14 @@ def files(env: Mapping[str, str]) -> list[Path]:
     return [path for path in named if path.is_absolute() and path.is_file()]
 
 
-def describe(claude: Path, request: Request) -> str:
+def describe(claude: Path, request: Request) -> SignIn:
     name = variable(request.env)
     if name is None:
-        return _interactive(claude, request)
+        return SignIn(_interactive(claude, request))
     method = f"{METHODS[name]} ({name})"
     if name == API_KEY and _has_subscription(claude, request):
-        return f"{method}. Warning: the key overrides your subscription. Unset it to use the plan"
-    return method
+        return SignIn(method, "the key overrides your subscription. Unset it to use the plan")
+    return SignIn(method)
 
 
 def _interactive(claude: Path, request: Request) -> str:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from nightlab.agents.base import Invocation, Request
+from nightlab.agents.base import Invocation, Request, SignIn
 from nightlab.agents.codex.rollouts import Rollouts
 from nightlab.agents.codex.stream import SIGN_IN_REMEDY, CodexConversation
 from nightlab.agents.program import briefed_prompt, locate, probe
@@ -26,11 +26,11 @@ SETTINGS: Mapping[str, str | bool] = {
 class CodexAgent:
     name = "codex"
 
-    def check(self, request: Request) -> str:
+    def check(self, request: Request) -> SignIn:
         method = _sign_in(_locate(request), request)
         if request.max_turns or request.max_cost_usd:
-            return f"{method}. Warning: Codex cannot limit a session's turns or cost"
-        return method
+            return SignIn(method, "Codex cannot limit a session's turns or cost")
+        return SignIn(method)
 
     def start(self, request: Request) -> CodexConversation:
         key = _key(request.env)

@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from nightlab.protocol.schema import Grants
 from nightlab.protocol.spelling import folded
@@ -49,38 +50,50 @@ _SEED = re.compile(
 )
 
 
+class Remedy(NamedTuple):
+    text: str
+    is_grant: bool = False
+    """Whether it adds to `trial:`, which only the owner may change."""
+
+
+def _grant(cause: str, line: str) -> Remedy:
+    return Remedy(f"{cause} Under `trial:`, add `{line}`.", is_grant=True)
+
+
 def for_output(
     output: str, command: str, grants: Grants, root: Path, variables: Mapping[str, str],
     secrets: Sequence[Path],
-) -> list[str]:  # fmt: skip
+) -> list[Remedy]:  # fmt: skip
     """`variables` are those that the owner has, and that the trial was not given."""
     if _UV_RUN.search(command) and _UV_FAILED.search(output):
-        return [  # and no other: the network and the writes that it lacked are not to be granted
+        text = (
             "`uv run` installs the project first, and a trial cannot write to it. Run `uv sync` "
             "yourself, and write `uv run --no-sync` or `.venv/bin/python` in the arm."
-        ]
+        )
+        return [Remedy(text)]  # alone: the network and the writes that it lacked are no remedy
     found = [*_for_paths(output, grants, root, secrets), *_for_variables(output, grants, variables)]
     found += _for_submodules(output, root) or _for_python(output, grants, root, variables)
     if _NO_REPOSITORY.search(output):
-        found.append(
+        text = (
             "A trial has the committed files, and no git repository. Let the script do without "
             "one: the lab keeps each trial's commit in its config.json."
         )
+        found.append(Remedy(text))
     if _NO_USER.search(output) and "USER" not in grants.env:
-        found.append(f"Your user id has no name in a trial. {_pass_on(['USER'], grants)}")
+        found.append(_pass_on("Your user id has no name in a trial.", ["USER"], grants))
     if not grants.network and _NO_NETWORK.search(output):
-        found.append("It has no network. Under `trial:`, add `network: true`.")
+        found.append(_grant("It has no network.", "network: true"))
     if not grants.gpus and _NO_GPU.search(output):
-        found.append("It has no GPU. Under `trial:`, add `gpus: 1`.")
+        found.append(_grant("It has no GPU.", "gpus: 1"))
     return list(dict.fromkeys(found))
 
 
-def for_columns(output: str, columns: Collection[str]) -> Iterator[str]:
+def for_columns(output: str, columns: Collection[str]) -> Iterator[Remedy]:
     """The columns that `data` names reach a trial as the protocol spells them."""
     for key in _NO_KEY.findall(output):
         for column in columns:
             if key != column and folded(key) == folded(column):
-                yield f"Its rows call that column `{column}`."
+                yield Remedy(f"Its rows call that column `{column}`.")
 
 
 def place_of_crash(output: str, root: Path) -> str | None:
@@ -90,15 +103,17 @@ def place_of_crash(output: str, root: Path) -> str | None:
     return next((f"{path.relative_to(root)}:{line}" for path, line in own if path.is_file()), None)
 
 
-def _for_submodules(output: str, root: Path) -> list[str]:
+def _for_submodules(output: str, root: Path) -> list[Remedy]:
     """A commit holds only a submodule's id, so a trial finds an empty folder in its place."""
     missed = [x for x in output.splitlines() if _NOT_THERE.search(x) or _NOT_IMPORTED.search(x)]
     words, modules = set(re.findall(r"[\w-]+", " ".join(missed))), _NO_MODULE.findall(output)
     staged = (entry.partition("\t") for entry in Git(root).paths("ls-files", "--stage"))
     submodules = (path for mode, _, path in staged if mode.startswith(_SUBMODULE_MODE))
     return [
-        f"{path} is a git submodule, which is empty in a trial. Commit its files in its place, or "
-        "install a copy from outside the project in your virtualenv."
+        Remedy(
+            f"{path} is a git submodule, which is empty in a trial. Commit its files in its place, "
+            "or install a copy from outside the project in your virtualenv."
+        )
         for path in submodules
         if Path(path).name in words
         or any(_has_module(root / path / inner, modules) for inner in ("", "src"))
@@ -111,46 +126,52 @@ def _has_module(folder: Path, names: Iterable[str]) -> bool:
 
 def _for_python(
     output: str, grants: Grants, root: Path, variables: Mapping[str, str]
-) -> Iterator[str]:
+) -> Iterator[Remedy]:
     search_path = [
         root / each for each in variables.get("PYTHONPATH", "").split(os.pathsep) if each
     ]
     if _NO_PYTHON.search(output) and shutil.which("python3"):
-        yield "No `python` is on your PATH. Write `python3`, or activate your virtualenv."
+        yield Remedy("No `python` is on your PATH. Write `python3`, or activate your virtualenv.")
     for name in _NO_MODULE.findall(output):
         if folder := next((each for each in search_path if _has_module(each, [name])), None):
             yield from _for_search_path(name, Path(os.path.normpath(folder)), grants, root)
         elif own := next((each for each in (f"{name}.py", name) if (root / each).exists()), None):
-            yield f"Trials see only what is committed. If {own} is not, `git add` and commit it."
+            yield _commit_it(own)
         else:
-            yield (
+            yield Remedy(
                 f"If {name} is your own, put it in the project and commit it. If it is a package, "
                 "activate a virtualenv that has it: trials use your PATH, and not your HOME."
             )
 
 
-def _for_search_path(module: str, folder: Path, grants: Grants, root: Path) -> Iterator[str]:
+def _for_search_path(module: str, folder: Path, grants: Grants, root: Path) -> Iterator[Remedy]:
     if "PYTHONPATH" not in grants.env:
         cause = f"Your shell finds {module} through PYTHONPATH, which trials are not given."
-        yield f"{cause} {_pass_on(['PYTHONPATH'], grants)}"
+        yield _pass_on(cause, ["PYTHONPATH"], grants)
     elif folder.is_relative_to(root):
-        yield f"Trials see only what is committed. If {module} is not, `git add` and commit it."
+        yield _commit_it(module)
     if not any(map(folder.is_relative_to, [root, *granted(grants.read, root)])):
         yield _for_a_read(folder, grants)
 
 
-def _pass_on(names: Sequence[str], grants: Grants) -> str:
-    return f"Under `trial:`, add `env: [{', '.join([*grants.env, *names])}]`."
+def _commit_it(name: str) -> Remedy:
+    return Remedy(f"Trials see only what is committed. If {name} is not, `git add` and commit it.")
 
 
-def _for_variables(output: str, grants: Grants, variables: Mapping[str, str]) -> Iterator[str]:
+def _pass_on(cause: str, names: Sequence[str], grants: Grants) -> Remedy:
+    return _grant(cause, f"env: [{', '.join([*grants.env, *names])}]")
+
+
+def _for_variables(output: str, grants: Grants, variables: Mapping[str, str]) -> Iterator[Remedy]:
     missed = {name for match in _UNSET.findall(output) for name in match if name}
     mentioned = variables.keys() & re.findall(r"\b[A-Z][A-Z0-9]*_\w+", output)
     if names := sorted(n for n in (missed | mentioned) - {*grants.env} if not n.startswith("LAB_")):
-        yield f"It was not given {', '.join(names)}. {_pass_on(names, grants)}"
+        yield _pass_on(f"It was not given {', '.join(names)}.", names, grants)
 
 
-def _for_paths(output: str, grants: Grants, root: Path, secrets: Sequence[Path]) -> Iterator[str]:
+def _for_paths(
+    output: str, grants: Grants, root: Path, secrets: Sequence[Path]
+) -> Iterator[Remedy]:
     readable = [root, *granted([*grants.read, *grants.write], root)]
     for line in output.splitlines():
         paths = [Path(os.path.normpath(root / (a or b))) for a, b in _PATH.findall(line)]
@@ -158,7 +179,8 @@ def _for_paths(output: str, grants: Grants, root: Path, secrets: Sequence[Path])
             yield _for_a_write(paths[-1], grants, root)
         for path in paths if _NOT_THERE.search(line) else ():
             if path in secrets:
-                yield f"{_typed(path)} is kept from trials. Read $LAB_TRAIN and $LAB_CASES instead."
+                advice = "Read $LAB_TRAIN and $LAB_CASES instead."
+                yield Remedy(f"{_typed(path)} is kept from trials. {advice}")
             elif any(map(path.is_relative_to, readable)) or _is_system(path):
                 continue
             elif os.path.exists(path):
@@ -172,17 +194,17 @@ def _is_system(path: Path) -> bool:
     return path.parent.name in ("bin", "sbin")
 
 
-def _for_a_read(path: Path, grants: Grants) -> str:
+def _for_a_read(path: Path, grants: Grants) -> Remedy:
     listed = ", ".join([*grants.read, _typed(path)])
-    return f"It cannot see {_typed(path)}. Under `trial:`, add `read: [{listed}]`."
+    return _grant(f"It cannot see {_typed(path)}.", f"read: [{listed}]")
 
 
-def _for_a_write(path: Path, grants: Grants, root: Path) -> str:
+def _for_a_write(path: Path, grants: Grants, root: Path) -> Remedy:
     if path.is_relative_to(root):
-        name = path.relative_to(root)
-        return f"It writes {name} in the project, which is read-only. Write to $LAB_OUT instead."
+        cause = f"It writes {path.relative_to(root)} in the project, which is read-only."
+        return Remedy(f"{cause} Write to $LAB_OUT instead.")
     listed = ", ".join([*grants.write, _typed(path.parent)])
-    return f"It cannot write {_typed(path)}. Under `trial:`, add `write: [{listed}]`."
+    return _grant(f"It cannot write {_typed(path)}.", f"write: [{listed}]")
 
 
 def _typed(path: Path) -> str:

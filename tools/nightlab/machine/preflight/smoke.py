@@ -158,12 +158,13 @@ class Smoker:
         lab, grants = self._lab, self._front.trial
         variables = dotenv.variables(lab.root)
         secrets = current.secrets(lab.record)
-        mends = remedies.for_output(output, spec.command, grants, lab.root, variables, secrets)
+        found = remedies.for_output(output, spec.command, grants, lab.root, variables, secrets)
         if self._rows:
-            mends += remedies.for_columns(output, self._rows.table.rows[0].values)
-        text = "\n".join([f"{result.note.rstrip('.')}.", *_last_words(output, lab.root), *mends])
+            found += remedies.for_columns(output, self._rows.table.rows[0].values)
+        advice = (remedy.text for remedy in found)
+        text = "\n".join([f"{result.note.rstrip('.')}.", *_last_words(output, lab.root), *advice])
         no_one_to_mend = result.status == "failed" and not self._a_model_builds
-        if no_one_to_mend or any("`trial:`" in mend for mend in mends):
+        if no_one_to_mend or any(remedy.is_grant for remedy in found):
             return fatal(topic, text)
         if self._a_model_builds and self._is_editable(spec.command):
             return Line(topic, "warning", f"{text}\nThe build phase may mend this.")

@@ -99,8 +99,11 @@ def _agents(lab: Lab) -> Iterator[Line]:
     for name, phase in {conf.agent_for(phase): phase for phase in PHASES}.items():
         with tempfile.TemporaryDirectory() as home:
             request = session.request(lab.root, conf, phase, Path(home), lab.host.isolation)
-            billing = registry.get(name).check(request)
-        yield Line("agent", "warning" if "Warning:" in billing else "ok", f"{name}, {billing}")
+            method, warning = registry.get(name).check(request)
+        if warning:
+            yield Line("agent", "warning", f"{name}, {method}. Warning: {warning}")
+        else:
+            yield Line("agent", "ok", f"{name}, {method}")
 
 
 def _room(lab: Lab) -> Iterator[Line]:

@@ -21,7 +21,6 @@ from nightlab.template import base, merge, sources
 from nightlab.template.sources import Source
 
 _GENERATED = (layout.MANIFEST, layout.SCHEMAS)
-_LINK = "it is a link or a folder, or lies behind a link"
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ def _change(record: Record, source: Source, path: str, prefer: merge.Side | None
     if mine == new:
         return None
     if not _is_plain(record.root, path):
-        return Change(path, "kept", reason=_LINK)
+        return Change(path, "kept", reason="it is a link or a folder, or lies behind a link")
     if mine == before or layout.within(path, _GENERATED):
         return _replacement(path, mine, new)
     if mine is None:
@@ -115,12 +114,12 @@ def _merged(
 def _new_secret(record: Record, draft: bytes, versions: merge.Versions) -> str | None:
     added = set(draft.splitlines()).difference(*(text.splitlines() for text in versions))
     found = record.redactor.find(b"\n".join(added).decode(errors="replace"))
-    return f"holds {found[1]}" if found else None
+    return f"holds {found.what}" if found else None
 
 
 def _bookkeeping(root: Path, source: Source, changes: Sequence[Change]) -> Iterator[Change]:
     """The files that only the lab writes."""
-    passed_over = {change.path for change in changes if change.reason == _LINK}
+    passed_over = {change.path for change in changes if not _is_plain(root, change.path)}
     taken = {path: text for path, text in source.new.items() if path not in passed_over}
     taken |= {path: text for path, text in source.base.items() if path in passed_over}
     for path, new in {**formats.generated(), layout.TEMPLATE_BASE: base.encode(taken)}.items():

@@ -17,6 +17,7 @@ class Found(NamedTuple):
     what: str
     certain: bool = True
     """Whether to refuse code for it. A doubt is enough to redact a log."""
+    from_a_variable: bool = False
 
 
 _WORD = re.compile("[A-Za-z0-9]{8,}")

@@ -80,6 +80,25 @@ def _in_a_name(text: str, start: int, end: int, names: Collection[str]) -> bool:
     return not is_in_url and any(at >= 0 and text.startswith(name, at) for name, at in places)
 
 
+class Leak(NamedTuple):
+    """A secret in a file that must stay as it is."""
+
+    line: int
+    what: str
+    from_a_variable: bool
+
+    @property
+    def refusal(self) -> str:
+        """Why the file cannot be committed, and what mends that."""
+        advice = "Take it out."
+        if self.from_a_variable:
+            advice += (
+                " If it is a name that matches by chance, change that name or the secret. If the"
+                " variable holds no secret, end its name in _NAME, and leave it out of .lab-redact."
+            )
+        return f"holds {self.what}, and all that the lab commits is public. {advice}"
+
+
 class Redactor:
     def __init__(self, variables_by_secret: Mapping[str, str], names: Names = tuple) -> None:
         """`names` gives those that the record has published, which no rewriting could hide."""
@@ -121,11 +140,12 @@ class Redactor:
         # One word, such as `failed`, is the lab's own even if it is also somebody's password.
         return self._without(value, everyday=" " in value or "\n" in value)
 
-    def find(self, text: str) -> tuple[int, str] | None:
-        """The line and the description of a secret in text that must stay as it is, as code."""
+    def find(self, text: str) -> Leak | None:
+        """The first secret in text that must stay as it is, as code."""
         certain = (found for found in self._scan(text, everyday=True) if found.certain)
-        first = min(certain, key=lambda found: found.start, default=None)
-        return first and (text.count("\n", 0, first.start) + 1, first.what)
+        if not (first := min(certain, key=lambda found: found.start, default=None)):
+            return None
+        return Leak(text.count("\n", 0, first.start) + 1, first.what, first.from_a_variable)
 
     def _without(self, text: str, *, everyday: bool) -> str:
         if not (spans := sorted({found[:2] for found in self._scan(text, everyday=everyday)})):
@@ -147,7 +167,9 @@ class Redactor:
             ]
             finds += [(reading, credentials.in_text(reading.text))]
             for where, found in finds:
-                yield from (Found(*where.written(f.start, f.end), f.what, f.certain) for f in found)
+                for each in found:
+                    start, end = where.written(each.start, each.end)
+                    yield each._replace(start=start, end=end)
 
     def _known(self, text: str, *, everyday: bool) -> Iterator[Found]:
         for form in (form for form in self._forms if form.text in text):
@@ -157,15 +179,4 @@ class Redactor:
                 if form.everyday and (not everyday or _by_chance(text, start, end, form.variable)):
                     continue
                 span = max(0, start - form.before), min(len(text), end + form.after)
-                yield Found(*span, f"the value of {form.variable}")
-
-
-def refusal(what: str) -> str:
-    """Why a file that must stay as it is cannot be committed, and what mends that."""
-    advice = "Take it out."
-    if what.startswith("the value of "):
-        advice += (
-            " If it is a name that matches by chance, change that name or the secret. If the"
-            " variable holds no secret, end its name in _NAME, and leave it out of .lab-redact."
-        )
-    return f"holds {what}, and all that the lab commits is public. {advice}"
+                yield Found(*span, f"the value of {form.variable}", from_a_variable=True)

@@ -19,7 +19,7 @@ from nightlab.protocol.schema import Grants
 from nightlab.record import files
 from nightlab.record.strict_json import Json
 from nightlab.sandbox import backends, gpus
-from nightlab.sandbox.base import Exit, Mount, Sandbox, Usage
+from nightlab.sandbox.base import Exit, Halt, Mount, Sandbox, Usage
 from nightlab.trials import evidence
 from nightlab.trials import tree as trees
 from nightlab.trials.cluster import parcels
@@ -34,7 +34,6 @@ POLL_SECONDS = 2
 LEASE_SECONDS = 120
 """A trial that nobody has asked after for this long is ended: the lab has given up on it."""
 
-_FORSAKEN = "the node heard nothing from the lab"
 _PREFIX = "lab-slot-"
 
 
@@ -157,11 +156,12 @@ class Post:
     def _run(self, order: Order, output: Output) -> Ending:
         def watch(usage: Usage, values: Mapping[str, float]) -> str | None:
             self._progress = Progress(usage, dict(values))
-            return _FORSAKEN if time.monotonic() > self._asked_at + LEASE_SECONDS else self._reason
+            expired = time.monotonic() > self._asked_at + LEASE_SECONDS
+            return Halt.FORSAKEN if expired else self._reason
 
         out = self._out
         ended = order.carry_out(self._grounds, self._mounts, self._devices, out, output, watch)
-        if ended.detail == _FORSAKEN:
+        if ended.halt is Halt.FORSAKEN:
             ended = replace(ended, how="broken")
         elif ended.code and disk_is_full(out):
             ended = Exit("broken", None, ended.seconds, DISK_IS_FULL)

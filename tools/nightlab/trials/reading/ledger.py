@@ -96,7 +96,7 @@ class Ledger:
         )  # fmt: skip
 
     def _in_unit(self, entry: Entry) -> tuple[float, str]:
-        value, given, fault, _ = entry.saying.measure
+        value, given, fault, *_ = entry.saying.measure
         if value is None:
             raise self._refusal(
                 f"gave a last {self.name} that cannot be read, since {fault}. Print one plain "

@@ -8,7 +8,6 @@ from nightlab.protocol.spelling import plain_digits
 from nightlab.trials.printed import NUMBER, number
 
 LONGEST = 200
-NO_NUMBER = "it is no number"
 SEVERAL = "it holds several numbers"
 
 _FLAGS = re.IGNORECASE | re.VERBOSE
@@ -68,6 +67,11 @@ class Measure(NamedTuple):
     """Why there is no value."""
     rest: str = ""
     """What follows it."""
+    is_text: bool = False
+    """Whether it is no number at all, as against one that cannot be trusted."""
+
+
+_NO_NUMBER = Measure(None, fault="it is no number", is_text=True)
 
 
 def stands_for_none(text: str) -> bool:
@@ -86,7 +90,7 @@ def of_json(value: object) -> Measure:
         single = len(value) == 1 and not isinstance(value[0], list)
         return of_json(value[0]) if single else Measure(None, fault=SEVERAL)
     found = number(value)
-    return Measure(found, fault=NO_NUMBER if found is None else "")
+    return _NO_NUMBER if found is None else Measure(found)
 
 
 def measure(text: str) -> Measure:
@@ -102,9 +106,8 @@ def measure(text: str) -> Measure:
         return Measure(None, fault=SEVERAL) if wrapped["more"] else inside
     if truth := _TRUTH.match(text):
         return Measure(float(bool(truth[1])))
-    return Measure(
-        None, fault="it is only a bound" if re.match(r"[<>≤≥]=?\s?\.?\d", text) else NO_NUMBER
-    )
+    is_bound = re.match(r"[<>≤≥]=?\s?\.?\d", text)
+    return Measure(None, fault="it is only a bound") if is_bound else _NO_NUMBER
 
 
 def _alone(text: str) -> Measure:
@@ -144,7 +147,7 @@ def _with_unit(found: re.Match[str], text: str) -> Measure:
     if after and _is_unit(after):
         return Measure(value, (found["coin"] or "") + after["unit"], rest=after["rest"])
     if re.match(r"\w", rest):
-        return Measure(None, fault=NO_NUMBER)
+        return _NO_NUMBER
     return Measure(value, found["coin"] or "", rest=rest)
 
 

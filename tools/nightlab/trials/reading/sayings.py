@@ -129,7 +129,7 @@ def _given(before: str, after: str) -> Iterator[tuple[Measure, str]]:
     if _STARTS_A_LABEL.match(text) and not assigns:  # `accuracy 5-fold: 0.8`
         return
     value, tag = _tagged(text, separator["unit"])
-    if value.fault == measures.NO_NUMBER:
+    if value.is_text:
         if (assigns and not _HOUSEKEEPING.match(text)) or measures.stands_for_none(text):
             yield value, ""
     elif not assigns and _ENDS_A_LABEL.match(text):  # `loss 2: 0.3`
