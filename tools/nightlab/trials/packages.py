@@ -3,13 +3,31 @@
 import os
 import re
 
+from nightlab.contract.errors import LabError
 from nightlab.contract.events.runs import RunSealed
 from nightlab.contract.rules import SPARED_NAMES
+from nightlab.record import files, strict_json
 from nightlab.record.dotenv import read_dotenv
 from nightlab.record.redaction import known_secrets
 from nightlab.record.redaction.credentials import MARKER
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
+from nightlab.sandbox.base import Launch, Sandbox, Stream
+
+
+def listed_by(sandbox: Sandbox, launch: Launch) -> Json:
+    """Run a command that prints a Python's packages as JSON."""
+    printed = bytearray()
+
+    def collect(stream: Stream, chunk: bytes) -> None:
+        if stream == "stdout" and len(printed) < files.MAX_TEXT_BYTES:
+            printed.extend(chunk)
+
+    sandbox.run(launch, collect, lambda _usage: None)
+    try:
+        return strict_json.parse_object(printed.decode(errors="replace"), "python")
+    except LabError:
+        return {"python": "unknown", "executable": "unknown"}
 
 
 def redacted(record: Record, packages: Json) -> Json:
