@@ -19,7 +19,7 @@ from nightlab.record.ledger import TRIAL_EVENTS
 from nightlab.record.strict_json import Json
 from nightlab.sandbox.base import Launch, Limits
 from nightlab.sandbox.process import Process
-from nightlab.trials import manual
+from nightlab.trials import manual, packages
 
 _CONSOLE_LINES = 30
 
@@ -65,8 +65,8 @@ def _packages(call: Call) -> Json:
     argv = manual.versions_command(re.findall(r"[^,\s]+", call.args.packages))
     if call.role == "phase" and (session := host.session):
         launch = session.launch(argv, session.request.home, limits)
-        return manual.packages(host.isolation.sessions, launch)
-    return manual.packages(Process(), Launch(argv, Path("/"), os.environ, limits=limits))
+        return packages.listed_by(host.isolation.sessions, launch)
+    return packages.listed_by(Process(), Launch(argv, Path("/"), os.environ, limits=limits))
 
 
 def trial_new(call: Call) -> None:

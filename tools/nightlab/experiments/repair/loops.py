@@ -103,7 +103,8 @@ class CommandLoop:
 
         with tempfile.TemporaryDirectory(dir=self.workspace.folder) as home:
             env = {"LAB_SEED": str(self.seed)}
-            launch = self.workspace.trial(self.command, Path(home), env, self.hidden, None)
+            tree = self.workspace.export().mounts
+            launch = self.workspace.confined(self.command, Path(home), env, tree, self.hidden, None)
             # The grants are for the subject. With them, a loop could ask a model outside the caps.
             plain = {k: v for k, v in launch.env.items() if k not in self.workspace.grants.env}
             launch = replace(launch, stdin=json.dumps(state).encode(), network=False, env=plain)
