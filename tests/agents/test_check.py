@@ -62,9 +62,7 @@ def test_claudes_interactive_sign_in(claude, home):
         claude({}, isolated=True)
 
 
-def test_claude_needs_its_settings_and_a_mode_that_asks_nothing(claude, project, monkeypatch):
-    with pytest.raises(LabError, match="Did you mean `dontAsk`"):
-        claude(TOKEN, permission_mode="dontask")
+def test_claude_needs_its_settings_and_a_mode_that_it_allows(claude, project, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: 0)
     with pytest.raises(LabError, match="to root"):
         claude(TOKEN, permission_mode="bypassPermissions")

@@ -3,6 +3,7 @@ import pytest
 from nightlab.agents import registry
 from nightlab.agents.base import Outcome
 from nightlab.contract.errors import LabError
+from nightlab.protocol.conf import AGENTS
 from support.conversations import converse
 
 
@@ -40,11 +41,6 @@ def test_no_command_is_refused_with_the_line_to_add(make_request, command):
         registry.get("command").check(make_request(command=command))
 
 
-@pytest.mark.parametrize("name", registry.NAMES)
+@pytest.mark.parametrize("name", AGENTS)
 def test_every_name_gives_its_agent(name):
     assert registry.get(name).name == name
-
-
-def test_a_mistyped_agent_is_refused_with_the_nearest():
-    with pytest.raises(LabError, match="Did you mean `claude`"):
-        registry.get("cluade")

@@ -15,7 +15,7 @@ def endpoint(server, key="made-up"):
 def test_it_backs_off_and_returns_the_served_model_and_the_usage():
     with Chat((429, {"Retry-After": "0"}, {}), (503, {}, {}), completion("Hi")) as server:
         reply = endpoint(server).chat(HELLO, temperature=0)
-    assert reply == Reply("Hi", "qwen3-235b", None, 11, 7)
+    assert reply == Reply("Hi", "qwen3-235b", 11, 7)
     headers, body = server.requests[-1]
     assert headers["Authorization"] == "Bearer made-up"
     assert body == {"model": "alias", "messages": HELLO, "temperature": 0}

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from nightlab.agents.base import Tokens
-from nightlab.agents.claude.transcripts import Transcripts
+from nightlab.agents.claude.transcripts import read_spend
 
 
 def reply(key, **usage):
@@ -20,7 +20,7 @@ def transcript(home):
 
 
 def spend(home):
-    return Transcripts(home, home / ".claude", "s").spend()
+    return read_spend(home, home / ".claude", "s")
 
 
 def test_lines_that_make_no_sense_count_for_nothing(home, transcript):

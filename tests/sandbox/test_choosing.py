@@ -59,11 +59,6 @@ def test_docker_needs_an_engine(no_engine):
         choose("docker", image="any")
 
 
-def test_a_mistyped_name_gets_a_hint():
-    with pytest.raises(LabError, match="Did you mean `bubblewrap`"):
-        choose("bublewrap")
-
-
 def test_the_docker_library_is_loaded_only_for_docker():
     code = (
         "import sys; from nightlab.sandbox.backends import choose;"

@@ -35,7 +35,6 @@ class Reply:
     text: str
     served: str | None
     """The model that answered, as the endpoint names it."""
-    fingerprint: str | None
     input_tokens: int | None
     output_tokens: int | None
 
@@ -56,7 +55,6 @@ class _Usage(BaseModel):
 class _Completion(BaseModel):
     choices: list[_Choice] = Field(min_length=1)
     model: str | None = None
-    system_fingerprint: str | None = None
     usage: _Usage | None = None
 
 
@@ -171,10 +169,5 @@ def _reply(response: requests.Response) -> Reply:
     except ValidationError:
         raise EndpointError("The model's endpoint did not send a chat completion.") from None
     usage = completion.usage or _Usage()
-    return Reply(
-        completion.choices[0].message.content or "",
-        completion.model,
-        completion.system_fingerprint,
-        usage.prompt_tokens,
-        usage.completion_tokens,
-    )
+    text = completion.choices[0].message.content or ""
+    return Reply(text, completion.model, usage.prompt_tokens, usage.completion_tokens)

@@ -22,6 +22,11 @@ def locate(name: str, request: Request, install: str) -> Path:
     return Path(found).absolute()
 
 
+def owners_folder(request: Request, variable: str, usual: str) -> Path:
+    """Where a program keeps its sign-in and its logs, outside the lab."""
+    return Path(request.env.get(variable) or Path(request.env.get("HOME") or Path.home(), usual))
+
+
 def probe(argv: Sequence[str], env: Mapping[str, str]) -> subprocess.CompletedProcess[str]:
     """Ask a program a quick question about itself."""
     try:

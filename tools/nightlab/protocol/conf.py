@@ -122,25 +122,22 @@ def _switch(text: str) -> bool:
     return text.lower() in ("true", "yes", "on", "1")
 
 
-def _model(text: str) -> str:
-    if not re.fullmatch(r"\w[^\s;,#\"'\0]{0,300}", text):
-        raise ValueError("must be one model's name or alias, such as opus.")
-    return text
+def _matching(pattern: str, rule: str) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"must be {rule}.")
+        return text
+
+    return read
 
 
-def _url(text: str) -> str:
-    if not re.fullmatch(r"https?://[^\s/]\S*", text):
-        raise ValueError("must be an address that starts with http:// or https://.")
-    return text
-
-
-def _cluster(text: str) -> str:
-    """Ray reads `local` as an order to start a cluster, and the lab starts none."""
-    if not re.fullmatch(r"(?i:auto)|([\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}", text):
-        raise ValueError("must be auto, or the head node's HOST:PORT, such as 10.0.0.1:6379.")
-    return text.lower()
-
-
+_model = _matching(r"\w[^\s;,#\"'\0]{0,300}", "one model's name or alias, such as opus")
+_url = _matching(r"https?://[^\s/]\S*", "an address that starts with http:// or https://")
+# Ray reads `local` as an order to start a cluster, and the lab starts none.
+_cluster = _matching(
+    r"(?i:auto)|([\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}",
+    "auto, or the head node's HOST:PORT, such as 10.0.0.1:6379",
+)
 _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys((*_MODEL_KEYS, "skeptic", "proposer", "supervise"), _model),
     **dict.fromkeys(("agent", *(f"agent.{phase}" for phase in PHASES)), _choice(*AGENTS)),
@@ -155,7 +152,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "isolation": _choice("auto", "enforced", "audited"),
     "sandbox": _choice("auto", "process", "bubblewrap", "docker"),
     "executor": _choice("local", "ray"),
-    "ray_address": _cluster,
+    "ray_address": lambda text: _cluster(text).lower(),
     "max_turns": lambda text: _whole(0)(text) or None,
     **dict.fromkeys(("push", "check_arms"), _switch),
     **dict.fromkeys(("remind_sec", "ray_wait_sec"), _positive),

@@ -167,7 +167,7 @@ def _rows(records: list[Json], left_out: Collection[str], data: Data) -> list[Ro
     for name in left_out:
         for record in records:
             record.pop(name, None)
-    fingerprints = [_fingerprint(record, data.target) for record in records]
+    fingerprints = [_digest(cells(record, data.target)) for record in records]
     clusters = _clusters(fingerprints, groups)
     ids = _ids(list(zip(fingerprints, answers, strict=True)))
     return [
@@ -180,10 +180,6 @@ def cells(values: Json, target: str) -> dict[str, object]:
     """A row's content by column: what its fingerprint is made of."""
     kept = _without(values, target).items()
     return {key.casefold(): canonical(value) for key, value in kept if value not in (None, "")}
-
-
-def _fingerprint(record: Json, target: str) -> str:
-    return _digest(cells(record, target))
 
 
 def canonical(value: object) -> object:

@@ -3,10 +3,9 @@
 import os
 from pathlib import Path
 
-from nightlab.contract.errors import LabError, suggest
+from nightlab.contract.errors import LabError
 from nightlab.sandbox.base import Launch, Limits, Sandbox
 
-NAMES = ("auto", "process", "bubblewrap", "docker")
 PROBE_SECONDS = 30
 
 INSTALL_BUBBLEWRAP = (
@@ -34,9 +33,7 @@ def choose(name: str, *, image: str | None = None) -> Sandbox:
 
 def why_not(name: str, image: str | None = None) -> str | None:
     """Why that back end cannot be used here, and what mends it. None if it can."""
-    if name not in NAMES:
-        raise LabError(f"`{name}` is not a sandbox. {suggest(name, NAMES)}")
-    if name in ("auto", "process"):
+    if name == "process":
         return None
     if name == "docker" and not image:
         return NAME_AN_IMAGE

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import nightlab
 from nightlab.sandbox import gpus, view
-from nightlab.sandbox.base import Exit, Launch, Mount, OnOutput, ShouldStop
+from nightlab.sandbox.base import Launch, Mount
 from nightlab.sandbox.layers import Layer, stack
 from nightlab.sandbox.local import Wrapped
-from nightlab.sandbox.supervisor import Running, SandboxFailure, as_failure, supervise
+from nightlab.sandbox.supervisor import Running, SandboxFailure, Supervised, os_errors_as_failure
 
 # --die-with-parent alone misses a lab that is killed while bwrap starts. This kills the process
 # group, the sandbox's first process included, when standard input closes.
@@ -26,30 +26,22 @@ CERTIFICATE_VARIABLES = (
 )
 
 
-class Bubblewrap:
+class Bubblewrap(Supervised):
     name = "bubblewrap"
     isolates = True
 
-    def run(self, launch: Launch, on_output: OnOutput, should_stop: ShouldStop) -> Exit:
-        return supervise(_start, launch, on_output, should_stop)
-
-    def sweep(self, project: str) -> None:
-        """Nothing outlives the lab."""
-
-
-@contextmanager
-def _start(launch: Launch) -> Iterator[Running]:
-    with Wrapped() as bwrap:
-        with as_failure(OSError):
-            # From a file, so that the environment's secrets are not on show in `ps`.
-            options = bwrap.attach(
-                b"".join(os.fsencode(o) + b"\0" for o in _options(launch, bwrap))
-            )
-            guard = ["/bin/sh", "-c", GUARD, "guard", str(bwrap.attach(launch.stdin))]
-            # In a session of its own, the command's `kill 0` does not reach bwrap and the guard.
-            command = [_program("setsid"), "--", *launch.argv]
-            bwrap.start([*guard, _program("bwrap"), "--args", str(options), "--", *command], {})
-        yield bwrap
+    @contextmanager
+    def start(self, launch: Launch) -> Iterator[Running]:
+        with Wrapped() as bwrap:
+            with os_errors_as_failure():
+                options = b"".join(os.fsencode(o) + b"\0" for o in _options(launch, bwrap))
+                # From a file, so that the environment's secrets are not on show in `ps`.
+                arguments = ["--args", str(bwrap.attach(options))]
+                guard = ["/bin/sh", "-c", GUARD, "guard", str(bwrap.attach(launch.stdin))]
+                # In a session of its own, the command's `kill 0` cannot reach bwrap and the guard.
+                command = [_program("setsid"), "--", *launch.argv]
+                bwrap.start([*guard, _program("bwrap"), *arguments, "--", *command], {})
+            yield bwrap
 
 
 def is_installed() -> bool:

@@ -19,15 +19,15 @@ from docker.utils.socket import STDERR, SocketError, next_frame_header, read_exa
 
 from nightlab.contract.errors import LabError
 from nightlab.sandbox import gpus
-from nightlab.sandbox.base import Exit, Launch, Limits, OnOutput, ShouldStop, Stream
+from nightlab.sandbox.base import Exit, Launch, Limits, Stream
 from nightlab.sandbox.layers import Layer, stack
 from nightlab.sandbox.supervisor import (
     CHUNK_BYTES,
     Reading,
     Running,
     SandboxFailure,
+    Supervised,
     out_of_memory,
-    supervise,
 )
 
 LABEL = "nightlab.project"
@@ -55,15 +55,12 @@ THREADS_PER_PROCESS = 64
 """The kernel's limit counts threads too, so it is only the backstop against a fork bomb."""
 
 
-class Docker:
+class Docker(Supervised):
     name = "docker"
     isolates = True
 
     def __init__(self, image: str) -> None:
         self._image = image
-
-    def run(self, launch: Launch, on_output: OnOutput, should_stop: ShouldStop) -> Exit:
-        return supervise(self._start, launch, on_output, should_stop)
 
     def sweep(self, project: str) -> None:
         label: dict[str, Any] = {"label": f"{LABEL}={project}"}
@@ -75,7 +72,7 @@ class Docker:
             raise LabError(f"Cannot remove this project's old containers. {failure}") from None
 
     @contextmanager
-    def _start(self, launch: Launch) -> Iterator[Running]:
+    def start(self, launch: Launch) -> Iterator[Running]:
         with ExitStack() as cleanup:
             with _engine_errors():
                 folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="nightlab-")))

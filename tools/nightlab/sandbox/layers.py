@@ -120,26 +120,22 @@ class _Layers:
         while ahead:
             if (name := ahead.pop(0)) in ("", "."):
                 continue
-            place = _parent(place) if name == ".." else f"{place.rstrip('/')}/{name}"
+            place = os.path.dirname(place) if name == ".." else f"{place.rstrip('/')}/{name}"
             behind = self._behind(place)
             if behind is not None and os.path.islink(behind):
                 if (links := links + 1) > MAX_LINKS:
                     raise SandboxFailure(f"{path} leads into a loop of symbolic links.")
                 leads_to = os.readlink(behind)
-                place = "/" if leads_to.startswith("/") else _parent(place)
+                place = "/" if leads_to.startswith("/") else os.path.dirname(place)
                 ahead = [*leads_to.split("/"), *ahead]
         return place
-
-
-def _parent(path: str) -> str:
-    return path.rpartition("/")[0] or "/"
 
 
 def _upwards(path: str) -> Iterator[str]:
     """The path, and then each folder above it."""
     yield path
     while path != "/":
-        yield (path := _parent(path))
+        yield (path := os.path.dirname(path))
 
 
 def _is_within(path: str, folder: str) -> bool:

@@ -8,35 +8,28 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from nightlab.sandbox import gpus
-from nightlab.sandbox.base import Exit, Launch, OnOutput, ShouldStop
+from nightlab.sandbox.base import Launch
 from nightlab.sandbox.local import Wrapped
-from nightlab.sandbox.supervisor import Running, SandboxFailure, as_failure, supervise
+from nightlab.sandbox.supervisor import Running, SandboxFailure, Supervised, os_errors_as_failure
 
-KEEPER = Path(__file__).with_name("keeper.py")
+KEEPER = str(Path(__file__).with_name("keeper.py"))
 
 
-class Process:
+class Process(Supervised):
     name = "process"
     isolates = False
 
-    def run(self, launch: Launch, on_output: OnOutput, should_stop: ShouldStop) -> Exit:
-        return supervise(_start, launch, on_output, should_stop)
-
-    def sweep(self, project: str) -> None:
-        """Nothing outlives the lab."""
-
-
-@contextmanager
-def _start(launch: Launch) -> Iterator[Running]:
-    cwd = _real_folder(launch)
-    if not os.path.isdir(cwd):
-        raise SandboxFailure(f"{cwd} is not a folder, so the command cannot start there.")
-    order = marshal.dumps((list(launch.argv), gpus.environment(launch), str(cwd)))
-    with Wrapped() as keeper:
-        with as_failure(OSError):
-            files = (keeper.attach(order), keeper.attach(launch.stdin), keeper.status_fd)
-            keeper.start([sys.executable, "-I", "-S", str(KEEPER), *map(str, files)], os.environ)
-        yield keeper
+    @contextmanager
+    def start(self, launch: Launch) -> Iterator[Running]:
+        cwd = _real_folder(launch)
+        if not os.path.isdir(cwd):
+            raise SandboxFailure(f"{cwd} is not a folder, so the command cannot start there.")
+        order = marshal.dumps((list(launch.argv), gpus.environment(launch), str(cwd)))
+        with Wrapped() as keeper:
+            with os_errors_as_failure():
+                files = (keeper.attach(order), keeper.attach(launch.stdin), keeper.status_fd)
+                keeper.start([sys.executable, "-I", "-S", KEEPER, *map(str, files)], os.environ)
+            yield keeper
 
 
 def _real_folder(launch: Launch) -> Path:

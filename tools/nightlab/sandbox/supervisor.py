@@ -2,12 +2,23 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from abc import abstractmethod
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from nightlab.sandbox.base import Exit, Halt, Launch, Limits, OnOutput, ShouldStop, Stream, Usage
+from nightlab.sandbox.base import (
+    Exit,
+    Halt,
+    Launch,
+    Limits,
+    OnOutput,
+    Sandbox,
+    ShouldStop,
+    Stream,
+    Usage,
+)
 
 CHUNK_BYTES = 65536
 TEARDOWN_SECONDS = 10
@@ -19,10 +30,10 @@ class SandboxFailure(Exception):
 
 
 @contextmanager
-def as_failure(*errors: type[Exception]) -> Iterator[None]:
+def os_errors_as_failure() -> Iterator[None]:
     try:
         yield
-    except errors as error:
+    except OSError as error:
         raise SandboxFailure(str(error)) from error
 
 
@@ -52,18 +63,24 @@ class Running(Protocol):
         """How the command ended by itself. The supervisor fills in the time."""
 
 
-Start = Callable[[Launch], AbstractContextManager[Running]]
-"""Starts a command. Leaving the context, in any way, leaves no process of it."""
+class Supervised(Sandbox):
+    """What the back ends share: each only says how to start a command."""
 
+    @abstractmethod
+    def start(self, launch: Launch) -> AbstractContextManager[Running]:
+        """Leaving the context, in any way, leaves no process of the command."""
 
-def supervise(start: Start, launch: Launch, on_output: OnOutput, should_stop: ShouldStop) -> Exit:
-    began = time.monotonic()
-    try:
-        _check(launch)
-        with start(launch) as running:
-            return _Watch(running, launch, on_output, should_stop).to_the_end()
-    except SandboxFailure as failure:
-        return Exit("broken", None, time.monotonic() - began, str(failure))
+    def run(self, launch: Launch, on_output: OnOutput, should_stop: ShouldStop) -> Exit:
+        began = time.monotonic()
+        try:
+            _check(launch)
+            with self.start(launch) as running:
+                return _Watch(running, launch, on_output, should_stop).to_the_end()
+        except SandboxFailure as failure:
+            return Exit("broken", None, time.monotonic() - began, str(failure))
+
+    def sweep(self, project: str) -> None:
+        """Nothing on this machine outlives the lab."""
 
 
 def out_of_memory(limits: Limits) -> Exit:
@@ -80,7 +97,7 @@ def _check(launch: Launch) -> None:
     for mount in launch.mounts:
         if mount.source is None:
             continue
-        with as_failure(OSError):
+        with os_errors_as_failure():
             if mount.writable and mount.source.is_symlink():
                 raise SandboxFailure(
                     f"{mount.source} is a symbolic link, so it cannot be made writable. "

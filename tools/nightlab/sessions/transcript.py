@@ -1,8 +1,8 @@
 """A session's output: read line by line by its agent's adapter, and kept redacted."""
 
 import time
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Self
 
 from nightlab.agents.base import Conversation
 from nightlab.agents.program import MAX_LINE_BYTES
@@ -12,7 +12,7 @@ from nightlab.sandbox.base import Stream
 MAX_LOG_BYTES = 256 * 2**20
 
 
-class Transcript:
+class Transcript(AbstractContextManager["Transcript"]):
     def __init__(self, log: Path, redactor: Redactor, conversation: Conversation) -> None:
         log.parent.mkdir(parents=True, exist_ok=True)
         self._log = log.open("wb", buffering=0)
@@ -38,9 +38,6 @@ class Transcript:
             self._log.write(self._redactor.text(line).encode() + b"\n")
         if stream == "stdout":
             self.objection = self._conversation.read(line) or self.objection
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         with self._log:

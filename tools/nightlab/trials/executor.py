@@ -1,10 +1,11 @@
 """Where trials run. An executor lends slots, and a unit keeps one for all of its arms."""
 
 from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Protocol, Self
+from typing import Protocol
 
 from nightlab.contract.errors import LabError
 from nightlab.record.strict_json import Json
@@ -62,15 +63,12 @@ class Executor(Protocol):
         """
 
 
-class Seat:
+class Seat(AbstractContextManager["Seat"]):
     """A unit's hold on a slot. It takes one when it first needs it, and again if that is lost."""
 
     def __init__(self, executor: Executor, near: str, give_up: Callable[[], bool]) -> None:
         self._executor, self._near, self._give_up = executor, near, give_up
         self._slot: Slot | None = None
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._leave()

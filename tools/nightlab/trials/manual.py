@@ -26,7 +26,6 @@ from nightlab.record.redaction.redact import Redactor
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import Transaction
-from nightlab.sandbox.base import Launch, Sandbox
 from nightlab.trials import evidence, watches
 from nightlab.trials.output import Log
 
@@ -52,20 +51,6 @@ def versions_command(extra: Sequence[str]) -> list[str]:
     """It asks the Python on the PATH, since the lab's own is not the one that experiments use."""
     script = 'exec "$(command -v python || command -v python3)" -c "$@"'
     return ["/bin/sh", "-c", script, "sh", _PRINT_VERSIONS, *COMMON_PACKAGES, *extra]
-
-
-def packages(sandbox: Sandbox, launch: Launch) -> Json:
-    """Run a `versions_command`."""
-    printed = bytearray()
-    sandbox.run(
-        launch,
-        lambda stream, chunk: printed.extend(chunk) if stream == "stdout" else None,
-        lambda _usage: None,
-    )
-    try:
-        return strict_json.parse_object(printed.decode(errors="replace"), "python")
-    except LabError:
-        return {"python": "unknown", "executable": "unknown"}
 
 
 def open_trial(

@@ -1,9 +1,8 @@
 """A trial's command and its rows: all that the machine which runs it is told."""
 
 import shutil
-import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -67,25 +66,19 @@ class Order:
             return watch(usage, output.reader.values) or output.kill_reason()
 
         with ExitStack() as stack:
-            home, own = stack.enter_context(_scratch(grounds, "home-")), [Mount.write(out)]
+            home, own = Path(stack.enter_context(grounds.scratch("home-"))), [Mount.write(out)]
             env = {**self.env, **devices, "LAB_OUT": str(out)}
             if self.rows:
-                rows = stack.enter_context(_scratch(grounds, "rows-"))
-                env |= self._lay_out_rows(rows)
+                rows = Path(stack.enter_context(grounds.scratch("rows-")))
+                env |= lay_out(self.rows, rows)
                 own.append(Mount.read(rows))
             launch = grounds.confined(self.command, home, env, tree, own, self.seconds)
             launch = pipes.made_strict(launch) if self.strict_pipes else launch
             return grounds.sandbox.run(launch, output.add, reason_to_stop)
 
-    def _lay_out_rows(self, folder: Path) -> dict[str, str]:
-        for name, lines in self.rows.items():
-            (folder / f"{name}.jsonl").write_bytes(lines)
-        return {f"LAB_{name.upper()}": f"{folder}/{name}.jsonl" for name in self.rows}
 
-
-@contextmanager
-def _scratch(grounds: Grounds, prefix: str) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(
-        "", prefix, grounds.folder, ignore_cleanup_errors=True
-    ) as name:
-        yield Path(name)
+def lay_out(rows: Mapping[str, bytes], folder: Path) -> dict[str, str]:
+    """Write each as a file, and give the variables that name them, such as LAB_CASES."""
+    for name, lines in rows.items():
+        (folder / f"{name}.jsonl").write_bytes(lines)
+    return {f"LAB_{name.upper()}": f"{folder}/{name}.jsonl" for name in rows}

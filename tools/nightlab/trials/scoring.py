@@ -1,7 +1,6 @@
 """From what a trial left behind to its scores. Only finite numbers come out of a scorer."""
 
 import os
-import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +12,7 @@ from nightlab.record import files
 from nightlab.sandbox.base import Mount, Stream
 from nightlab.trials import pipes
 from nightlab.trials.builtin_scorers import SCORERS, read_pairs
+from nightlab.trials.order import lay_out
 from nightlab.trials.output import Log
 from nightlab.trials.printed import last_object, values_in
 from nightlab.trials.spec import INFRA_EXIT_CODE, WALL_SECONDS, Scorer, TrialSpec
@@ -67,19 +67,18 @@ def _run_scorer(
     def collect(stream: Stream, chunk: bytes) -> None:
         streams[stream].add(chunk)
 
-    with tempfile.TemporaryDirectory(dir=workspace.folder, ignore_cleanup_errors=True) as folder:
+    with workspace.scratch("tmp") as folder:
         env = {**devices, "LAB_OUT": str(out), "LAB_SEED": str(spec.seed)}
         if inputs := spec.inputs:
-            for name, lines in (("ANSWERS", data.answer_lines), ("CASES", data.case_lines)):
-                path = Path(folder, f"{name.lower()}.jsonl")
-                path.write_bytes(lines(inputs.cases, inputs.target))
-                env[f"LAB_{name}"] = str(path)
+            answers = data.answer_lines(inputs.cases, inputs.target)
+            cases = data.case_lines(inputs.cases, inputs.target)
+            env |= lay_out({"answers": answers, "cases": cases}, Path(folder))
         filled = replace(scorer, command=fill_in(scorer.command, spec.seed))
         launch = workspace.scorer(filled, Path(folder), env, [Mount.read(out)], SCORER_SECONDS)
         launch = pipes.made_strict(launch) if spec.rules >= PIPEFAIL else launch
         ended = workspace.sandbox.run(launch, collect, lambda _: "stop" if should_stop() else None)
     printed, errors = (stream.text(workspace.record.redactor) for stream in streams.values())
-    if ended.how != "exited" or ended.code != 0:
+    if ended.code != 0:
         files.replace(log, (printed + errors).encode(), durable=False)
         # Not even its exit code leaves: that could carry an answer too.
         message = f"the scorer failed; the owner can read {log.relative_to(workspace.record.root)}"

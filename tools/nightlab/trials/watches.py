@@ -42,10 +42,6 @@ class Watch:
         return self.op or f"trial {self.trial}"
 
     @property
-    def deadline(self) -> float:
-        return self.started + 60 * self.budget_min
-
-    @property
     def log(self) -> str:
         return _path(self.id, "log")
 
@@ -137,4 +133,4 @@ def stop_request(root: Path, watch: Watch) -> str | None:
 
 
 def seconds_left(watch: Watch) -> int:
-    return max(0, round(watch.deadline - time.time()))
+    return max(0, round(watch.started + 60 * watch.budget_min - time.time()))

@@ -1,14 +1,13 @@
 """Where a job's trials and scorers run: their views of the machine, and their environment."""
 
-import json
 import os
 import shlex
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
-from typing import Self
 
 from nightlab.agents.shell import link_into, named_paths
 from nightlab.contract import layout
@@ -19,10 +18,10 @@ from nightlab.record import files, strict_json
 from nightlab.record.store import Record, address_file
 from nightlab.record.strict_json import Json
 from nightlab.sandbox import gpus
-from nightlab.sandbox.base import Launch, Limits, Mount, Sandbox, Stream
+from nightlab.sandbox.base import Launch, Limits, Mount, Sandbox
 from nightlab.trials import input_digests
 from nightlab.trials import tree as trees
-from nightlab.trials.packages import redacted
+from nightlab.trials.packages import listed_by, redacted
 from nightlab.trials.spec import Scorer, TrialSpec
 
 SCORERS_FOLDER = "scorers"
@@ -113,6 +112,9 @@ class Grounds:
         """By which a sandbox finds what these trials left behind."""
         self._variables = variables
 
+    def scratch(self, prefix: str) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory("", prefix, self.folder, ignore_cleanup_errors=True)
+
     def _grant_mounts(self, *, writes: bool) -> list[Mount]:
         root = self.root
         for path in (readable := granted(self.grants.read, root)):
@@ -170,22 +172,12 @@ class Grounds:
 
     def find_packages(self, tree: Sequence[Mount]) -> Json:
         """The Python that a trial finds on its PATH, and all that is installed in it."""
-        home, printed = Path(tempfile.mkdtemp(dir=self.folder)), bytearray()
+        home = Path(tempfile.mkdtemp(dir=self.folder))
         command = f'"$(command -v python || command -v python3)" -I -c "{_LIST_PACKAGES}"'
-
-        def collect(stream: Stream, chunk: bytes) -> None:
-            if stream == "stdout" and len(printed) < files.MAX_TEXT_BYTES:
-                printed.extend(chunk)
-
-        launch = self.confined(command, home, gpus.naming([]), tree, [], 60)
-        self.sandbox.run(launch, collect, lambda _usage: None)
-        try:
-            return dict(json.loads(printed))
-        except ValueError:
-            return {"python": "unknown", "executable": "unknown"}
+        return listed_by(self.sandbox, self.confined(command, home, gpus.naming([]), tree, [], 60))
 
 
-class Workspace(Grounds):
+class Workspace(Grounds, AbstractContextManager["Workspace"]):
     """The lab's own machine: it has the code to export, and it alone runs scorers."""
 
     def __init__(
@@ -203,9 +195,6 @@ class Workspace(Grounds):
         self._rules = rules
         self._always_hidden = [Mount.hide(path) for path in (*own, folder)]
         self._exports: dict[tuple[object, object], trees.Export] = {}
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -228,16 +217,6 @@ class Workspace(Grounds):
 
     def export_for(self, command: str, spec: TrialSpec) -> trees.Export:
         return self.export(self._scorers_own(command, spec.scorer), spec.overlay)
-
-    def trial(
-        self,
-        command: str,
-        home: Path,
-        env: Mapping[str, str],
-        own: Sequence[Mount],
-        seconds: float | None,
-    ) -> Launch:
-        return self.confined(command, home, env, self.export().mounts, own, seconds)
 
     def _scorers_own(self, command: str, scorer: Scorer | None) -> tuple[str, ...]:
         """`scorers/`, if it holds the trial's scorer and nothing that the trial's command names."""

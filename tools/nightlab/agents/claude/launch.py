@@ -2,18 +2,18 @@
 
 import os
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
 from nightlab.agents.base import Invocation, Request, SignIn
 from nightlab.agents.claude import sign_in
 from nightlab.agents.claude.stream import ClaudeConversation
-from nightlab.agents.claude.transcripts import Transcripts
-from nightlab.agents.program import briefed_prompt, locate
+from nightlab.agents.claude.transcripts import read_spend
+from nightlab.agents.program import briefed_prompt, locate, owners_folder
 from nightlab.contract import layout
-from nightlab.contract.errors import LabError, suggest
+from nightlab.contract.errors import LabError
 
-PERMISSION_MODES = ("dontAsk", "auto", "bypassPermissions")
 # The tools left out schedule later work, or run commands under names that no hook guards.
 TOOLS = "Agent,Bash,Edit,Glob,Grep,NotebookEdit,Read,WebFetch,WebSearch,Write"
 # From 10,000 characters on, the model is shown only the first lines of a hook's output.
@@ -42,16 +42,17 @@ class ClaudeAgent:
     def start(self, request: Request) -> ClaudeConversation:
         session = str(uuid4())
         if request.isolated or sign_in.variable(request.env):
-            config = request.home / ".claude"
+            root, config = request.home, request.home / ".claude"
             env = ENV | {"CLAUDE_CONFIG_DIR": str(config)}
-            transcripts = Transcripts(request.home, config, session)
         else:
-            env, config = ENV, _owners_config(request)
-            transcripts = Transcripts(config, config, session)
+            root = config = owners_folder(request, "CLAUDE_CONFIG_DIR", ".claude")
+            env = ENV
         argv = [str(_locate(request)), *_options(request, session)]
         invocation = Invocation(argv, _opening(request), env, sign_in.files(request.env))
         mode, settings = request.permission_mode, _settings(request)
-        return ClaudeConversation(invocation, mode, transcripts, settings)
+        return ClaudeConversation(
+            invocation, mode, partial(read_spend, root, config, session), settings
+        )
 
 
 def _locate(request: Request) -> Path:
@@ -66,17 +67,9 @@ def _settings(request: Request) -> str:
 
 def _check_mode(request: Request) -> None:
     mode = request.permission_mode
-    if mode not in PERMISSION_MODES:
-        hint = suggest(mode, PERMISSION_MODES)
-        raise LabError(f"`permission_mode={mode}` cannot run unattended. {hint}", layout.CONF)
     if mode == "bypassPermissions" and os.geteuid() == 0 and request.env.get("IS_SANDBOX") != "1":
         remedy = "Set `permission_mode=dontAsk`, or run the lab as another user."
         raise LabError(f"Claude Code refuses `bypassPermissions` to root. {remedy}", layout.CONF)
-
-
-def _owners_config(request: Request) -> Path:
-    home = Path(request.env.get("HOME") or Path.home())
-    return Path(request.env.get("CLAUDE_CONFIG_DIR") or home / ".claude")
 
 
 def _opening(request: Request) -> str:

@@ -1,12 +1,12 @@
 """Following Claude Code's events. Its prose is quoted to the owner, and decides nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from nightlab.agents.base import Invocation, Outcome, Status, Tokens
 from nightlab.agents.claude import sign_in
-from nightlab.agents.claude.transcripts import SYNTHETIC, Transcripts
+from nightlab.agents.claude.transcripts import SYNTHETIC, Spend
 from nightlab.agents.program import ending, event, never_started, quote
 from nightlab.contract import layout
 
@@ -37,7 +37,7 @@ MAX_REFUSALS = 2
 class ClaudeConversation:
     invocation: Invocation
     permission_mode: str
-    transcripts: Transcripts
+    read_spend: Callable[[], Spend]
     settings: str
     served: list[str] = field(default_factory=list)
     _hooks_ran: bool = False
@@ -62,7 +62,7 @@ class ClaudeConversation:
 
     def finish(self, exit_code: int | None) -> Outcome:
         status, detail = self._judge(exit_code)
-        spend = self.transcripts.spend()
+        spend = self.read_spend()
         tokens, delegated = spend.tokens(), spend.by_subagents()
         self.served += [model for model in tokens if model not in self.served]
         return Outcome(

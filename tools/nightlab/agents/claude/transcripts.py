@@ -45,21 +45,15 @@ class Spend:
                 self.cost_usd = cost
 
 
-@dataclass(frozen=True)
-class Transcripts:
-    root: Path
-    """No link below this folder is followed."""
-    config: Path
-    session: str
-
-    def spend(self) -> Spend:
-        spend = Spend()
-        # The main transcript goes last: a forked subagent's file repeats its parent's replies.
-        for suffix, by_subagent in (("/subagents/**/*.jsonl", True), (".jsonl", False)):
-            for path in sorted(self.config.glob(f"projects/*/{self.session}{suffix}")):
-                for entry in logged_events(self.root, path):
-                    spend.add(entry, by_subagent)
-        return spend
+def read_spend(root: Path, config: Path, session: str) -> Spend:
+    """No link below `root` is followed."""
+    spend = Spend()
+    # The main transcript goes last: a forked subagent's file repeats its parent's replies.
+    for suffix, by_subagent in (("/subagents/**/*.jsonl", True), (".jsonl", False)):
+        for path in sorted(config.glob(f"projects/*/{session}{suffix}")):
+            for entry in logged_events(root, path):
+                spend.add(entry, by_subagent)
+    return spend
 
 
 def _tokens(usage: dict[str, object]) -> Tokens:

@@ -7,7 +7,7 @@ from pathlib import Path
 from nightlab.agents.base import Invocation, Request, SignIn
 from nightlab.agents.codex.rollouts import Rollouts
 from nightlab.agents.codex.stream import SIGN_IN_REMEDY, CodexConversation
-from nightlab.agents.program import briefed_prompt, locate, probe
+from nightlab.agents.program import briefed_prompt, locate, owners_folder, probe
 from nightlab.contract.errors import LabError
 
 BASE_URL = "OPENAI_BASE_URL"
@@ -38,8 +38,7 @@ class CodexAgent:
             root, config = request.home, request.home / ".codex"
             config.mkdir(exist_ok=True)
         else:
-            home = Path(request.env.get("HOME") or Path.home())
-            root = config = Path(request.env.get("CODEX_HOME") or home / ".codex")
+            root = config = owners_folder(request, "CODEX_HOME", ".codex")
         env = {"CODEX_HOME": str(config)} | ({KEYS[0]: request.env[key]} if key else {})
         argv = [str(_locate(request)), "exec", *_options(request), "-"]
         invocation = Invocation(argv, briefed_prompt(request), env)

@@ -5,9 +5,8 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection
 from concurrent.futures import wait
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from threading import Condition
-from typing import Self
 
 from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
@@ -34,7 +33,7 @@ def words(amounts: Needs) -> str:
     return f"cpus {cpus:g}, gpus {gpus:g}" + (f", memory {memory / 2**30:.3g}G" if memory else "")
 
 
-class Cluster:
+class Cluster(AbstractContextManager["Cluster"]):
     def __init__(self, workspace: Workspace, conf: Conf, admit: Callable[[Node], None]) -> None:
         """`admit` may refuse a node before it runs a trial. Nothing is joined until one is due."""
         self._workspace, self._conf, self._admit = workspace, conf, admit
@@ -49,9 +48,6 @@ class Cluster:
         self._members: list[Member] = []
         self._look_again = 0.0
         self._refusal: Unplaceable | None = None
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         if self._link:
