@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from nightlab.sandbox.base import Limits, Mount
+from nightlab.sandbox.base import Halt, Limits, Mount
 
 MIB = 2**20
 
@@ -213,3 +213,9 @@ def test_a_launch_leaves_no_descriptor_open(sh):
     sh("true", mounts=[Mount.hide(Path("/etc/passwd"))])
     sh("sleep 60", limits=Limits(seconds=0.05))
     assert psutil.Process().num_fds() <= before
+
+
+def test_a_halt_is_told_from_a_reason_in_the_same_words(shell):
+    sh, halt = shell("process"), Halt.INTERRUPTED
+    assert sh("sleep 60", should_stop=lambda _: halt).exit.halt is halt
+    assert sh("sleep 60", should_stop=lambda _: halt.value).exit.halt is None
