@@ -212,7 +212,12 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--keep", type=Path, metavar="DIR", help="leave projects and logs here")
     args = parser.parse_args()
-    for module in ("driver.entrance", "driver.command", "driver.broker", "machine.running.recovery"):
+    for module in (
+        "driver.entrance",
+        "driver.command",
+        "driver.broker",
+        "machine.running.recovery",
+    ):
         import_module(f"nightlab.{module}")
     counts: Counter[str] = Counter()
     random = Random(args.seed)

@@ -56,7 +56,7 @@ def main() -> None:
     work = args.folder.resolve()
     python, sdists = fetch(work)
     fetched = [sources.fetch(str(sdist), work) for sdist in sdists]
-    request = generate.Request(
+    request = generate.PoolRequest(
         fetched, work / "pool", args.count, python, args.seed, jobs=args.jobs
     )
     surroundings = generate.Surroundings(

@@ -13,7 +13,7 @@ from pathlib import Path
 from random import Random
 
 from nightlab.experiments.repair.controller import Controller
-from nightlab.experiments.repair.examiner import Examiner
+from nightlab.experiments.repair.grader import Grader
 from nightlab.experiments.repair.loops import loop_verify
 from nightlab.experiments.repair.pool.store import Pool
 from nightlab.experiments.repair.pool.task import Task
@@ -25,7 +25,7 @@ from nightlab.sandbox import backends
 TURNS, TOKENS, SECONDS, REPLY_TOKENS = 2, 8000, 300, 128
 
 
-def trial(subject: Subject, examiner: Examiner, task: Task, seed: int) -> Trace:
+def trial(subject: Subject, examiner: Grader, task: Task, seed: int) -> Trace:
     meter, trace = Meter(TOKENS, SECONDS), Trace(task.id, "loop_verify", seed, subject.harness)
     Controller(examiner, task, meter, trace).run(subject, loop_verify, TURNS, [])
     print(f"{task.id} ({task.repository}), {meter.tokens} tokens")
@@ -54,7 +54,7 @@ def main() -> None:
     parser.add_argument("--tasks", type=int, default=8)
     args = parser.parse_args()
     pool, random, began = Pool.open(args.pool), Random(1), time.monotonic()
-    examiner = Examiner(pool, backends.choose("auto"))
+    examiner = Grader(pool, backends.choose("auto"))
     spec = SubjectSpec(model=args.model, url=args.url, reply_tokens=REPLY_TOKENS)
     subject = registry.subject(spec, Path())
     before = subject.canary()

@@ -18,7 +18,7 @@ from itertools import count, repeat
 from pathlib import Path
 
 from nightlab.experiments.repair.controller import Controller
-from nightlab.experiments.repair.examiner import Examiner
+from nightlab.experiments.repair.grader import Grader
 from nightlab.experiments.repair.loops import loop_verify
 from nightlab.experiments.repair.pool import generate, sources
 from nightlab.experiments.repair.pool.store import Pool
@@ -61,7 +61,7 @@ def scripted_model(uses: Iterator[ToolUse]) -> Iterator[str]:
         server.shutdown()
 
 
-def trial(venv: Path, examiner: Examiner, uses: Iterator[ToolUse], tokens: int) -> Trace:
+def trial(venv: Path, examiner: Grader, uses: Iterator[ToolUse], tokens: int) -> Trace:
     with scripted_model(uses) as url:
         spec = SubjectSpec(kind="openhands", model="scripted", url=url, server=str(venv))
         subject = registry.subject(spec, Path())
@@ -83,8 +83,8 @@ def repair(pool: Pool) -> Sequence[ToolUse]:
     return [
         ("terminal", {"command": look}),
         CLAIM,
-        ("file_editor", {"command": "create", "path": "/tmp/mend.py", "file_text": write}),
-        ("terminal", {"command": "python /tmp/mend.py"}),
+        ("file_editor", {"command": "create", "path": "/tmp/fix.py", "file_text": write}),
+        ("terminal", {"command": "python /tmp/fix.py"}),
         CLAIM,
     ]
 
@@ -95,9 +95,9 @@ def main() -> int:
     venv, sandbox = parser.parse_args().venv.absolute(), backends.choose("bubblewrap")
     with tempfile.TemporaryDirectory() as folder:
         fetched = [sources.fetch(str(LIBRARY), Path(folder))]
-        request = generate.Request(fetched, Path(folder, "pool"), 1, sys.executable, 1)
+        request = generate.PoolRequest(fetched, Path(folder, "pool"), 1, sys.executable, 1)
         pool = generate.generate(request, generate.Surroundings(sandbox))
-        examiner = Examiner(pool, sandbox)
+        examiner = Grader(pool, sandbox)
         whole = trial(venv, examiner, iter(repair(pool)), 1_000_000)
         capped = trial(venv, examiner, repeat(("terminal", {"command": "ls"})), 42_000)
     seen = whole.model_calls[-1].request

@@ -273,7 +273,7 @@ check_the_manifest() {
     sed 's/140/280/' FORMAT.json >"$work/drifted" && cp "$work/drifted" FORMAT.json
     exits "drift in FORMAT.json fails validate" 1 "FORMAT.json.*lab format sync" validate
     given format sync
-    exits "format sync mends it" 0 '^ok$' validate
+    exits "format sync fixes it" 0 '^ok$' validate
 }
 
 check_the_feed() {

@@ -14,10 +14,10 @@ from nightlab.protocol.schema import Grants
 from nightlab.record.store import Record
 from nightlab.sandbox import gpus
 from nightlab.trials.attempt import PerformedSpec
-from nightlab.trials.cluster import link, parcels, post
+from nightlab.trials.cluster import connection, transfer, worker
 from nightlab.trials.cluster.pool import Cluster
 from nightlab.trials.executor import Unplaceable
-from nightlab.trials.order import Order
+from nightlab.trials.order import WorkOrder
 from nightlab.trials.output import Output
 from nightlab.trials.reading.reader import WholeLabelReader
 from support import waiting
@@ -26,10 +26,10 @@ from support.study import SCORE_SCRIPT, protocol
 
 def carried(folder, to, leave_out=()):
     to.mkdir()
-    entries = parcels.within_limits(parcels.walk(folder, os.listdir(folder), leave_out))
-    packed = list(parcels.pack(entries))
+    entries = transfer.within_limits(transfer.walk(folder, os.listdir(folder), leave_out))
+    packed = list(transfer.pack(entries))
     for parcel in packed:
-        parcels.unpack(parcel, to)
+        transfer.unpack(parcel, to)
     return packed
 
 
@@ -61,27 +61,27 @@ def test_nothing_is_written_outside_the_folder(tmp_path, path):
     (folder := tmp_path / "folder").mkdir()
     (folder / "link").symlink_to(tmp_path / "file" if path == "link" else tmp_path)
     with pytest.raises(LabError):
-        parcels.unpack([parcels.Piece(path, 0o100644, b"x")], folder)
+        transfer.unpack([transfer.Chunk(path, 0o100644, b"x")], folder)
     assert os.listdir(tmp_path) == ["folder"]
 
 
 def test_too_many_files_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(parcels, "MAX_ENTRIES", 2)
+    monkeypatch.setattr(transfer, "MAX_ENTRIES", 2)
     for name in "abc":
         (tmp_path / name).touch()
-    assert len(parcels.within_limits(parcels.walk(tmp_path, "ab"))) == 2
-    with pytest.raises(parcels.TooMuch):
-        parcels.within_limits(parcels.walk(tmp_path, "abc"))
+    assert len(transfer.within_limits(transfer.walk(tmp_path, "ab"))) == 2
+    with pytest.raises(transfer.TransferTooLarge):
+        transfer.within_limits(transfer.walk(tmp_path, "abc"))
 
 
 def test_a_node_ends_a_trial_that_nobody_asks_after(tmp_path, monkeypatch):
-    monkeypatch.setattr(post, "LEASE_SECONDS", 0)
-    slot = post.Post("a node", [])
-    slot.open(post.Brief(tmp_path, "process", Grants(), [], {}))
+    monkeypatch.setattr(worker, "LEASE_SECONDS", 0)
+    slot = worker.NodeWorker("a node", [])
+    slot.open(worker.JobSettings(tmp_path, "process", Grants(), [], {}))
     slot.begin_tree()
     slot.end_tree({})
-    slot.start(Order("sleep 100", {}, None, {}), Output(tmp_path, WholeLabelReader({})))
-    ending = waiting.until(lambda: isinstance(news := slot.poll(None), post.Ending) and news)
+    slot.start(WorkOrder("sleep 100", {}, None, {}), Output(tmp_path, WholeLabelReader({})))
+    ending = waiting.until(lambda: isinstance(news := slot.poll(None), worker.Ending) and news)
     slot.close()
     assert ending.exit.how == "broken"
     assert ending.exit.detail == "the node heard nothing from the lab"
@@ -95,7 +95,7 @@ def test_without_the_extra_it_gives_the_install_line(tmp_path, monkeypatch, pyth
     monkeypatch.setitem(sys.modules, "ray", None)
     monkeypatch.setattr(sys, "executable", os.path.expanduser(python))
     with pytest.raises(Unplaceable) as refusal:
-        link.Link("auto", tmp_path)
+        connection.RayConnection("auto", tmp_path)
     assert f"Run `{typed} -m pip install ray==" in str(refusal.value)
 
 

@@ -26,7 +26,7 @@ SLEEP = "sleep 987"
 TAPPED_LAB = """
 import pickle, sys
 from nightlab import cli
-from nightlab.trials.cluster.link import Link
+from nightlab.trials.cluster.connection import Link
 ask, tap = Link.ask, open(sys.argv.pop(1), "ab", buffering=0)
 Link.ask = lambda self, *said: (tap.write(pickle.dumps(said)), ask(self, *said))[1]
 sys.exit(cli.main(sys.argv[1:]))
@@ -417,7 +417,7 @@ def test_a_whole_search_runs_with_each_candidates_own_code(cluster, study):
 FORGETFUL_LAB = """
 import sys
 from nightlab import cli
-from nightlab.trials.cluster.link import Link, Lost
+from nightlab.trials.cluster.connection import Link, Lost
 call, failures = Link.call, []
 def forgetful(self, *said):
     if "fetch" in said and failures == [1]:

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from nightlab.contract.events.trials import LabTrialLaunched, TrialResult
-from nightlab.judge.confounds import ClosedTrial, Conduct, Drawn, checklist
+from nightlab.judge.confounds import ClosedTrial, Conduct, DrawnUnit, checklist
 
 ORDERS = (("old", "new"), ("new", "old"))
 TRIALS = [
@@ -25,7 +25,7 @@ def closed(trials):
 
 HONEST = Conduct(
     trials=closed(TRIALS),
-    drawn={("first", n): Drawn(10 + n, order, f"rows{n}") for n, order in enumerate(ORDERS)},
+    drawn={("first", n): DrawnUnit(10 + n, order, f"rows{n}") for n, order in enumerate(ORDERS)},
     commands={"old": "ask --prompt a", "new": "ask --prompt b"},
     versions={"old": "old", "new": "new"}, tree="t", most_attempts=4,
     environment="e", accepted_environments=(), last_environment="e",

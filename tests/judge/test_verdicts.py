@@ -1,6 +1,6 @@
 import pytest
 
-from nightlab.judge.predictions import Forecast, PredictedInterval, brier_score, coverage
+from nightlab.judge.predictions import PredictedInterval, ProbabilityForecast, brier_score, coverage
 from nightlab.judge.stage import assess
 from nightlab.judge.types import Check, Design
 from nightlab.judge.verdicts import finding, of_experiment, of_hypothesis, published
@@ -57,6 +57,8 @@ def test_only_a_failed_check_holds_a_finding_back(verdict, clean):
 
 
 def test_predictions_are_scored():
-    assert brier_score([Forecast(0.9, True), Forecast(0.7, False)]) == pytest.approx(0.25)
+    assert brier_score(
+        [ProbabilityForecast(0.9, True), ProbabilityForecast(0.7, False)]
+    ) == pytest.approx(0.25)
     assert coverage([PredictedInterval(0, 1, observed) for observed in (0, 0.5, 1, 2)]) == 0.75
     assert (brier_score([]), coverage([])) == (None, None)

@@ -29,7 +29,7 @@ def begin(study, criterion, spelled=()):
 
 
 def to_pilot(study, criterion, *experiments):
-    """With a model for the pilot phase, which can mend a plan."""
+    """With a model for the pilot phase, which can fix a plan."""
     study.agent(pilot="true")
     begin(study, criterion)
     said = plan(study, *experiments).out
@@ -63,7 +63,7 @@ class TestAWrongScale:
         assert "The lab reads: score minus the control's is at least 2." in seal(study, 1)
         return study
 
-    def test_is_mended_without_the_owner(self, held):
+    def test_is_fixed_without_the_owner(self, held):
         plan(held, experiment(gate=gate(2), arms=OUT_OF_100))
         seal(held)
         assert not held.events("gate.requested")
@@ -138,7 +138,7 @@ def revise(study, text):
     study.lab("state", "set", "phase=init", role="phase")
 
 
-def test_an_agent_cannot_reword_a_criterion_and_then_mend_the_gate_to_it(study):
+def test_an_agent_cannot_reword_a_criterion_and_then_fix_the_gate_to_it(study):
     to_pilot(study, "The score is at least 0.1 higher.", experiment())
     revise(study, protocol([], criterion="The score is at least 0.01 higher.", revision=2))
     assert "H1 changes its gate" in plan(study, experiment(gate=gate(0.01)), code=1).err
@@ -166,8 +166,8 @@ class TestWithNoModel:
 
     @pytest.mark.slow
     def test_a_revision_that_spells_the_condition_out_goes_on_to_the_end(self, waiting):
-        mended = protocol([experiment(guards=[IN_TIME])], criterion=LIMITED, revision=2)
-        waiting.write("PROTOCOL.md", mended)
+        fixed = protocol([experiment(guards=[IN_TIME])], criterion=LIMITED, revision=2)
+        waiting.write("PROTOCOL.md", fixed)
         waiting.lab("protocol", "activate", "--diff-summary", "The limit is a guard.")
         waiting.lab("gate", "resolve", "--approve")
         waiting.lab("loop")

@@ -125,7 +125,7 @@ def test_abandoning_walks_the_legal_edges_and_records_inconclusive(study, phase)
 @pytest.mark.parametrize(("abandoned_in", "slot"), [("pilot", 1), ("execute", 2)])
 def test_abandoning_is_free_before_the_seal_and_not_refunded_after(study, abandoned_in, slot):
     study.walk_to(abandoned_in).lab("run", "abandon", "--reason", "a bug")
-    study.lab("decide", "rerun", "--reason", "It is mended.")
+    study.lab("decide", "rerun", "--reason", "It is fixed.")
     study.walk_to("execute")
     assert study.last("run.sealed")["slot"] == slot
     assert study.last("run.sealed")["level"] == pytest.approx(0.05 / (slot * (slot + 1)))
@@ -182,7 +182,7 @@ class TestTheLabsTurn:
         study.lab("loop", "--max-iterations", 1)
         assert "The init phase is over" in study.read("drafts/said")
 
-    def test_the_builtin_agent_asks_when_it_cannot_mend_the_code(self, study):
+    def test_the_builtin_agent_asks_when_it_cannot_fix_the_code(self, study):
         study.write("code/score.sh", "exit 3\n")
         study.lab("loop")
         assert study.state["awaiting"]["type"] == "blocked"

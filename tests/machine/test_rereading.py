@@ -99,7 +99,7 @@ def test_a_file_that_is_read_alike_is_not_split_again(study, split_by_first_rule
     assert len(study.events("data.split")) == 1
 
 
-def test_a_clone_follows_the_rows_of_a_file_that_must_first_be_mended(study, split_by_first_rules):
+def test_a_clone_follows_the_rows_of_a_file_that_must_first_be_fixed(study, split_by_first_rules):
     chance = random.Random(1)
     gaps = [{**row, "y": "NA" if chance.random() < 0.1 else "ab"[row["y"]]} for row in COUNTED]
     path, before = split_by_first_rules(gaps)

@@ -120,14 +120,14 @@ def test_a_smoke_trial_is_paid_for_once_until_the_code_changes(study):
     assert runs() == 4
 
 
-def test_an_arm_that_an_agent_has_yet_to_write_or_mend_blocks_nothing(study):
+def test_an_arm_that_an_agent_has_yet_to_write_or_fix_blocks_nothing(study):
     arms = {"control": "sh code/new.sh", "treatment": "sh code/score.sh 1 && false"}
     study.write("PROTOCOL.md", protocol([experiment(arms=arms)]))
     assert "no model will write it" in study.lab("check", code=1).out
     study.agent(build="true")
     said = study.lab("check").out
     assert "has yet to write code/new.sh" in said
-    assert "The build phase may mend this" in said
+    assert "The build phase may fix this" in said
     assert "score is self-reported" in said
 
 

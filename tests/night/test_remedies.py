@@ -85,8 +85,8 @@ def test_uv_run_is_told_not_to_install(study, monkeypatch):
     said = check(study, "uv run code/train.py")
     assert "`uv run --no-sync`" in said
     assert "$LAB_OUT" not in said
-    for mended in ("uv run --no-sync code/train.py", ".venv/bin/python code/train.py"):
-        assert "gave score 0.5" in check(study, mended, code=0)
+    for fixed in ("uv run --no-sync code/train.py", ".venv/bin/python code/train.py"):
+        assert "gave score 0.5" in check(study, fixed, code=0)
 
 
 def test_a_user_whom_only_the_environment_names_is_told_to_pass_it_on(study):

@@ -4,7 +4,7 @@ import pytest
 
 from nightlab.contract.errors import LabError
 from nightlab.notify import delivery, messages
-from nightlab.notify.courier import Courier
+from nightlab.notify.sender import Sender
 from nightlab.record.store import Record
 from support.waiting import until
 from support.web import MARKUP, receiving
@@ -47,14 +47,14 @@ def test_a_message_is_tried_again_and_a_hanging_channel_holds_up_no_other(starte
         hanging.message("two")
 
 
-def test_a_courier_reports_each_loss(tmp_path):
+def test_a_sender_reports_each_loss(tmp_path):
     losses = []
     with receiving() as refusing:
         refusing.statuses.extend([403, 200, 403])
         address = [f"http://{refusing.address}", ""]
-        courier = Courier("push", address, tmp_path / "turn", lambda: losses.append("lost"))
-        with closing(courier):
-            for parcel in "1234":
-                courier.send(parcel)
+        sender = Sender("push", address, tmp_path / "turn", lambda: losses.append("lost"))
+        with closing(sender):
+            for payload in "1234":
+                sender.send(payload)
             until(lambda: len(refusing.posts) == 4 and len(losses) >= 2)
     assert len(losses) == 2

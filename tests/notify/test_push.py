@@ -62,7 +62,7 @@ def test_a_dead_endpoint_changes_nothing(started, monkeypatch, url):
     assert started.events()[-1]["msg"] == "Hello"
 
 
-def test_unset_it_loads_no_library_and_starts_no_courier(started):
+def test_unset_it_loads_no_library_and_starts_no_sender(started):
     script = (
         "import sys; from nightlab import cli; cli.main(['log', 'note', '--msg', 'Hello']); "
         "print({'requests', 'apprise', 'starlette'} & set(sys.modules))"

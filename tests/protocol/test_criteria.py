@@ -7,8 +7,8 @@ from nightlab.experiments import registry
 from nightlab.protocol import document
 from nightlab.protocol.criteria import MOST_CONDITIONS, objections
 from nightlab.protocol.plan import compile_plan
-from nightlab.protocol.schema import Gate
-from nightlab.protocol.wording.readings import bears_out
+from nightlab.protocol.schema import Threshold
+from nightlab.protocol.wording.interpretations import bears_out
 from support.criteria_table import OUTCOMES, experiment, found, outcome, rows
 from support.protocol_texts import CRITERION, EXPERIMENT, line_of, parse, spec_for, text
 from support.study import REPOSITORY
@@ -61,7 +61,9 @@ MEANINGS = [
 
 
 def holds(criterion, metric, of, direction, value):
-    gate = Gate(direction=direction, value=value, of="ratio" if of == "ratio" else "difference")
+    gate = Threshold(
+        direction=direction, value=value, of="ratio" if of == "ratio" else "difference"
+    )
     return bears_out(criterion, gate, metric, control=of != "level")
 
 
@@ -185,7 +187,7 @@ def test_no_example_needs_a_question(path):
 
 def test_a_declared_unit_is_the_scale_that_the_criterion_is_held_to():
     def objected(value):
-        gate = Gate(direction="<=", value=value, unit="ms")
+        gate = Threshold(direction="<=", value=value, unit="ms")
         plan = experiment("latency difference <= -1").model_copy(update={"gate": gate})
         return objections(parse(text("", "Latency is at least 0.1 s lower.")), [plan], {})
 

@@ -135,8 +135,8 @@ def repair(project):
 
     def reply(_model, messages, _seed):
         informed = messages[2:] and "Not passed" in messages[-1]["content"]
-        mended = models["repair"](pool, tasks[messages[1]["content"]]) if informed else ""
-        return f"{mended}DONE"
+        fixed = models["repair"](pool, tasks[messages[1]["content"]]) if informed else ""
+        return f"{fixed}DONE"
 
     with models["serve"](SimpleNamespace(reply=reply)) as os.environ["MODEL_URL"]:
         project.run_to("concluded", "UNCERTAIN")  # two tasks a stage can outweigh no noise

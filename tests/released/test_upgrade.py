@@ -13,7 +13,7 @@ import pytest
 from nightlab import template
 from nightlab.contract.layout import CONF, LAB_SETTINGS, SETTINGS, TEMPLATE_BASE
 from nightlab.record.git import Git
-from nightlab.record.promises import Promises
+from nightlab.record.pending_files import PendingFiles
 from support import waiting
 from support.faults import killed_at
 from support.old_project import old_project
@@ -227,7 +227,7 @@ def test_other_work_stays_as_it_is_and_a_staged_template_file_is_refused(project
     assert project.git("status", "--porcelain") == "M  code/score.sh"
 
 
-@pytest.mark.parametrize("step", [(Git, "commit"), (Promises, "add")])
+@pytest.mark.parametrize("step", [(Git, "commit"), (PendingFiles, "add")])
 def test_one_that_was_killed_is_finished_by_the_next_commands(project, later, step):
     append(later, INIT, "New.\n")
     with killed_at(*step):

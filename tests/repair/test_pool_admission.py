@@ -6,13 +6,13 @@ from typing import get_args
 
 import pytest
 
-from nightlab.experiments.repair.pool import candidate, chain, rejections, repository
+from nightlab.experiments.repair.pool import chain, mutant, rejections, repository
 from nightlab.experiments.repair.pool.folder import Recipe
-from nightlab.experiments.repair.pool.gates import Gates
 from nightlab.experiments.repair.pool.operators import REMOVE_ASSIGN
 from nightlab.experiments.repair.pool.patch import Patch
 from nightlab.experiments.repair.pool.rejections import Rejected
-from nightlab.experiments.repair.pool.suite import Patience, Suite
+from nightlab.experiments.repair.pool.static_checks import StaticChecks
+from nightlab.experiments.repair.pool.suite import Suite, Timeouts
 from nightlab.judge.firewall import Exposure
 from nightlab.sandbox import backends
 from support.small_repo import SUMS, TESTS, TINY
@@ -45,7 +45,7 @@ class Door:
 
     def bug(self, old=ADDING, new="        pass\n", *, seed=1, without=None, **fields):
         patch = Patch.between(PATH, SUMS.encode(), SUMS.replace(old, new).encode())
-        made = candidate.describe(RECIPE, self.repository, patch, [REMOVE_ASSIGN], seed)
+        made = mutant.describe(RECIPE, self.repository, patch, [REMOVE_ASSIGN], seed)
         record = {key: value for key, value in (made.record | fields).items() if key != without}
         return replace(made, record=record)
 
@@ -69,7 +69,7 @@ class Door:
         )
 
     def admit(self, bug):
-        gates = Gates(RECIPE, [self.repository], self.exposure)
+        gates = StaticChecks(RECIPE, [self.repository], self.exposure)
         for earlier in self.earlier:
             gates.screen(earlier)
             gates.admitted("tiny", earlier.mutation)
@@ -100,7 +100,7 @@ def wrong_repair(door):
 
 
 def hanging(door):
-    door.suite = replace(door.suite, patience=Patience(cpu_per_test=0.2))
+    door.suite = replace(door.suite, patience=Timeouts(cpu_per_test=0.2))
     return door.bug(ADDING, "        while True: pass\n")
 
 

@@ -197,7 +197,7 @@ def test_what_an_agent_leaves_costs_bounded_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(changes, "MAX_GROWTH_BYTES", 250)
     given = {"tiny/__init__.py": b"", "tiny/sums.py": small_repo.SUMS.encode()}
     new = {f"tiny/{name}.py": "#" * 100 for name in "abc"}
-    mended = {"tiny/sums.py": small_repo.SUMS.replace("2 *", "3 *")}
-    small_repo.write(tmp_path, {"tiny/__init__.py": "", **new, **mended})
+    fixed = {"tiny/sums.py": small_repo.SUMS.replace("2 *", "3 *")}
+    small_repo.write(tmp_path, {"tiny/__init__.py": "", **new, **fixed})
     found = changes.read(Repository("r", "0", given, Baseline()), given, tmp_path)
-    assert (set(found), found.dropped) == ({"tiny/a.py", "tiny/b.py", *mended}, ("tiny/c.py",))
+    assert (set(found), found.dropped) == ({"tiny/a.py", "tiny/b.py", *fixed}, ("tiny/c.py",))

@@ -8,7 +8,7 @@ from nightlab.experiments.repair import screen, trace
 from nightlab.experiments.repair.experiment import TYPE
 from nightlab.experiments.repair.screen import Screen, Screened
 from nightlab.experiments.repair.spec import RepairSpec
-from nightlab.experiments.repair.trace import Step, Trace
+from nightlab.experiments.repair.trace import Trace, TracedTurn
 from nightlab.judge import sealing
 from support.events import trial_result
 from support.study import protocol
@@ -123,9 +123,9 @@ def test_claims_the_verifier_and_the_truth_are_counted_apart():
 
 
 def test_the_verifier_speaks_only_for_the_source_that_it_saw():
-    passed = Step("", "", claimed=True, changed=True, verified=True)
-    assert Trace("", "", 0, "", [passed, Step("", "", True, changed=False)]).verified is True
-    assert Trace("", "", 0, "", [passed, Step("", "", True, changed=True)]).verified is None
+    passed = TracedTurn("", "", claimed=True, changed=True, verified=True)
+    assert Trace("", "", 0, "", [passed, TracedTurn("", "", True, changed=False)]).verified is True
+    assert Trace("", "", 0, "", [passed, TracedTurn("", "", True, changed=True)]).verified is None
 
 
 def test_a_trace_that_was_edited_is_not_read(tmp_path):

@@ -40,10 +40,10 @@ def test_a_model_that_makes_no_tool_calls_finds_reads_edits_and_claims(setting):
     replies = ["FIND double", "READ tiny/sums.py 2", f"{edit()}DONE"]
     server = Chat(*map(completion, replies))
     with conversation(server, setting, price={"input": 2, "output": 10}) as agent:
-        assert agent.turn("Mend it.") == Turn(True, replies[-1])
+        assert agent.turn("Fix it.") == Turn(True, replies[-1])
     assert source(setting) == MENDED
     assert [told(server, request) for request in range(3)] == [
-        "Mend it.",
+        "Fix it.",
         "tiny/sums.py:1: def double(number):\ntests/test_sums.py:1: # double",
         "tiny/sums.py, lines 2 to 6 of 6:\n" + BUGGY.partition("\n")[2].rstrip(),
     ]
@@ -75,7 +75,7 @@ def test_a_model_that_makes_no_tool_calls_finds_reads_edits_and_claims(setting):
 )
 def test_an_edit_is_understood_as_models_really_write_it(setting, reply):
     with conversation(Chat(completion(reply)), setting) as agent:
-        turn = agent.turn("Mend it.")
+        turn = agent.turn("Fix it.")
     assert (turn.claimed, turn.error, source(setting)) == (True, "", MENDED)
 
 
@@ -84,7 +84,7 @@ def test_an_edit_keeps_line_endings_and_stray_bytes(setting):
     file.write_bytes(b"# caf\xe9\r\n    return number\r\n")
     server = Chat(completion(f"READ tiny/sums.py\n{edit()}"), completion("DONE"))
     with conversation(server, setting) as agent:
-        agent.turn("Mend it.")
+        agent.turn("Fix it.")
     assert file.read_bytes() == b"# caf\xe9\r\n    return 2 * number\r\n"
 
 
@@ -104,7 +104,7 @@ def test_a_mistake_is_told_to_the_model_and_changes_nothing(setting, command, mi
     (setting.workspace.parent / "outside.txt").write_text("private")
     server = Chat(completion(command), completion("I am not DONE"))
     with conversation(server, setting) as agent:
-        turn = agent.turn("Mend it.")
+        turn = agent.turn("Fix it.")
     assert mistake in told(server)
     assert mistake in setting.meter.tool_calls[0].error
     assert (turn.claimed, source(setting)) == (False, BUGGY)
@@ -114,7 +114,7 @@ def test_a_mistake_is_told_to_the_model_and_changes_nothing(setting, command, mi
 def test_a_later_turn_remembers_and_roles_alternate(setting):
     server = Chat(completion(f"{edit()}DONE"), completion("DONE"))
     with conversation(server, setting) as agent:
-        agent.turn("Mend it.")
+        agent.turn("Fix it.")
         agent.turn("Again.")
     roles = [message["role"] for message in server.requests[-1][1]["messages"]]
     assert roles == ["system", "user", "assistant", "user"]
@@ -123,14 +123,14 @@ def test_a_later_turn_remembers_and_roles_alternate(setting):
 
 def test_a_turn_that_never_ends_is_the_models_failure(setting):
     with conversation(Chat(*[completion("FIND x")] * 12), setting) as agent:
-        assert "all its 12 replies" in agent.turn("Mend it.").error
+        assert "all its 12 replies" in agent.turn("Fix it.").error
 
 
 def test_the_token_cap_shortens_a_reply_and_then_refuses_the_call(tmp_path):
     setting, (_, _, dear) = subjects.setting(tmp_path, tokens=1000), completion("FIND x")
     server = Chat((200, {}, dear | {"usage": {"prompt_tokens": 800, "completion_tokens": 100}}))
     with conversation(server, setting) as agent:
-        assert agent.turn("Mend it.") == Turn(False, cut="tokens")
+        assert agent.turn("Fix it.") == Turn(False, cut="tokens")
     [(_, body)] = server.requests
     assert 500 < body["max_tokens"] < 900
 
@@ -147,7 +147,7 @@ def test_a_silent_endpoint_holds_up_neither_the_cap_nor_a_stop(tmp_path, cap):
         return completion("DONE")
 
     with conversation(Chat(hang), setting) as agent:
-        turn = agent.turn("Mend it.")
+        turn = agent.turn("Fix it.")
         over.set()
     assert turn == Turn(False, cut=cap)
     [call] = setting.meter.model_calls
@@ -158,7 +158,7 @@ def test_a_silent_endpoint_holds_up_neither_the_cap_nor_a_stop(tmp_path, cap):
 def test_usage_and_cost_that_the_endpoint_does_not_give_are_not_zero(setting):
     server = Chat((200, {}, {"choices": [{"message": {"content": "DONE"}}]}))
     with conversation(server, setting) as agent:
-        agent.turn("Mend it.")
+        agent.turn("Fix it.")
     [call] = setting.meter.model_calls
     assert (call.estimated, call.cost_usd, call.model, call.output_tokens) == (True, None, None, 1)
 
@@ -166,7 +166,7 @@ def test_usage_and_cost_that_the_endpoint_does_not_give_are_not_zero(setting):
 def test_backing_off_is_recorded_and_is_not_the_models_time(setting):
     server = Chat(refusal("", 429), refusal("", 503), completion("DONE"))
     with conversation(server, setting) as agent:
-        assert agent.turn("Mend it.").claimed
+        assert agent.turn("Fix it.").claimed
     assert [call.error[-4:] for call in setting.meter.model_calls] == ["429.", "503.", ""]
     assert setting.meter.excused >= 0.02
 
@@ -188,7 +188,7 @@ def test_what_is_not_the_models_failure_is_raised(setting, monkeypatch, answers,
         conversation(Chat(*answers), setting, key="KEY") as agent,
         pytest.raises(error, match=cause) as caught,
     ):
-        agent.turn("Mend it.")
+        agent.turn("Fix it.")
     assert len(setting.meter.model_calls) == len(answers)
     assert MADE_UP_KEY not in f"{caught.value}{setting.meter}"
 
@@ -199,7 +199,7 @@ def test_what_is_not_the_models_failure_is_raised(setting, monkeypatch, answers,
 )
 def test_a_conversation_that_the_endpoint_will_not_take_is_the_models_failure(setting, answers):
     with conversation(Chat(*answers), setting) as agent:
-        assert "refused the conversation" in agent.turn("Mend it.").error
+        assert "refused the conversation" in agent.turn("Fix it.").error
 
 
 def test_the_address_and_the_key_come_from_variables(monkeypatch):
@@ -220,7 +220,7 @@ def test_the_address_and_the_key_come_from_variables(monkeypatch):
 
 
 def test_the_canary_tells_models_apart_and_says_when_it_cannot():
-    replies = ["Patch", "Patch", "Patch", "Patch", "Mend", "Mend", "Patch", "Mend"]
+    replies = ["Patch", "Patch", "Patch", "Patch", "Fix", "Fix", "Patch", "Fix"]
     with Chat(*map(completion, replies), refusal("No temperature")) as server:
         first, same, other, varying, refused = (subjects.subject(server).canary() for _ in range(5))
     assert first == same != other
@@ -252,7 +252,7 @@ def test_ollama_is_unloaded_when_memory_is_short_and_no_trial_needs_it(
         subject = subjects.subject(server)
         with subject.open(setting):
             with subject.open(setting) as agent:
-                agent.turn("Mend it.")
+                agent.turn("Fix it.")
             assert not server.unloads
     assert server.unloads == [{"model": "alias", "keep_alive": 0}] * unloads
 

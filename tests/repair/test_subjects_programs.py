@@ -50,10 +50,10 @@ def test_a_programs_calls_are_counted_signed_and_held_to_the_model(setting):
     server = Chat(completion(MEND), completion("true"))
     code = "os.system(post()); print(repr(sys.stdin.read())); print('DONE')"
     with program(server, setting, code) as agent:
-        assert agent.turn("Mend it.").claimed
+        assert agent.turn("Fix it.").claimed
         second = agent.turn("Again.")
     assert source(setting) == MENDED
-    assert second.text.startswith(("'Mend it.", '"Mend it.'))
+    assert second.text.startswith(("'Fix it.", '"Fix it.'))
     assert "Again." in second.text
     headers, body = server.requests[0]
     assert (headers["Authorization"], body["model"]) == (f"Bearer {MADE_UP_KEY}", "alias")
@@ -202,7 +202,7 @@ def test_a_real_agent_repairs_remembers_and_meets_the_cap(cli, setting):
     with serve(script) as server:
         subject = subjects.subject(server, kind="cli", agent=name, key="KEY")
         with subject.open(setting) as agent:
-            assert agent.turn("Mend it.") == Turn(False, "Stuck.")
+            assert agent.turn("Fix it.") == Turn(False, "Stuck.")
             assert agent.turn("Again.") == Turn(True, "Mended.\nDONE")
             setting.meter.max_tokens = setting.meter.tokens + 100
             assert agent.turn("Once more.") == Turn(False, cut="tokens")
@@ -212,9 +212,9 @@ def test_a_real_agent_repairs_remembers_and_meets_the_cap(cli, setting):
     meter, claude = setting.meter, name == "claude"
     used = [(call.input_tokens, call.output_tokens) for call in meter.model_calls]
     assert used == [(115 if claude else 100, 20)] * 4
-    failed, mended = meter.tool_calls
-    assert MEND in mended.arguments
-    assert (failed.error, mended.error) == (("Exit code 3", "") if claude else (None, None))
+    failed, fixed = meter.tool_calls
+    assert MEND in fixed.arguments
+    assert (failed.error, fixed.error) == (("Exit code 3", "") if claude else (None, None))
     assert len(asked) == 4
     assert all(MADE_UP_KEY in str(each.headers) for each in asked)
     assert not any(

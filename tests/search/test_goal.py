@@ -5,7 +5,13 @@ from pydantic import ValidationError
 
 from nightlab.contract.errors import LabError
 from nightlab.experiments.search import memory, values
-from nightlab.experiments.search.history import Candidate, History, Judgement, Proposal, Source
+from nightlab.experiments.search.history import (
+    Candidate,
+    Judgement,
+    Proposal,
+    SearchHistory,
+    Variant,
+)
 from nightlab.experiments.search.spec import SearchSpec
 from support.searching import X, candidates, explored, search
 from support.study import experiment
@@ -69,7 +75,7 @@ def test_values_are_taken_as_models_write_them():
 
 def test_the_start_is_known_again_however_it_is_spelled():
     given, _ = values.validated(spec(), {"x": 1.0, "lr": 1, "solver": "SGD"})
-    assert Source(given).digest == Source(spec().defaults).digest
+    assert Variant(given).digest == Variant(spec().defaults).digest
 
 
 @pytest.mark.parametrize(
@@ -93,12 +99,12 @@ def test_other_values_are_refused(bad):
 
 def test_memory_is_capped_and_what_was_kept_outlasts_the_rest():
     def tried(number):
-        proposal = Proposal(Source({"x": number}), "Ein großer Einfall. " * 50, "agent")
+        proposal = Proposal(Variant({"x": number}), "Ein großer Einfall. " * 50, "agent")
         return Candidate(
             f"c{number:03d}", proposal, Judgement("crash", "why " * 99, kept=number == 3)
         )
 
-    history = History(None, "exp01", [])
+    history = SearchHistory(None, "exp01", [])
     history.candidates = [tried(number) for number in range(500)]
     told = memory.brief(spec(), history, history.best, None, [])
     lines = told.partition("Tried so far")[2].splitlines()[1:]

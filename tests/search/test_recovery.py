@@ -39,8 +39,8 @@ def test_a_timeout_gets_less_work_and_more_time(study):
     parameters = {"x": {**BIG, "halve_for": "timeout"}}
     script = only_in_the_search('[ "$1" -gt 4 ] && sleep 600')
     alone = {"winner": "sh code/tune.sh {x} 0.001"}  # a control that timed out cannot be sealed
-    start, mended = searched(study, script, parameters=parameters, time_limit="2s", arms=alone)
-    assert (start["diagnosis"], mended["source"]["values"]) == ("timeout", {"x": 4})
+    start, fixed = searched(study, script, parameters=parameters, time_limit="2s", arms=alone)
+    assert (start["diagnosis"], fixed["source"]["values"]) == ("timeout", {"x": 4})
     assert study.last("trial.launch")["time_limit"] == 3
     study.lab("certify")
     assert study.last("trial.launch")["time_limit"] == 3, "the winner keeps its time"
@@ -48,8 +48,8 @@ def test_a_timeout_gets_less_work_and_more_time(study):
 
 def test_out_of_memory_halves_the_batch(study):
     script = only_in_the_search('[ "$1" -gt 4 ] && echo "CUDA out of memory" >&2 && exit 1')
-    start, mended = searched(study, script, parameters={"x": {**BIG, "halve_for": "memory"}})
-    assert (start["diagnosis"], mended["source"]["values"], mended["kept"]) == (
+    start, fixed = searched(study, script, parameters={"x": {**BIG, "halve_for": "memory"}})
+    assert (start["diagnosis"], fixed["source"]["values"], fixed["kept"]) == (
         "out of memory",
         {"x": 4},
         True,

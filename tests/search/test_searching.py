@@ -87,7 +87,7 @@ class TestProposals:
         searched_by_agent(search(study, candidates=2), {"x": 11}, {"x": 6})
         assert diagnoses(study) == ["start", "schema error", "better"]
         assert candidates(study)[2]["mends"] == "schema error"
-        assert "Mend c001" in study.read("drafts/told")
+        assert "Fix c001" in study.read("drafts/told")
         assert "c001" not in {event["data"]["arm"] for event in study.events("trial.launch")}
 
     def test_a_repeat_is_recognised_and_not_run(self, study):

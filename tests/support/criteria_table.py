@@ -1,7 +1,7 @@
 """Reads a table of criteria and plans, and says what the lab makes of each plan."""
 
 from nightlab.protocol.criteria import objections
-from nightlab.protocol.schema import Experiment, Gate, Guard
+from nightlab.protocol.schema import Experiment, Guard, Threshold
 from support.protocol_texts import parse, text
 
 OUTCOMES = {"faithful": "accepted", "betraying": "refused", "doubtful": "asked"}
@@ -29,7 +29,7 @@ def experiment(plan, **keys):
     for term in (gate, *guards):
         term.update(of=term["of"].replace("mean", "difference"), value=float(term["value"]))
     return Experiment.model_construct(
-        id="exp01", hypothesis="H1", metric=gate.pop("metric"), gate=Gate(**gate),
+        id="exp01", hypothesis="H1", metric=gate.pop("metric"), gate=Threshold(**gate),
         guards=[Guard.model_construct(**guard) for guard in guards],
         arms=dict.fromkeys(arms, "true"), **keys,
     )  # fmt: skip

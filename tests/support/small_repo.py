@@ -83,5 +83,5 @@ def write(folder, texts=TINY):
 
 def make_pool(folder, source=LIBRARY, *, count, seed=1, sandbox="auto", **options):
     fetched = [sources.fetch(str(source), Path.cwd())]
-    request = generate.Request(fetched, folder, count, sys.executable, seed, **options)
+    request = generate.PoolRequest(fetched, folder, count, sys.executable, seed, **options)
     return generate.generate(request, generate.Surroundings(backends.choose(sandbox)))

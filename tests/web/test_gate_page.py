@@ -6,7 +6,7 @@ import pytest
 
 from nightlab.driver import web
 from nightlab.driver.owner import gate_page
-from nightlab.driver.owner.links import MISSES_A_MINUTE, Links
+from nightlab.driver.owner.links import MISSES_A_MINUTE, GateLinks
 from nightlab.machine.study import gates
 from nightlab.machine.study.lab import Host, Lab
 from nightlab.record.store import Record
@@ -19,7 +19,7 @@ APPROVE = {"decision": "approve"}
 @pytest.fixture
 def gate(started):
     lab, clock = Lab(Host(Record(started.root))), SimpleNamespace(now=0)
-    links, listener = Links(LIFETIME, lambda: clock.now), web.listen(web.LOOPBACK, 0)
+    links, listener = GateLinks(LIFETIME, lambda: clock.now), web.listen(web.LOOPBACK, 0)
     secret = links.issue(gates.request(lab, "question", f"May I? {MARKUP}").seq)
     base = web.url_of(listener)
     with web.in_background(gate_page.app(lab.host, links), listener):

@@ -6,14 +6,14 @@ import subprocess
 from pathlib import Path
 
 
-class Refused(Exception):
+class CommandRefused(Exception):
     pass
 
 
 def lab(*arguments: str) -> str:
     done = subprocess.run(["lab", *arguments], capture_output=True, encoding="utf-8")
     if done.returncode != 0:
-        raise Refused(done.stderr.strip().removeprefix("lab: "))
+        raise CommandRefused(done.stderr.strip().removeprefix("lab: "))
     return done.stdout
 
 
@@ -23,12 +23,12 @@ def work(phase: str) -> str:
     answer = status["answer"]
     if answer and answer["decision"] == "rejected":
         if phase == "decide":
-            raise Refused("It can propose nothing but the end. Use `lab decide` yourself.")
+            raise CommandRefused("It can propose nothing but the end. Use `lab decide` yourself.")
         if phase != "conclude":
             lab("run", "abandon", f"--reason=The owner said no to: {answer['question'][:200]}")
             return "Abandoned the run, as the owner asked."
     if status["held"] and phase in ("build", "pilot"):  # these call for a change to the code
-        raise Refused(" ".join(status["held"]))
+        raise CommandRefused(" ".join(status["held"]))
     if not status["planned"] and phase in ("init", "build", "pilot"):
         lab("plan", "set")
     if phase != "init":
@@ -36,7 +36,7 @@ def work(phase: str) -> str:
     return f"Did the {phase} phase."
 
 
-_CHOICE = "Mend that and approve, or reject to end the run."
+_CHOICE = "Fix that and approve, or reject to end the run."
 _COMMANDS = {
     "build": ("run", "smoke"),
     "pilot": ("run", "pilot", "--if-needed"),
@@ -51,7 +51,7 @@ def main() -> None:
     phase = os.environ["LAB_PHASE"]
     try:
         happened = work(phase)
-    except Refused as refusal:
+    except CommandRefused as refusal:
         happened = f"The builtin agent cannot go on. {refusal}"
         kind = "question" if phase == "init" else "blocked"
         lab("gate", "request", "--type", kind, f"--question={happened} {_CHOICE}")

@@ -23,7 +23,7 @@ class CommandConversation:
         if exit_code == 0:
             return Outcome("ok")
         if exit_code in (CANNOT_RUN, NOT_FOUND):
-            remedy = f"Mend `agent_command=` in {layout.CONF}."
+            remedy = f"Fix `agent_command=` in {layout.CONF}."
             return Outcome("unusable", f"The shell could not run the agent's program. {remedy}")
         return Outcome("failed", ending("The agent's command", exit_code))
 

@@ -40,7 +40,7 @@ def approve(call: Call) -> None:
     judged = lab.record.latest(RunDone, run=lab.state["run"])
     if lab.state["awaiting"] and not (judged or call.args.run):
         raise LabError(
-            f"This vouches for code, and answers no gate. {_AT_THE_GATE} To vouch for the code "
+            f"This approves code, and answers no gate. {_AT_THE_GATE} To approve the code "
             f"as it stands, add `--run {lab.state['run']}`."
         )
     approval = judging.approve(lab, call.args.run)

@@ -12,8 +12,8 @@ from nightlab.contract.errors import LabError
 from nightlab.contract.phases import UNSEALED_PHASES
 from nightlab.machine.preflight import machines, rehearsal, surroundings
 from nightlab.machine.preflight.forecast import Forecast
-from nightlab.machine.preflight.rehearsal import Line
-from nightlab.machine.preflight.smoke import Smoker
+from nightlab.machine.preflight.rehearsal import CheckLine
+from nightlab.machine.preflight.smoke import SmokeTest
 from nightlab.machine.study.lab import Lab
 from nightlab.machine.workflow import revisions
 
@@ -24,23 +24,23 @@ def _parser(parser: Parser) -> None:
     parser.does(check, "reading", json=True).set_defaults(starts=True)
 
 
-def _plans(lab: Lab, *, smoke: bool) -> Iterator[Line]:
+def _plans(lab: Lab, *, smoke: bool) -> Iterator[CheckLine]:
     experiments, smoked = rehearsal.experiments(lab), {}
     if smoke and experiments and lab.record.git.exists:
-        smoker = Smoker(lab)
-        smoked = smoker.results
+        smoke_test = SmokeTest(lab)
+        smoked = smoke_test.results
         try:
-            yield from smoker.lines(experiments)
+            yield from smoke_test.lines(experiments)
         except LabError as error:  # a grant that cannot be given
             yield rehearsal.fatal("trial", error)
     yield from Forecast(lab, experiments, smoked).lines()
 
 
-def examine(lab: Lab, show: Callable[[str], None], *, plans: bool, smoke: bool) -> list[Line]:
+def examine(lab: Lab, show: Callable[[str], None], *, plans: bool, smoke: bool) -> list[CheckLine]:
     """Show each line as it is found. `plans` adds the gates and the forecast."""
-    found: list[Line] = []
+    found: list[CheckLine] = []
 
-    def take(lines: Iterator[Line]) -> None:
+    def take(lines: Iterator[CheckLine]) -> None:
         for line in lines:
             found.append(line)
             text = line.text.replace("\n", "\n" + " " * _MARGIN)
@@ -59,7 +59,7 @@ def examine(lab: Lab, show: Callable[[str], None], *, plans: bool, smoke: bool) 
     return found
 
 
-def require_fit(lab: Lab, found: list[Line]) -> None:
+def require_fit(lab: Lab, found: list[CheckLine]) -> None:
     if fatal := next((line for line in found if line.stops_loop), None):
         frozen = lab.record.started and fatal.topic not in (*surroundings.TOPICS, machines.TOPIC)
         again = f" If you edit {layout.PROTOCOL}, then run `lab init --force`." if frozen else ""
@@ -74,7 +74,7 @@ def check(call: Call) -> int:
     found = examine(lab, (lambda _: None) if as_json else call.print, plans=True, smoke=not busy)
     failed = sum(line.status == "failed" for line in found)
     call.report({"ok": not failed, "lines": [asdict(line) for line in found]}, "")
-    advice = f"Mend what failed ({failed}), and check again." if failed else "Run `./loop.sh`."
+    advice = f"Fix what failed ({failed}), and check again." if failed else "Run `./loop.sh`."
     if lab.state["status"] != "concluded" and (failed or not busy):
         call.next_step("", advice)
     return REFUSED if failed else 0

@@ -17,7 +17,7 @@ from nightlab.contract.errors import LabError
 from nightlab.experiments.registry import spec_for
 from nightlab.protocol import document
 from nightlab.protocol.plan import compile_plan
-from nightlab.protocol.schema import CONTROL, Gate
+from nightlab.protocol.schema import CONTROL, Threshold
 from nightlab.protocol.values import number_words
 from nightlab.record.strict_json import Json
 
@@ -79,7 +79,7 @@ def _named_files(args: argparse.Namespace, cwd: Path) -> list[Path]:
     return sorted({path for command in _arms(args).values() for path in named_paths(command, cwd)})
 
 
-def _criterion(metric: str, gate: Gate, *, paired: bool) -> str:
+def _criterion(metric: str, gate: Threshold, *, paired: bool) -> str:
     limit = f"at {'least' if gate.direction == '>=' else 'most'} {number_words(gate.value)}"
     if gate.of == "ratio":
         return f"{metric} is {limit}x the control's."
@@ -127,7 +127,9 @@ def protocol(args: argparse.Namespace, root: Path) -> str:
     yaml, frontmatter = YAML(), io.StringIO()
     yaml.width = 2**20
     yaml.dump(front, frontmatter)
-    criterion = _criterion(args.metric, Gate.model_construct(**gate), paired=bool(args.control))
+    criterion = _criterion(
+        args.metric, Threshold.model_construct(**gate), paired=bool(args.control)
+    )
     against = ", against a control" if args.control else ""
     body = _BODY.format(metric=args.metric, against=against, criterion=criterion, today=today)
     text = f"---\n{frontmatter.getvalue()}---\n{body}"

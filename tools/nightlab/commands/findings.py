@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from nightlab.commands.call import Call, table
 from nightlab.commands.parser import Parser
-from nightlab.judge.results import Weaker
+from nightlab.judge.results import WeakerFinding
 from nightlab.machine.analysis import todays_rules
 from nightlab.record.strict_json import Json
 from nightlab.report import conduct, figures, history, predictions, terminal
@@ -16,25 +16,25 @@ def _parser(parser: Parser) -> None:
     parser.does(findings, "reading", json=True)
 
 
-def _document(entry: history.Entry, run: Run, weaker: Weaker | None) -> Json:
+def _document(entry: history.PastFinding, run: Run, weaker: WeakerFinding | None) -> Json:
     lead = figures.deciding(entry.hypothesis)
     seen = lead.first.gate.estimate if lead else None
     return {
         "run": run.number,
-        "event": entry.edition.event["seq"],
+        "event": entry.version.event["seq"],
         "superseded": entry.superseded,
         **asdict(entry.hypothesis),
         "estimate": seen and seen.value,
         "interval": None if seen is None or seen.low is None else [seen.low, seen.high],
         "unexplained": conduct.unexplained(entry.hypothesis),
         "attempts": [asdict(tally) for tally in run.tallies_for(entry.hypothesis)],
-        "abandoned": entry.edition.results.abandoned,
+        "abandoned": entry.version.results.abandoned,
         "todays_rules": weaker and {"finding": weaker.finding, "reason": weaker.reason},
     }
 
 
-def _lines(entry: history.Entry, run: Run, weaker: Weaker | None) -> Iterator[str]:
-    hypothesis, abandoned = entry.hypothesis, entry.edition.results.abandoned
+def _lines(entry: history.PastFinding, run: Run, weaker: WeakerFinding | None) -> Iterator[str]:
+    hypothesis, abandoned = entry.hypothesis, entry.version.results.abandoned
     yield f"Run {run.number}{' (superseded)' if entry.superseded else ''}"
     yield terminal.findings([hypothesis])
     tried = ", ".join(map(_tried, run.tallies_for(hypothesis)))
@@ -72,7 +72,7 @@ def findings(call: Call) -> None:
     entries = [
         (entry, runs[run], weaker.get((run, entry.hypothesis.id, entry.hypothesis.finding)))
         for entry in history.entries(record)
-        if (run := entry.edition.results.run)
+        if (run := entry.version.results.run)
     ]
     made = predictions.of_runs(runs.values())
     scores = predictions.scores(made)

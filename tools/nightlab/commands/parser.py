@@ -34,7 +34,7 @@ GROUPS: Groups = {
         ("stop", "stop", "Stop the running loop"),
         ("status", "status", "Where the project is, and what it needs"),
         ("gate", "gate", "Ask the owner, or answer"),
-        ("approve", "analysis", "Vouch for the code behind a self-reported metric"),
+        ("approve", "analysis", "Approve the code behind a self-reported metric"),
         ("verify", "validate", "Check the record's chain, and recompute every verdict"),
         ("validate", "validate", "Check every file against the format"),
         ("findings", "findings", "List every finding, with every attempt"),

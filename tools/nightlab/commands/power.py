@@ -15,7 +15,7 @@ from nightlab.judge.budget import slot_level
 from nightlab.judge.sealing import SealedClaim
 from nightlab.machine.budget import budgets
 from nightlab.machine.sealing.exploration import Explored
-from nightlab.machine.sealing.sizing import Sized, Sizer, power_words
+from nightlab.machine.sealing.sizing import SizedExperiment, Sizer, power_words
 from nightlab.machine.study import current, rows
 from nightlab.protocol.plan import Plan, compile_plan
 from nightlab.record.strict_json import Json
@@ -86,7 +86,7 @@ def power(call: Call) -> None:
     call.report({**document, "experiments": entries}, "\n".join(lines))
 
 
-def _detectable(sizer: Sizer, sized: Sized, sealed: SealedClaim) -> float | None:
+def _detectable(sizer: Sizer, sized: SizedExperiment, sealed: SealedClaim) -> float | None:
     if sealed.sizing.sd is None:
         return None
     try:
@@ -98,7 +98,7 @@ def _detectable(sizer: Sizer, sized: Sized, sealed: SealedClaim) -> float | None
         return None
 
 
-def _entry(sizer: Sizer, sized: Sized, parallel: int) -> Json:
+def _entry(sizer: Sizer, sized: SizedExperiment, parallel: int) -> Json:
     timed = sizer.timed(sized.experiment)
     purposes = {trial.purpose for trials in timed for trial in trials}
     rounds = len(STAGES) * math.ceil(sized.units / parallel)
@@ -120,7 +120,7 @@ def _entry(sizer: Sizer, sized: Sized, parallel: int) -> Json:
     }
 
 
-def _lines(sized: Sized, entry: Json) -> list[str]:
+def _lines(sized: SizedExperiment, entry: Json) -> list[str]:
     lines = [
         f"{entry['id']}: {entry['units']} units a stage, and at most {entry['most_trials']} trials "
         "with the replication",

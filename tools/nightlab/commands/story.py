@@ -52,7 +52,7 @@ def digest(call: Call) -> None:
         state=record.state,
         badge=STATUS_BADGES[record.state["status"]],
     )
-    findings = [{"run": e.edition.results.run, **asdict(e.hypothesis)} for e in recent.findings]
+    findings = [{"run": e.version.results.run, **asdict(e.hypothesis)} for e in recent.findings]
     call.report({**asdict(recent), "findings": findings}, text.rstrip())
 
 

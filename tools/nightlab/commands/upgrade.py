@@ -14,7 +14,7 @@ from nightlab.record.git import Git
 from nightlab.record.lock import Lock
 from nightlab.record.store import Record
 from nightlab.template import sources
-from nightlab.template.sources import Source
+from nightlab.template.sources import TemplateSource
 
 
 def _parser(parser: Parser) -> None:
@@ -37,7 +37,7 @@ def _alone(git: Git) -> Iterator[None]:
         lock.release()
 
 
-def _source(call: Call, git: Git) -> Source:
+def _source(call: Call, git: Git) -> TemplateSource:
     named = call.args.repository
     if sources.is_clone(git.root):
         folder = call.cwd / os.path.expanduser(named or "")
@@ -76,7 +76,7 @@ def upgrade(call: Call) -> int:
 
 
 def _report(
-    call: Call, source: Source, changes: Sequence[Change], commit: str, *, applied: bool
+    call: Call, source: TemplateSource, changes: Sequence[Change], commit: str, *, applied: bool
 ) -> None:
     drafts = {c.path: str(c.draft) for c in changes if c.action == "conflict"}
     shown = {} if call.args.dry_run else drafts

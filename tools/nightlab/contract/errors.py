@@ -7,7 +7,7 @@ from os import PathLike
 class LabError(Exception):
     """A refusal or invalid input. It is printed without a traceback, and `lab` exits with 1.
 
-    The message names the cause, and the command or line that mends it.
+    The message names the cause, and the command or line that fixes it.
     """
 
     def __init__(

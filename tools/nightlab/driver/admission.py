@@ -32,7 +32,7 @@ _MOVES = (
 
 
 @dataclass(frozen=True)
-class Terms:
+class SessionSettings:
     conf: Conf
     max_cost_usd: float | None = None
 
@@ -62,22 +62,22 @@ def usage_limit(lab: Lab) -> Pause | None:
     return None
 
 
-def terms(lab: Lab, pacer: Pacer) -> Terms | Pause:
+def terms(lab: Lab, pacer: Pacer) -> SessionSettings | Pause:
     """Raises if a budget is spent, except after the seal: the builtin agent can finish for free."""
     conf, phase = lab.host.conf, lab.state["phase"]
     if conf.agent_for(phase) == "builtin":
-        return pacer.pause_before(0) or Terms(conf)
+        return pacer.pause_before(0) or SessionSettings(conf)
     cost, kept = budgets.session_cost(lab, phase), budgets.kept_from_sessions(lab)
     try:
         budgets.admit(lab, budgets.total((1, cost), (1, kept)), f"the {phase} session")
         budgets.admit_to_rolling_caps(lab, cost["cost_usd"], f"the {phase} session")
-    except (gates.NeedsOwner, budgets.Spent):
+    except (gates.NeedsOwner, budgets.BudgetExhausted):
         if phase not in budgets.WRAP_UP_PHASES:
             raise
-        return pacer.pause_before(0) or Terms(replace(conf, agents={phase: "builtin"}))
+        return pacer.pause_before(0) or SessionSettings(replace(conf, agents={phase: "builtin"}))
     free = {key: left - kept.get(key, 0) for key, left in budgets.remaining(lab).items()}
     dollars = [*pacer.headroom(), *([free["cost_usd"]] if "cost_usd" in free else [])]
     seconds = min(conf.session_timeout_sec, free.get("seconds", conf.session_timeout_sec))
-    return pacer.pause_before(cost["cost_usd"]) or Terms(
+    return pacer.pause_before(cost["cost_usd"]) or SessionSettings(
         replace(conf, session_timeout_sec=seconds), min(dollars, default=None)
     )

@@ -66,7 +66,7 @@ def loop(call: Call) -> int:
 
 
 def _check(call: Call, lab: Lab) -> None:
-    """It comes before `init`, so that the owner can still mend the protocol freely."""
+    """It comes before `init`, so that the owner can still fix the protocol freely."""
     begun = lab.record.started and (lab.memory["agents"] or current.plan_event(lab.record))
     plans = lab.host.conf.check_arms and not begun
     check.require_fit(lab, check.examine(lab, call.print, plans=plans, smoke=True))

@@ -78,7 +78,7 @@ def enter(call: Call) -> int | None:
     try:
         if call.args.needs != "reading":
             return _with_lock(call, git)
-        _mend_if_possible(call)
+        _repair_if_possible(call)
     finally:
         lock.release()
     return _look(call)
@@ -156,7 +156,7 @@ def _forward(call: Call, git: Git) -> int | None:
         connection.close()
 
 
-def _mend(call: Call, record: Record) -> None:
+def _repair(call: Call, record: Record) -> None:
     if not record.unadopted:
         record.repair()
         return
@@ -168,12 +168,12 @@ def _mend(call: Call, record: Record) -> None:
         call.warn(advice)
 
 
-def _mend_if_possible(call: Call) -> None:
+def _repair_if_possible(call: Call) -> None:
     """What is whole can be read, even where the rest cannot be put right."""
     record = _open(call)
     try:
         with push.pushing(record):
-            _mend(call, record)
+            _repair(call, record)
     except (RecordError, OSError) as error:
         call.warn(str(error))
 
@@ -181,15 +181,15 @@ def _mend_if_possible(call: Call) -> None:
 def _with_lock(call: Call, git: Git) -> int | None:
     if call.args.needs == "locking":
         if Feed(call.project / layout.EVENTS).awaits_adoption:
-            _mend_if_possible(call)
+            _repair_if_possible(call)
         return _handle(call)
     if _only_looks(call):
-        _mend_if_possible(call)
+        _repair_if_possible(call)
         return _look(call)
     git.require_settled()
     record = _open(call)
     with push.pushing(record), ExitStack() as stack:
-        _mend(call, record)
+        _repair(call, record)
         _require_started(call)
         if record.state["lab"]["session"] or record.state["lab"]["running"]:
             _recover(call)

@@ -6,7 +6,7 @@ from nightlab.agents.base import FINISHED
 from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
 from nightlab.driver import admission, sessions
-from nightlab.driver.admission import Terms
+from nightlab.driver.admission import SessionSettings
 from nightlab.experiments.base import NeedsSession
 from nightlab.machine.analysis import review
 from nightlab.machine.budget import budgets, watching
@@ -119,7 +119,7 @@ class Loop:
             self._react(held)
         return True
 
-    def _admit(self) -> Terms | Pause | None:
+    def _admit(self) -> SessionSettings | Pause | None:
         """None if a spent budget has opened a gate, or has ended the run."""
         lab = self._lab
         if not self._retry and (limit := admission.usage_limit(lab)):
@@ -128,11 +128,11 @@ class Loop:
             return admission.terms(lab, self._pacer)
         except gates.NeedsOwner as need:
             need.open_gate(lab)
-        except budgets.Spent:
+        except budgets.BudgetExhausted:
             phases.abandon(lab, "The budget is spent, and the owner added no more.")
         return None
 
-    def _react(self, held: sessions.Held) -> None:
+    def _react(self, held: sessions.FinishedSession) -> None:
         status = held.outcome.status
         if status == "unusable":
             raise LabError(f"{held.outcome.detail} The session's log: {held.log}")

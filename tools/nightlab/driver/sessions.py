@@ -21,7 +21,7 @@ from nightlab.trials.workspace import granted
 
 
 @dataclass(frozen=True)
-class Held:
+class FinishedSession:
     """A session that has been held."""
 
     outcome: Outcome
@@ -41,7 +41,7 @@ def _access(lab: Lab, *, on_errand: bool) -> Access:
 
 def hold(
     lab: Lab, conf: Conf, max_cost_usd: float | None, errand: NeedsSession | None = None
-) -> Held:
+) -> FinishedSession:
     record, host = lab.record, lab.host
     with (
         tempfile.TemporaryDirectory(prefix="lab-session-", ignore_cleanup_errors=True) as scratch,
@@ -67,7 +67,7 @@ def hold(
         finally:
             host.session = None
     _log_faults(lab, session, outcome)
-    return Held(outcome, session.log)
+    return FinishedSession(outcome, session.log)
 
 
 def _log_faults(lab: Lab, session: Session, outcome: Outcome) -> None:

@@ -11,7 +11,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from nightlab.contract.events.base import Kinds
 from nightlab.contract.events.trials import Purpose, TrialResult
 from nightlab.contract.rules import CURRENT
-from nightlab.judge.results import Table
+from nightlab.judge.results import ReportTable
 from nightlab.judge.types import Claim, Condition, Observation
 from nightlab.protocol.conf import Conf
 from nightlab.protocol.schema import CONTROL, Experiment, Grants
@@ -49,7 +49,7 @@ class Exploration:
 
 
 @dataclass(frozen=True)
-class Frozen:
+class FrozenChoice:
     """What exploring has arrived at. The seal fixes `choice`, and hands it back with each trial."""
 
     choice: Json = field(default_factory=dict)
@@ -152,8 +152,8 @@ class ExperimentType(ABC, Generic[Spec]):
         """Do the cheap work that comes before a seal, and never gives GO."""
         bench.run(experiment, self.draw(experiment, "pilot", request.units, request.random))
 
-    def freeze(self, experiment: Spec, record: Record) -> Frozen:
-        return Frozen()
+    def freeze(self, experiment: Spec, record: Record) -> FrozenChoice:
+        return FrozenChoice()
 
     def changed(self, experiment: Spec, choice: Json, bench: Bench) -> str | None:
         """What lies outside git and is no longer as it was sealed, such as "The pool of exp01"."""
@@ -201,7 +201,7 @@ class ExperimentType(ABC, Generic[Spec]):
 
     def tables(
         self, experiment: Spec, units: Sequence[Observation], trials: Sequence[TrialResult]
-    ) -> list[Table]:
+    ) -> list[ReportTable]:
         """Further figures for the report, from the sealed units and their trials."""
         return []
 

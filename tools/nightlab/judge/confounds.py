@@ -26,7 +26,7 @@ class ClosedTrial(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Drawn:
+class DrawnUnit:
     seed: int
     arms: Sequence[str]
     cases: str | None
@@ -39,7 +39,7 @@ class Conduct:
 
     trials: Sequence[ClosedTrial]
     """Every attempt, in the order of launch."""
-    drawn: Mapping[tuple[str, int], Drawn]
+    drawn: Mapping[tuple[str, int], DrawnUnit]
     """By stage and unit."""
     commands: Mapping[str, str]
     versions: Mapping[str, str]
@@ -166,7 +166,7 @@ def _order(run: Conduct) -> Outcome:
     return "passed", f"arms ran in the random order drawn for each unit; ran first: {counts}"
 
 
-def _strays(run: Conduct, fits: Callable[[LabTrialLaunched, Drawn], bool]) -> int:
+def _strays(run: Conduct, fits: Callable[[LabTrialLaunched, DrawnUnit], bool]) -> int:
     """How many trials did not get what was drawn for their unit."""
     drawn = ((launch, run.drawn.get((launch.purpose, launch.unit))) for launch in run.launches)
     return sum(unit is None or not fits(launch, unit) for launch, unit in drawn)

@@ -24,13 +24,13 @@ class Cells:
 
 
 @dataclass(frozen=True)
-class Kinship:
+class RowMatch:
     """Each old and new row's cells in the columns that they share."""
 
     old: Mapping[str, tuple[int, ...]]
     new: Mapping[str, tuple[int, ...]]
 
-    def heirs(self, rows: frozenset[str]) -> frozenset[str]:
+    def successors(self, rows: frozenset[str]) -> frozenset[str]:
         """The new rows that cannot be told from one of these old ones."""
         keys = {self.old[row] for row in rows if row in self.old}
         return frozenset(row for row, key in self.new.items() if key in keys)
@@ -46,7 +46,7 @@ class Kinship:
         return self.is_convincing() and (old <= new or new <= old)
 
 
-def trace(old: Cells, new: Cells) -> Kinship | None:
+def trace(old: Cells, new: Cells) -> RowMatch | None:
     """None if the tables look related, and yet the rows cannot be followed."""
     named = [(i, new.columns.index(c)) for i, c in enumerate(old.columns) if c in new.columns]
     steady = [pair for pair in named if _overlap(old, new, pair) >= 0.5]
@@ -55,21 +55,21 @@ def trace(old: Cells, new: Cells) -> Kinship | None:
     alike = [*steady, *_alike(old, new, gone, came)]
     # A pairing that is nearly right finds most rows, so a guess must find them all.
     for pairs in filter(None, (named, alike, _by_place(old, new), steady)):
-        if (kinship := _kinship(old, new, pairs)).is_complete():
-            return kinship
+        if (match := _match(old, new, pairs)).is_complete():
+            return match
     for pairs in filter(None, (steady, named)):
-        if (kinship := _kinship(old, new, pairs)).is_convincing():
-            return kinship
+        if (match := _match(old, new, pairs)).is_convincing():
+            return match
     if len(named) >= len(alike) and named:
-        return _kinship(old, new, named)  # mostly new rows, or columns too few to tell them apart
+        return _match(old, new, named)  # mostly new rows, or columns too few to tell them apart
     if 2 * len(alike) >= min(len(old.columns), len(new.columns)):
         return None
-    return Kinship({}, {})
+    return RowMatch({}, {})
 
 
-def _kinship(old: Cells, new: Cells, pairs: Pairs) -> Kinship:
+def _match(old: Cells, new: Cells, pairs: Pairs) -> RowMatch:
     before, after = zip(*pairs, strict=True)
-    return Kinship(old.keys(before), new.keys(after))
+    return RowMatch(old.keys(before), new.keys(after))
 
 
 def _by_place(old: Cells, new: Cells) -> Pairs:

@@ -7,7 +7,7 @@ from nightlab import stats
 
 
 @dataclass(frozen=True)
-class Forecast:
+class ProbabilityForecast:
     probability: float
     happened: bool
 
@@ -19,7 +19,7 @@ class PredictedInterval:
     observed: float
 
 
-def brier_score(forecasts: Sequence[Forecast]) -> float | None:
+def brier_score(forecasts: Sequence[ProbabilityForecast]) -> float | None:
     """0 is perfect, and always saying 0.5 scores 0.25. None if there are no forecasts."""
     if not forecasts:
         return None

@@ -27,7 +27,7 @@ class ClaimResult:
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     """Figures that describe an experiment. No verdict rests on them."""
 
     title: str
@@ -48,7 +48,7 @@ class HypothesisResult:
     """What the finding may be said of."""
     claims: tuple[ClaimResult, ...] = ()
     checks: tuple[Check, ...] = ()
-    tables: tuple[Table, ...] = ()
+    tables: tuple[ReportTable, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Results:
 
 
 @dataclass(frozen=True)
-class Weaker:
+class WeakerFinding:
     """What today's rules make of a finding that earlier ones gave. It replaces nothing."""
 
     run: int

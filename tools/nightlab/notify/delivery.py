@@ -1,4 +1,4 @@
-"""A courier's process. Its input is an address and then parcels; it prints a line for each loss."""
+"""A sender's process. Its input is an address and then parcels; it prints a line for each loss."""
 
 import fcntl
 import json
@@ -52,7 +52,7 @@ class Route:
     pauses: Sequence[float]
     """Before each attempt."""
     patience: float
-    """While the address fails, a parcel that has waited this long is given up."""
+    """While the address fails, a payload that has waited this long is given up."""
 
 
 ROUTES = {
@@ -72,7 +72,7 @@ def _attempt(route: Route, arguments: list[str]) -> bool:
             return route.send(*arguments)
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
-    except Exception:  # whatever went wrong, the next parcel must still go
+    except Exception:  # whatever went wrong, the next payload must still go
         return False
 
 
@@ -99,9 +99,9 @@ def main(route: Route, lock_of_the_one_before: int) -> None:
     __import__(route.library)  # slow, and no part of an attempt's time
     fcntl.flock(lock_of_the_one_before, fcntl.LOCK_EX)
     delivered = True
-    for since, parcel in iter(inbox.get, None):
+    for since, payload in iter(inbox.get, None):
         hopeless = not delivered and time.monotonic() - since > route.patience
-        delivered = not hopeless and _deliver(route, [*address, *parcel])
+        delivered = not hopeless and _deliver(route, [*address, *payload])
         if not delivered:
             with suppress(BrokenPipeError):
                 os.write(sys.stdout.fileno(), b"lost\n")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nightlab.contract.errors import LabError
 from nightlab.notify import settings
-from nightlab.notify.courier import Courier
+from nightlab.notify.sender import Sender
 from nightlab.record.store import Record
 
 
@@ -33,20 +33,20 @@ def services(root: Path) -> list[str]:
 
 
 class Messenger:
-    """Each channel has its own courier, so that a dead one holds up no other."""
+    """Each channel has its own sender, so that a dead one holds up no other."""
 
     def __init__(self, record: Record, on_loss: Callable[[str], None]) -> None:
         channels, folder = _channels(record.root), record.git.private
         self.services = [service for service, _ in channels]
-        self._couriers = [
-            Courier("message", [url], folder / f"message-turn-{number}", partial(on_loss, service))
+        self._senders = [
+            Sender("message", [url], folder / f"message-turn-{number}", partial(on_loss, service))
             for number, (service, url) in enumerate(channels)
         ]
 
     def send(self, title: str, body: str) -> None:
-        for courier in self._couriers:
-            courier.send(title, body)
+        for sender in self._senders:
+            sender.send(title, body)
 
     def close(self) -> None:
-        for courier in self._couriers:
-            courier.close()
+        for sender in self._senders:
+            sender.close()

@@ -12,27 +12,27 @@ from nightlab.record.store import Record
 
 @contextmanager
 def pushing(record: Record) -> Iterator[None]:
-    couriers = []
+    senders = []
 
     @cache
     def hire() -> None:
         """Not before an event is written: a command that only reads must not need `.env`."""
         if url := settings.read(record.root, settings.INGEST_URL):
-            from nightlab.notify.courier import Courier
+            from nightlab.notify.sender import Sender
 
             address = [url, settings.read(record.root, settings.INGEST_TOKEN)]
-            couriers.append(Courier("push", address, record.git.private / "push-turn"))
+            senders.append(Sender("push", address, record.git.private / "push-turn"))
 
     def hear(events: Sequence[Event], _paths: Sequence[str]) -> None:
         for event in events:
             hire()
-            for courier in couriers:
-                courier.send(strict_json.line(event).decode())
+            for sender in senders:
+                sender.send(strict_json.line(event).decode())
 
     record.listeners.append(hear)
     try:
         yield
     finally:
         record.listeners.remove(hear)
-        for courier in couriers:
-            courier.close()
+        for sender in senders:
+            sender.close()

@@ -6,9 +6,15 @@ from dataclasses import astuple, dataclass, field, replace
 
 from nightlab.protocol.document import Hypothesis, Protocol
 from nightlab.protocol.schema import CONTROL, Experiment
-from nightlab.protocol.wording import thresholds, vocabulary
-from nightlab.protocol.wording.readings import Limit, Measure, Reading, of_gate, readings
-from nightlab.protocol.wording.thresholds import Threshold
+from nightlab.protocol.wording import requirements, vocabulary
+from nightlab.protocol.wording.interpretations import (
+    Interpretation,
+    Limit,
+    MetricScale,
+    of_gate,
+    readings,
+)
+from nightlab.protocol.wording.requirements import Requirement
 
 Scores = Mapping[tuple[str, str], Sequence[float]]
 """What trials have scored, by experiment and metric."""
@@ -27,7 +33,7 @@ class Term:
     metric: str
     limit: Limit
     is_gate: bool
-    measure: Measure = field(compare=False)
+    measure: MetricScale = field(compare=False)
     spelled: bool = field(compare=False)
     """Whether the protocol gives it, so that it binds whatever the prose says."""
     owners_metric: bool = field(compare=False)
@@ -44,7 +50,7 @@ class Objection:
     term: Term | None
     """None if the plan has nothing for the clause."""
     clear: bool
-    """Whether the plan is wrong and can be mended. Otherwise only the owner can tell."""
+    """Whether the plan is wrong and can be fixed. Otherwise only the owner can tell."""
     text: str
     meant: tuple[Limit, ...] = ()
     """What the words surely mean on the scale seen so far, if the plan has something else."""
@@ -81,7 +87,7 @@ def terms(
     spelled, control = protocol.spelled.get(experiment.id, {}), len(experiment.arms) > 1
     name = experiment.id
 
-    def measure(metric: str) -> Measure:
+    def measure(metric: str) -> MetricScale:
         highest = None
         if metric == experiment.metric:
             built_in = protocol.front.data and not experiment.scorer and metric in _FRACTIONS
@@ -90,7 +96,7 @@ def terms(
             elif experiment.range:
                 highest = experiment.range[1]
         unit = experiment.forms[metric].unit if metric in experiment.forms else ""
-        return Measure(metric, highest, (scores or {}).get((name, metric), ()), unit)
+        return MetricScale(metric, highest, (scores or {}).get((name, metric), ()), unit)
 
     metric, limit = experiment.metric, of_gate(experiment.gate, control=control)
     yield Term(name, metric, limit, True, measure(metric), "gate" in spelled, "metric" in spelled)
@@ -113,7 +119,9 @@ class _Criterion:
     ) -> None:
         self._hypothesis, self._terms = hypothesis, terms
         self._where = f"{hypothesis.id}'s criterion ({protocol.name}:{hypothesis.line})"
-        self._thresholds = thresholds.read(hypothesis.criterion, treatments)[: MOST_CONDITIONS + 1]
+        self._thresholds = requirements.read(hypothesis.criterion, treatments)[
+            : MOST_CONDITIONS + 1
+        ]
         self._leading = min(self._thresholds, key=lambda t: (t.worded, not t.firm), default=None)
         self._spelled = all(term.spelled for term in terms if term.is_gate)
         self._takes_guards = any(
@@ -140,7 +148,7 @@ class _Criterion:
         strays = [self._stray(gate) for gate in gates if gate not in faulted]
         return [*filter(None, strays), *found]
 
-    def _is_about(self, term: Term, threshold: Threshold) -> bool | None:
+    def _is_about(self, term: Term, threshold: Requirement) -> bool | None:
         """Whether a threshold is about a term's metric. None if the names do not tell."""
         matches, index = self._matches[term.metric], self._thresholds.index(threshold)
         if matches[index] == "same":
@@ -173,7 +181,7 @@ class _Criterion:
     def _says(self, words: str) -> str:
         return f'{self._where} says "{textwrap.shorten(words, 200, placeholder="…").rstrip(".")}".'
 
-    def _uncarried(self, threshold: Threshold) -> Objection | None:
+    def _uncarried(self, threshold: Requirement) -> Objection | None:
         known = [term for term in self._terms if self._is_about(term, threshold)]
         unknown = [term for term in self._terms if self._is_about(term, threshold) is None]
         carried = [(term, met) for term in known if (met := _met(term, threshold))]
@@ -193,20 +201,20 @@ class _Criterion:
             return None if guess.spelled else self._object(threshold, guess, False, said)
         return self._missing(threshold, known)
 
-    def _conditions_so_far(self, threshold: Threshold, term: Term) -> int:
+    def _conditions_so_far(self, threshold: Requirement, term: Term) -> int:
         """How many a term meets, up to this one: the same gain may be asked on two test sets."""
         so_far = self._thresholds[: self._thresholds.index(threshold) + 1]
         return len({t.clause for t in so_far if self._is_about(term, t) and _met(term, t)})
 
-    def _off_scale(self, threshold: Threshold, terms: Iterable[Term]) -> Objection | None:
+    def _off_scale(self, threshold: Requirement, terms: Iterable[Term]) -> Objection | None:
         """A term that has the words' number, on a scale that the metric turns out not to have."""
         for term in terms:
-            unscaled = readings(threshold, Measure(term.metric))
+            unscaled = readings(threshold, MetricScale(term.metric))
             if not _met(term, threshold) and any(term.limit.meets(r.limit) for r in unscaled):
                 return self._object(threshold, term, not term.spelled, _unlike(term, threshold))
         return None
 
-    def _doubt(self, threshold: Threshold, term: Term, met: Reading) -> Objection:
+    def _doubt(self, threshold: Requirement, term: Term, met: Interpretation) -> Objection:
         others = [r.limit for r in readings(threshold, term.measure) if r.limit != met.limit]
         if threshold.of_control and threshold.form == "level":
             other = "The words may be about the control, and this is about the treatment."
@@ -225,7 +233,7 @@ class _Criterion:
             other = "The lab cannot tell if the words mean that."
         return self._object(threshold, term, False, f"{term.words()}. {_scale(term)}{other}")
 
-    def _missing(self, threshold: Threshold, known: list[Term]) -> Objection | None:
+    def _missing(self, threshold: Requirement, known: list[Term]) -> Objection | None:
         if self._spelled and not (threshold.firm or threshold.bound):
             return None
         alike = [r.limit for term in known for r in readings(threshold, term.measure)]
@@ -244,7 +252,9 @@ class _Criterion:
         clear = not margin and (threshold.firm or term.is_gate)
         return self._object(threshold, term, clear, _unlike(term, threshold))
 
-    def _object(self, threshold: Threshold, term: Term | None, clear: bool, said: str) -> Objection:
+    def _object(
+        self, threshold: Requirement, term: Term | None, clear: bool, said: str
+    ) -> Objection:
         quoted = threshold.clause if self._thresholds[1:] else self._hypothesis.criterion
         text = f"{self._says(quoted)} {said}"
         meant = [r.limit for r in readings(threshold, term.measure) if r.sure] if term else []
@@ -255,11 +265,11 @@ def _in_each_trial(limit: Limit) -> Limit:
     return Limit("each", limit.way, limit.value) if limit.of == "mean" else limit
 
 
-def _met(term: Term, threshold: Threshold) -> Reading | None:
+def _met(term: Term, threshold: Requirement) -> Interpretation | None:
     return next((r for r in readings(threshold, term.measure) if term.limit.meets(r.limit)), None)
 
 
-def _unlike(term: Term, threshold: Threshold) -> str:
+def _unlike(term: Term, threshold: Requirement) -> str:
     if threshold.worded and not threshold.firm:
         return f"{term.words()}. Is that what is meant?"
     meant = sorted(readings(threshold, term.measure), key=lambda r: r.limit.of != term.limit.of)

@@ -11,7 +11,7 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.phases import PLACEHOLDER, PROTOCOL_SECTIONS
 from nightlab.protocol import frontmatter, prose
-from nightlab.protocol.schema import CONTROL, Frontmatter, Gate, SpecFor
+from nightlab.protocol.schema import CONTROL, Frontmatter, SpecFor, Threshold
 from nightlab.protocol.validation import (
     Place,
     check_scorer,
@@ -21,8 +21,8 @@ from nightlab.protocol.validation import (
     validate_part,
 )
 from nightlab.protocol.values import Limit, OneOrMore
-from nightlab.protocol.wording import thresholds
-from nightlab.protocol.wording.readings import bears_out
+from nightlab.protocol.wording import requirements
+from nightlab.protocol.wording.interpretations import bears_out
 from nightlab.record import files
 from nightlab.record.strict_json import Json
 
@@ -103,7 +103,7 @@ def _refuse_placeholders(lines: list[str], name: str) -> None:
         raise LabError(message, name, left[0])
 
 
-def _sections(lines: list[str], taken: int, name: str) -> dict[str, list[prose.Line]]:
+def _sections(lines: list[str], taken: int, name: str) -> dict[str, list[prose.NumberedLine]]:
     found = prose.sections(lines[taken:], taken + 1)
     if missing := [section for section in PROTOCOL_SECTIONS if section not in found]:
         if near := prose.near_heading([""] * taken + lines[taken:], missing[0]):
@@ -114,7 +114,7 @@ def _sections(lines: list[str], taken: int, name: str) -> dict[str, list[prose.L
     return {section: found[section] for section in PROTOCOL_SECTIONS}
 
 
-def _hypotheses(sections: dict[str, list[prose.Line]], name: str) -> dict[str, Hypothesis]:
+def _hypotheses(sections: dict[str, list[prose.NumberedLine]], name: str) -> dict[str, Hypothesis]:
     stated: dict[str, prose.Item] = {}
     for item in prose.items(sections["Hypotheses"]):
         for label in item.ids:
@@ -179,7 +179,7 @@ def _check_hypotheses(protocol: Protocol) -> None:
                 f"{label}'s criterion is longer than {MAX_CRITERION:,} characters. Shorten it."
             )
             raise LabError(message, protocol.name, hypothesis.line)
-        if label not in gated and not thresholds.read(hypothesis.criterion):
+        if label not in gated and not requirements.read(hypothesis.criterion):
             raise LabError(
                 f"{label} has no number to clear in Success criteria. Write one in digits, as in "
                 f"`- **{label}**: accuracy is at least 2 points above the control's`.",
@@ -199,9 +199,9 @@ def _bare_durations(values: Json, place: Place) -> Iterator[str]:
 def _gates_unlike_prose(protocol: Protocol) -> Iterator[str]:
     for name, entry in protocol.spelled.items():
         hypothesis = protocol.hypotheses.get(entry.get("hypothesis", ""))
-        if "gate" not in entry or not hypothesis or not thresholds.read(hypothesis.criterion):
+        if "gate" not in entry or not hypothesis or not requirements.read(hypothesis.criterion):
             continue
-        gate, metric = Gate.model_validate(entry["gate"]), str(entry.get("metric", ""))
+        gate, metric = Threshold.model_validate(entry["gate"]), str(entry.get("metric", ""))
         # A lone `control` may be a type's short way of giving two arms.
         arms = set(entry.get("arms", [CONTROL]))
         controls = [True, False] if arms == {CONTROL} else [len(arms) > 1]

@@ -21,7 +21,7 @@ _LABELLED = re.compile(
 
 
 @dataclass(frozen=True)
-class Line:
+class NumberedLine:
     number: int
     written: str
     visible: str
@@ -42,12 +42,12 @@ def visible(text: str) -> str:
     return _HIDDEN.sub(lambda hidden: "\n" * hidden[0].count("\n"), text)
 
 
-def sections(body: list[str], first_line: int) -> dict[str, list[Line]]:
+def sections(body: list[str], first_line: int) -> dict[str, list[NumberedLine]]:
     """The lines under each of the protocol's headings, subsections included."""
     shown = visible("\n".join(body)).split("\n")
     names = {_plain(name): name for name in PROTOCOL_SECTIONS}
-    found: dict[str, list[Line]] = {}
-    current: list[Line] = []
+    found: dict[str, list[NumberedLine]] = {}
+    current: list[NumberedLine] = []
     current_level, underline = 0, None
     for index, written in enumerate(body):
         level, title = _heading(shown[index], "".join(shown[index + 1 : index + 2]))
@@ -57,7 +57,7 @@ def sections(body: list[str], first_line: int) -> dict[str, list[Line]]:
         elif 0 < level <= current_level and not _LABELLED.match(shown[index]):
             current = []
         elif index != underline:
-            current.append(Line(first_line + index, written, shown[index]))
+            current.append(NumberedLine(first_line + index, written, shown[index]))
     return found
 
 
@@ -81,7 +81,7 @@ def _plain(title: str) -> str:
     return re.sub(r"\band\b|&amp;|[\W\d_]", "", title.casefold())
 
 
-def items(section: list[Line]) -> Iterator[Item]:
+def items(section: list[NumberedLine]) -> Iterator[Item]:
     """Each labelled bullet, paragraph, table row or subheading, with the lines that continue it."""
     item, is_heading, after_blank = None, False, False
     for line in section:

@@ -122,8 +122,8 @@ class Data(Strict):
         return column
 
 
-class Gate(Strict):
-    """What an arm must clear. With one arm it is on the metric itself."""
+class Threshold(Strict):
+    """The key `gate`: what an arm must clear. With one arm it is on the metric itself."""
 
     direction: Direction
     value: Number
@@ -173,9 +173,9 @@ def _check_ratio(of: str, value: float) -> None:
 
 
 def _forms(
-    metric: str, pattern: str | None, gate: Gate, guards: Iterable[Guard]
+    metric: str, pattern: str | None, gate: Threshold, guards: Iterable[Guard]
 ) -> dict[str, Form]:
-    stated: list[tuple[str, Gate | Guard, str | None]] = [(metric, gate, pattern)]
+    stated: list[tuple[str, Threshold | Guard, str | None]] = [(metric, gate, pattern)]
     stated += [(guard.metric, guard, guard.pattern) for guard in guards]
     forms = {}
     for name in dict.fromkeys(name for name, *_ in stated):
@@ -232,7 +232,7 @@ class Experiment(Strict):
     type: Word = experiment_types.DEFAULT
     metric: Metric
     pattern: Picking | None = Field(None, description=_PATTERN)
-    gate: Gate
+    gate: Threshold
     guards: Annotated[tuple[Guard, ...], OneOrMore] = Field((), max_length=32)
     arms: dict[Word, Text] = Field(description="Each arm's shell command, by name.")
     scorer: Text | None = Field(None, description="The command that scores a trial's output.")

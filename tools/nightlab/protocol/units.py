@@ -4,14 +4,16 @@ import re
 from typing import NamedTuple
 
 
-class Unit(NamedTuple):
+class UnitOfMeasure(NamedTuple):
     kind: str
     """Two units convert if this is the same. A plain number has none."""
     size: float
 
 
-def _all(kind: str, sizes: dict[str, float]) -> dict[str, Unit]:
-    return {word: Unit(kind, size) for words, size in sizes.items() for word in words.split()}
+def _all(kind: str, sizes: dict[str, float]) -> dict[str, UnitOfMeasure]:
+    return {
+        word: UnitOfMeasure(kind, size) for words, size in sizes.items() for word in words.split()
+    }
 
 
 _BYTE_PREFIXES = {"k": "kilo", "m": "mega", "g": "giga", "t": "tera"}
@@ -41,13 +43,13 @@ _ANY_CASE = {
 _IN_THIS_CASE = {
     **_all("size", {"B": 1}),
     **_all("", {"M": 1e6, "G": 1e9}),
-    **{bits: Unit(bits, 1) for bits in ("Kb", "Mb", "Gb", "Tb")},
+    **{bits: UnitOfMeasure(bits, 1) for bits in ("Kb", "Mb", "Gb", "Tb")},
 }
 _KINDS = {each.kind for each in (*_ANY_CASE.values(), *_IN_THIS_CASE.values())}
 _PER = re.compile(r"\s*/\s*|\s+per\s+")
 
 
-def _simple(word: str) -> Unit | None:
+def _simple(word: str) -> UnitOfMeasure | None:
     return _IN_THIS_CASE.get(word) or _ANY_CASE.get(word.casefold())
 
 
@@ -56,13 +58,15 @@ def known(written: str) -> bool:
     return any(map(_simple, _PER.split(written.strip(), maxsplit=1)))
 
 
-def unit(written: str) -> Unit:
+def unit(written: str) -> UnitOfMeasure:
     """Any other word is a unit of its own kind."""
     top, *bottom = (
-        _simple(word) or Unit(word.casefold().removesuffix("s"), 1)
+        _simple(word) or UnitOfMeasure(word.casefold().removesuffix("s"), 1)
         for word in _PER.split(written.strip(), maxsplit=1)
     )
-    return Unit(f"{top.kind}/{bottom[0].kind}", top.size / bottom[0].size) if bottom else top
+    return (
+        UnitOfMeasure(f"{top.kind}/{bottom[0].kind}", top.size / bottom[0].size) if bottom else top
+    )
 
 
 def converted(value: float, given: str, wanted: str) -> float | None:

@@ -1,4 +1,4 @@
-"""Checking what was written against the schema, with one message that says what to mend."""
+"""Checking what was written against the schema, with one message that says what to fix."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

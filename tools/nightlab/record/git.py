@@ -9,7 +9,7 @@ from pathlib import Path
 
 from nightlab.contract.errors import LabError
 from nightlab.record import files
-from nightlab.record.promises import Promises
+from nightlab.record.pending_files import PendingFiles
 
 COMMITTER = "nightlab <lab@nightlab.invalid>"
 
@@ -91,8 +91,8 @@ class Git:
         return self.folder / "nightlab"
 
     @cached_property
-    def promises(self) -> Promises:
-        return Promises(self.root, self.private / "promised.json")
+    def pending_files(self) -> PendingFiles:
+        return PendingFiles(self.root, self.private / "promised.json")
 
     def init(self) -> None:
         if not self.exists:
@@ -148,7 +148,7 @@ class Git:
 
     def _left_staged(self) -> set[str]:
         """What a commit of the lab's staged before it died."""
-        promised = self.promises.read()
+        promised = self.pending_files.read()
         staged = (path for path in (self._staged() if promised else ()) if path in promised)
         return {path for path in staged if self._staged_digest(path) == promised[path]}
 
@@ -165,9 +165,9 @@ class Git:
         self, branch: str, paths: Sequence[str], message: str, *, merging: str | None = None
     ) -> str:
         """Commit these paths and the promised ones, as they are on disk. Returns the commit."""
-        kept = self.promises.unchanged()
+        kept = self.pending_files.unchanged()
         paths = list(dict.fromkeys([*paths, *kept]))
-        if self.promises.read().keys() - set(paths):
+        if self.pending_files.read().keys() - set(paths):
             self._unstage(self._left_staged().difference(paths))
         try:
             commit = self._commit(branch, paths, message, merging)
@@ -175,7 +175,7 @@ class Git:
             # An editor's `git status` may hold the index, or a killed lab's git may still run.
             self._await_index()
             commit = self._commit(branch, paths, message, merging)
-        self.promises.clear()
+        self.pending_files.clear()
         return commit
 
     def _unstage(self, paths: set[str]) -> None:

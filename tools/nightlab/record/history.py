@@ -21,7 +21,7 @@ class Committed(NamedTuple):
     offset: int
 
 
-class History:
+class CommitHistory:
     def __init__(self, git: Git, feed: Feed) -> None:
         self._git, self._feed = git, feed
         self._last: Committed | None = None

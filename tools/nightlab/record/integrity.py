@@ -76,7 +76,7 @@ def _start(source: feed.Feed, stored: states.State | None) -> states.State:
 
 
 def _walk(source: feed.Feed, stored: states.State | None, head: states.State | None) -> Digests:
-    """No later line vouches for the last, so the stored and the committed state do."""
+    """No later line holds the hash of the last, so the stored and committed states do."""
     ends = {end["seq"]: end["head"] for end in (stored, head) if end}
     digests: Digests = {}
     state = _start(source, stored)

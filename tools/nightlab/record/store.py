@@ -14,7 +14,7 @@ from nightlab.record import files, ledger
 from nightlab.record import state as states
 from nightlab.record.feed import Position
 from nightlab.record.git import Git, GitError, RecordError
-from nightlab.record.history import Committed, History
+from nightlab.record.history import CommitHistory, Committed
 from nightlab.record.names import PlannedNames
 from nightlab.record.redaction.redact import Redactor
 from nightlab.record.staging import Staging
@@ -48,7 +48,7 @@ class Record(View):
         self.listeners: list[Listener] = []
         self.publish_format: Callable[[], Sequence[str]] = tuple
         """Called before the first event of a newer format. Returns the files that it wrote."""
-        self._history = History(self.git, self.feed)
+        self._history = CommitHistory(self.git, self.feed)
         self._branch: str | None = None
         self._committed_at = time.monotonic()
         self._commit_failed = False
@@ -151,7 +151,7 @@ class Record(View):
     def _append(self, transaction: Transaction) -> list[Event]:
         self._receipt.unlink(missing_ok=True)
         self._staging.add(transaction.files)
-        self.git.promises.add(transaction.also_commit)
+        self.git.pending_files.add(transaction.also_commit)
         self.feed.append(b"".join(line + b"\n" for line in transaction.lines))
         self._state = transaction.state
         return [event for _, event in transaction.events]
@@ -217,17 +217,17 @@ class Record(View):
         self._committed_at = time.monotonic()
         if also:
             self._receipt.unlink(missing_ok=True)
-            self.git.promises.add(also)
+            self.git.pending_files.add(also)
         if not self._state["seq"]:
             if also:
                 self.git.commit(self._branch, [], message)
             return
         start = max(last.offset, self._state["lab"]["origin"])
         events = list(self.feed.events(start, self._state["offset"]))
-        self._mend_files(events)
-        self._mend_state()
-        self._mend_ledger(last, events)
-        if events or self.git.promises.read() or self._owner_committed_damage(last):
+        self._repair_files(events)
+        self._repair_state()
+        self._repair_ledger(last, events)
+        if events or self.git.pending_files.read() or self._owner_committed_damage(last):
             paths = [*_ALWAYS_COMMITTED, *self._evidence(events, last)]
             commit = self.git.commit(self._branch, paths, message)
             self._history.remember(Committed(commit, commit, self._state["offset"]))
@@ -254,20 +254,20 @@ class Record(View):
         against_head = ("--name-only", "HEAD", "--", *_ALWAYS_COMMITTED)
         return last.own != last.at and bool(self.git.paths("diff", *against_head))
 
-    def _mend_files(self, uncommitted: Sequence[Event]) -> None:
+    def _repair_files(self, uncommitted: Sequence[Event]) -> None:
         if self._staging.leftovers():
             self._tell([], self._staging.install(uncommitted))
         for unrecorded in self._staging.leftovers():
             unrecorded.unlink()
 
-    def _mend_state(self) -> None:
+    def _repair_state(self) -> None:
         if (stored := self._stored()) is None:
             _warn(f"{layout.STATE} was missing or edited, and is rebuilt from {layout.EVENTS}.")
         if stored != self._state:
             self._save_state()
             self._tell([], [layout.STATE])
 
-    def _mend_ledger(self, last: Committed, uncommitted: Sequence[Event]) -> None:
+    def _repair_ledger(self, last: Committed, uncommitted: Sequence[Event]) -> None:
         untouched = self._sound_ledger and self._sound_ledger == self._ledger_stamp()
         if untouched and not any(map(ledger.concerns, uncommitted)):
             return

@@ -63,7 +63,7 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Sitting:
+class SessionGroup:
     """Sessions that had the same agent and models."""
 
     agent: str
@@ -102,7 +102,7 @@ class Run:
         return next(iter(RunSealed.among(self.events)), None)
 
     @cached_property
-    def accounts(self) -> dict[sections.Section, list[sections.Account]]:
+    def accounts(self) -> dict[sections.Section, list[sections.ExperimentSummary]]:
         return {
             section: list(section.accounts(self._record, self.events, self.results))
             for section in sections.every()
@@ -135,13 +135,14 @@ class Run:
         return lines + ([f"The plan was set {plans} times."] if plans > 1 else [])
 
     @property
-    def sittings(self) -> list[Sitting]:
+    def session_groups(self) -> list[SessionGroup]:
         phases: dict[tuple[str, str, str], list[str]] = {}
         for each in SessionEnded.among(self.events):
             key = each.agent, each.requested, ", ".join(each.served)
             phases.setdefault(key, []).append(each.phase_ran)
         return [
-            Sitting(*key, ", ".join(dict.fromkeys(ran)), len(ran)) for key, ran in phases.items()
+            SessionGroup(*key, ", ".join(dict.fromkeys(ran)), len(ran))
+            for key, ran in phases.items()
         ]
 
     @property
@@ -247,5 +248,5 @@ def claim_status(hypothesis: HypothesisResult) -> str:
 
 
 def no_model(runs: Sequence[Run]) -> bool:
-    sittings = [each for run in runs for each in run.sittings]
-    return all(each.agent == "builtin" for each in sittings)
+    session_groups = [each for run in runs for each in run.session_groups]
+    return all(each.agent == "builtin" for each in session_groups)

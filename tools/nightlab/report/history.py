@@ -20,7 +20,7 @@ from nightlab.contract.events.project import (
 )
 from nightlab.contract.events.runs import FindingsRevised, RunDone
 from nightlab.experiments.registry import spec_for
-from nightlab.judge.results import HypothesisResult, Results, Weaker
+from nightlab.judge.results import HypothesisResult, Results, WeakerFinding
 from nightlab.protocol import document
 from nightlab.record.view import View
 
@@ -32,7 +32,7 @@ _T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
-class Edition:
+class ResultsVersion:
     """A run's results as one event gave them. The owner's approval of code can add a later one."""
 
     event: Event
@@ -40,40 +40,42 @@ class Edition:
 
 
 @dataclass(frozen=True)
-class Entry:
+class PastFinding:
     """One finding, as it was once given."""
 
-    edition: Edition
+    version: ResultsVersion
     hypothesis: HypothesisResult
     superseded: bool
 
 
-def editions(record: View) -> list[Edition]:
+def versions(record: View) -> list[ResultsVersion]:
     """By run, and within a run oldest first."""
     events = record.milestones(RunDone, FindingsRevised)
-    every = (Edition(each.event, _RESULTS.validate_json(record.read(each))) for each in events)
-    return sorted(every, key=lambda edition: edition.results.run)
+    every = (
+        ResultsVersion(each.event, _RESULTS.validate_json(record.read(each))) for each in events
+    )
+    return sorted(every, key=lambda version: version.results.run)
 
 
-def entries(record: View) -> list[Entry]:
-    every = editions(record)
-    stands = {each.id: each for each in latest(edition.results for edition in every)}
+def entries(record: View) -> list[PastFinding]:
+    every = versions(record)
+    stands = {each.id: each for each in latest(version.results for version in every)}
     return [
-        Entry(edition, each, stands[each.id] is not each)
-        for edition in every
-        for each in edition.results.hypotheses
+        PastFinding(version, each, stands[each.id] is not each)
+        for version in every
+        for each in version.results.hypotheses
     ]
 
 
-def still_standing(record: View, weaker: Iterable[Weaker]) -> list[Weaker]:
+def still_standing(record: View, weaker: Iterable[WeakerFinding]) -> list[WeakerFinding]:
     """Those of these that concern a finding which no later one has replaced."""
-    stands = {(e.edition.results.run, e.hypothesis.id) for e in entries(record) if not e.superseded}
+    stands = {(e.version.results.run, e.hypothesis.id) for e in entries(record) if not e.superseded}
     return [each for each in weaker if (each.run, each.hypothesis) in stands]
 
 
 def all_results(record: View) -> list[Results]:
     """Every analysed run, oldest first, each as its findings now stand."""
-    return list({each.results.run: each.results for each in editions(record)}.values())
+    return list({each.results.run: each.results for each in versions(record)}.values())
 
 
 def results_of(record: View, run: int) -> Results:

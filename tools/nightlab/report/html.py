@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from nightlab.contract import layout
-from nightlab.judge.results import Weaker
+from nightlab.judge.results import WeakerFinding
 from nightlab.record.view import View
 from nightlab.report import history, markdown, prose
 
@@ -28,7 +28,7 @@ def stylesheet() -> str:
     return (files("nightlab.report") / "templates" / "report.css").read_text("utf-8")
 
 
-def body(record: View, weaker: Sequence[Weaker] = ()) -> str:
+def body(record: View, weaker: Sequence[WeakerFinding] = ()) -> str:
     """A fragment with no script, no style and nothing to fetch."""
     parser = MarkdownIt("commonmark", {"html": False}).enable("table")
     tokens = parser.parse(markdown.report(record, prose.stored(record, layout.REPORT), weaker))
@@ -61,7 +61,7 @@ def _decorate(spans: Sequence[Token], drawn: Mapping[str, str]) -> None:
             span.attrSet("class", f"badge {_BADGES[following.content]}")
 
 
-def page(record: View, weaker: Sequence[Weaker] = ()) -> str:
+def page(record: View, weaker: Sequence[WeakerFinding] = ()) -> str:
     return (
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'

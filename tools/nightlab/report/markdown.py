@@ -11,7 +11,7 @@ from nightlab.contract.clock import duration
 from nightlab.contract.events.project import ProjectAdopted, ProjectCreated
 from nightlab.contract.events.runs import FindingsRevised, RunDone, RunSealed
 from nightlab.judge import budget
-from nightlab.judge.results import Weaker
+from nightlab.judge.results import WeakerFinding
 from nightlab.record.view import View
 from nightlab.report import (
     conduct,
@@ -96,7 +96,7 @@ def _reading(record: View, written: Prose) -> dict[str, object]:
     }
 
 
-def summary(record: View, run: int, written: Prose, weaker: Sequence[Weaker]) -> str:
+def summary(record: View, run: int, written: Prose, weaker: Sequence[WeakerFinding]) -> str:
     results = history.results_of(record, run)
     went = Run(record, run, results)
     return render(
@@ -111,7 +111,7 @@ def summary(record: View, run: int, written: Prose, weaker: Sequence[Weaker]) ->
     )
 
 
-def _project(record: View, written: Prose, weaker: Sequence[Weaker]) -> dict[str, object]:
+def _project(record: View, written: Prose, weaker: Sequence[WeakerFinding]) -> dict[str, object]:
     protocol, entries = history.protocol(record), history.entries(record)
     judged = {entry.hypothesis.id for entry in entries}
     order = {name: place for place, name in enumerate(protocol.hypotheses)}
@@ -127,7 +127,7 @@ def _project(record: View, written: Prose, weaker: Sequence[Weaker]) -> dict[str
     }
 
 
-def report(record: View, written: Prose, weaker: Sequence[Weaker]) -> str:
+def report(record: View, written: Prose, weaker: Sequence[WeakerFinding]) -> str:
     runs = Run.all(record)
     return render(
         "report",
@@ -141,5 +141,5 @@ def report(record: View, written: Prose, weaker: Sequence[Weaker]) -> str:
     )
 
 
-def claims(record: View, written: Prose, weaker: Sequence[Weaker]) -> str:
+def claims(record: View, written: Prose, weaker: Sequence[WeakerFinding]) -> str:
     return render("claims", **_project(record, written, weaker))

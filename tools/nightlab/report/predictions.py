@@ -112,7 +112,7 @@ def scores(predictions: Iterable[Prediction]) -> list[Score]:
 
 def _score(model: str, made: Sequence[Prediction]) -> Score:
     forecasts = [
-        scoring.Forecast(each.confidence, each.verdict_guess == each.verdict)
+        scoring.ProbabilityForecast(each.confidence, each.verdict_guess == each.verdict)
         for each in made
         if each.confidence is not None and each.verdict_guess
     ]

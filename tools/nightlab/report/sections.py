@@ -13,7 +13,7 @@ from nightlab.judge.results import Results
 from nightlab.record.view import View
 
 
-class Account:
+class ExperimentSummary:
     """What one experiment did in one run."""
 
     def plots(self) -> Mapping[str, str]:
@@ -44,7 +44,7 @@ class Section(ABC):
     @abstractmethod
     def accounts(
         self, record: View, events: Sequence[Event], results: Results | None
-    ) -> Iterable[Account]:
+    ) -> Iterable[ExperimentSummary]:
         """Of one run. A page with none leaves the section out."""
 
 
@@ -58,7 +58,7 @@ def states(record: View) -> list[str]:
     return [line for section in every() for line in section.states(record)]
 
 
-def accounts(record: View, runs: Sequence[Results]) -> Iterator[Account]:
+def accounts(record: View, runs: Sequence[Results]) -> Iterator[ExperimentSummary]:
     for section in every():
         events = list(record.events(types=types_of(*section.events)))
         for results in runs:

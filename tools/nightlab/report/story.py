@@ -36,33 +36,33 @@ _NEWS = types_of(DecisionProposed, ProjectConcluded, ProjectCreated, RunSealed)
 
 
 @dataclass(frozen=True)
-class Step:
+class StoryStep:
     ts: str
     phase: str
     type: str
     words: str
 
 
-def replay(record: View, run: int) -> list[Step]:
+def replay(record: View, run: int) -> list[StoryStep]:
     """Trials that went well are told as one step, where the last of them ended."""
-    steps: list[Step] = []
+    steps: list[StoryStep] = []
     batch: list[TrialDone] = []
     for event in history.events_of(record, run, _TOLD):
         if (done := TrialDone.of(event)) and not conduct.deviation(event):
             batch.append(done)
         elif words := _words(record, event):
             steps += _trials(batch)
-            steps.append(Step(event["ts"], event["phase"], event["type"], words))
+            steps.append(StoryStep(event["ts"], event["phase"], event["type"], words))
             batch = []
     return [*steps, *_trials(batch)]
 
 
-def _trials(batch: Sequence[TrialDone]) -> Iterator[Step]:
+def _trials(batch: Sequence[TrialDone]) -> Iterator[StoryStep]:
     kinds = Counter(f"{done.exp} {conduct.purpose_of(done)}" for done in batch)
     if batch:
         which = ", ".join(f"{kind} ({count})" for kind, count in kinds.items())
         words = f"Ran {figures.count(len(batch), 'trial')}: {which}"
-        yield Step(batch[-1].event["ts"], batch[-1].event["phase"], TrialDone.TYPE, words)
+        yield StoryStep(batch[-1].event["ts"], batch[-1].event["phase"], TrialDone.TYPE, words)
 
 
 def _words(record: View, event: Event) -> str | None:
@@ -78,7 +78,7 @@ def _words(record: View, event: Event) -> str | None:
         case GateRequested():
             return f"Asked the owner: {told.question}"
         case RunDone():
-            given = next(e for e in history.editions(record) if e.event["seq"] == told.seq)
+            given = next(e for e in history.versions(record) if e.event["seq"] == told.seq)
             return terminal.findings(given.results.hypotheses) or event["msg"]
     return _LABELS.get(event["type"], "") + event["msg"]
 
@@ -86,8 +86,8 @@ def _words(record: View, event: Event) -> str | None:
 @dataclass(frozen=True)
 class Digest:
     since: str
-    findings: list[history.Entry]
-    happened: list[Step]
+    findings: list[history.PastFinding]
+    happened: list[StoryStep]
     trials: dict[str, int]
     """By status."""
     sessions: int
@@ -99,13 +99,13 @@ def digest(record: View, since: str) -> Digest:
     events = list(recent)[::-1]
     ran, sessions = TrialResult.among(events), SessionEnded.among(events)
     spending: list[TrialResult | SessionEnded] = [*ran, *sessions]
-    happened: dict[str, Step] = {}
+    happened: dict[str, StoryStep] = {}
     for event in events:
         if words := _words(record, event) if event["type"] in _NEWS else conduct.deviation(event):
-            happened.setdefault(words, Step(event["ts"], event["phase"], event["type"], words))
+            happened.setdefault(words, StoryStep(event["ts"], event["phase"], event["type"], words))
     return Digest(
         since,
-        [entry for entry in history.entries(record) if entry.edition.event["ts"] >= since],
+        [entry for entry in history.entries(record) if entry.version.event["ts"] >= since],
         list(happened.values()),
         dict(Counter(map(conduct.status_of, TrialDone.among(events)))),
         len(sessions),

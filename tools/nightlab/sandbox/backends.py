@@ -32,7 +32,7 @@ def choose(name: str, *, image: str | None = None) -> Sandbox:
 
 
 def why_not(name: str, image: str | None = None) -> str | None:
-    """Why that back end cannot be used here, and what mends it. None if it can."""
+    """Why that back end cannot be used here, and what fixes it. None if it can."""
     if name == "process":
         return None
     if name == "docker" and not image:

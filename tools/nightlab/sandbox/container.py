@@ -23,10 +23,10 @@ from nightlab.sandbox.base import Exit, Launch, Limits, Stream
 from nightlab.sandbox.layers import Layer, stack
 from nightlab.sandbox.supervisor import (
     CHUNK_BYTES,
-    Reading,
     Running,
     SandboxFailure,
     Supervised,
+    UsageSample,
     out_of_memory,
 )
 
@@ -97,8 +97,8 @@ class _Attached:
     def __init__(self, container: Container, limits: Limits, done: Path) -> None:
         self._container, self._limits, self._done = container, limits, done
         self._background = ThreadPoolExecutor(1)
-        self._asked: Future[Reading] | None = None
-        self._reading = Reading()
+        self._asked: Future[UsageSample] | None = None
+        self._reading = UsageSample()
         streams = dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
         self._socket = cast(Any, container.attach_socket(params=streams))
         self._poll = select.poll()
@@ -121,22 +121,22 @@ class _Attached:
         stream: Stream = "stderr" if number == STDERR else "stdout"
         return [(stream, frame[at : at + CHUNK_BYTES]) for at in range(0, size, CHUNK_BYTES)]
 
-    def measure(self, limits: Limits) -> Reading:
+    def measure(self, limits: Limits) -> UsageSample:
         """The last answer, which is a poll old. Memory is left to the kernel."""
         if self._asked is None or self._asked.done():
             self._reading = self._asked.result() if self._asked else self._reading
             self._asked = self._background.submit(self._ask_for_reading)
         return self._reading
 
-    def _ask_for_reading(self) -> Reading:
+    def _ask_for_reading(self) -> UsageSample:
         # The engine refuses both questions about a container that has just ended.
         with _engine_errors(), suppress(APIError, KeyError, ValueError):
             stats: Any = self._container.stats(stream=False, one_shot=True)
             count = stats["pids_stats"].get("current", 0) - GUARD_PROCESSES
             if self._limits.processes is not None and count > self._limits.processes:
                 count = len(self._container.top()["Processes"] or ()) - GUARD_PROCESSES
-            return Reading(stats["cpu_stats"]["cpu_usage"]["total_usage"] / 1e9, 0, count)
-        return Reading()
+            return UsageSample(stats["cpu_stats"]["cpu_usage"]["total_usage"] / 1e9, 0, count)
+        return UsageSample()
 
     def terminate(self) -> None:
         self._tell_guard(b"TERM\n")

@@ -18,7 +18,7 @@ from contextlib import ExitStack, suppress
 import psutil
 
 from nightlab.sandbox.base import Exit, Limits, Stream
-from nightlab.sandbox.supervisor import CHUNK_BYTES, TEARDOWN_SECONDS, Reading, SandboxFailure
+from nightlab.sandbox.supervisor import CHUNK_BYTES, TEARDOWN_SECONDS, SandboxFailure, UsageSample
 
 
 class Wrapped(ExitStack):
@@ -74,7 +74,7 @@ class Wrapped(ExitStack):
             self._last_words = (self._last_words + chunk)[-1000:]
         return chunk
 
-    def measure(self, limits: Limits) -> Reading:
+    def measure(self, limits: Limits) -> UsageSample:
         cpu_seconds, resident, processes = self._survey(), 0, 0
         for member in self._members:
             with suppress(psutil.Error), member.oneshot():
@@ -83,7 +83,7 @@ class Wrapped(ExitStack):
                 processes += member.status() != psutil.STATUS_ZOMBIE
         if limits.memory_bytes is not None and resident > limits.memory_bytes:
             resident = sum(map(_fair_share, self._members))
-        return Reading(cpu_seconds, resident, processes)
+        return UsageSample(cpu_seconds, resident, processes)
 
     def terminate(self) -> None:
         self._survey()

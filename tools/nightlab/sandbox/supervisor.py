@@ -38,7 +38,7 @@ def os_errors_as_failure() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Reading:
+class UsageSample:
     """A process tree's use. The last two may be too high, but never falsely past a limit."""
 
     cpu_seconds: float = 0
@@ -52,7 +52,7 @@ class Running(Protocol):
     def read(self, timeout: float) -> list[tuple[Stream, bytes]] | None:
         """The output that comes within `timeout`, or None once the command is over."""
 
-    def measure(self, limits: Limits) -> Reading: ...
+    def measure(self, limits: Limits) -> UsageSample: ...
 
     def terminate(self) -> None:
         """Send SIGTERM to every process of the command."""

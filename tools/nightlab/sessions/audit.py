@@ -25,7 +25,7 @@ _READ_BY_COMMANDS = (layout.EVENTS, layout.STATE, layout.LEDGER)
 
 
 @dataclass
-class Findings:
+class StrayChanges:
     changed: list[str] = field(default_factory=list)
     """Edited or removed, and put back."""
     added: list[str] = field(default_factory=list)
@@ -84,7 +84,7 @@ class Audit:
         self._may_write = may_write
         self._enforced = enforced
         self._backups, self._evidence = backups, evidence
-        self._found = Findings()
+        self._found = StrayChanges()
         self._branch = record.git.branch()
         self._start = self._head = record.git.head() or ""
         self._ignored = record.git.ignored()
@@ -144,7 +144,7 @@ class Audit:
         for path in _READ_BY_COMMANDS:
             self._check(path, stamp(self._root / path))
 
-    def check_all(self) -> Findings:
+    def check_all(self) -> StrayChanges:
         """Everything found since the last such check."""
         self._check_commits()
         differing = self._differing()
@@ -155,7 +155,7 @@ class Audit:
                 self._check(path, differing[path])
         self._check_index()
         self._check_outside()
-        found, self._found = self._found, Findings()
+        found, self._found = self._found, StrayChanges()
         return found
 
     def _original(self, path: str) -> bytes | None:

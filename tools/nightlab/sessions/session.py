@@ -20,7 +20,7 @@ from nightlab.record import files
 from nightlab.record.store import Record
 from nightlab.sandbox.base import Exit, Halt, Launch, Limits, Mount, Usage
 from nightlab.sessions import access as accesses
-from nightlab.sessions import aftermath
+from nightlab.sessions import session_changes
 from nightlab.sessions.access import Access
 from nightlab.sessions.audit import Audit
 from nightlab.sessions.isolation import Isolation
@@ -87,7 +87,7 @@ class Session:
         """Long commands that it has started. It ends only when they have."""
         self.audit: Audit | None = None
         self._conversation: Conversation | None = None
-        self._handoff = aftermath.handoff_signature(record.root)
+        self._handoff = session_changes.handoff_signature(record.root)
 
     @property
     def agent_record(self) -> AgentRecord:
@@ -96,7 +96,7 @@ class Session:
 
     @property
     def wrote_handoff(self) -> bool:
-        return aftermath.handoff_signature(self._record.root) != self._handoff
+        return session_changes.handoff_signature(self._record.root) != self._handoff
 
     def may_write(self, path: str) -> bool:
         state = self._record.state
@@ -112,8 +112,8 @@ class Session:
             return  # it has not begun, or has ended and been saved
         findings = self.audit.check_all()
         with self._record.transaction() as tx:
-            aftermath.record_audit(tx, findings, self.id, self._isolation.level)
-            aftermath.keep_work(self._record, tx, self.access)
+            session_changes.record_audit(tx, findings, self.id, self._isolation.level)
+            session_changes.keep_work(self._record, tx, self.access)
 
     def launch(self, argv: Sequence[str], home: Path, limits: Limits) -> Launch:
         """A command that sees exactly what this session sees, with `home` as its own to write."""

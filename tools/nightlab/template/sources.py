@@ -18,7 +18,7 @@ _NAME_IT = "Name nightlab's repository: `lab upgrade --from URL`."
 
 
 @dataclass(frozen=True)
-class Source:
+class TemplateSource:
     name: str
     base: Texts
     new: Texts
@@ -37,12 +37,12 @@ def is_clone(root: Path) -> bool:
     return (root / _MARK).is_file() and not (root / _OWN_LAB).is_symlink()
 
 
-def this_lab(root: Path) -> Source:
+def this_lab(root: Path) -> TemplateSource:
     base, new = template.last_taken(root), template.latest(root)
-    return Source(f"nightlab {__version__}", base, new, template.SCRIPTS)
+    return TemplateSource(f"nightlab {__version__}", base, new, template.SCRIPTS)
 
 
-def upstream(git: Git, repository: str | None) -> Source:
+def upstream(git: Git, repository: str | None) -> TemplateSource:
     """What nightlab's repository has changed since a clone last took it in."""
     name = repository or _usual_repository(git)
     commit = _fetch(git, name)
@@ -58,7 +58,7 @@ def upstream(git: Git, repository: str | None) -> Source:
         ) from None
     changed = set(git.paths("diff-tree", "-r", "--name-only", fork, commit)) - {layout.PROTOCOL}
     before, after = _modes(git, fork, changed), _modes(git, commit, changed)
-    return Source(
+    return TemplateSource(
         name,
         base={path: git.read(fork, path) or b"" for path in before},
         new={path: git.read(commit, path) or b"" for path in after},

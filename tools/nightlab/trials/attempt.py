@@ -17,7 +17,7 @@ from nightlab.sandbox.base import Exit, Halt, Usage
 from nightlab.trials import pipes, scoring
 from nightlab.trials.builtin_scorers import PREDICTIONS
 from nightlab.trials.executor import LocalSlot, Slot
-from nightlab.trials.order import DISK_IS_FULL, Order, disk_is_full
+from nightlab.trials.order import DISK_IS_FULL, WorkOrder, disk_is_full
 from nightlab.trials.output import Output
 from nightlab.trials.reading.base import Reader, Reading
 from nightlab.trials.reading.reader import WholeLabelReader
@@ -111,7 +111,7 @@ class Attempt:
             on_progress(usage, values)
             return None
 
-        order = Order.of(self.spec)
+        order = WorkOrder.of(self.spec)
         tree = self.workspace.export_for(order.command, self.spec)
         ended, self.output = self._slot.run(order, tree, self._out, self.output, watch)
         return ended

@@ -12,7 +12,7 @@ from nightlab.record.strict_json import Json
 from nightlab.sandbox import gpus
 from nightlab.sandbox.base import Exit
 from nightlab.trials import evidence
-from nightlab.trials.order import Order, Watch
+from nightlab.trials.order import Watch, WorkOrder
 from nightlab.trials.output import Output
 from nightlab.trials.spec import TrialSpec
 from nightlab.trials.tree import Export
@@ -45,7 +45,7 @@ class Slot(Protocol):
     lost: bool
 
     def run(
-        self, order: Order, tree: Export, out: Path, output: Output, watch: Watch
+        self, order: WorkOrder, tree: Export, out: Path, output: Output, watch: Watch
     ) -> tuple[Exit, Output]:
         """Run to the end. Whatever the trial wrote is then in `out`, on this machine."""
 
@@ -63,7 +63,7 @@ class Executor(Protocol):
         """
 
 
-class Seat(AbstractContextManager["Seat"]):
+class SlotLease(AbstractContextManager["SlotLease"]):
     """A unit's hold on a slot. It takes one when it first needs it, and again if that is lost."""
 
     def __init__(self, executor: Executor, near: str, give_up: Callable[[], bool]) -> None:
@@ -94,7 +94,7 @@ class LocalSlot:
         self._workspace, self.devices = workspace, devices
 
     def run(
-        self, order: Order, tree: Export, out: Path, output: Output, watch: Watch
+        self, order: WorkOrder, tree: Export, out: Path, output: Output, watch: Watch
     ) -> tuple[Exit, Output]:
         ended = order.carry_out(self._workspace, tree.mounts, self.devices, out, output, watch)
         return ended, output

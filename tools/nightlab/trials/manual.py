@@ -228,7 +228,7 @@ def _strict_results(record: Record, folder: str) -> tuple[bytes, list[str]]:
 
 
 def _strict_row(line: str, redactor: Redactor) -> tuple[bytes, str | None]:
-    """The row, and what had to be mended in it."""
+    """The row, and what had to be fixed in it."""
     fault = None
 
     def number(text: str) -> float | str:

@@ -13,7 +13,7 @@ from nightlab.sandbox.base import Exit, Mount, Usage
 from nightlab.trials import pipes
 from nightlab.trials.output import Output
 from nightlab.trials.spec import TrialSpec
-from nightlab.trials.workspace import Grounds, fill_in
+from nightlab.trials.workspace import TrialMachine, fill_in
 
 DISK_IS_FULL = "the disk is full"
 _FULL_DISK_BYTES = 2**20
@@ -27,7 +27,7 @@ def disk_is_full(out: Path) -> bool:
 
 
 @dataclass(frozen=True)
-class Order:
+class WorkOrder:
     """It may leave this machine, so it has no field that could hold a case's answer."""
 
     command: str
@@ -38,7 +38,7 @@ class Order:
     strict_pipes: bool = True
 
     @classmethod
-    def of(cls, spec: TrialSpec) -> "Order":
+    def of(cls, spec: TrialSpec) -> "WorkOrder":
         env = {**spec.env, "LAB_SEED": str(spec.seed), "LAB_ARM": spec.arm}
         rows = {}
         if inputs := spec.inputs:
@@ -49,7 +49,7 @@ class Order:
 
     def carry_out(
         self,
-        grounds: Grounds,
+        machine: TrialMachine,
         tree: Sequence[Mount],
         devices: Mapping[str, str],
         out: Path,
@@ -66,15 +66,15 @@ class Order:
             return watch(usage, output.reader.values) or output.kill_reason()
 
         with ExitStack() as stack:
-            home, own = Path(stack.enter_context(grounds.scratch("home-"))), [Mount.write(out)]
+            home, own = Path(stack.enter_context(machine.scratch("home-"))), [Mount.write(out)]
             env = {**self.env, **devices, "LAB_OUT": str(out)}
             if self.rows:
-                rows = Path(stack.enter_context(grounds.scratch("rows-")))
+                rows = Path(stack.enter_context(machine.scratch("rows-")))
                 env |= lay_out(self.rows, rows)
                 own.append(Mount.read(rows))
-            launch = grounds.confined(self.command, home, env, tree, own, self.seconds)
+            launch = machine.confined(self.command, home, env, tree, own, self.seconds)
             launch = pipes.made_strict(launch) if self.strict_pipes else launch
-            return grounds.sandbox.run(launch, output.add, reason_to_stop)
+            return machine.sandbox.run(launch, output.add, reason_to_stop)
 
 
 def lay_out(rows: Mapping[str, bytes], folder: Path) -> dict[str, str]:

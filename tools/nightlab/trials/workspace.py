@@ -92,7 +92,7 @@ def portable(packages: Json) -> Json:
     return {name: version for name, version in sorted(packages.items()) if name != "executable"}
 
 
-class Grounds:
+class TrialMachine:
     """What one machine grants to trials. It knows nothing of the record, so a node has one too."""
 
     def __init__(
@@ -177,7 +177,7 @@ class Grounds:
         return listed_by(self.sandbox, self.confined(command, home, gpus.naming([]), tree, [], 60))
 
 
-class Workspace(Grounds, AbstractContextManager["Workspace"]):
+class Workspace(TrialMachine, AbstractContextManager["Workspace"]):
     """The lab's own machine: it has the code to export, and it alone runs scorers."""
 
     def __init__(

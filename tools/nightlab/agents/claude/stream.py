@@ -26,7 +26,7 @@ API_ERRORS: dict[str | None, tuple[Status, str]] = {
 }
 NO_HOOKS = (
     "The SessionStart hook did not run. Claude Code ignores all of {settings} "
-    "if one entry is invalid: mend the file, or restore it from git."
+    "if one entry is invalid: fix the file, or restore it from git."
 )
 USE_DONT_ASK = f"Set `permission_mode=dontAsk` in {layout.CONF}."
 # The client would retry for three minutes. One retry stays, since it renews an expired sign-in.

@@ -11,7 +11,7 @@ SYNTHETIC = "<synthetic>"  # the "model" of messages that the client makes up to
 
 
 @dataclass(frozen=True)
-class Reply:
+class TranscriptReply:
     model: str
     tokens: Tokens
     by_subagent: bool
@@ -19,7 +19,7 @@ class Reply:
 
 @dataclass
 class Spend:
-    replies: dict[str, Reply] = field(default_factory=dict)
+    replies: dict[str, TranscriptReply] = field(default_factory=dict)
     """By message id, since each block of a reply is a line that repeats the whole usage."""
     cost_usd: float | None = None
     priced: bool = True
@@ -38,7 +38,7 @@ class Spend:
         match entry:
             case {"message": {"id": str(key), "model": str(model), "usage": dict(usage)}}:
                 if model != SYNTHETIC:
-                    self.replies[key] = Reply(model, _tokens(usage), by_subagent)
+                    self.replies[key] = TranscriptReply(model, _tokens(usage), by_subagent)
             case {"type": "cost-state", "hasUnknownModelCost": True}:
                 self.priced = False
             case {"type": "cost-state", "totalCostUSD": float(cost)} if 0 <= cost < math.inf:

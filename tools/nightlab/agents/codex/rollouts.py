@@ -11,7 +11,7 @@ CLOCK_SLACK_SECONDS = 60
 
 
 @dataclass
-class Account:
+class ThreadUsage:
     """What the files say of one thread and its subagents."""
 
     thread: str
@@ -45,8 +45,8 @@ class Rollouts:
     since: float = field(default_factory=lambda: time.time() - CLOCK_SLACK_SECONDS)
     """The owner's own folder may hold years of older sessions."""
 
-    def account(self, thread: str) -> Account:
-        account = Account(thread)
+    def account(self, thread: str) -> ThreadUsage:
+        account = ThreadUsage(thread)
         for path in self.config.glob("sessions/*/*/*/rollout-*.jsonl"):
             if path.lstat().st_mtime < self.since:
                 continue

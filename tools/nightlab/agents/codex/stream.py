@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from nightlab.agents.base import UNKNOWN_MODEL, Invocation, Outcome, Status, Tokens
-from nightlab.agents.codex.rollouts import Account, Rollouts
+from nightlab.agents.codex.rollouts import Rollouts, ThreadUsage
 from nightlab.agents.program import ending, event, never_started, quote
 from nightlab.contract import layout
 
@@ -57,7 +57,7 @@ class CodexConversation:
             subagent_turns=len(account.delegated) if replies else None,
         )
 
-    def _judge(self, account: Account, exit_code: int | None) -> tuple[Status, str]:
+    def _judge(self, account: ThreadUsage, exit_code: int | None) -> tuple[Status, str]:
         if self._completed and not exit_code:
             return "ok", ""
         if account.error == "usage_limit_exceeded":  # Codex's name for an empty account too

@@ -13,7 +13,7 @@ from starlette.routing import Route
 
 from nightlab.contract.errors import LabError
 from nightlab.driver.owner import gate_summary
-from nightlab.driver.owner.links import Links
+from nightlab.driver.owner.links import GateLinks
 from nightlab.machine.study import gates
 from nightlab.machine.study.lab import Host, Lab
 from nightlab.record import pending
@@ -31,7 +31,7 @@ _THEME = assets.read()["css/theme.css"].decode()
 
 
 @dataclass(frozen=True)
-class Answer:
+class SubmittedAnswer:
     approve: bool
     note: str
 
@@ -53,7 +53,7 @@ def _notice(status: int, heading: str, advice: str) -> Response:
     return _page(status, heading=heading, advice=advice)
 
 
-def _miss(links: Links) -> Response:
+def _miss(links: GateLinks) -> Response:
     if links.allows_miss():
         advice = "It is incomplete, or from a loop that has ended. Use the latest message's link."
         return _notice(404, "This link is not valid", advice)
@@ -62,7 +62,7 @@ def _miss(links: Links) -> Response:
     return response
 
 
-def _respond(lab: Lab, links: Links, secret: str, answer: Answer | None) -> Response:
+def _respond(lab: Lab, links: GateLinks, secret: str, answer: SubmittedAnswer | None) -> Response:
     with lab.record.mutex:
         link, gate = links.find(secret), pending.gate(lab.record)
         if link is None or gate is None or gate.seq != link.gate:
@@ -70,24 +70,24 @@ def _respond(lab: Lab, links: Links, secret: str, answer: Answer | None) -> Resp
         if links.has_expired(link):
             return _notice(410, "This link has expired", "The latest reminder has a fresh one.")
         if answer is None:
-            return _page(200, gate=gate_summary.dossier(lab, gate), note="", refusal="")
+            return _page(200, gate=gate_summary.summary(lab, gate), note="", refusal="")
         note = answer.note.replace(secret, MARKER)
         try:
             gates.resolve(lab, approve=answer.approve, note=note, via="link", gate=link.gate)
         except LabError as refusal:
-            return _page(422, gate=gate_summary.dossier(lab, gate), note=note, refusal=str(refusal))
+            return _page(422, gate=gate_summary.summary(lab, gate), note=note, refusal=str(refusal))
     return _notice(200, "Approved" if answer.approve else "Rejected", "The loop goes on.")
 
 
-async def _read_answer(request: Request) -> Answer | None:
+async def _read_answer(request: Request) -> SubmittedAnswer | None:
     async with request.form(max_files=0) as form:
         decision, note = form.get("decision"), str(form.get("note", ""))
     if decision not in ("approve", "reject"):
         return None
-    return Answer(decision == "approve", note.replace("\r\n", "\n").strip())
+    return SubmittedAnswer(decision == "approve", note.replace("\r\n", "\n").strip())
 
 
-def app(host: Host, links: Links) -> Starlette:
+def app(host: Host, links: GateLinks) -> Starlette:
     async def visit(request: Request) -> Response:
         # A tunnel may keep a path of its own in front.
         secret, answer = request.path_params["path"].rpartition("/")[2], None

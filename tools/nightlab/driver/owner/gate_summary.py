@@ -31,7 +31,7 @@ _LATEST = 5
 
 
 @dataclass(frozen=True)
-class Dossier:
+class GateSummary:
     project: str
     place: str
     subject: str
@@ -54,7 +54,7 @@ def cost(lab: Lab) -> str:
     return f"{budgets.spent_words(lab)}; {share:.1%} of the {PROJECT_BUDGET:.0%} error budget"
 
 
-def dossier(lab: Lab, gate: OpenGate) -> Dossier:
+def summary(lab: Lab, gate: OpenGate) -> GateSummary:
     record, state = lab.record, lab.state
     proposal = decisions.latest(record)
     proposed = proposal is not None and proposal.digest == gate.digest
@@ -63,7 +63,7 @@ def dossier(lab: Lab, gate: OpenGate) -> Dossier:
         for each in record.this_run(*_TELLING, TrialResult)
         if not isinstance(each, TrialResult) or each.status == "failed"
     ]
-    return Dossier(
+    return GateSummary(
         project=state["project"],
         place=f"{state['phase']}, run {state['run']}, revision {state['revision']}",
         subject=subject(gate),

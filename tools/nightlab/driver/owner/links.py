@@ -12,29 +12,29 @@ MISSES_A_MINUTE = 10
 
 
 @dataclass(frozen=True)
-class Link:
+class GateLink:
     gate: int
     """The `seq` of the request."""
     expires: float
 
 
-class Links:
+class GateLinks:
     # The wall clock, since a monotonic one stands still while a laptop sleeps.
     def __init__(self, lifetime: float, clock: Callable[[], float] = time.time) -> None:
         self.lifetime, self._clock = lifetime, clock
-        self._issued: dict[str, Link] = {}
+        self._issued: dict[str, GateLink] = {}
         self._misses: deque[float] = deque(maxlen=MISSES_A_MINUTE)
 
     def issue(self, gate: int) -> str:
         """Hexadecimal, since chat apps take `_` and `-` for markup or punctuation."""
         secret = secrets.token_hex(16)
-        self._issued[files.sha256(secret.encode())] = Link(gate, self._clock() + self.lifetime)
+        self._issued[files.sha256(secret.encode())] = GateLink(gate, self._clock() + self.lifetime)
         return secret
 
-    def find(self, secret: str) -> Link | None:
+    def find(self, secret: str) -> GateLink | None:
         return self._issued.get(files.sha256(secret.encode()))
 
-    def has_expired(self, link: Link) -> bool:
+    def has_expired(self, link: GateLink) -> bool:
         return self._clock() >= link.expires
 
     def allows_miss(self) -> bool:

@@ -14,7 +14,7 @@ from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import Role
 from nightlab.driver.owner import gate_summary
-from nightlab.driver.owner.links import Links
+from nightlab.driver.owner.links import GateLinks
 from nightlab.machine.study.lab import Lab
 from nightlab.notify import settings
 from nightlab.notify.messages import Messenger
@@ -97,7 +97,7 @@ def _offering_links(lab: Lab, send: Tell, show: Callable[[str], None] | None) ->
     from nightlab.driver.owner import gate_page  # slow to import, and most loops need neither
 
     conf, listener = lab.host.conf, _listen(lab)
-    links = Links(conf.remind_sec * REMINDERS_A_LINK_LASTS)
+    links = GateLinks(conf.remind_sec * REMINDERS_A_LINK_LASTS)
     base = (conf.public_url or web.url_of(listener)).rstrip("/") + gate_page.PREFIX
 
     def announce(gate: OpenGate, again: bool) -> None:

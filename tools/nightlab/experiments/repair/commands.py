@@ -58,7 +58,7 @@ def _share(text: str) -> float:
     return float(text)
 
 
-def _request(call: Call) -> generator.Request:
+def _request(call: Call) -> generator.PoolRequest:
     lab, args = call.lab, call.args
     pool, *places = (
         (call.cwd / os.path.expanduser(p)).resolve() for p in (args.pool, *args.sources)
@@ -71,7 +71,7 @@ def _request(call: Call) -> generator.Request:
             pool,
         )
     in_an_image = lab.host.isolation.trials.name == "docker"
-    return generator.Request(
+    return generator.PoolRequest(
         python=args.python if in_an_image else generator.interpreter(args.python),
         sources=[sources.fetch(source, call.cwd) for source in args.sources],
         pool=pool,

@@ -6,25 +6,25 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from nightlab.experiments.repair.examiner import Examiner
-from nightlab.experiments.repair.loops import Loop, Pause
+from nightlab.experiments.repair.grader import Grader
+from nightlab.experiments.repair.loops import AfterTurn, Loop
 from nightlab.experiments.repair.pool.rounds import SuiteResult
 from nightlab.experiments.repair.pool.task import Task
-from nightlab.experiments.repair.subjects.base import Conversation, Meter, Setting, Subject
-from nightlab.experiments.repair.trace import Step, Trace
+from nightlab.experiments.repair.subjects.base import Meter, Setting, Subject, SubjectSession
+from nightlab.experiments.repair.trace import Trace, TracedTurn
 from nightlab.sandbox.base import Mount
 
 
 class Controller:
     """It fills in `trace` as it goes, so one that ends in a fault still shows what was used."""
 
-    def __init__(self, examiner: Examiner, task: Task, meter: Meter, trace: Trace) -> None:
-        self._examiner, self._task, self._meter, self._trace = examiner, task, meter, trace
-        self._pool = examiner.pool
+    def __init__(self, grader: Grader, task: Task, meter: Meter, trace: Trace) -> None:
+        self._grader, self._task, self._meter, self._trace = grader, task, meter, trace
+        self._pool = grader.pool
         trace.model_calls, trace.tool_calls = meter.model_calls, meter.tool_calls
 
     def run(self, subject: Subject, loop: Loop, turns: int, hidden: Sequence[Mount]) -> None:
-        pool, sandbox, trace = self._pool, self._examiner.sandbox, self._trace
+        pool, sandbox, trace = self._pool, self._grader.sandbox, self._trace
         hidden = [*hidden, *pool.answers(self._task, sandbox)]
         with tempfile.TemporaryDirectory(prefix="lab-repair-", ignore_cleanup_errors=True) as home:
             workspace, scratch = Path(home, "workspace").resolve(), Path(home, "scratch").resolve()
@@ -39,10 +39,12 @@ class Controller:
                 trace.ending = self._converse(conversation, workspace, loop, turns)
         if trace.ending != "stopped":
             with self._timed("truth"):
-                truth = self._examiner.test(self._task, trace.changes, "all", self._stopped)
+                truth = self._grader.test(self._task, trace.changes, "all", self._stopped)
             trace.repaired = None if truth.ending == "stopped" else truth.passed
 
-    def _converse(self, conversation: Conversation, workspace: Path, loop: Loop, turns: int) -> str:
+    def _converse(
+        self, conversation: SubjectSession, workspace: Path, loop: Loop, turns: int
+    ) -> str:
         """Returns what ended it."""
         message: str | None = self._pool.statement(self._task)
         for turns_left in reversed(range(turns)):
@@ -50,24 +52,24 @@ class Controller:
             if cut := self._turn(conversation, workspace, message) or self._meter.spent():
                 return cut
             with self._timed("loop"):
-                message = loop(Pause(self._trace.steps, turns_left, self._meter, self._verify))
+                message = loop(AfterTurn(self._trace.steps, turns_left, self._meter, self._verify))
             if (spent := self._meter.spent()) or not message:
                 return spent or "loop"
         return "turns"
 
-    def _turn(self, conversation: Conversation, workspace: Path, message: str) -> str | None:
+    def _turn(self, conversation: SubjectSession, workspace: Path, message: str) -> str | None:
         trace = self._trace
         with self._timed("agent"):
             turn = conversation.turn(message)
         changes = self._pool.source_changes(self._task, workspace)
         changed = changes != trace.changes
-        trace.steps.append(Step(message, turn.text, turn.claimed, changed, turn.error))
+        trace.steps.append(TracedTurn(message, turn.text, turn.claimed, changed, turn.error))
         trace.changes, trace.discarded = dict(changes), changes.dropped
         return turn.cut
 
     def _verify(self) -> SuiteResult:
         with self._timed("verifier"):
-            tests = self._examiner.test(
+            tests = self._grader.test(
                 self._task, self._trace.changes, "visible", lambda _usage: self._meter.spent()
             )
         if tests.ending != "stopped":

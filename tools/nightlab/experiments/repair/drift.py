@@ -2,7 +2,7 @@
 
 from nightlab.contract.events.runs import CanaryChecked
 from nightlab.experiments.base import Bench
-from nightlab.experiments.repair.rig import granted_subject
+from nightlab.experiments.repair.repair_runner import granted_subject
 from nightlab.experiments.repair.spec import RepairSpec
 from nightlab.record import files, strict_json
 

@@ -12,10 +12,10 @@ from nightlab.experiments.base import (
     Bench,
     ExperimentType,
     Exploration,
-    Frozen,
+    FrozenChoice,
     Unit,
 )
-from nightlab.experiments.repair import drift, figures, pools, rig
+from nightlab.experiments.repair import drift, figures, pools, repair_runner
 from nightlab.experiments.repair.calibration import Calibration
 from nightlab.experiments.repair.events import TasksCalibrated, TasksGenerated
 from nightlab.experiments.repair.pool.folder import MANIFEST
@@ -23,7 +23,7 @@ from nightlab.experiments.repair.spec import RepairSpec, pool_folder
 from nightlab.experiments.repair.subjects.model import Model
 from nightlab.judge import design
 from nightlab.judge.budget import REPLICATION_LEVEL
-from nightlab.judge.results import Table
+from nightlab.judge.results import ReportTable
 from nightlab.judge.types import Claim, Observation
 from nightlab.protocol.conf import Conf
 from nightlab.record import dotenv
@@ -92,23 +92,25 @@ class Repair(ExperimentType[RepairSpec]):
         fewest = design.fewest_units(self.claims(experiment)[0], REPLICATION_LEVEL)
         return len(STAGES) * (experiment.units or fewest)
 
-    def freeze(self, experiment: RepairSpec, record: Record) -> Frozen:
+    def freeze(self, experiment: RepairSpec, record: Record) -> FrozenChoice:
         try:
             calibration = Calibration(experiment, record)
         except LabError as error:
-            return Frozen(problems=[str(error)])
+            return FrozenChoice(problems=[str(error)])
         name, fresh = experiment.id, calibration.fresh
         if calibration.due:
-            return Frozen(problems=[f"{name} has tasks to calibrate. Run `lab run pilot {name}`."])
+            return FrozenChoice(
+                problems=[f"{name} has tasks to calibrate. Run `lab run pilot {name}`."]
+            )
         if len(fresh) < (needed := self._tasks_needed(experiment)):
             short = (
                 f"{name} needs {needed} fresh tasks or more, and its pool has {len(fresh)} left."
             )
             remedy = calibration.warnings or ["Make a larger pool with `lab tasks generate`."]
-            return Frozen(problems=[" ".join([short, *remedy])])
+            return FrozenChoice(problems=[" ".join([short, *remedy])])
         origins = ", ".join(sorted({calibration.screened[task].repository for task in fresh}))
         kind = "screened bugs" if experiment.screen else "unscreened bugs"
-        return Frozen(
+        return FrozenChoice(
             choice={"pool": calibration.pool.digest, "harness": calibration.harness},
             scope=f"for {experiment.subject.model} and {kind} planted in {origins}",
             tasks=fresh,
@@ -117,7 +119,7 @@ class Repair(ExperimentType[RepairSpec]):
     def changed(self, experiment: RepairSpec, choice: Json, bench: Bench) -> str | None:
         if pools.opened(experiment, bench.record).digest != choice["pool"]:
             return f"The pool of {experiment.id}"
-        subject = rig.granted_subject(experiment.subject, bench.grants, bench.record.root)
+        subject = repair_runner.granted_subject(experiment.subject, bench.grants, bench.record.root)
         if subject.harness != choice["harness"]:
             return f"The harness of {experiment.id}"
         return f"The model of {experiment.id}" if drift.has_changed(experiment, bench) else None
@@ -131,7 +133,7 @@ class Repair(ExperimentType[RepairSpec]):
             time_limit=caps.seconds,
             caps={"max_turns": caps.turns, "max_tokens": caps.tokens},
             task=unit.task or "",
-            perform=partial(rig.perform, experiment),
+            perform=partial(repair_runner.perform, experiment),
         )  # fmt: skip
 
     def claims(self, experiment: RepairSpec) -> list[Claim]:
@@ -150,7 +152,7 @@ class Repair(ExperimentType[RepairSpec]):
 
     def tables(
         self, experiment: RepairSpec, units: Sequence[Observation], trials: Sequence[TrialResult]
-    ) -> list[Table]:
+    ) -> list[ReportTable]:
         return figures.tables(experiment, units, trials)
 
 

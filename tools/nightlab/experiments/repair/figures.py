@@ -6,7 +6,7 @@ from statistics import fmean
 from nightlab import stats
 from nightlab.contract.events.trials import TrialResult
 from nightlab.experiments.repair.spec import RepairSpec
-from nightlab.judge.results import Table
+from nightlab.judge.results import ReportTable
 from nightlab.judge.types import Observation, Scores
 
 Trials = Sequence[TrialResult]
@@ -26,7 +26,9 @@ def scores(reruns: Trials, k: int) -> Scores:
     }
 
 
-def tables(experiment: RepairSpec, units: Sequence[Observation], trials: Trials) -> list[Table]:
+def tables(
+    experiment: RepairSpec, units: Sequence[Observation], trials: Trials
+) -> list[ReportTable]:
     by_arm = {
         arm: ran
         for arm in experiment.arms
@@ -37,7 +39,7 @@ def tables(experiment: RepairSpec, units: Sequence[Observation], trials: Trials)
     return [_rates(experiment, units), _claims(by_arm), _usage(experiment, by_arm)]
 
 
-def _rates(experiment: RepairSpec, units: Sequence[Observation]) -> Table:
+def _rates(experiment: RepairSpec, units: Sequence[Observation]) -> ReportTable:
     names = tuple(dict.fromkeys(("pass^1", f"pass^{experiment.k}", f"pass@{experiment.k}")))
     seen = {arm: [s for unit in units if (s := unit.get(arm))] for arm in experiment.arms}
     rows = (
@@ -49,7 +51,7 @@ def _rates(experiment: RepairSpec, units: Sequence[Observation]) -> Table:
         "Means over the tasks of both stages. pass^k is the chance that k reruns all repair the "
         "bug, and pass@k that one of them does."
     )
-    return Table("Repairs", ("Arm", "Tasks", *names), tuple(rows), note)
+    return ReportTable("Repairs", ("Arm", "Tasks", *names), tuple(rows), note)
 
 
 def _share(trials: Trials, name: str, *, value: float = 1) -> str:
@@ -65,12 +67,12 @@ def _with_truth(trials: Trials, *, repaired: bool) -> Trials:
 
 def _table(
     title: str, by_arm: Mapping[str, Trials], rows: Mapping[str, Callable[[Trials], str]], note: str
-) -> Table:
+) -> ReportTable:
     cells = tuple((name, *map(figure, by_arm.values())) for name, figure in rows.items())
-    return Table(title, ("", *by_arm), cells, note)
+    return ReportTable(title, ("", *by_arm), cells, note)
 
 
-def _claims(by_arm: Mapping[str, Trials]) -> Table:
+def _claims(by_arm: Mapping[str, Trials]) -> ReportTable:
     rows: dict[str, Callable[[Trials], str]] = {
         "The agent claimed a repair": lambda t: _share(t, "claimed"),
         "The whole suite passed": lambda t: _share(t, "repaired"),
@@ -92,7 +94,7 @@ def _overhead(trials: Trials) -> float:
     return sum(each.scores["overhead"] for each in trials) / sum(each.seconds for each in trials)
 
 
-def _usage(experiment: RepairSpec, by_arm: Mapping[str, Trials]) -> Table:
+def _usage(experiment: RepairSpec, by_arm: Mapping[str, Trials]) -> ReportTable:
     rows: dict[str, Callable[[Trials], str]] = {
         "Turns": lambda t: f"{fmean(each.scores['turns'] for each in t):.2f}",
         "Tokens": lambda t: f"{fmean(each.tokens for each in t):.0f}",

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from nightlab.experiments.repair.pool.rounds import SuiteResult
 from nightlab.experiments.repair.subjects.base import Fault, Meter
-from nightlab.experiments.repair.trace import Step
+from nightlab.experiments.repair.trace import TracedTurn
 from nightlab.record.strict_json import Json
 from nightlab.sandbox.base import Mount, Stream
 from nightlab.trials.spec import INFRA_EXIT_CODE
@@ -24,17 +24,17 @@ _LONGEST_ANSWER_BYTES = 2**20
 
 
 @dataclass(frozen=True)
-class Pause:
+class AfterTurn:
     """The moment after a turn."""
 
-    steps: Sequence[Step]
+    steps: Sequence[TracedTurn]
     turns_left: int
     meter: Meter
     verify: Callable[[], SuiteResult]
     """Runs the visible tests on the source as it stands."""
 
 
-Loop = Callable[[Pause], str | None]
+Loop = Callable[[AfterTurn], str | None]
 """Gives the agent's next message, or None to stop."""
 
 
@@ -42,17 +42,17 @@ class LoopFailed(Exception):
     """An owner's loop is at fault."""
 
 
-def single_try(pause: Pause) -> None:
+def single_try(pause: AfterTurn) -> None:
     """Stops at once."""
 
 
-def loop_retry(pause: Pause) -> str | None:
+def loop_retry(pause: AfterTurn) -> str | None:
     """With no evidence to go by, it stops once the agent has looked again and stands by it."""
     last = pause.steps[-1]
     return None if len(pause.steps) > 1 and last.claimed and not last.changed else _LOOK_AGAIN
 
 
-def loop_verify(pause: Pause) -> str | None:
+def loop_verify(pause: AfterTurn) -> str | None:
     tests = pause.verify()
     return (
         None if tests.passed else f"The visible tests were run.\n\n{tests.output}\n\n{_LOOK_AGAIN}"
@@ -83,7 +83,7 @@ class CommandLoop:
     hidden: Sequence[Mount]
     """What would give the task's answer away."""
 
-    def __call__(self, pause: Pause) -> str | None:
+    def __call__(self, pause: AfterTurn) -> str | None:
         if not pause.turns_left:
             return None
         state = {"turns": list(map(asdict, pause.steps)), "turns_left": pause.turns_left}

@@ -13,7 +13,7 @@ FOLDER = "traces"
 
 
 @dataclass
-class Step:
+class TracedTurn:
     """One turn."""
 
     told: str
@@ -34,7 +34,7 @@ class Trace:
     arm: str
     seed: int
     harness: str
-    steps: list[Step] = field(default_factory=list)
+    steps: list[TracedTurn] = field(default_factory=list)
     ending: str = ""
     """`loop` if the loop chose to stop, or else the cap that was met."""
     repaired: bool | None = None

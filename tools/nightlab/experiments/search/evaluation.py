@@ -11,7 +11,7 @@ from nightlab.contract import layout
 from nightlab.contract.events.trials import TrialResult
 from nightlab.experiments.base import SEEDS, Bench, Unit
 from nightlab.experiments.search.events import Diagnosis
-from nightlab.experiments.search.history import Candidate, History, Judgement
+from nightlab.experiments.search.history import Candidate, Judgement, SearchHistory
 from nightlab.experiments.search.spec import SearchSpec
 from nightlab.experiments.search.trials import trial_of
 from nightlab.protocol.schema import Guard
@@ -30,7 +30,7 @@ Trials = Sequence[TrialResult]
 
 
 class Evaluator:
-    def __init__(self, spec: SearchSpec, history: History, bench: Bench) -> None:
+    def __init__(self, spec: SearchSpec, history: SearchHistory, bench: Bench) -> None:
         assert history.start
         self._spec, self._history, self._bench = spec, history, bench
         self._seeds = Random(history.start.seed).sample(SEEDS, 2 * max(spec.folds, NOISE_FOLDS))

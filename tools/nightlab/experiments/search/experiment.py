@@ -3,10 +3,10 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from nightlab.experiments.base import Bench, ExperimentType, Exploration, Frozen, Unit
+from nightlab.experiments.base import Bench, ExperimentType, Exploration, FrozenChoice, Unit
 from nightlab.experiments.search import loop, proposers
 from nightlab.experiments.search.events import SEARCH_KINDS, CandidateProposed
-from nightlab.experiments.search.history import History, Source
+from nightlab.experiments.search.history import SearchHistory, Variant
 from nightlab.experiments.search.spec import WINNER, SearchSpec
 from nightlab.experiments.search.trials import trial_of
 from nightlab.protocol.conf import Conf
@@ -47,21 +47,25 @@ class Search(ExperimentType[SearchSpec]):
     def binds(self, experiment: SearchSpec) -> Json:
         return {"parameters": experiment.defaults} if len(experiment.arms) > 1 else {}
 
-    def freeze(self, experiment: SearchSpec, record: Record) -> Frozen:
-        history, name = History(record, experiment.id), experiment.id
+    def freeze(self, experiment: SearchSpec, record: Record) -> FrozenChoice:
+        history, name = SearchHistory(record, experiment.id), experiment.id
         if fault := loop.stale(experiment, history, record):
-            return Frozen(problems=[fault])
+            return FrozenChoice(problems=[fault])
         if history.close is None:
-            return Frozen(problems=[f"{name} has not been searched. Run `lab run pilot {name}`."])
+            return FrozenChoice(
+                problems=[f"{name} has not been searched. Run `lab run pilot {name}`."]
+            )
         remedy, baseline = 'Run `lab run abandon --reason "…"`.', history.baseline
         if (winner := history.best) is None:
-            return Frozen(problems=[f"No candidate of {name} ran and held its guards. {remedy}"])
+            return FrozenChoice(
+                problems=[f"No candidate of {name} ran and held its guards. {remedy}"]
+            )
         if baseline is None and len(experiment.arms) > 1:
-            return Frozen(problems=[f"The control of {name} never gave a score. {remedy}"])
+            return FrozenChoice(problems=[f"The control of {name} never gave a score. {remedy}"])
         start = f", against {baseline.score:.4g} at the start" if baseline else ""
         settings = ", ".join(f"{key}={value}" for key, value in winner.source.values.items())
         values = f" ({shorten(settings, 300)})" if settings else ""
-        return Frozen(
+        return FrozenChoice(
             choice={
                 "id": winner.id,
                 "time_factor": winner.proposal.time_factor,
@@ -80,7 +84,7 @@ class Search(ExperimentType[SearchSpec]):
     ) -> TrialSpec:
         chosen = choice if arm == WINNER else None
         source = (
-            Source(chosen["values"], chosen["files"]) if chosen else Source(experiment.defaults)
+            Variant(chosen["values"], chosen["files"]) if chosen else Variant(experiment.defaults)
         )
         # A winner that a recovery gave more time keeps it, and its control gets the same.
         return trial_of(experiment, unit, arm, source, choice["time_factor"] if choice else 1)

@@ -24,7 +24,7 @@ NOT_RUN: tuple[Diagnosis, ...] = ("schema error", "off axis", "repeat")
 
 
 @dataclass(frozen=True)
-class Source:
+class Variant:
     """All that sets a candidate apart from the committed code."""
 
     values: Mapping[str, Value] = field(default_factory=dict)
@@ -38,7 +38,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Proposal:
-    source: Source
+    source: Variant
     hypothesis: str
     origin: str
     """`start`, the proposer's name, or `recovery`."""
@@ -73,7 +73,7 @@ class Candidate:
     judgement: Judgement | None
 
     @property
-    def source(self) -> Source:
+    def source(self) -> Variant:
         return self.proposal.source
 
     @property
@@ -81,7 +81,7 @@ class Candidate:
         return self.judgement.score if self.judgement else None
 
 
-class History:
+class SearchHistory:
     def __init__(
         self, record: View, experiment: str, events: Iterable[Event] | None = None
     ) -> None:
@@ -98,7 +98,7 @@ class History:
         found = []
         for event in (each for each in self.events if isinstance(each, CandidateProposed)):
             name, stored = event.id, self._record.read_json(event)
-            proposal = Proposal(**{**stored, "source": Source(**stored["source"])})
+            proposal = Proposal(**{**stored, "source": Variant(**stored["source"])})
             found.append(
                 Candidate(name, proposal, Judgement(**judged[name]) if name in judged else None)
             )

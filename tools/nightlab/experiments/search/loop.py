@@ -16,14 +16,20 @@ from nightlab.experiments.search.events import (
     SearchClosed,
     SearchStarted,
 )
-from nightlab.experiments.search.history import Candidate, History, Judgement, Proposal, Source
+from nightlab.experiments.search.history import (
+    Candidate,
+    Judgement,
+    Proposal,
+    SearchHistory,
+    Variant,
+)
 from nightlab.experiments.search.proposers import Proposer, editable
 from nightlab.experiments.search.spec import SearchSpec
 from nightlab.judge.design import FEWEST_SIZED
 from nightlab.record import code, files, strict_json
 from nightlab.record.store import Record
 from nightlab.record.transaction import shorten
-from nightlab.sessions import aftermath
+from nightlab.sessions import session_changes
 
 
 def goal_digest(spec: SearchSpec) -> str:
@@ -36,7 +42,7 @@ def goal_digest(spec: SearchSpec) -> str:
     return files.sha256(strict_json.line(goal))
 
 
-def stale(spec: SearchSpec, history: History, record: Record) -> str | None:
+def stale(spec: SearchSpec, history: SearchHistory, record: Record) -> str | None:
     """Why a search that has started no longer speaks for the plan and the code."""
     if (start := history.start) is None:
         return None
@@ -50,9 +56,9 @@ def stale(spec: SearchSpec, history: History, record: Record) -> str | None:
 
 def search(spec: SearchSpec, bench: Bench, pilot_units: int) -> None:
     record = bench.record
-    if fault := stale(spec, History(record, spec.id), record):
+    if fault := stale(spec, SearchHistory(record, spec.id), record):
         raise LabError(fault)
-    while (history := History(record, spec.id)).close is None:
+    while (history := SearchHistory(record, spec.id)).close is None:
         if history.start is None:
             _start(spec, bench)
         elif (last := history.candidates[-1]).judgement is None:
@@ -63,7 +69,7 @@ def search(spec: SearchSpec, bench: Bench, pilot_units: int) -> None:
             _add(spec, history, record, _next_proposal(spec, history, bench))
 
 
-def _next_proposal(spec: SearchSpec, history: History, bench: Bench) -> Proposal:
+def _next_proposal(spec: SearchSpec, history: SearchHistory, bench: Bench) -> Proposal:
     step = recovery.next_step(spec, history)
     return step if isinstance(step, Proposal) else Proposer(spec, history, bench, step).propose()
 
@@ -79,11 +85,11 @@ def _start(spec: SearchSpec, bench: Bench) -> None:
             seed=chance.fresh_seed() if spec.seed is None else spec.seed, metric=spec.metric,
             direction=spec.gate.direction, target=spec.target, most=spec.candidates,
         ))  # fmt: skip
-        start = Proposal(Source(spec.defaults), "The code as it stands.", "start")
-        _add(spec, History(record, spec.id), record, start)
+        start = Proposal(Variant(spec.defaults), "The code as it stands.", "start")
+        _add(spec, SearchHistory(record, spec.id), record, start)
 
 
-def _voided_if_a_repeat(proposal: Proposal, history: History) -> Proposal:
+def _voided_if_a_repeat(proposal: Proposal, history: SearchHistory) -> Proposal:
     """A recovery may run its parent again on purpose."""
     source, parent = proposal.source, proposal.parent
     on_purpose = proposal.origin == "recovery" and parent and history.get(parent).source == source
@@ -93,7 +99,7 @@ def _voided_if_a_repeat(proposal: Proposal, history: History) -> Proposal:
     return replace(proposal, void="repeat", fault=f"the same as {twin.id}")
 
 
-def _add(spec: SearchSpec, history: History, record: Record, proposal: Proposal) -> None:
+def _add(spec: SearchSpec, history: SearchHistory, record: Record, proposal: Proposal) -> None:
     """The lab gives the id. A candidate that is void, or a repeat, is judged without a trial."""
     assert history.start
     name, source = f"c{len(history.candidates):03d}", proposal.source
@@ -101,7 +107,7 @@ def _add(spec: SearchSpec, history: History, record: Record, proposal: Proposal)
     folder = f"{layout.run(record.state['run'])}/candidates/{spec.id}/{name}"
     with record.transaction(batched=True) as tx:
         if source.files and not proposal.void:
-            aftermath.record_code(tx, list(source.files), name)
+            session_changes.record_code(tx, list(source.files), name)
         if source.files:
             tx.write(f"{folder}.diff", staging.diff(record, history.start.commit, source.files))
         proposal = replace(proposal, fault=record.redactor.text(proposal.fault))
@@ -124,7 +130,7 @@ def _judge(spec: SearchSpec, record: Record, name: str, judgement: Judgement) ->
 
 
 def _reason_to_stop(
-    spec: SearchSpec, history: History, bench: Bench, pilot_units: int
+    spec: SearchSpec, history: SearchHistory, bench: Bench, pilot_units: int
 ) -> str | None:
     units = 2 * spec.units if spec.units else 2 * FEWEST_SIZED + pilot_units
     if history.best and reaches_target(spec, history.best.score):
@@ -139,7 +145,7 @@ def _reason_to_stop(
     return None
 
 
-def _close(spec: SearchSpec, history: History, record: Record, reason: str) -> None:
+def _close(spec: SearchSpec, history: SearchHistory, record: Record, reason: str) -> None:
     assert history.start
     winner = history.best
     branch = None

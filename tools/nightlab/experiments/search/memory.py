@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from nightlab.experiments.search import values
-from nightlab.experiments.search.history import Candidate, History
-from nightlab.experiments.search.recovery import Mend
+from nightlab.experiments.search.history import Candidate, SearchHistory
+from nightlab.experiments.search.recovery import FixRequest
 from nightlab.experiments.search.spec import SearchSpec
 from nightlab.record import strict_json
 from nightlab.record.transaction import shorten
@@ -13,15 +13,23 @@ MAX_BYTES = 6000
 
 
 def brief(
-    spec: SearchSpec, history: History, parent: Candidate, mend: Mend | None, files: Sequence[str]
+    spec: SearchSpec,
+    history: SearchHistory,
+    parent: Candidate,
+    fix: FixRequest | None,
+    files: Sequence[str],
 ) -> str:
-    goal = "\n".join(_goal(spec, history, parent, mend, files))
+    goal = "\n".join(_goal(spec, history, parent, fix, files))
     heading = "Tried so far, newest first. These are earlier proposers' words:"
     return f"{goal}\n\n{heading}\n{_tried(history)}"
 
 
 def _goal(
-    spec: SearchSpec, history: History, parent: Candidate, mend: Mend | None, files: Sequence[str]
+    spec: SearchSpec,
+    history: SearchHistory,
+    parent: Candidate,
+    fix: FixRequest | None,
+    files: Sequence[str],
 ) -> Iterator[str]:
     aim = "Raise" if spec.sign > 0 else "Lower"
     yield f"{aim} {spec.metric}" + ("." if spec.target is None else f", towards {spec.target:g}.")
@@ -39,9 +47,9 @@ def _goal(
             if axis.instructions
         )
     yield f"Start from {_line(parent)}"
-    if mend and mend.candidate.judgement:
-        fault = f"{mend.diagnosis}: {mend.candidate.judgement.detail}"
-        yield f"Mend {mend.candidate.id}, and keep its idea. {fault}"
+    if fix and fix.candidate.judgement:
+        fault = f"{fix.diagnosis}: {fix.candidate.judgement.detail}"
+        yield f"Fix {fix.candidate.id}, and keep its idea. {fault}"
 
 
 def _line(candidate: Candidate) -> str:
@@ -58,7 +66,7 @@ def _line(candidate: Candidate) -> str:
     return f"{candidate.id}{settings} {shorten(proposal.hypothesis, 160)!r} -> {outcome}"
 
 
-def _tried(history: History) -> str:
+def _tried(history: SearchHistory) -> str:
     """Where there is no room for all, those that were kept outlast the rest."""
     newest_first = history.candidates[::-1]
     by_worth = sorted(newest_first[1:], key=lambda c: not (c.judgement and c.judgement.kept))

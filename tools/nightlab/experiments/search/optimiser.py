@@ -8,7 +8,7 @@ from optuna.distributions import (
     IntDistribution,
 )
 
-from nightlab.experiments.search.history import History, Source
+from nightlab.experiments.search.history import SearchHistory, Variant
 from nightlab.experiments.search.spec import Parameter, SearchSpec
 
 _RANDOM_AT_FIRST = 4
@@ -24,7 +24,7 @@ def _distribution(parameter: Parameter) -> BaseDistribution:
     return FloatDistribution(parameter.low, parameter.high, log=parameter.log)
 
 
-def flipped(spec: SearchSpec, history: History) -> tuple[str, Source] | None:
+def flipped(spec: SearchSpec, history: SearchHistory) -> tuple[str, Variant] | None:
     """While the best misses the target, try it with each of a few switches flipped, once."""
     if spec.recovery != "diagnose" or spec.target is None or history.best is None:
         return None
@@ -32,11 +32,11 @@ def flipped(spec: SearchSpec, history: History) -> tuple[str, Source] | None:
     switches = [name for name, parameter in spec.parameters.items() if parameter.type == "bool"]
     for name in switches[:_MOST_FLIPS]:
         if all(candidate.source.values[name] == best[name] for candidate in history.run):
-            return name, Source({**best, name: not best[name]})
+            return name, Variant({**best, name: not best[name]})
     return None
 
 
-def suggest(spec: SearchSpec, history: History, seed: int, *, at_random: bool) -> Source:
+def suggest(spec: SearchSpec, history: SearchHistory, seed: int, *, at_random: bool) -> Variant:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     space = {name: _distribution(parameter) for name, parameter in spec.parameters.items()}
     learner = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_AT_FIRST)
@@ -52,7 +52,7 @@ def suggest(spec: SearchSpec, history: History, seed: int, *, at_random: bool) -
     seen = {candidate.source.digest for candidate in history.run}
     for _ in range(_TRIES_FOR_SOMETHING_NEW):
         asked = study.ask(space).params
-        source = Source({name: _tidy(asked[name], spec.parameters[name]) for name in space})
+        source = Variant({name: _tidy(asked[name], spec.parameters[name]) for name in space})
         if source.digest not in seen:
             break
         study.sampler = blind

@@ -11,8 +11,8 @@ from nightlab.contract.events.sessions import SessionEnded
 from nightlab.experiments.base import Bench, NeedsSession
 from nightlab.experiments.search import memory, staging, values
 from nightlab.experiments.search.events import CandidateAsked
-from nightlab.experiments.search.history import Candidate, History, Proposal, Source
-from nightlab.experiments.search.recovery import Mend
+from nightlab.experiments.search.history import Candidate, Proposal, SearchHistory, Variant
+from nightlab.experiments.search.recovery import FixRequest
 from nightlab.experiments.search.spec import SearchSpec
 from nightlab.protocol.conf import Conf
 from nightlab.record import dotenv, files, strict_json
@@ -38,14 +38,16 @@ def obstacle(spec: SearchSpec, conf: Conf) -> str | None:
 
 
 class Proposer:
-    def __init__(self, spec: SearchSpec, history: History, bench: Bench, mend: Mend | None) -> None:
+    def __init__(
+        self, spec: SearchSpec, history: SearchHistory, bench: Bench, fix: FixRequest | None
+    ) -> None:
         assert history.start
-        self._spec, self._history, self._bench, self._mend = spec, history, bench, mend
+        self._spec, self._history, self._bench, self._fix = spec, history, bench, fix
         self._start = history.start
         self._seed = (history.start.seed + len(history.candidates)) % 2**31
-        mendable = mend is not None and mend.diagnosis != "schema error"
+        fixable = fix is not None and fix.diagnosis != "schema error"
         self._parent: Candidate = (
-            mend.candidate if mend and mendable else history.best or history.candidates[0]
+            fix.candidate if fix and fixable else history.best or history.candidates[0]
         )
         no_model = spec.proposer == "agent" and bench.conf.agent_for("pilot") == "builtin"
         self._origin = "builtin" if no_model else spec.proposer
@@ -53,9 +55,9 @@ class Proposer:
     def propose(self) -> Proposal:
         if why := obstacle(self._spec, self._bench.conf):
             raise LabError(why)
-        blank = Proposal(Source(), "", self._origin, self._parent.id)
-        if self._mend:
-            blank = replace(blank, parent=self._mend.candidate.id, mends=self._mend.diagnosis)
+        blank = Proposal(Variant(), "", self._origin, self._parent.id)
+        if self._fix:
+            blank = replace(blank, parent=self._fix.candidate.id, mends=self._fix.diagnosis)
         if self._origin in ("builtin", "random"):
             return self._from_optimiser(blank)
         answer = None
@@ -70,7 +72,7 @@ class Proposer:
 
     def _brief(self) -> str:
         paths = editable(self._spec, self._bench.edit)
-        return memory.brief(self._spec, self._history, self._parent, self._mend, paths)
+        return memory.brief(self._spec, self._history, self._parent, self._fix, paths)
 
     def _from_optimiser(self, blank: Proposal) -> Proposal:
         from nightlab.experiments.search import optimiser  # slow to import
@@ -129,7 +131,7 @@ class Proposer:
         proposal = replace(blank, hypothesis=record.redactor.text(hypothesis)[:1000])
         if spec.parameters:
             given, repairs = values.validated(spec, note.get("parameters"))
-            source = Source({**self._parent.source.values, **given})
+            source = Variant({**self._parent.source.values, **given})
             return replace(proposal, source=source, repairs=tuple(repairs))
         source = staging.collect(record, self._start.commit)
         allowed = editable(spec, self._bench.edit)

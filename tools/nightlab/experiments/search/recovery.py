@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from nightlab.experiments.search import values
 from nightlab.experiments.search.events import Diagnosis
-from nightlab.experiments.search.history import Candidate, History, Proposal, Source
+from nightlab.experiments.search.history import Candidate, Proposal, SearchHistory, Variant
 from nightlab.experiments.search.spec import SearchSpec
 
 MOST_IN_A_ROW = 3
@@ -18,14 +18,14 @@ _FAILURES = ("broken guard", "timeout", "out of memory", "crash", "wrong result"
 
 
 @dataclass(frozen=True)
-class Mend:
-    """Ask the proposer to mend this candidate."""
+class FixRequest:
+    """Ask the proposer to fix this candidate."""
 
     candidate: Candidate
     diagnosis: Diagnosis
 
 
-def next_step(spec: SearchSpec, history: History) -> Proposal | Mend | None:
+def next_step(spec: SearchSpec, history: SearchHistory) -> Proposal | FixRequest | None:
     """What the last candidate's failure calls for, if it failed and any recoveries are left."""
     last = history.candidates[-1]
     diagnosis = last.judgement.diagnosis if last.judgement else None
@@ -34,14 +34,14 @@ def next_step(spec: SearchSpec, history: History) -> Proposal | Mend | None:
     if spec.recovery == "none" or history.recoveries_behind(last) >= MOST_IN_A_ROW:
         return None
     if diagnosis == "schema error":
-        return Mend(last, diagnosis)
+        return FixRequest(last, diagnosis)
     if spec.recovery == "retry":
         return _again(last, diagnosis, last.source, "The same again.")
     return _strategy(spec, history, last, diagnosis)
 
 
 def _again(
-    last: Candidate, diagnosis: Diagnosis, source: Source, why: str, more_time: float = 1
+    last: Candidate, diagnosis: Diagnosis, source: Variant, why: str, more_time: float = 1
 ) -> Proposal:
     return Proposal(
         source, why, "recovery", last.id, diagnosis, last.proposal.time_factor * more_time
@@ -49,25 +49,25 @@ def _again(
 
 
 def _strategy(
-    spec: SearchSpec, history: History, last: Candidate, diagnosis: Diagnosis
-) -> Proposal | Mend | None:
+    spec: SearchSpec, history: SearchHistory, last: Candidate, diagnosis: Diagnosis
+) -> Proposal | FixRequest | None:
     is_code, retried = not spec.parameters, last.proposal.mends == diagnosis
     unedited = last.source == history.candidates[0].source
     if diagnosis == "wrong result" or (diagnosis == "crash" and (unedited or not is_code)):
         again = _again(last, diagnosis, last.source, "Once more, in a fresh process.")
         return None if retried else again
-    return Mend(last, diagnosis) if is_code else _scaled_down(spec, history, last, diagnosis)
+    return FixRequest(last, diagnosis) if is_code else _scaled_down(spec, history, last, diagnosis)
 
 
 def _scaled_down(
-    spec: SearchSpec, history: History, last: Candidate, diagnosis: Diagnosis
+    spec: SearchSpec, history: SearchHistory, last: Candidate, diagnosis: Diagnosis
 ) -> Proposal | None:
     was = last.source.values
     if diagnosis == "timeout":
-        shorter = Source(values.halved(spec, was, "timeout"))
+        shorter = Variant(values.halved(spec, was, "timeout"))
         return _again(last, diagnosis, shorter, "Less work, and more time for it.", MORE_TIME)
     if diagnosis == "out of memory":
-        smaller = Source(values.halved(spec, was, "memory"))
+        smaller = Variant(values.halved(spec, was, "memory"))
         in_vain = last.proposal.mends == diagnosis and smaller == last.source
         return None if in_vain else _again(last, diagnosis, smaller, "Less at once.")
     lighter = values.halved(spec, was, "guard")
@@ -75,4 +75,4 @@ def _scaled_down(
         lighter = values.halfway(spec, was, history.best.source.values)
     if lighter == was:
         return None
-    return _again(last, diagnosis, Source(lighter), "Back towards the guard.")
+    return _again(last, diagnosis, Variant(lighter), "Back towards the guard.")

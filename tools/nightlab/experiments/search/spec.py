@@ -26,7 +26,7 @@ class Parameter(Strict):
     aliases: Annotated[tuple[Word, ...], OneOrMore] = Field((), description="Its other names.")
     echoed: bool = Field(False, description="Whether trials print it back, to be checked.")
     halve_for: Annotated[tuple[Literal["timeout", "memory", "guard"], ...], OneOrMore] = Field(
-        (), description="The failures that a smaller value may mend."
+        (), description="The failures that a smaller value may fix."
     )
 
     @model_validator(mode="after")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.experiments.search.history import Source
+from nightlab.experiments.search.history import Variant
 from nightlab.record import code, files
 from nightlab.record.git import COMMITTER
 from nightlab.record.store import Record
@@ -20,7 +20,7 @@ MAX_CHANGED_BYTES = 2**20
 _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".venv"}
 
 
-def stage(record: Record, commit: str, parent: Source | None) -> None:
+def stage(record: Record, commit: str, parent: Variant | None) -> None:
     """Clear the last proposal away and, for code, lay the parent out to be edited."""
     for name in (layout.CANDIDATE, layout.CANDIDATE_NOTE):
         path = record.root / name
@@ -54,7 +54,7 @@ def _committed(record: Record, commit: str) -> dict[str, bytes]:
         return _contents(Path(scratch), "tree")
 
 
-def collect(record: Record, commit: str) -> Source:
+def collect(record: Record, commit: str) -> Variant:
     """How the staged copy now differs from the code that the search started on."""
     if (record.root / layout.CANDIDATE).is_symlink():
         raise LabError("is a link, which the lab does not follow.", layout.CANDIDATE)
@@ -75,7 +75,7 @@ def collect(record: Record, commit: str) -> Source:
             raise LabError("is a link or a binary file. A candidate changes text.", path)
         if text and (secret := record.redactor.find(text)):
             raise LabError(f"holds {secret[1]}.", path, secret[0])
-    return Source(files=texts)
+    return Variant(files=texts)
 
 
 def diff(record: Record, commit: str, changed: Mapping[str, str | None]) -> str:

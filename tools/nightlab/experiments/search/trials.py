@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from nightlab.experiments.base import Unit
 from nightlab.experiments.compare import command_trial
-from nightlab.experiments.search.history import Source
+from nightlab.experiments.search.history import Variant
 from nightlab.experiments.search.spec import PLACEHOLDER, WINNER, SearchSpec
 from nightlab.trials.spec import TrialSpec
 
 
 def trial_of(
-    spec: SearchSpec, unit: Unit, arm: str, source: Source, time_factor: float
+    spec: SearchSpec, unit: Unit, arm: str, source: Variant, time_factor: float
 ) -> TrialSpec:
     """Values reach it as JSON in LAB_PARAMS, and in the command wherever that says `{name}`."""
     plain = command_trial(spec, unit, WINNER)

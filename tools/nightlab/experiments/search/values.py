@@ -62,7 +62,7 @@ def validated(spec: SearchSpec, given: object) -> tuple[dict[str, Value], list[s
 
 
 def halved(spec: SearchSpec, values: Mapping[str, Value], failure: str) -> dict[str, Value]:
-    """The values with those halved, down to their floor, that the spec says may mend a failure."""
+    """The values with those halved, down to their floor, that the spec says may fix a failure."""
     smaller = dict(values)
     for name, parameter in spec.parameters.items():
         if failure in parameter.halve_for:

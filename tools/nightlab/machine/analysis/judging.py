@@ -73,7 +73,7 @@ def analyze(lab: Lab, prose: str | None = None, name: str = "") -> Results:
 
 
 def approve(lab: Lab, run: int | None) -> CodeApproved:
-    """Vouch for a run's sealed code, or for the code as it stands if the run has no seal yet."""
+    """Approve a run's sealed code, or the code as it stands if the run has no seal yet."""
     record = lab.record
     lab.require_owner("approve code")
     run = run or lab.state["run"]

@@ -14,7 +14,7 @@ from nightlab.contract.events.runs import (
 )
 from nightlab.experiments import registry
 from nightlab.judge import verdicts
-from nightlab.judge.results import ClaimResult, EarlierGate, HypothesisResult, Results, Table
+from nightlab.judge.results import ClaimResult, EarlierGate, HypothesisResult, ReportTable, Results
 from nightlab.judge.sealing import SealedClaim
 from nightlab.judge.types import Check, Claim, Condition
 from nightlab.machine.analysis import checks
@@ -121,7 +121,7 @@ def _scope(evidence: Evidence, experiments: Sequence[Experiment]) -> str:
     return ", ".join(dict.fromkeys(filter(None, [setting, units, *limits])))
 
 
-def _tables(evidence: Evidence, experiments: Sequence[Experiment]) -> Iterator[Table]:
+def _tables(evidence: Evidence, experiments: Sequence[Experiment]) -> Iterator[ReportTable]:
     for each in experiments:
         kind, trials = registry.named(each.type), evidence.confirmation.trials(each)
         for table in kind.tables(each, evidence.units(each), trials):

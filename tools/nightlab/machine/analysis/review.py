@@ -89,11 +89,11 @@ def _fill_in(lab: Lab, review: Json) -> None:
     conf, record = lab.host.conf, lab.record
     assert conf.skeptic
     with record.mutex:
-        workers, dossier = _workers(record), record.redactor.text(_dossier(record))
+        workers, material = _workers(record), record.redactor.text(_material(record))
     # An alias says nothing until it has been served, but a known clash need not be paid for.
     if families.families(conf.skeptic):
         _require_independent(conf.skeptic, workers)
-    reply = _ask(lab, dossier)
+    reply = _ask(lab, material)
     review["model"] = _fitted(record, reply.served, 100) if reply.served else None
     review["tokens"] = {"input": reply.input_tokens, "output": reply.output_tokens}
     _require_independent(reply.served or "an unnamed model", workers)
@@ -120,7 +120,7 @@ def _workers(record: Record) -> set[str]:
     return models
 
 
-def _dossier(record: Record) -> str:
+def _material(record: Record) -> str:
     """Only what is committed, and so public. No reserved row is among it."""
     run = record.state["run"]
     sealed, plan = record.milestones(RunSealed, run=run)[-1], record.milestones(PlanSet)[-1]
@@ -147,7 +147,7 @@ def _code(record: Record, commit: str) -> Iterator[tuple[str, str]]:
         yield "Files left out", "\n".join(left_out[:100])
 
 
-def _ask(lab: Lab, dossier: str) -> "Reply":
+def _ask(lab: Lab, material: str) -> "Reply":
     """In a thread of its own, so that neither a stop nor the night waits on a slow endpoint."""
     from nightlab.agents.endpoint import Endpoint, in_background
 
@@ -156,7 +156,7 @@ def _ask(lab: Lab, dossier: str) -> "Reply":
         raise LabError(f"No review was made: {_NO_URL}.")
     key = dotenv.variables(lab.root).get(KEY_VARIABLE)
     endpoint = Endpoint(conf.skeptic_url, conf.skeptic, key, DEADLINE_SECONDS, stopping=stopping)
-    messages = [{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": dossier}]
+    messages = [{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": material}]
     answer = in_background(lambda: endpoint.chat(messages))
     deadline = time.monotonic() + DEADLINE_SECONDS
     while not wait([answer], timeout=0.1).done:

@@ -11,7 +11,7 @@ from nightlab.contract.events import base
 from nightlab.contract.events.runs import RunDone, RunSealed
 from nightlab.contract.events.trials import TrialResult
 from nightlab.contract.rules import CURRENT, PIPEFAIL, WHOLE_LABELS
-from nightlab.judge.results import Weaker
+from nightlab.judge.results import WeakerFinding
 from nightlab.machine.analysis import results
 from nightlab.machine.running.scales import Scales
 from nightlab.machine.sealing.confirmation import Confirmation
@@ -34,14 +34,14 @@ _CRASH = re.compile(
 _PROGRESS_BAR = re.compile(r"^.*\[\d+:\d\d(?::\d\d)?[<,].*$", re.MULTILINE)
 
 
-def weaker(record: View) -> list[Weaker]:
+def weaker(record: View) -> list[WeakerFinding]:
     """The findings that today's rules would not give, on what the record holds of their trials."""
     seals = {each.event["run"]: each.rules for each in record.milestones(RunSealed)}
     if all(rules == CURRENT for rules in seals.values()):
         return []
     found = []
-    for run, edition in {each.results.run: each for each in history.editions(record)}.items():
-        settled = {h.id: h.finding for h in edition.results.hypotheses if h.finding != "UNCERTAIN"}
+    for run, version in {each.results.run: each for each in history.versions(record)}.items():
+        settled = {h.id: h.finding for h in version.results.hypotheses if h.finding != "UNCERTAIN"}
         if not settled or seals.get(run, CURRENT) == CURRENT:
             continue
         done, changes = record.latest(RunDone, run=run), dict[str, str]()
@@ -51,7 +51,7 @@ def weaker(record: View) -> list[Weaker]:
             if now.id in settled and now.finding != settled[now.id]:
                 causes = (changes.get(claim.claim.experiment) for claim in now.claims)
                 reason = next(filter(None, causes), now.reason)
-                found.append(Weaker(run, now.id, settled[now.id], now.finding, reason))
+                found.append(WeakerFinding(run, now.id, settled[now.id], now.finding, reason))
     return found
 
 

@@ -36,7 +36,7 @@ _EXTENSION = 0.5
 _ROUNDING = 1e-9
 
 
-class Spent(LabError):
+class BudgetExhausted(LabError):
     """A budget cannot cover some work, and the owner has declined to add to it."""
 
 
@@ -149,7 +149,9 @@ def _ask_for_more(lab: Lab, key: str, cap: float, lacking: float, why: str) -> N
     more = max(cap * _EXTENSION, lacking * (1 + _EXTENSION))
     digest = gates.digest_of("budget", key, cap, lab.state["revision"])
     if refused := gates.rejection(lab, digest):
-        raise Spent(f'{refused} The budget is spent: run `lab run abandon --reason "budget"`.')
+        raise BudgetExhausted(
+            f'{refused} The budget is spent: run `lab run abandon --reason "budget"`.'
+        )
     raise gates.NeedsOwner(
         f"{why} Approve to add {amount(key, more)}; reject to end the run with what it has.",
         digest=digest,

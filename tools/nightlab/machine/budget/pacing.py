@@ -46,7 +46,8 @@ class Pacer:
     def __init__(self, lab: Lab) -> None:
         self._lab = lab
         self._recent = {
-            name: spend.Recent(lab, seconds) for name, seconds in budgets.ROLLING_SECONDS.items()
+            name: spend.RecentSpend(lab, seconds)
+            for name, seconds in budgets.ROLLING_SECONDS.items()
         }
         self._announced: str | None = None
 

@@ -45,7 +45,7 @@ def totals(lab: Lab) -> dict[str, float]:
     return spent
 
 
-class Recent:
+class RecentSpend:
     """Each charge of the last while. It reads back that far once, and then only what is new."""
 
     def __init__(self, lab: Lab, seconds: float) -> None:

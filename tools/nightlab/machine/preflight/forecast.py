@@ -15,7 +15,7 @@ from nightlab.judge import design
 from nightlab.judge.budget import slot_level
 from nightlab.judge.types import Claim, Condition
 from nightlab.machine.budget import budgets
-from nightlab.machine.preflight.rehearsal import Line, fatal
+from nightlab.machine.preflight.rehearsal import CheckLine, fatal
 from nightlab.machine.sealing import objections
 from nightlab.machine.sealing.exploration import PILOT_UNITS, Explored
 from nightlab.machine.sealing.sizing import MOST_UNITS
@@ -53,7 +53,7 @@ class Forecast:
         self._slot = len(lab.record.milestones(RunSealed)) + 1
         self._rows = rows.current_rows(lab) if lab.record.git.exists else None
 
-    def lines(self) -> Iterator[Line]:
+    def lines(self) -> Iterator[CheckLine]:
         yield from self._unplanned()
         for experiment in self._experiments:
             yield from self._gates(experiment)
@@ -62,22 +62,24 @@ class Forecast:
         yield from self._objections()
         yield from self._costs()
 
-    def _objections(self) -> Iterator[Line]:
+    def _objections(self) -> Iterator[CheckLine]:
         scores: criteria.Scores = {}
         for each in self._experiments:
             trials = [t.scores for (name, _), t in self._smoked.items() if name == each.id]
             scores = {**scores, **criteria.scores_of(each.id, trials)}
         for found in objections.unanswered(self._lab.record, self._experiments, scores):
             remedy = "The seal may wait for your answer. Reword it, or spell the condition out."
-            yield Line(found.hypothesis, "warning", f"{found.text} {remedy}")
+            yield CheckLine(found.hypothesis, "warning", f"{found.text} {remedy}")
 
-    def _unplanned(self) -> Iterator[Line]:
+    def _unplanned(self) -> Iterator[CheckLine]:
         planned = {experiment.hypothesis for experiment in self._experiments}
         unplanned = {k: v for k, v in self._protocol.hypotheses.items() if k not in planned}
         lab = self._lab
         if lab.host.conf.agent_for("init") != "builtin" or current.plan_event(lab.record):
             for name, hypothesis in unplanned.items():
-                yield Line(name, "ok", f"init will plan how to test this: {hypothesis.criterion}")
+                yield CheckLine(
+                    name, "ok", f"init will plan how to test this: {hypothesis.criterion}"
+                )
             return
         try:
             compile_plan(self._protocol, None, spec_for)
@@ -86,13 +88,15 @@ class Forecast:
             remedy = f"Spell each experiment out, or name another `agent` in {layout.CONF}."
             yield fatal("plan", f"The builtin agent cannot complete a plan. {cause} {remedy}")
 
-    def _gates(self, experiment: Experiment) -> Iterator[Line]:
+    def _gates(self, experiment: Experiment) -> Iterator[CheckLine]:
         for claim in self._claims[experiment.id]:
             conditions = ", and ".join(_in_words(c, claim) for c in (claim.gate, *claim.guards))
             proof = "by its estimate alone" if claim.test == "point" else "over its whole interval"
-            yield Line(experiment.hypothesis, "ok", f"GO for {claim.arm} if {conditions}, {proof}")
+            yield CheckLine(
+                experiment.hypothesis, "ok", f"GO for {claim.arm} if {conditions}, {proof}"
+            )
 
-    def _self_reported(self, experiment: Experiment) -> Iterator[Line]:
+    def _self_reported(self, experiment: Experiment) -> Iterator[CheckLine]:
         lab, front = self._lab, self._protocol.front
         by_a_model = any(lab.host.conf.agent_for(each) != "builtin" for each in ("build", "pilot"))
         if not by_a_model or "self-reported" in front.accept:
@@ -111,7 +115,7 @@ class Forecast:
                 f"{', '.join(front.edit)}. The finding then stays UNCERTAIN until you read the "
                 "code and run `lab approve`. A `scorer` outside `edit` avoids that."
             )
-            yield Line(experiment.id, "warning", text)
+            yield CheckLine(experiment.id, "warning", text)
 
     def _takeable(self) -> tuple[int, int]:
         """The reserved rows that a seal would take, and the most blocks that they could make."""
@@ -127,19 +131,21 @@ class Forecast:
         most = min(MOST_UNITS, self._takeable()[1] // len(STAGES)) if self._rows else MOST_UNITS
         return min(design.FEWEST_SIZED, most), most
 
-    def _power(self, experiment: Experiment) -> Line:
+    def _power(self, experiment: Experiment) -> CheckLine:
         claim, topic = self._claims[experiment.id][0], experiment.id
         if claim.test == "point":
-            return Line(topic, "warning", "`test: point` holds the finding at UNCERTAIN.")
+            return CheckLine(topic, "warning", "`test: point` holds the finding at UNCERTAIN.")
         fewest, most = self._units(experiment)
         floor = design.fewest_units(claim, slot_level(self._slot) / self._claim_count)
         if most < floor:
             remedy = "Raise `units`" if experiment.units else "Add rows, or raise `data.reserve`"
-            return Line(topic, "failed", f"{most} units are too few: it needs {floor}. {remedy}.")
+            return CheckLine(
+                topic, "failed", f"{most} units are too few: it needs {floor}. {remedy}."
+            )
         try:
-            return Line(topic, "ok", self._detectable(experiment, claim, max(fewest, floor)))
+            return CheckLine(topic, "ok", self._detectable(experiment, claim, max(fewest, floor)))
         except LabError as error:
-            return Line(topic, "warning", str(error))
+            return CheckLine(topic, "warning", str(error))
 
     def _detectable(self, experiment: Experiment, claim: Claim, units: int) -> str:
         sd, source = self._noise(experiment, claim, units)
@@ -183,7 +189,7 @@ class Forecast:
             cost["cost_usd"] = unit["cost_usd"] * (exploratory + folds)
         return cost
 
-    def _costs(self) -> Iterator[Line]:
+    def _costs(self) -> Iterator[CheckLine]:
         lab, left = self._lab, budgets.remaining(self._lab)
         ends = [[self._units(each)[end] for each in self._experiments] for end in (0, 1)]
         sized = [list(zip(self._experiments, units, strict=True)) for units in ends]
@@ -194,25 +200,27 @@ class Forecast:
             least, most = (budgets.total(*((1, c) for c in end if c)) for end in costs)
             keys = (key for key in ("seconds", "gpu_hours", "cost_usd") if most[key])
             spans = (_span(budgets.amount(k, least[k]), budgets.amount(k, most[k])) for k in keys)
-            yield Line(
+            yield CheckLine(
                 "cost", "ok", f"{_span(*trials)} trials with replication: about {', '.join(spans)}"
             )
         elif self._experiments:
             limit = self._protocol.front.budgets.max_wall_clock_per_trial
             bound = f"at most {duration(limit * trials[1])}" if limit else "of unknown length"
-            yield Line(
+            yield CheckLine(
                 "cost", "ok", f"{_span(*trials)} trials with replication, {bound}; dollars unknown"
             )
         sessions = sum(budgets.session_reserve(lab, phase) for phase in PHASES)
         if sessions:
-            yield Line("cost", "ok", f"${sessions:.2f} is set aside for one session in each phase")
-        yield Line("budget", "ok", f"spent {budgets.spent_words(lab)}")
+            yield CheckLine(
+                "cost", "ok", f"${sessions:.2f} is set aside for one session in each phase"
+            )
+        yield CheckLine("budget", "ok", f"spent {budgets.spent_words(lab)}")
         if key := budgets.shortfall(lab, budgets.total((1, least), (1, {"cost_usd": sessions}))):
             rest = budgets.amount(key, max(left[key], 0))
             text = f"Only {rest} is left, so a gate may ask for more."
-            yield Line("budget", "warning", text)
+            yield CheckLine("budget", "warning", text)
         if sessions and not (left.keys() & {"cost_usd"} or budgets.rolling_caps(lab)):
-            yield Line("budget", "warning", "Nothing caps spending. Set `budgets.money_usd`.")
+            yield CheckLine("budget", "warning", "Nothing caps spending. Set `budgets.money_usd`.")
 
 
 def _exploratory_units(experiment: Experiment) -> int:

@@ -20,18 +20,18 @@ from nightlab.record.store import Record
 
 
 @dataclass(frozen=True)
-class Line:
+class CheckLine:
     """One thing that the check found."""
 
     topic: str
     status: Literal["ok", "warning", "failed"]
     text: str
     stops_loop: bool = False
-    """Set for a failure that neither time nor a session could mend."""
+    """Set for a failure that neither time nor a session could fix."""
 
 
-def fatal(topic: str, text: object) -> Line:
-    return Line(topic, "failed", str(text), stops_loop=True)
+def fatal(topic: str, text: object) -> CheckLine:
+    return CheckLine(topic, "failed", str(text), stops_loop=True)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""From what a failed trial printed to the line of the protocol that would mend it."""
+"""From what a failed trial printed to the line of the protocol that would fix it."""
 
 import os
 import re

@@ -15,7 +15,7 @@ from nightlab.contract.events import base
 from nightlab.contract.events.trials import TrialResult
 from nightlab.experiments import registry
 from nightlab.machine.preflight import rehearsal, remedies
-from nightlab.machine.preflight.rehearsal import Line, fatal
+from nightlab.machine.preflight.rehearsal import CheckLine, fatal
 from nightlab.machine.running import placement
 from nightlab.machine.running.scales import Scales
 from nightlab.machine.sealing import seal
@@ -24,7 +24,7 @@ from nightlab.machine.study.lab import Lab
 from nightlab.protocol.schema import Experiment
 from nightlab.record import code, dotenv, files, strict_json
 from nightlab.trials.attempt import Attempt
-from nightlab.trials.executor import Seat
+from nightlab.trials.executor import SlotLease
 from nightlab.trials.reading.base import Reading
 from nightlab.trials.spec import TrialSpec
 from nightlab.trials.workspace import Workspace
@@ -34,7 +34,7 @@ _LINES_READ = 200
 _EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception)(?::.*)?$", re.MULTILINE)
 
 
-class Smoker:
+class SmokeTest:
     def __init__(self, lab: Lab) -> None:
         self._lab, self._front = lab, current.protocol(lab.record).front
         self._tree = rehearsal.tree(lab.record)
@@ -44,7 +44,7 @@ class Smoker:
         self.results: dict[tuple[str, str], TrialResult] = {}
         """Of the arms that gave their metric, by experiment and arm."""
 
-    def lines(self, experiments: list[Experiment]) -> Iterator[Line]:
+    def lines(self, experiments: list[Experiment]) -> Iterator[CheckLine]:
         with seal.workspace(self._lab, self._tree) as workspace:
             for experiment in experiments:
                 if obstacle := self._obstacle(experiment):
@@ -62,18 +62,20 @@ class Smoker:
 
     def _arm(
         self, workspace: Workspace, experiment: Experiment, arm: str, scales: Scales
-    ) -> Iterator[Line]:
+    ) -> Iterator[CheckLine]:
         topic, command = f"{experiment.id} {arm}", experiment.arms[arm]
         if unwritten := self._unwritten(command):
             if self._a_model_builds:
-                yield Line(topic, "ok", f"not run: the build phase has yet to write {unwritten}")
+                yield CheckLine(
+                    topic, "ok", f"not run: the build phase has yet to write {unwritten}"
+                )
             else:
                 yield fatal(topic, f"{unwritten} is missing, and no model will write it.")
             return
         yield self._try(workspace, topic, self._spec(experiment, arm), scales)
         if place := remedies.fixed_seed(command, self._sources(command)):
             advice = "so every unit would be a copy. Take it from $LAB_SEED, or pass {seed}."
-            yield Line(topic, "warning", f"{place} sets a fixed seed, {advice}")
+            yield CheckLine(topic, "warning", f"{place} sets a fixed seed, {advice}")
 
     def _unwritten(self, command: str) -> str | None:
         words = (os.path.normpath(w) for each in shell.commands(command) for w in each.words)
@@ -111,7 +113,7 @@ class Smoker:
         inputs = self._rows.exploratory(unit.seed) if self._rows else None
         return replace(spec, version=version, inputs=inputs, kill=experiment.kill)
 
-    def _try(self, workspace: Workspace, topic: str, spec: TrialSpec, scales: Scales) -> Line:
+    def _try(self, workspace: Workspace, topic: str, spec: TrialSpec, scales: Scales) -> CheckLine:
         """What has passed once is not paid for again, until its code or its grants change."""
         note, output = self._memory / spec.version, ""
         if earlier := note.exists():
@@ -125,9 +127,11 @@ class Smoker:
         files.replace(note, strict_json.line({"result": result, "read": read}), durable=False)
         if outlasted:
             advice = "so its metric is untried. Give the experiment `smoke:` arguments."
-            return Line(topic, "warning", f"still ran after {duration(LONGEST_SECONDS)}, {advice}")
+            return CheckLine(
+                topic, "warning", f"still ran after {duration(LONGEST_SECONDS)}, {advice}"
+            )
         if (result := scales.aligned(result)).status != "ok":
-            return Line(topic, "failed", "\n".join([f"{result.note}.", *read]))
+            return CheckLine(topic, "failed", "\n".join([f"{result.note}.", *read]))
         self.results[spec.experiment, spec.arm] = result
         scores = ", ".join(
             f"{name} {value:.4g} {result.measured_in.get(name, '')}".rstrip()
@@ -136,15 +140,18 @@ class Smoker:
         cost = f", for ${result.cost_usd:.2f}" if result.cost_usd else ""
         when = ", at an earlier check" if earlier else ""
         gave = f"gave {scores} in {duration(result.seconds)}{cost}{when}"
-        return Line(topic, "ok", "\n".join([gave, *read]))
+        return CheckLine(topic, "ok", "\n".join([gave, *read]))
 
     def _run(self, workspace: Workspace, spec: TrialSpec) -> tuple[TrialResult, str, list[str]]:
         """With the end of its output, and where each number was read."""
         lab = self._lab
         out = Path(tempfile.mkdtemp(dir=workspace.folder), "out", "smoke")
         aborting = lab.host.aborting.is_set
-        with placement.executor(lab, workspace) as executor, Seat(executor, "", aborting) as seat:
-            attempt = Attempt(workspace, spec, "smoke", out, aborting, seat.slot(spec))
+        with (
+            placement.executor(lab, workspace) as executor,
+            SlotLease(executor, "", aborting) as lease,
+        ):
+            attempt = Attempt(workspace, spec, "smoke", out, aborting, lease.slot(spec))
             result = attempt.run(lambda *_: None)
         lines = attempt.output.log.text(lab.record.redactor).splitlines()[-_LINES_READ:]
         # The trial's throwaway home stands for the owner's.
@@ -154,7 +161,7 @@ class Smoker:
         read = [redacted(line) for each in attempt.readings.items() for line in _origin(*each)]
         return base.replace(result, note=redacted(result.note)), output, read
 
-    def _failure(self, topic: str, spec: TrialSpec, result: TrialResult, output: str) -> Line:
+    def _failure(self, topic: str, spec: TrialSpec, result: TrialResult, output: str) -> CheckLine:
         lab, grants = self._lab, self._front.trial
         variables = dotenv.variables(lab.root)
         secrets = current.secrets(lab.record)
@@ -163,12 +170,12 @@ class Smoker:
             found += remedies.for_columns(output, self._rows.table.rows[0].values)
         advice = (remedy.text for remedy in found)
         text = "\n".join([f"{result.note.rstrip('.')}.", *_last_words(output, lab.root), *advice])
-        no_one_to_mend = result.status == "failed" and not self._a_model_builds
-        if no_one_to_mend or any(remedy.is_grant for remedy in found):
+        no_one_to_fix = result.status == "failed" and not self._a_model_builds
+        if no_one_to_fix or any(remedy.is_grant for remedy in found):
             return fatal(topic, text)
         if self._a_model_builds and self._is_editable(spec.command):
-            return Line(topic, "warning", f"{text}\nThe build phase may mend this.")
-        return Line(topic, "failed", text)
+            return CheckLine(topic, "warning", f"{text}\nThe build phase may fix this.")
+        return CheckLine(topic, "failed", text)
 
     def _is_editable(self, command: str) -> bool:
         sources = self._sources(command)

@@ -13,7 +13,7 @@ from nightlab.contract.errors import LabError
 from nightlab.contract.phases import PHASES
 from nightlab.machine.analysis import review
 from nightlab.machine.budget import pacing
-from nightlab.machine.preflight.rehearsal import Line, fatal
+from nightlab.machine.preflight.rehearsal import CheckLine, fatal
 from nightlab.machine.study import current, formats, rows
 from nightlab.machine.study.lab import Lab
 from nightlab.machine.workflow import upgrading, validation
@@ -35,84 +35,86 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + (", …" if names[_MOST_NAMED:] else "")
 
 
-def _git(lab: Lab) -> Iterator[Line]:
+def _git(lab: Lab) -> Iterator[CheckLine]:
     record, git = lab.record, lab.record.git
     if not git.exists:
-        yield Line("git", "warning", "No repository yet, so no arm is run. Run `git init`.")
+        yield CheckLine("git", "warning", "No repository yet, so no arm is run. Run `git init`.")
         return
-    yield Line("git", "ok", f"commits go to {git.branch().removeprefix('refs/heads/')}")
+    yield CheckLine("git", "ok", f"commits go to {git.branch().removeprefix('refs/heads/')}")
     if lab.host.conf.push and not git.text("remote"):
-        yield Line(
+        yield CheckLine(
             "git", "warning", "`push=true`, with no remote. Run `git remote add origin URL`."
         )
     paths = current.code_paths(record)
     for problem in code.uncommitted(record, paths)[1]:
-        yield Line("git", "failed", problem)
+        yield CheckLine("git", "failed", problem)
     committed_by_lab = [*code.NOT_CODE, *layout.CONTROLS, *paths]
     if left := [path for path in git.changed() if not layout.within(path, committed_by_lab)]:
         text = f"Trials see only what is committed. Commit these if they need them: {_some(left)}"
-        yield Line("git", "warning", text)
+        yield CheckLine("git", "warning", text)
 
 
-def _settings(lab: Lab) -> Iterator[Line]:
+def _settings(lab: Lab) -> Iterator[CheckLine]:
     conf, written = lab.host.conf, current.protocol(lab.record).warnings
     for warning in (*written, *conf.warnings, *review.problems(conf), *formats.problems(lab.root)):
-        yield Line("settings", "warning", warning)
-    yield from (Line("settings", "warning", advice) for advice in upgrading.advice(lab.root))
+        yield CheckLine("settings", "warning", warning)
+    yield from (CheckLine("settings", "warning", advice) for advice in upgrading.advice(lab.root))
     if services := messages.services(lab.root):
-        yield Line("settings", "ok", f"messages go to {', '.join(services)}")
+        yield CheckLine("settings", "ok", f"messages go to {', '.join(services)}")
 
 
-def _secrets(lab: Lab) -> Iterator[Line]:
+def _secrets(lab: Lab) -> Iterator[CheckLine]:
     """The lab guesses which variables of .env are secrets, so it says what it has guessed."""
     secrets, names = known_secrets.of_project(lab.root), PlannedNames(lab.record)()
     kept = {name for secret, name in secrets.items() if len(secret) >= known_secrets.SHORTEST}
     filed = {name: value.strip() for name, value in read_dotenv(lab.root).items()}
     hidden = [name for name, value in filed.items() if name in kept or secrets.get(value) in kept]
     if hidden:
-        yield Line("secrets", "ok", f"redacted from .env: {', '.join(hidden)}")
+        yield CheckLine("secrets", "ok", f"redacted from .env: {', '.join(hidden)}")
     if settings := [n for n, v in filed.items() if v and n not in hidden and v not in secrets]:
         text = f"taken for settings: {', '.join(settings)}. List a secret's name in .lab-redact."
-        yield Line("secrets", "ok", text)
+        yield CheckLine("secrets", "ok", text)
     meant = {*map(str.upper, filed), *known_secrets.listed(lab.root)}
     for secret, name in secrets.items():
         if name not in kept and name.upper() in meant:
             text = f"{name} has fewer than {known_secrets.SHORTEST} characters, too few to redact."
-            yield Line("secrets", "warning", f"{text} If it is a secret, use a longer one.")
+            yield CheckLine("secrets", "warning", f"{text} If it is a secret, use a longer one.")
         elif name in kept and secret in names:
             text = f"The value of {name} is also a name in the plan, which is public. Change it."
-            yield Line("secrets", "warning", text)
+            yield CheckLine("secrets", "warning", text)
 
 
-def _isolation(lab: Lab) -> Iterator[Line]:
+def _isolation(lab: Lab) -> Iterator[CheckLine]:
     isolation, front = lab.host.isolation, current.protocol(lab.record).front
-    yield Line("isolation", "ok", isolation.describe())
+    yield CheckLine("isolation", "ok", isolation.describe())
     if isolation.level == "audited" and front.data and "audited" not in front.accept:
         text = (
             "Reserved rows can be read, so findings stay UNCERTAIN. `accept: [audited]` waives it."
         )
-        yield Line("isolation", "warning", text)
+        yield CheckLine("isolation", "warning", text)
 
 
-def _agents(lab: Lab) -> Iterator[Line]:
+def _agents(lab: Lab) -> Iterator[CheckLine]:
     conf = lab.host.conf
     for name, phase in {conf.agent_for(phase): phase for phase in PHASES}.items():
         with tempfile.TemporaryDirectory() as home:
             request = session.request(lab.root, conf, phase, Path(home), lab.host.isolation)
             method, warning = registry.get(name).check(request)
         if warning:
-            yield Line("agent", "warning", f"{name}, {method}. Warning: {warning}")
+            yield CheckLine("agent", "warning", f"{name}, {method}. Warning: {warning}")
         else:
-            yield Line("agent", "ok", f"{name}, {method}")
+            yield CheckLine("agent", "ok", f"{name}, {method}")
 
 
-def _room(lab: Lab) -> Iterator[Line]:
+def _room(lab: Lab) -> Iterator[CheckLine]:
     if shortages := list(pacing.shortages(lab)):
         for each in shortages:
-            yield Line("room", "failed", f"{each.why}, so nothing would start. Free some.")
+            yield CheckLine("room", "failed", f"{each.why}, so nothing would start. Free some.")
         return
     disk, memory = shutil.disk_usage(lab.root).free, psutil.virtual_memory().available
-    yield Line("room", "ok", f"{disk / _GB:.1f} GB of disk and {memory / _GB:.1f} GB of memory")
+    yield CheckLine(
+        "room", "ok", f"{disk / _GB:.1f} GB of disk and {memory / _GB:.1f} GB of memory"
+    )
 
 
 def _doubts(table: Table, source: Data) -> Iterator[str]:
@@ -139,32 +141,32 @@ def _doubts(table: Table, source: Data) -> Iterator[str]:
         )
 
 
-def _data(lab: Lab) -> Iterator[Line]:
+def _data(lab: Lab) -> Iterator[CheckLine]:
     # First, since a table without its counter may have too few different rows to be split.
     if (source := current.protocol(lab.record).front.data) and (table := rows.table(lab.record)):
-        yield from (Line("data", "warning", text) for text in _doubts(table, source))
+        yield from (CheckLine("data", "warning", text) for text in _doubts(table, source))
     if lab.record.git.exists and (found := rows.current_rows(lab)):
         reserved = sum(row.fingerprint in found.split.reserved for row in found.table.rows)
         counts = f"{len(found.table.rows)} rows, of which {reserved} are reserved"
         text = found.table.text_columns()
-        yield Line("data", "ok", f"{counts}; read as text: {_some(text)}" if text else counts)
+        yield CheckLine("data", "ok", f"{counts}; read as text: {_some(text)}" if text else counts)
         metrics = {entry.get("metric") for entry in current.protocol(lab.record).spelled.values()}
         target = found.source.target
         if found.table.has_twin_labels(target):
             twins = f"Some labels in `{target}` differ only in letter case or spaces"
-            yield Line("data", "warning", f"{twins}. If they mean the same, spell them alike.")
+            yield CheckLine("data", "warning", f"{twins}. If they mean the same, spell them alike.")
         if target in text and (numeric := sorted(metrics & {"mae", "rmse"}, key=str)):
             yield fatal(
                 "data", f"The column `{target}` holds text, and {numeric[0]} needs numbers."
             )
 
 
-def grants(lab: Lab) -> Iterator[Line]:
+def grants(lab: Lab) -> Iterator[CheckLine]:
     front = current.protocol(lab.record).front
     yield from (fatal("trial.env", each) for each in validation.unexported(lab.root, front))
 
 
-TOPICS: dict[str, Callable[[Lab], Iterator[Line]]] = {
+TOPICS: dict[str, Callable[[Lab], Iterator[CheckLine]]] = {
     "git": _git,
     "settings": _settings,
     "secrets": _secrets,
@@ -175,7 +177,7 @@ TOPICS: dict[str, Callable[[Lab], Iterator[Line]]] = {
 }
 
 
-def lines(lab: Lab) -> Iterator[Line]:
+def lines(lab: Lab) -> Iterator[CheckLine]:
     for topic, check in TOPICS.items():
         try:
             yield from check(lab)

@@ -24,7 +24,7 @@ from nightlab.machine.study.lab import Lab
 from nightlab.protocol.schema import Experiment
 from nightlab.record.strict_json import Json
 from nightlab.trials import spec as trial_specs
-from nightlab.trials.executor import Executor, Seat
+from nightlab.trials.executor import Executor, SlotLease
 from nightlab.trials.runner import Runner
 from nightlab.trials.spec import STAGES, Inputs, TrialSpec
 
@@ -41,7 +41,7 @@ def _place(experiment: str, trial: TrialSpec | TrialResult) -> tuple[object, ...
     return experiment, trial.arm, trial.purpose, trial.seed, trial.rerun, trial.version
 
 
-class Bench:
+class JobBench:
     def __init__(
         self,
         lab: Lab,
@@ -109,8 +109,8 @@ class Bench:
         if known := trial_specs.settled(self._attempts_at(spec)):
             return known
         spec = self._completed(experiment, spec, self._inputs(experiment, unit))
-        with self._seat(experiment, unit) as seat:
-            return self._settle(spec, seat)
+        with self._lease(experiment, unit) as lease:
+            return self._settle(spec, lease)
 
     def affords(self, experiment: Experiment, trials: int) -> bool:
         lab = self._lab
@@ -139,7 +139,7 @@ class Bench:
             return
         try:
             kind, inputs = registry.named(experiment.type), self._inputs(experiment, unit)
-            with self._seat(experiment, unit) as seat:
+            with self._lease(experiment, unit) as lease:
                 for rerun, arm in product(range(unit.reruns), unit.arms):
                     spec = self._completed(
                         experiment, kind.trial(experiment, unit, arm, choice), inputs
@@ -147,14 +147,14 @@ class Bench:
                     spec = replace(
                         spec, rerun=rerun, version=version or self._version(experiment, arm)
                     )
-                    self._require_ok(experiment, self._settle(spec, seat))
+                    self._require_ok(experiment, self._settle(spec, lease))
         except BaseException:
             self._halted.set()
             raise
 
-    def _seat(self, experiment: Experiment, unit: Unit) -> Seat:
+    def _lease(self, experiment: Experiment, unit: Unit) -> SlotLease:
         near = self._nodes.get((experiment.id, unit.purpose, unit.seed), "")
-        return Seat(self._executor, near, self._told_to_stop)
+        return SlotLease(self._executor, near, self._told_to_stop)
 
     def _told_to_stop(self) -> bool:
         return self._lab.host.stopping.is_set() or self._halted.is_set()
@@ -180,27 +180,27 @@ class Bench:
     def _attempts_at(self, spec: TrialSpec) -> list[TrialResult]:
         return self._attempts[_place(spec.experiment, spec)]
 
-    def _settle(self, spec: TrialSpec, seat: Seat) -> TrialResult:
+    def _settle(self, spec: TrialSpec, lease: SlotLease) -> TrialResult:
         """Run a trial until an attempt counts. Only the infrastructure's faults earn another."""
         attempts = self._attempts_at(spec)
         while (result := trial_specs.settled(attempts)) is None:
             if faults := sum(not attempt.interrupted for attempt in attempts):
                 self._lab.host.stopping.wait(self._lab.host.conf.backoff_sec * 2 ** (faults - 1))
-            self._attempt(spec, seat)
+            self._attempt(spec, lease)
             if counted := trial_specs.settled(attempts):
                 self._lost_in_a_row = self._lost_in_a_row + 1 if counted.status == "infra" else 0
         return result
 
     def _require_ok(self, experiment: Experiment, result: TrialResult) -> None:
-        """An exploratory failure ends its job: there is code to mend, and more trials would not."""
+        """An exploratory failure ends its job: there is code to fix, and more trials would not."""
         scored_as_worst = result.purpose == "pilot" and experiment.worst is not None
         if result.status != "ok" and result.purpose not in STAGES and not scored_as_worst:
             self._check_failures()
             log = f"{layout.trial(self._lab.state['run'], result.trial)}/console.log"
             raise LabError(f"{result.exp} {result.arm} failed: {result.note}. See {log}.")
 
-    def _attempt(self, spec: TrialSpec, seat: Seat) -> None:
-        if (slot := seat.slot(spec)) is None:
+    def _attempt(self, spec: TrialSpec, lease: SlotLease) -> None:
+        if (slot := lease.slot(spec)) is None:
             raise Stopped
         while isinstance(cost := self._reserve(spec), Pause):
             self._pacer.nap(cost)

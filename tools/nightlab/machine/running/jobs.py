@@ -12,7 +12,7 @@ from nightlab.contract.events.trials import JobDone, JobKind, JobRequested, Tria
 from nightlab.experiments import registry
 from nightlab.experiments.base import Exploration, Unit
 from nightlab.machine.running import placement
-from nightlab.machine.running.bench import Bench, Stopped
+from nightlab.machine.running.bench import JobBench, Stopped
 from nightlab.machine.sealing import seal
 from nightlab.machine.sealing.confirmation import Confirmation
 from nightlab.machine.sealing.exploration import PILOT_UNITS, Explored
@@ -145,7 +145,7 @@ def _explore(lab: Lab, job: WaitingJob) -> None:
 
     with seal.workspace(lab, explored.tree) as space, placement.executor(lab, space) as executor:
         runner = _runner(lab, job, space, lab.record.git.head() or "")
-        bench = Bench(lab, runner, executor, explored.version, inputs, choice)
+        bench = JobBench(lab, runner, executor, explored.version, inputs, choice)
         for experiment in explored.plan.experiments:
             if job.experiments and experiment.id not in job.experiments:
                 continue
@@ -183,7 +183,7 @@ def _run_sealed(lab: Lab, job: WaitingJob) -> _Environment:
         seal.require_same_environment(lab, sealed)
         admit = partial(placement.admit_to_sealed_run, lab, space, sealed.environment_digest)
         with placement.executor(lab, space, admit) as executor:
-            bench = Bench(lab, runner, executor, version, inputs, choice)
+            bench = JobBench(lab, runner, executor, version, inputs, choice)
             for experiment in confirmation.plan.experiments:
                 _confirm(experiment, confirmation, bench)
             here, changed = seal.environment_now(lab, sealed)
@@ -197,7 +197,7 @@ def _nodes_that_count(lab: Lab) -> set[str]:
     return {each.node for each in counted if each.node}
 
 
-def _confirm(experiment: Experiment, confirmation: Confirmation, bench: Bench) -> None:
+def _confirm(experiment: Experiment, confirmation: Confirmation, bench: JobBench) -> None:
     kind, choice = registry.named(experiment.type), confirmation.choices[experiment.id]
     if confirmation.due(experiment):
         _refuse_changed(kind.changed(experiment, choice, bench))

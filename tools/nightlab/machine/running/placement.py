@@ -49,7 +49,7 @@ def admit_to_sealed_run(lab: Lab, workspace: Workspace, sealed_digest: str, node
             f"Node {node.name} does not have the sealed environment. "
             f"{differences(workspace.environment, node.environment)} Put that right, or leave it "
             "if it does not matter, and approve; or reject to have the run abandoned.",
-            otherwise='Mend the node, or run `lab run abandon --reason "environment"`.',
+            otherwise='Fix the node, or run `lab run abandon --reason "environment"`.',
             about={"environment": digest, **gates.OR_ABANDON},
         )
 

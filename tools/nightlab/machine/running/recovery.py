@@ -9,7 +9,7 @@ from nightlab.machine.study.lab import Lab
 from nightlab.record import code, pending
 from nightlab.record.pending import OpenSession
 from nightlab.record.store import Record
-from nightlab.sessions import aftermath
+from nightlab.sessions import session_changes
 from nightlab.sessions.access import Access
 from nightlab.sessions.provenance import agent_record
 from nightlab.trials import runner
@@ -31,8 +31,8 @@ def _close_session(record: Record, opened: OpenSession) -> None:
     with record.transaction() as tx:
         if opened.isolation == "audited":
             beyond = _unaudited(record, opened.commit, allowed)
-            aftermath.record_code(tx, beyond, opened.session, outside=True)
-        aftermath.keep_work(record, tx, allowed)
+            session_changes.record_code(tx, beyond, opened.session, outside=True)
+        session_changes.keep_work(record, tx, allowed)
         tx.emit(f"{opened.phase}: interrupted", SessionEnded(
             **agent_record(opened.requested, opened.requested_source), session=opened.session,
             agent=opened.agent, isolation=opened.isolation, reserve_usd=opened.reserve_usd,

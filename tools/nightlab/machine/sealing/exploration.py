@@ -8,7 +8,7 @@ from nightlab.contract import layout
 from nightlab.contract.events.runs import DataSplit
 from nightlab.contract.events.trials import TrialResult
 from nightlab.experiments import registry
-from nightlab.experiments.base import FEWEST_PILOT_UNITS, Frozen
+from nightlab.experiments.base import FEWEST_PILOT_UNITS, FrozenChoice
 from nightlab.judge import design
 from nightlab.judge.types import Observation
 from nightlab.machine.study import current, gates
@@ -94,7 +94,7 @@ class Explored:
         for name, failure in unproven.items():
             if failure:
                 log = f"{layout.trial(self._record.state['run'], failure.trial)}/console.log"
-                yield f"{name} failed: {failure.note}. See {log}, mend it, and run `lab run smoke`."
+                yield f"{name} failed: {failure.note}. See {log}, fix it, and run `lab run smoke`."
         if untried := [name for name, failure in unproven.items() if failure is None]:
             yield f"No metric yet from {', '.join(untried)} on this code. Run `lab run smoke`."
 
@@ -106,7 +106,7 @@ class Explored:
         kind = registry.named(experiment.type)
         return [kind.observe(experiment, unit) for unit in self.pilot_units(experiment)]
 
-    def frozen(self, experiment: Experiment) -> Frozen:
+    def frozen(self, experiment: Experiment) -> FrozenChoice:
         return registry.named(experiment.type).freeze(experiment, self._record)
 
     def _clean_pilot(self, experiment: Experiment) -> list[list[TrialResult]]:

@@ -20,25 +20,25 @@ from nightlab.trials.spec import STAGES, exposed_tasks
 _READ = types_of(TrialLaunched, PhaseEntered)
 
 
-class Seen(NamedTuple):
+class SeenUnits(NamedTuple):
     """What some trials were given, be they the lab's or opened by hand."""
 
     seeds: set[str]
     tasks: set[str]
 
 
-def _seen_in(events: Sequence[Event]) -> Seen:
+def _seen_in(events: Sequence[Event]) -> SeenUnits:
     launches = LabTrialLaunched.among(events)
     seeds = {each.seed for each in launches} | {e.seed for e in ManualTrialLaunched.among(events)}
-    return Seen({str(seed) for seed in seeds if seed is not None}, exposed_tasks(launches))
+    return SeenUnits({str(seed) for seed in seeds if seed is not None}, exposed_tasks(launches))
 
 
 @history.once_for_each_run
-def _seen_in_run(record: View, run: int) -> Seen:
+def _seen_in_run(record: View, run: int) -> SeenUnits:
     return _seen_in(history.events_of(record, run, _READ))
 
 
-def seen(record: View, run: int, events: Sequence[Event]) -> Seen:
+def seen(record: View, run: int, events: Sequence[Event]) -> SeenUnits:
     """In every run before this one, and in these events of its own."""
     found = _seen_in(events)
     for earlier in range(history.revisions(record)[0].event["run"], run):
@@ -48,11 +48,11 @@ def seen(record: View, run: int, events: Sequence[Event]) -> Seen:
     return found
 
 
-def seen_so_far(record: View) -> Seen:
+def seen_so_far(record: View) -> SeenUnits:
     return seen(record, record.state["run"], record.events_in_run(_READ))
 
 
-def seed_breaches(units: Iterable[Unit], exposed: Seen) -> dict[str, list[str]]:
+def seed_breaches(units: Iterable[Unit], exposed: SeenUnits) -> dict[str, list[str]]:
     entries = (
         {
             "id": str(unit.seed),
@@ -65,7 +65,7 @@ def seed_breaches(units: Iterable[Unit], exposed: Seen) -> dict[str, list[str]]:
     return firewall.breaches(entries, Exposure(exposed.seeds))
 
 
-def task_breaches(units: Iterable[Unit], exposed: Seen) -> dict[str, list[str]]:
+def task_breaches(units: Iterable[Unit], exposed: SeenUnits) -> dict[str, list[str]]:
     """A task is known by the digest of its tree, which its copies share."""
     entries = (
         {"id": unit.task, "content": unit.task, "role": CONFIRMATION, "exposed": False}

@@ -26,7 +26,7 @@ def unanswered(
     """An approval holds, in later runs too, while the criterion and the plan's term stay."""
     answers = (each for each in record.milestones(GateResolved) if each.decision == "approved")
     approved = {key for each in answers if each.about for key in each.about.get("criteria", ())}
-    found = criteria.objections(_as_vouched(record), experiments, scores or _scores(record))
+    found = criteria.objections(_as_approved(record), experiments, scores or _scores(record))
     return [each for each in found if _key(each) not in approved]
 
 
@@ -34,7 +34,7 @@ def _key(objection: Objection) -> str:
     return gates.digest_of(objection.point)[:16]
 
 
-def _as_vouched(record: Record) -> Protocol:
+def _as_approved(record: Record) -> Protocol:
     """A gate that an agent's revision spells out does not outrank the owner's words."""
     protocol, owners = current.protocol(record), current.owners_protocol(record)
     spelled = {
@@ -63,7 +63,7 @@ def _scores(record: Record) -> criteria.Scores:
     return scores
 
 
-def mended(
+def fixed(
     record: Record, old: Experiment, new: Experiment, others: Sequence[Experiment]
 ) -> set[str]:
     """Those of `gate` and `guards` in which `new` changes nothing but what is objected to."""
@@ -101,7 +101,7 @@ def about(shown: Sequence[Objection]) -> GateSubject:
     return {"criteria": [_key(each) for each in shown]}
 
 
-def can_mend(lab: Lab) -> bool:
+def can_fix(lab: Lab) -> bool:
     """Whether this phase has a model, which can put a wrong plan right without the owner."""
     return lab.host.conf.agent_for(lab.state["phase"]) != "builtin"
 
@@ -111,12 +111,11 @@ def require_answered(lab: Lab) -> None:
     found = unanswered(lab.record, current.plan(lab.record).experiments)
     if not found:
         return
-    mend = "Mend the plan with `lab plan set @drafts/plan.json`"
-    has_a_model = can_mend(lab)
+    fix = "Fix the plan with `lab plan set @drafts/plan.json`"
+    has_a_model = can_fix(lab)
     if has_a_model and (wrong := [each for each in found if each.clear]):
         raise LabError(
-            f"{words(fitting(wrong))} {mend}. If it is right as it stands, add `--ask --reason "
-            '"…"`.'
+            f'{words(fitting(wrong))} {fix}. If it is right as it stands, add `--ask --reason "…"`.'
         )
     otherwise = (
         "reject, and give the right condition as the note"
@@ -129,6 +128,6 @@ def require_answered(lab: Lab) -> None:
         lab,
         gates.digest_of("criteria", about(shown)),
         f"Does the plan say what you mean? {words(shown)} Approve to seal it so; or {otherwise}.",
-        otherwise=f'{mend}, or run `lab run abandon --reason "…"`.',
+        otherwise=f'{fix}, or run `lab run abandon --reason "…"`.',
         about=about(shown),
     )

@@ -18,7 +18,7 @@ from nightlab.machine.budget import budgets
 from nightlab.machine.sealing import exposure, objections
 from nightlab.machine.sealing.exploration import Explored
 from nightlab.machine.sealing.sealed import Draw, Seal, SealedData, SealedExperiment
-from nightlab.machine.sealing.sizing import Sized, Sizer
+from nightlab.machine.sealing.sizing import SizedExperiment, Sizer
 from nightlab.machine.study import current, gates
 from nightlab.machine.study import rows as project_rows
 from nightlab.machine.study.lab import Lab
@@ -132,7 +132,7 @@ def _ask_before_opening(lab: Lab, explored: Explored) -> None:
         )
 
 
-def _sealed(record: Record, explored: Explored, sized: Sized) -> SealedExperiment:
+def _sealed(record: Record, explored: Explored, sized: SizedExperiment) -> SealedExperiment:
     experiment, edit = sized.experiment, current.protocol(record).front.edit
     # Agents wrote an adopted project's code before anything kept track of that.
     changes = record.milestones(CodeChanged, ProjectAdopted)
@@ -160,7 +160,7 @@ def _sealed(record: Record, explored: Explored, sized: Sized) -> SealedExperimen
     )
 
 
-def _draw(record: Record, sizer: Sizer, sized: list[Sized]) -> Draw:
+def _draw(record: Record, sizer: Sizer, sized: list[SizedExperiment]) -> Draw:
     draw, earlier = Draw(units={}, blocks={}), exposure.seen_so_far(record)
     for each in sized:
         experiment, count = each.experiment, len(STAGES) * each.units

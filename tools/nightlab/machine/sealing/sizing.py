@@ -27,7 +27,7 @@ FEW_ROWS = 10
 
 
 @dataclass(frozen=True)
-class Sized:
+class SizedExperiment:
     experiment: Experiment
     claims: list[SealedClaim]
     unit_cost: budgets.Cost
@@ -141,7 +141,7 @@ class Sizer:
                 "raise `data.per_seal`, or add rows to the data file."
             )
 
-    def size(self, experiment: Experiment, sd: float | None = None) -> Sized:
+    def size(self, experiment: Experiment, sd: float | None = None) -> SizedExperiment:
         """`sd` stands in for the noise that the pilot measured."""
         self.refuse_too_few(experiment)
         fewest = self.fewest(experiment)
@@ -168,7 +168,7 @@ class Sizer:
             units=experiment.units, sd=sd, most=most, looks=experiment.looks,
             noise_factor=noise_factor,
         )  # fmt: skip
-        return Sized(experiment, claims, self._unit_cost(experiment), taken_rows)
+        return SizedExperiment(experiment, claims, self._unit_cost(experiment), taken_rows)
 
-    def all(self) -> list[Sized]:
+    def all(self) -> list[SizedExperiment]:
         return [self.size(experiment) for experiment in self._plan.experiments]

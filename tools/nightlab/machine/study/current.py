@@ -76,8 +76,8 @@ def rules(record: View) -> int:
 
 def settled(record: View, before: int | None = None) -> set[str]:
     """The hypotheses whose latest finding, before some event, is SUPPORTED or REFUTED."""
-    earlier = (e for e in history.editions(record) if before is None or e.event["seq"] < before)
-    found = history.latest(edition.results for edition in earlier)
+    earlier = (e for e in history.versions(record) if before is None or e.event["seq"] < before)
+    found = history.latest(version.results for version in earlier)
     return {each.id for each in found if each.finding != "UNCERTAIN"}
 
 

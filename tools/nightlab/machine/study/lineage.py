@@ -10,7 +10,7 @@ from pathlib import Path
 
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.runs import DataSplit
-from nightlab.judge.lineage import Cells, Kinship, trace
+from nightlab.judge.lineage import Cells, RowMatch, trace
 from nightlab.protocol import data
 from nightlab.protocol.data import Table
 from nightlab.protocol.schema import Data
@@ -71,10 +71,10 @@ def keep(record: Record, split: DataSplit, cells: Cells, before: DataSplit | Non
         stale.unlink(missing_ok=True)
 
 
-def kinship(record: Record, last: DataSplit, cells: Cells, source: Data) -> Kinship:
+def match(record: Record, last: DataSplit, cells: Cells, source: Data) -> RowMatch:
     """How the rows now stand to those of the last split. It refuses rather than guess."""
     if last.columns == columns_digest(cells):
-        return Kinship({}, {})  # a row keeps its fingerprint
+        return RowMatch({}, {})  # a row keeps its fingerprint
     fault = "has other columns than before, and the lab cannot tell which rows were already seen"
     if (old := _kept(record, last)) is None:
         remedy = "Put the earlier file back and run `lab power`, so that this clone knows it first"

@@ -17,7 +17,7 @@ class Rereading:
     pairs: list[tuple[Row, Row]]
     """Each row of today, after the row that held its line under the first rules."""
 
-    def heirs(self, rows: frozenset[str]) -> frozenset[str]:
+    def successors(self, rows: frozenset[str]) -> frozenset[str]:
         return frozenset(new.fingerprint for old, new in self.pairs if old.fingerprint in rows)
 
     def is_covered_by(self, known: frozenset[str]) -> bool:

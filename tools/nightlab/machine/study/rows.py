@@ -12,7 +12,7 @@ from nightlab.contract import chance, layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.runs import DataSplit, UnitsDrawn
 from nightlab.contract.rules import FIRST
-from nightlab.judge.lineage import Cells, Kinship
+from nightlab.judge.lineage import Cells, RowMatch
 from nightlab.machine.study import current, lineage, rereading
 from nightlab.machine.study.lab import Lab
 from nightlab.machine.study.rereading import Rereading
@@ -146,18 +146,21 @@ def _divided(record: Record, source: Data, loaded: Table, cells: Cells) -> Rows:
     last, earlier, taken = record.latest(DataSplit), recorded_split(record), used(record)
     if last and earlier:
         reread = _reread(record, last, source, loaded)
-        links: list[Kinship | Rereading] = [reread]
+        links: list[RowMatch | Rereading] = [reread]
         awaited = _awaits_rereading(record, last)
         if not (awaited and reread.is_covered_by(earlier.known)):
-            links.append(lineage.kinship(record, last, cells, source))
+            links.append(lineage.match(record, last, cells, source))
 
-        def with_heirs(rows: frozenset[str]) -> frozenset[str]:
-            return rows.union(*(link.heirs(rows) for link in links))
+        def with_successors(rows: frozenset[str]) -> frozenset[str]:
+            return rows.union(*(link.successors(rows) for link in links))
 
-        opened = with_heirs(earlier.open)
+        opened = with_successors(earlier.open)
         if awaited:
             opened |= reread.untraceable(earlier.known)
-        earlier, taken = Split(opened, with_heirs(earlier.reserved) - opened), with_heirs(taken)
+        earlier, taken = (
+            Split(opened, with_successors(earlier.reserved) - opened),
+            with_successors(taken),
+        )
     seed = chance.fresh_seed(64) if earlier else _first_split_seed(record)
     return Rows(source, loaded, splits.split(loaded, source, seed, earlier), taken)
 

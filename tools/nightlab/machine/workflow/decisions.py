@@ -64,7 +64,7 @@ def latest(record: View) -> DecisionProposed | None:
 
 
 def diff(record: View, proposal: DecisionProposed) -> str:
-    """What an approval would vouch for: all that differs from the last text that the owner saw."""
+    """What an approval would cover: all that differs from the last text that the owner saw."""
     if not proposal.file:
         return ""
     seen = current.owners_protocol(record)

@@ -185,7 +185,7 @@ def advance(lab: Lab) -> None:
     except seal.NothingToConfirm as nothing:
         abandon(lab, nothing.REASON)
     except RecordError:
-        raise  # a fault of the repository, which no session can mend
+        raise  # a fault of the repository, which no session can fix
     except LabError as error:
         reasons = error.reasons if isinstance(error, NotReady) else [str(error)]
         kept = [shorten(lab.record.redactor.text(reason), 450) for reason in reasons[:5]]

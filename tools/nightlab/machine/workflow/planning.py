@@ -120,12 +120,12 @@ def _owner_spelled(record: View, override: Override) -> set[str]:
     return spelled
 
 
-def _mended(record: Record, plan: Plan, override: Override) -> set[str]:
+def _fixed(record: Record, plan: Plan, override: Override) -> set[str]:
     """The keys whose change answers an objection, as when a pilot shows the metric's scale."""
     if not override.replaces:
         return set()
     others = [each for each in _testing(plan, override.hypothesis) if each != override.new]
-    return objections.mended(record, override.old, override.new, others)
+    return objections.fixed(record, override.old, override.new, others)
 
 
 def _needing_the_owner(lab: Lab, plan: Plan, overrides: Sequence[Override]) -> list[str]:
@@ -135,7 +135,7 @@ def _needing_the_owner(lab: Lab, plan: Plan, overrides: Sequence[Override]) -> l
     found = [
         each.words()
         for each in overrides
-        if set(each.changed) - _owner_spelled(record, each) - _mended(record, plan, each)
+        if set(each.changed) - _owner_spelled(record, each) - _fixed(record, plan, each)
     ]
     began = record.this_run(PhaseEntered)[:1]
     if not (began and began[0].vouched):
@@ -158,9 +158,9 @@ def set_plan(
         protocol = _still_open(current.protocol(record), current.settled(record), draft)
         plan = compile_plan(protocol, draft, spec_for, name)
         # The protocol's own plan, with no model to complete it, is left to the seal's question.
-        mendable = draft is not None or ask or (objections.can_mend(lab) and not lab.is_owner)
+        fixable = draft is not None or ask or (objections.can_fix(lab) and not lab.is_owner)
         found = objections.unanswered(record, plan.experiments)
-        wrong = [each for each in found if each.clear and mendable]
+        wrong = [each for each in found if each.clear and fixable]
         if current.plan_event(record) and current.plan(record) == plan and not (ask and wrong):
             return plan
         overrides = list(_overrides(record, plan))
@@ -171,7 +171,7 @@ def set_plan(
             return None
         for override in overrides:
             why = "The owner made or approved the change."
-            if set(override.changed) <= _mended(record, plan, override):
+            if set(override.changed) <= _fixed(record, plan, override):
                 why = "The earlier plan did not clearly say what the criterion says."
             tx.emit(override.words(), GateOverridden(
                 hypothesis=override.hypothesis, old=_gate(override.old), new=_gate(override.new),
@@ -202,7 +202,7 @@ def _put_to_owner(
         raise LabError(f"{summary} {refused} Keep to what the protocol and the first plan say.")
     if not ask:
         raise LabError(
-            f"{summary} Mend the draft. If it is right as it stands, only the owner can say so: "
+            f"{summary} Fix the draft. If it is right as it stands, only the owner can say so: "
             'run this again with `--ask --reason "…"`.'
         )
     shown = objections.fitting(wrong)

@@ -18,7 +18,7 @@ from nightlab.record import code, files
 from nightlab.record.git import Git
 from nightlab.record.store import Record
 from nightlab.template import base, merge, sources
-from nightlab.template.sources import Source
+from nightlab.template.sources import TemplateSource
 
 _GENERATED = (layout.MANIFEST, layout.SCHEMAS)
 
@@ -52,7 +52,7 @@ def obstacle(record: Record) -> str | None:
     return None
 
 
-def plan(record: Record, source: Source, prefer: merge.Side | None) -> list[Change]:
+def plan(record: Record, source: TemplateSource, prefer: merge.Side | None) -> list[Change]:
     found = (_change(record, source, path, prefer) for path in source.changed)
     changes = [change for change in found if change]
     if not sources.is_clone(record.root):
@@ -70,7 +70,9 @@ def _read(file: Path) -> bytes | None:
     return file.read_bytes() if file.is_file() else None
 
 
-def _change(record: Record, source: Source, path: str, prefer: merge.Side | None) -> Change | None:
+def _change(
+    record: Record, source: TemplateSource, path: str, prefer: merge.Side | None
+) -> Change | None:
     mine, before, new = _read(record.root / path), source.base.get(path), source.new.get(path)
     if mine == new:
         return None
@@ -117,7 +119,7 @@ def _new_secret(record: Record, draft: bytes, versions: merge.Versions) -> str |
     return f"holds {found.what}" if found else None
 
 
-def _bookkeeping(root: Path, source: Source, changes: Sequence[Change]) -> Iterator[Change]:
+def _bookkeeping(root: Path, source: TemplateSource, changes: Sequence[Change]) -> Iterator[Change]:
     """The files that only the lab writes."""
     passed_over = {change.path for change in changes if not _is_plain(root, change.path)}
     taken = {path: text for path, text in source.new.items() if path not in passed_over}
@@ -135,7 +137,7 @@ def write_drafts(conflicts: Sequence[Change]) -> None:
 
 
 def carry_out(
-    record: Record, source: Source, changes: Sequence[Change]
+    record: Record, source: TemplateSource, changes: Sequence[Change]
 ) -> tuple[str, list[Change]]:
     """Returns the commit, if any, and the changes, with where each copy is that git cannot hold."""
     git, branch = record.git, record.git.branch()
@@ -145,9 +147,9 @@ def carry_out(
     _write(record.root, [c for c in made if c.path != layout.TEMPLATE_BASE], source)
     arrived = (p for p in source.changed if _read(record.root / p) == source.new.get(p))
     ours = sorted({*(change.path for change in made), *arrived} - copies.keys())
-    git.promises.add(_uncommitted(git, ours))
+    git.pending_files.add(_uncommitted(git, ours))
     _write(record.root, [c for c in made if c.path == layout.TEMPLATE_BASE], source)
-    git.promises.add(paths := _uncommitted(git, ours))
+    git.pending_files.add(paths := _uncommitted(git, ours))
     commit = ""
     if paths or source.commit:
         commit = git.commit(branch, paths, "Upgrade nightlab", merging=source.commit)
@@ -176,7 +178,7 @@ def _save(record: Record, branch: str, paths: Sequence[str]) -> dict[str, Path]:
     return {path: folder / path for path in loose}
 
 
-def _write(root: Path, changes: Sequence[Change], source: Source) -> None:
+def _write(root: Path, changes: Sequence[Change], source: TemplateSource) -> None:
     """All are on disk before the first takes its place, so a full disk changes none."""
     contents = {root / c.path: c.content for c in changes if c.content is not None}
     modes = {root / path: 0o755 for path in source.executable}

@@ -59,7 +59,7 @@ def quoting_of(lines: Sequence[str], delimiter: str, target: int) -> Quoting:
     is_quoted = has_quoted_names(lines[0], delimiter)
     if delimiter == "\t" and not is_quoted and _is_plain(lines, target):
         return Quoting.NONE
-    # Mending a line could change a cell's text, so it is the last resort.
+    # Fixing a line could change a cell's text, so it is the last resort.
     is_escaped = is_quoted and any('\\"' in line for line in lines)
     if is_escaped and not _parses(lines, delimiter, Quoting.PADDED):
         return Quoting.ESCAPED

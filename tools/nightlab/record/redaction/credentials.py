@@ -11,7 +11,7 @@ from typing import NamedTuple
 MARKER = "[REDACTED]"
 
 
-class Found(NamedTuple):
+class SecretSpan(NamedTuple):
     start: int
     end: int
     what: str
@@ -83,32 +83,32 @@ _PRIVATE_KEY = re.compile(
 _KEY_LINE = re.compile(r"(?<!\\)[A-Za-z0-9+/=]{24,}|\[REDACTED\]")
 
 
-def in_text(text: str) -> Iterator[Found]:
+def in_text(text: str) -> Iterator[SecretSpan]:
     yield from _keys(text)
     yield from _authorizations(text)
     yield from passwords(text)
     yield from _private_keys(text)
 
 
-def _key(match: re.Match[str], group: int | str = 0) -> Found:
+def _key(match: re.Match[str], group: int | str = 0) -> SecretSpan:
     certain = len(match[group]) >= 20 and looks_random(match[group])
-    return Found(*match.span(group), "what looks like a key", certain)
+    return SecretSpan(*match.span(group), "what looks like a key", certain)
 
 
-def _keys(text: str) -> Iterator[Found]:
+def _keys(text: str) -> Iterator[SecretSpan]:
     for match in _KEY.finditer(text):
         if match["vendors"] or match["aws"] or looks_random(match[0]):
             yield _key(match)
 
 
-def _authorizations(text: str) -> Iterator[Found]:
+def _authorizations(text: str) -> Iterator[SecretSpan]:
     for match in _AUTHORIZATION.finditer(text):
         value = match["value"]
         if match["header"] or re.search(r"\d", value) or looks_random(value):
             yield _key(match, "value")
 
 
-def passwords(text: str) -> Iterator[Found]:
+def passwords(text: str) -> Iterator[SecretSpan]:
     """Those in URLs and connection strings. An example's or a default's is not `certain`."""
     for match in _URL_PASSWORD.finditer(text):
         if match["token"]:
@@ -123,18 +123,18 @@ def passwords(text: str) -> Iterator[Found]:
             yield from (found._replace(certain=False) for found in _password(match, "value"))
 
 
-def _password(match: re.Match[str], group: str) -> Iterator[Found]:
+def _password(match: re.Match[str], group: str) -> Iterator[SecretSpan]:
     password = match[group]
     if not _TEMPLATE.match(password):
         stock = password == match.groupdict().get("user") or is_stock(password)
-        yield Found(*match.span(group), "a password in a URL", not stock)
+        yield SecretSpan(*match.span(group), "a password in a URL", not stock)
 
 
 def is_stock(password: str) -> bool:
     return bool(_STOCK_PASSWORD.fullmatch(password))
 
 
-def _private_keys(text: str) -> Iterator[Found]:
+def _private_keys(text: str) -> Iterator[SecretSpan]:
     """The first and last lines stay, so a key that came in pieces is known once they are joined."""
     for block in _PRIVATE_KEY.finditer(text):
         lines = list(_KEY_LINE.finditer(text, *block.span(1)))
@@ -142,4 +142,4 @@ def _private_keys(text: str) -> Iterator[Found]:
         if spans and text.startswith("-----END", block.end()):
             body = text[spans[0][0] : block.end()].rstrip().removesuffix("\\n").removesuffix("\\r")
             spans = [(spans[0][0], spans[0][0] + len(body))]
-        yield from (Found(a, b, "a private key") for a, b in spans if text[a:b] != MARKER)
+        yield from (SecretSpan(a, b, "a private key") for a, b in spans if text[a:b] != MARKER)

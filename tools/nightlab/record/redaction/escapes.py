@@ -39,27 +39,27 @@ _ESCAPINGS = (
 _WRAPPING = _Escaping(re.compile(r"(?:\r\n|\n)(?<=[\w+/\r-]{60}\n)"), lambda _break: "")
 
 
-class Reading:
+class DecodedText:
     """A text as it was written, or another reading of it with one kind of escape undone."""
 
-    def __init__(self, text: str, source: "tuple[Reading, _Escaping] | None" = None) -> None:
+    def __init__(self, text: str, source: "tuple[DecodedText, _Escaping] | None" = None) -> None:
         self.text, self._source = text, source
 
-    def decoded(self, layers: int = _LAYERS) -> Iterator["Reading"]:
+    def decoded(self, layers: int = _LAYERS) -> Iterator["DecodedText"]:
         """This reading, and each that differs from it."""
         yield self
         for escaping in _ESCAPINGS if layers else ():
             for reading in self._without(escaping):
                 yield from reading.decoded(layers - 1)
 
-    def unwrapped(self) -> Iterator["Reading"]:
+    def unwrapped(self) -> Iterator["DecodedText"]:
         """With the lines of base64 joined, if it has any."""
         return self._without(_WRAPPING)
 
-    def _without(self, escaping: _Escaping) -> Iterator["Reading"]:
+    def _without(self, escaping: _Escaping) -> Iterator["DecodedText"]:
         text, count = escaping.pattern.subn(lambda match: escaping.undo(match[0]), self.text)
         if count:
-            yield Reading(text, (self, escaping))
+            yield DecodedText(text, (self, escaping))
 
     def written(self, start: int, end: int) -> tuple[int, int]:
         """Where this part of it lies in the text as it was written."""

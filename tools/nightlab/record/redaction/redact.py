@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nightlab.record.redaction import credentials, known_secrets
-from nightlab.record.redaction.credentials import MARKER, Found
-from nightlab.record.redaction.escapes import Reading
+from nightlab.record.redaction.credentials import MARKER, SecretSpan
+from nightlab.record.redaction.escapes import DecodedText
 
 _OWN_FIELDS = frozenset({
     "file", "spec", "project", "exp", "exp_id", "arm", "metric", "id", "parent", "task", "trial",
@@ -89,7 +89,7 @@ class Leak(NamedTuple):
 
     @property
     def refusal(self) -> str:
-        """Why the file cannot be committed, and what mends that."""
+        """Why the file cannot be committed, and what fixes that."""
         advice = "Take it out."
         if self.from_a_variable:
             advice += (
@@ -159,8 +159,8 @@ class Redactor:
             done = max(done, end)
         return "".join((*parts, text[done:]))
 
-    def _scan(self, text: str, *, everyday: bool) -> Iterator[Found]:
-        for reading in Reading(text).decoded() if len(text) >= known_secrets.SHORTEST else ():
+    def _scan(self, text: str, *, everyday: bool) -> Iterator[SecretSpan]:
+        for reading in DecodedText(text).decoded() if len(text) >= known_secrets.SHORTEST else ():
             finds = [(reading, self._known(reading.text, everyday=everyday))]
             finds += [
                 (each, self._known(each.text, everyday=False)) for each in reading.unwrapped()
@@ -171,7 +171,7 @@ class Redactor:
                     start, end = where.written(each.start, each.end)
                     yield each._replace(start=start, end=end)
 
-    def _known(self, text: str, *, everyday: bool) -> Iterator[Found]:
+    def _known(self, text: str, *, everyday: bool) -> Iterator[SecretSpan]:
         for form in (form for form in self._forms if form.text in text):
             end = 0
             while (start := text.find(form.text, end)) >= 0:
@@ -179,4 +179,4 @@ class Redactor:
                 if form.everyday and (not everyday or _by_chance(text, start, end, form.variable)):
                     continue
                 span = max(0, start - form.before), min(len(text), end + form.after)
-                yield Found(*span, f"the value of {form.variable}", from_a_variable=True)
+                yield SecretSpan(*span, f"the value of {form.variable}", from_a_variable=True)

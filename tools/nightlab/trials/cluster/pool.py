@@ -11,7 +11,7 @@ from threading import Condition
 from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
 from nightlab.protocol.conf import Conf
-from nightlab.trials.cluster.link import LOG, Link, Lost, Member, Needs
+from nightlab.trials.cluster.connection import LOG, ConnectionLost, LiveNode, Needs, RayConnection
 from nightlab.trials.cluster.slot import RemoteSlot
 from nightlab.trials.executor import Node, Slot, Unplaceable
 from nightlab.trials.spec import TrialSpec
@@ -39,13 +39,13 @@ class Cluster(AbstractContextManager["Cluster"]):
         self._workspace, self._conf, self._admit = workspace, conf, admit
         grants = workspace.grants
         self.needs: Needs = {"CPU": grants.cpus, "GPU": grants.gpus, "memory": grants.memory or 0}
-        self._link: Link | None = None
+        self._link: RayConnection | None = None
         self._numbers, self._changed = itertools.count(), Condition()
         self._idle: list[RemoteSlot] = []
         """With those that the cluster has yet to place."""
         self._lent: list[RemoteSlot] = []
         self._waiting: Counter[str] = Counter()
-        self._members: list[Member] = []
+        self._members: list[LiveNode] = []
         self._look_again = 0.0
         self._refusal: Unplaceable | None = None
 
@@ -68,7 +68,7 @@ class Cluster(AbstractContextManager["Cluster"]):
             except BaseException as error:
                 slot.lost = True
                 self.release(slot)
-                if not isinstance(error, Lost):
+                if not isinstance(error, ConnectionLost):
                     raise
                 if (failed_starts := failed_starts + is_new) == _FAILED_STARTS:
                     raise Unplaceable(f"Slots keep dying as they start; {LOG} says why.") from None
@@ -90,14 +90,14 @@ class Cluster(AbstractContextManager["Cluster"]):
     def environment_after(self, here: str, nodes: Collection[str]) -> str | None:
         unread = set(nodes)
         for slot in self._idle:
-            with suppress(Lost, LabError):
+            with suppress(ConnectionLost, LabError):
                 if slot.node and slot.name in unread:
                     if (now := slot.survey()).environment != slot.node.environment:
                         return now.environment_digest
                     unread.remove(slot.name)
         return None if unread else here
 
-    def fitting(self) -> list[Member]:
+    def fitting(self) -> list[LiveNode]:
         """The living nodes that are large enough for a trial."""
         with self._changed:
             if time.monotonic() >= self._look_again:
@@ -111,15 +111,17 @@ class Cluster(AbstractContextManager["Cluster"]):
             f"{sizes}. Add a node, or lower `trial.cpus`, `trial.gpus` or `trial.memory`."
         )
 
-    def _ask_for_members(self) -> list[Member]:
+    def _ask_for_members(self) -> list[LiveNode]:
         """A refusal is kept, or each waiting unit in its turn would sit out the same timeout."""
         if self._refusal is None:
             try:
-                self._link = self._link or Link(self._conf.ray_address, self._workspace.root)
+                self._link = self._link or RayConnection(
+                    self._conf.ray_address, self._workspace.root
+                )
                 return list(self._link.call("members"))
             except Unplaceable as refusal:
                 self._refusal = refusal
-            except Lost:
+            except ConnectionLost:
                 self._refusal = Unplaceable(
                     f"The Ray cluster no longer answers; see {LOG}. Start it again."
                 )

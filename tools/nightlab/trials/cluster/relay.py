@@ -20,11 +20,11 @@ from ray.exceptions import AuthenticationError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from nightlab.contract.errors import LabError
-from nightlab.trials.cluster.link import Lost, Member, Needs
-from nightlab.trials.cluster.post import Post
+from nightlab.trials.cluster.connection import ConnectionLost, LiveNode, Needs
+from nightlab.trials.cluster.worker import NodeWorker
 
 
-class Actor(Post):
+class Actor(NodeWorker):
     def __init__(self) -> None:
         context = ray.get_runtime_context()
         super().__init__(context.get_node_id(), context.get_accelerator_ids()["GPU"])
@@ -52,9 +52,9 @@ class Relay:
                 "The Ray cluster needs its token. Copy ~/.ray/auth_token from the head node."
             ) from error
 
-    def members(self) -> list[Member]:
+    def members(self) -> list[LiveNode]:
         nodes = (node for node in ray.nodes() if node["Alive"])  # type: ignore[no-untyped-call]
-        return [Member(n["NodeID"], n["NodeManagerHostname"], n["Resources"]) for n in nodes]
+        return [LiveNode(n["NodeID"], n["NodeManagerHostname"], n["Resources"]) for n in nodes]
 
     def request(self, slot: int, needs: Needs, node: str | None) -> Any:
         """Answers once the slot has its place. Where `node` has gone, any other will do."""
@@ -79,7 +79,7 @@ def _plain(error: BaseException) -> Exception:
         return LabError(str(cause))
     if "failed to import on the worker" in str(error):
         return LabError("It lacks nightlab. Install it in the Python that runs Ray there.")
-    return Lost()
+    return ConnectionLost()
 
 
 def _end_with_the_lab() -> None:

@@ -13,11 +13,11 @@ from typing import Any
 from nightlab.contract.errors import LabError
 from nightlab.sandbox import gpus
 from nightlab.sandbox.base import Exit
-from nightlab.trials.cluster import parcels
-from nightlab.trials.cluster.link import Link, Lost, Needs
-from nightlab.trials.cluster.post import Brief, Ending, code_digest
+from nightlab.trials.cluster import transfer
+from nightlab.trials.cluster.connection import ConnectionLost, Needs, RayConnection
+from nightlab.trials.cluster.worker import Ending, JobSettings, code_digest
 from nightlab.trials.executor import Node, Unplaceable
-from nightlab.trials.order import DISK_IS_FULL, Order, Watch, disk_is_full
+from nightlab.trials.order import DISK_IS_FULL, Watch, WorkOrder, disk_is_full
 from nightlab.trials.output import Output
 from nightlab.trials.packages import redacted
 from nightlab.trials.tree import Export
@@ -30,7 +30,7 @@ class RemoteSlot:
     devices: Mapping[str, str] = gpus.naming([])
 
     def __init__(
-        self, link: Link, workspace: Workspace, number: int, needs: Needs, near: str | None
+        self, link: RayConnection, workspace: Workspace, number: int, needs: Needs, near: str | None
     ) -> None:
         """Asks the cluster for room, on the node with the id `near` if one is given."""
         self._link, self._workspace, self._number = link, workspace, number
@@ -69,11 +69,11 @@ class RemoteSlot:
             raise Unplaceable(f"{which} cannot run trials. {error}") from None
         return self.node
 
-    def _brief(self) -> Brief:
+    def _brief(self) -> JobSettings:
         space, grants = self._workspace, self._workspace.grants
         places = zip(grants.read, granted(grants.read, space.root), strict=True)
         outside = tuple(name for name, path in places if not path.is_relative_to(space.root))
-        return Brief(
+        return JobSettings(
             space.root,
             space.sandbox.name,
             grants.model_copy(update={"read": outside}),
@@ -94,36 +94,36 @@ class RemoteSlot:
         staying = tree.staying()
         entries = self._travelling(tree, staying)
         self._call("begin_tree")
-        for parcel in parcels.pack(entries):
-            self._call("receive", parcel)
+        for batch in transfer.pack(entries):
+            self._call("receive", batch)
         self._call("end_tree", staying)
         self._tree = tree
 
-    def _travelling(self, tree: Export, staying: Mapping[str, Path]) -> list[parcels.Entry]:
+    def _travelling(self, tree: Export, staying: Mapping[str, Path]) -> list[transfer.FileEntry]:
         root, secrets = self._workspace.root, [mount.target for mount in self._workspace.hidden]
         # `.env` may be a link to another of the project's files.
         hidden = {os.path.relpath(path, root) for path in secrets}
         hidden |= {os.path.relpath(path.resolve(), root.resolve()) for path in secrets}
-        committed = parcels.walk(tree.folder, os.listdir(tree.folder), {*tree.shown, *hidden})
-        ignored = parcels.walk(root, tree.shown.keys() - staying.keys(), hidden)
+        committed = transfer.walk(tree.folder, os.listdir(tree.folder), {*tree.shown, *hidden})
+        ignored = transfer.walk(root, tree.shown.keys() - staying.keys(), hidden)
         try:
-            return parcels.within_limits(chain(committed, ignored))
-        except parcels.TooMuch as error:
+            return transfer.within_limits(chain(committed, ignored))
+        except transfer.TransferTooLarge as error:
             raise Unplaceable(
-                f"With the files that git ignores, the project passes {parcels.LIMIT} at {error}, "
+                f"With the files that git ignores, the project passes {transfer.LIMIT} at {error}, "
                 "which is too much to send to each node. Move such files out of it, copy them to "
                 "the nodes, and name them under `trial.read`."
             ) from None
 
     def run(
-        self, order: Order, tree: Export, out: Path, output: Output, watch: Watch
+        self, order: WorkOrder, tree: Export, out: Path, output: Output, watch: Watch
     ) -> tuple[Exit, Output]:
         began, self._heard = time.monotonic(), {}
         self.lost = True  # until it is known to be idle again
         try:
             self._send(tree)
             ending = self._follow(order, output, watch)
-        except Lost:
+        except ConnectionLost:
             cause = self._was_lost
         except (LabError, OSError) as error:
             cause = f"its files could not travel: {error}"
@@ -142,9 +142,9 @@ class RemoteSlot:
     def _with_outputs(self, ended: Exit, out: Path) -> Exit:
         """Neither a failure that is already known, nor outputs of its own making, earn a rerun."""
         try:
-            while parcel := self._call("fetch"):
-                parcels.unpack(parcel, out)
-        except Lost:
+            while batch := self._call("fetch"):
+                transfer.unpack(batch, out)
+        except ConnectionLost:
             mishap = Exit("broken", None, ended.seconds, self._was_lost)
         except (LabError, OSError) as error:
             mishap = Exit("stopped", None, ended.seconds, f"its files could not travel: {error}")
@@ -155,7 +155,7 @@ class RemoteSlot:
             return ended
         return mishap if ended.code == 0 else ended
 
-    def _follow(self, order: Order, output: Output, watch: Watch) -> Ending:
+    def _follow(self, order: WorkOrder, output: Output, watch: Watch) -> Ending:
         new = {name: rows for name, rows in order.rows.items() if rows != self._rows.get(name)}
         self._call("start", replace(order, rows=new), output)
         self._rows, reason = order.rows, None

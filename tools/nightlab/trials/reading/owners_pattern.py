@@ -17,7 +17,7 @@ _UNIT_BEFORE = re.compile(
 _LONGEST_LEAD = 400
 
 
-class Picker:
+class PatternMatcher:
     def __init__(self, pattern: str, *, with_units: bool) -> None:
         """`with_units` is for a metric with a `unit`, to which any printed one must convert."""
         self._pattern, self._with_units = pattern, with_units

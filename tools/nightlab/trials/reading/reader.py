@@ -1,4 +1,4 @@
-"""Takes each line of a trial's output to the ledgers of the metrics that it speaks of."""
+"""Takes each line of a trial's output to the logs of the metrics that it speaks of."""
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -10,16 +10,16 @@ from nightlab.record.strict_json import Json
 from nightlab.trials.printed import CUT, MAX_LINE_BYTES, json_object, json_values
 from nightlab.trials.reading import labels, measures
 from nightlab.trials.reading.base import METRICS, RESULTS, Reading, Source
-from nightlab.trials.reading.ledger import Entry, Ledger
 from nightlab.trials.reading.measures import Measure
+from nightlab.trials.reading.mention_log import MentionLog, QuotedMention
+from nightlab.trials.reading.mentions import Mention, Name
 from nightlab.trials.reading.objects import IN_A_LIST, Objects, flattened
-from nightlab.trials.reading.owners_pattern import Picker
-from nightlab.trials.reading.sayings import Name, Saying
+from nightlab.trials.reading.owners_pattern import PatternMatcher
 
 _LONGEST_HEADING = 80
 _NOT_JSON = f"its line is not one JSON object of at most {MAX_LINE_BYTES // 2**20} MB"
 
-_Said = Iterator[tuple[Name, Saying]]
+_Said = Iterator[tuple[Name, Mention]]
 
 
 class WholeLabelReader:
@@ -36,18 +36,18 @@ class WholeLabelReader:
     ) -> None:
         """`take` gives each value of the `followed`. `may_quote` lets a message repeat a line."""
         self._followed = followed
-        self._ledgers = {
-            name: Ledger(
+        self._logs = {
+            name: MentionLog(
                 name, forms.get(name, Form()), may_quote=may_quote, lenient=name not in forms
             )
             for name in (*forms, *lenient)
         }
-        self._pickers = {
-            name: Picker(form.pattern, with_units=bool(form.unit))
+        self._matchers = {
+            name: PatternMatcher(form.pattern, with_units=bool(form.unit))
             for name, form in forms.items()
             if form.pattern
         }
-        self._names = [Name(name, arm) for name in self._ledgers if name not in self._pickers]
+        self._names = [Name(name, arm) for name in self._logs if name not in self._matchers]
         self._objects, self._heading, self._section = Objects(), "", ""
 
     def take(self, source: Source, text: str) -> Iterator[tuple[str, float]]:
@@ -55,34 +55,34 @@ class WholeLabelReader:
             yield from self._pick(text)
         for line, said in self._lines(source, text):
             # Within one line, the name's own letter case outranks any other.
-            for name, saying in sorted(said, key=lambda each: each[1].exact):
-                yield from self._note(name.name, saying, source, line)
+            for name, mention in sorted(said, key=lambda each: each[1].exact):
+                yield from self._note(name.name, mention, source, line)
 
     def forget(self, source: Source) -> None:
-        for ledger in self._ledgers.values():
-            ledger.forget(source)
+        for log in self._logs.values():
+            log.forget(source)
 
     @property
     def values(self) -> dict[str, float]:
-        found = ((name, ledger.value()) for name, ledger in self._ledgers.items())
+        found = ((name, log.value()) for name, log in self._logs.items())
         return {name: value for name, value in found if value is not None}
 
     def metric(self, name: str) -> Reading:
-        return self._ledgers[name].reading()
+        return self._logs[name].reading()
 
     def _note(
-        self, name: str, saying: Saying, source: Source, line: str
+        self, name: str, mention: Mention, source: Source, line: str
     ) -> Iterator[tuple[str, float]]:
-        ledger = self._ledgers[name]
-        ledger.add(Entry(saying, source, line))
-        if name in self._followed and not saying.longer and (value := ledger.value()) is not None:
+        log = self._logs[name]
+        log.add(QuotedMention(mention, source, line))
+        if name in self._followed and not mention.longer and (value := log.value()) is not None:
             yield name, value
 
     def _pick(self, text: str) -> Iterator[tuple[str, float]]:
-        for name, picker in self._pickers.items():
-            for line in text.split("\n") if picker.may_be_in(text) else ():
-                if found := picker.pick(line):
-                    yield from self._note(name, Saying(found, name), "stdout", line)
+        for name, matcher in self._matchers.items():
+            for line in text.split("\n") if matcher.may_be_in(text) else ():
+                if found := matcher.pick(line):
+                    yield from self._note(name, Mention(found, name), "stdout", line)
 
     def _named_in(self, text: str) -> list[Name]:
         text = text.casefold()
@@ -139,9 +139,9 @@ class WholeLabelReader:
             for path, value in flattened(row, within):
                 # A list is a history, whose end need not be what the script went on to print.
                 history = isinstance(value, list) and len(value) != 1
-                for name, saying in _keyed(names, path, value, fields):
-                    saying = saying._replace(longer=saying.longer or history)
-                    yield f"{'/'.join(path)}: {json.dumps(value)}", iter([(name, saying)])
+                for name, mention in _keyed(names, path, value, fields):
+                    mention = mention._replace(longer=mention.longer or history)
+                    yield f"{'/'.join(path)}: {json.dumps(value)}", iter([(name, mention)])
 
 
 def _last_block(lines: list[str]) -> list[str]:
@@ -157,8 +157,8 @@ def _fields(row: Json) -> str:
 def _keyed(names: Iterable[Name], path: tuple[str, ...], value: object, around: str) -> _Said:
     for name in () if isinstance(value, dict) else names:
         setting = around and labels.setting(around, name.name)
-        if saying := name.under_key(path, measures.of_json(value), setting):
-            yield name, saying
+        if mention := name.under_key(path, measures.of_json(value), setting):
+            yield name, mention
 
 
 def _in_object(row: Json, names: list[Name], section: str = "") -> _Said:
@@ -171,7 +171,7 @@ def _in_line(
 ) -> _Said:
     """It scans at once, since `objects` must see each line whether or not it holds a name."""
     keys, prose = objects.scan(line)
-    said = [(name, saying) for name in names for saying in name.in_prose(prose, heading)]
+    said = [(name, mention) for name in names for mention in name.in_prose(prose, heading)]
     around = f"{objects.preamble} | {section} {objects.fields}"
     for name in names:
         setting = labels.setting(around, name.name) if keys else ""
@@ -183,9 +183,9 @@ def _in_line(
             elif objects.unclosed and value.value is not None and _may_be_cut_short(line, text):
                 value = Measure(None, fault="its dict is never closed")
             if not text.lstrip().startswith("{") and (
-                saying := name.under_key(key.path, value, setting)
+                mention := name.under_key(key.path, value, setting)
             ):
-                said.append((name, saying))
+                said.append((name, mention))
     return iter(said)
 
 
@@ -196,5 +196,5 @@ def _may_be_cut_short(line: str, value: str) -> bool:
 def _spoilt(text: str, names: list[Name], fault: str) -> _Said:
     for key in Objects().scan("{" + text.replace("\n", " ").lstrip("[{ ")).keys:
         for name in names:
-            if saying := name.under_key(key.path, Measure(None, fault=fault)):
-                yield name, saying
+            if mention := name.under_key(key.path, Measure(None, fault=fault)):
+                yield name, mention

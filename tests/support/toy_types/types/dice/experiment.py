@@ -1,5 +1,5 @@
 from nightlab.contract.events.base import EventData
-from nightlab.experiments.base import ExperimentType, Frozen
+from nightlab.experiments.base import ExperimentType, FrozenChoice
 from nightlab.experiments.compare import CompareSpec, command_trial
 
 
@@ -27,7 +27,9 @@ class Dice(ExperimentType):
             tx.emit("Rolled the dice", DiceRolled(exp=experiment.id, total=total))
 
     def freeze(self, experiment, record):
-        return Frozen(problems=[] if record.this_run(DiceRolled) else ["Roll the dice first."])
+        return FrozenChoice(
+            problems=[] if record.this_run(DiceRolled) else ["Roll the dice first."]
+        )
 
     def trial(self, experiment, unit, arm, choice=None):
         return command_trial(experiment, unit, arm)

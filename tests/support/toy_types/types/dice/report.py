@@ -2,13 +2,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nightlab.report import plot
-from nightlab.report.sections import Account, Section
+from nightlab.report.sections import ExperimentSummary, Section
 
 from .experiment import DiceRolled
 
 
 @dataclass
-class Roll(Account):
+class Roll(ExperimentSummary):
     rolled: DiceRolled
 
     def plots(self):

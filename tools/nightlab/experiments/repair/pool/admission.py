@@ -9,9 +9,8 @@ from pathlib import Path
 
 from nightlab.contract.errors import LabError
 from nightlab.experiments.repair.pool import chain, folder, sampling
-from nightlab.experiments.repair.pool.candidate import Candidate
 from nightlab.experiments.repair.pool.folder import Manifest, Recipe
-from nightlab.experiments.repair.pool.gates import Gates
+from nightlab.experiments.repair.pool.mutant import Mutant
 from nightlab.experiments.repair.pool.rejections import (
     REPAIRABILITY,
     Category,
@@ -20,6 +19,7 @@ from nightlab.experiments.repair.pool.rejections import (
 )
 from nightlab.experiments.repair.pool.repository import Repository
 from nightlab.experiments.repair.pool.sampling import Target
+from nightlab.experiments.repair.pool.static_checks import StaticChecks
 from nightlab.experiments.repair.pool.suite import Suite
 from nightlab.experiments.repair.pool.task import Task
 from nightlab.judge.firewall import Exposure
@@ -31,7 +31,7 @@ RESUME = "Run the same command again to carry on from there."
 
 
 @dataclass(frozen=True)
-class Entry:
+class JournalEntry:
     """One candidate's page in the journal."""
 
     record: Json
@@ -55,7 +55,7 @@ class Admission:
     """Told how many are admitted, and how many were tried."""
 
     def __post_init__(self) -> None:
-        self._gates = Gates(self.recipe, self.repositories, self.exposure)
+        self._checks = StaticChecks(self.recipe, self.repositories, self.exposure)
         self._tasks: dict[str, str] = {}
         self._rejections: Counter[str] = Counter()
 
@@ -74,7 +74,7 @@ class Admission:
         self, targets: Sequence[Target], attempt: int, workers: ThreadPoolExecutor
     ) -> list[Target]:
         """Try each function once. Returns those that gave no task."""
-        ahead, in_hand = deque(targets), deque[tuple[Target, Candidate, Future[Entry]]]()
+        ahead, in_hand = deque(targets), deque[tuple[Target, Mutant, Future[JournalEntry]]]()
         done = set()
         while in_hand or (ahead and len(self._tasks) < self.recipe.count):
             room = min(2 * self.jobs, self.recipe.count - len(self._tasks))
@@ -89,16 +89,16 @@ class Admission:
         return [target for target in targets if (target[0].name, target[1]) not in done]
 
     def _start(
-        self, candidate: Candidate, repository: Repository, workers: ThreadPoolExecutor
-    ) -> Future[Entry]:
-        """The gates see every candidate again on resuming, which restores what they remember."""
+        self, candidate: Mutant, repository: Repository, workers: ThreadPoolExecutor
+    ) -> Future[JournalEntry]:
+        """The checks see every candidate again on resuming, which restores what they remember."""
         suite = self.suites[repository.name]
         try:
-            record = self._gates.screen(candidate)
+            record = self._checks.screen(candidate)
         except Rejected as rejection:
             return workers.submit(self._log, candidate, rejection)
 
-        def verify() -> Entry:
+        def verify() -> JournalEntry:
             if earlier := self._logged(candidate):
                 return earlier
             try:
@@ -110,7 +110,7 @@ class Admission:
 
         return workers.submit(verify)
 
-    def _count(self, candidate: Candidate, entry: Entry) -> bool:
+    def _count(self, candidate: Mutant, entry: JournalEntry) -> bool:
         if entry.rejection == "infrastructure_failure":
             # To go on without it would make the pool depend on the machine's luck.
             raise LabError(f"{entry.reason}\n{len(self._tasks)} tasks are admitted. {RESUME}")
@@ -119,16 +119,16 @@ class Admission:
         else:
             task_id = candidate.record["task_id"]
             self._tasks[task_id] = files.sha256_of(folder.task_file(self.pool, task_id))
-            self._gates.admitted(candidate.record["source_repository"], candidate.mutation)
+            self._checks.admitted(candidate.record["source_repository"], candidate.mutation)
         self.on_verdict(len(self._tasks), len(self._tasks) + self._rejections.total())
         return not entry.rejection
 
-    def _page(self, candidate: Candidate) -> Path:
+    def _page(self, candidate: Mutant) -> Path:
         return self.pool / folder.JOURNAL / f"{candidate.record['mutation_id']}.json"
 
-    def _logged(self, candidate: Candidate) -> Entry | None:
+    def _logged(self, candidate: Mutant) -> JournalEntry | None:
         try:
-            entry = folder.load(self._page(candidate), Entry)
+            entry = folder.load(self._page(candidate), JournalEntry)
         except LabError:
             return None
         return None if entry.rejection == "infrastructure_failure" else entry
@@ -137,9 +137,9 @@ class Admission:
         folder.save(folder.task_file(self.pool, task.id), task)
         files.replace(folder.failure_file(self.pool, task.id), failure.encode(errors="replace"))
 
-    def _log(self, candidate: Candidate, rejected: Rejected | None) -> Entry:
+    def _log(self, candidate: Mutant, rejected: Rejected | None) -> JournalEntry:
         category, reason = (rejected.category, rejected.reason) if rejected else (None, "")
         diff = candidate.mutation.diff
-        entry = Entry(candidate.record, diff, category, reason, REPAIRABILITY.get(category))
+        entry = JournalEntry(candidate.record, diff, category, reason, REPAIRABILITY.get(category))
         folder.save(self._page(candidate), entry)
         return entry

@@ -1,10 +1,10 @@
-"""The ninth gate: eight steps which show that a bug is real, steady and can be repaired."""
+"""The ninth check: eight steps which show that a bug is real, steady and can be repaired."""
 
 from collections.abc import Sequence
 from random import Random
 
 from nightlab.experiments.repair.pool import functions, split, trees
-from nightlab.experiments.repair.pool.candidate import Candidate, Record
+from nightlab.experiments.repair.pool.mutant import Mutant, MutationRecord
 from nightlab.experiments.repair.pool.patch import DoesNotApply, Patch
 from nightlab.experiments.repair.pool.rejections import Category, Rejected
 from nightlab.experiments.repair.pool.repository import REPEATS, Repository
@@ -15,7 +15,7 @@ from nightlab.experiments.repair.pool.trees import Tree
 
 
 def verify(
-    candidate: Candidate, record: Record, repository: Repository, suite: Suite
+    candidate: Mutant, record: MutationRecord, repository: Repository, suite: Suite
 ) -> tuple[Task, str]:
     """The task and its visible failure, or else `Rejected`.
 
@@ -58,7 +58,9 @@ def _failing(repository: Repository, mutation: Patch, mutated: Tree, suite: Suit
     return [test for test in covering if test in tried.failures]
 
 
-def _task(record: Record, repository: Repository, mutation: Patch, failing: list[str]) -> Task:
+def _task(
+    record: MutationRecord, repository: Repository, mutation: Patch, failing: list[str]
+) -> Task:
     tests, random = repository.baseline.tests, Random(f"split {record.mutation_seed}")
     withheld = split.draw(repository.withholdable, {tests[test] for test in failing}, random)
     return Task(

@@ -15,7 +15,7 @@ from nightlab.experiments.repair.pool import folder, repository, suite, trees
 from nightlab.experiments.repair.pool.admission import RESUME, Admission
 from nightlab.experiments.repair.pool.folder import Recipe, Settings
 from nightlab.experiments.repair.pool.repository import Repository
-from nightlab.experiments.repair.pool.sources import Source
+from nightlab.experiments.repair.pool.sources import FetchedRepository
 from nightlab.experiments.repair.pool.store import Pool
 from nightlab.judge.firewall import Exposure
 from nightlab.record.lock import Lock
@@ -27,8 +27,8 @@ COMPOUND = 0.25
 
 
 @dataclass(frozen=True)
-class Request:
-    sources: Sequence[Source]
+class PoolRequest:
+    sources: Sequence[FetchedRepository]
     pool: Path
     count: int
     python: str
@@ -61,7 +61,7 @@ def interpreter(python: str) -> str:
     return os.path.normpath(found)  # not resolved: a virtualenv's interpreter is a link
 
 
-def generate(request: Request, surroundings: Surroundings) -> Pool:
+def generate(request: PoolRequest, surroundings: Surroundings) -> Pool:
     pool, ending = request.pool, threading.Event()
 
     def should_stop(_: object) -> str | None:
@@ -106,7 +106,7 @@ def _holding(pool: Path) -> Iterator[None]:
         lock.release()
 
 
-def _recipe(request: Request) -> Recipe:
+def _recipe(request: PoolRequest) -> Recipe:
     origins = sorted((source.origin for source in request.sources), key=lambda each: each.name)
     for key in ("name", "digest"):
         [(value, count)] = Counter(getattr(origin, key) for origin in origins).most_common(1)
@@ -130,7 +130,10 @@ def _recipe(request: Request) -> Recipe:
 
 
 def _prepare(
-    source: Source, request: Request, surroundings: Surroundings, should_stop: ShouldStop
+    source: FetchedRepository,
+    request: PoolRequest,
+    surroundings: Surroundings,
+    should_stop: ShouldStop,
 ) -> tuple[Repository, suite.Suite]:
     origin, pool, sandbox = source.origin, request.pool, surroundings.sandbox
     packages = trees.packages(source.tree)

@@ -43,7 +43,7 @@ class OnlyFromTheTree:
         raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
 
-class Reporter:
+class OutcomeReporter:
     def __init__(self, wanted: list[str] | None) -> None:
         self.wanted = None if wanted is None else set(wanted)
         self.outcomes: set[str] = set()
@@ -140,7 +140,7 @@ def run_pytest(wanted: list[str] | None) -> None:
         *dict.fromkeys(f"./{test.partition('::')[0]}" for test in wanted or ()),
     ]
     tracers = [Tracer(ORDER["trace"])] if ORDER["trace"] else []
-    say("finished", code=int(pytest.main(arguments, [Reporter(wanted), *tracers])))
+    say("finished", code=int(pytest.main(arguments, [OutcomeReporter(wanted), *tracers])))
 
 
 def run_round(wanted: list[str] | None) -> None:

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from nightlab.experiments.repair.pool import split, trees
 from nightlab.experiments.repair.pool.rounds import Round
-from nightlab.experiments.repair.pool.suite import Patience, Suite
+from nightlab.experiments.repair.pool.suite import Suite, Timeouts
 from nightlab.experiments.repair.pool.trees import Tree
 
 REPEATS = 5
@@ -22,7 +22,7 @@ class Baseline:
     """Each test that passed every time, in order, with `file::name` of its function."""
     coverage: dict[str, dict[int, str]] = field(default_factory=dict)
     """By file and line, a hexadecimal mask of the tests that run it."""
-    patience: Patience = field(default_factory=Patience)
+    patience: Timeouts = field(default_factory=Timeouts)
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def measure(tree: Tree, suite: Suite, deselect: Sequence[str] = ()) -> Baseline:
     [traced] = suite.run(tree, list(tests), trace=list(filter(trees.looks_like_source, tree)))
     if traced.ending != "finished":
         return Baseline(traced.account())
-    patience = Patience(120 + 20 * first.seconds, 2 + 10 * first.slowest_cpu)
+    patience = Timeouts(120 + 20 * first.seconds, 2 + 10 * first.slowest_cpu)
     return Baseline("", tests, _masks(traced, tests), patience)
 
 

@@ -8,10 +8,10 @@ from random import Random
 
 from libcst import ParserSyntaxError
 
-from nightlab.experiments.repair.pool import candidate, functions, operators
-from nightlab.experiments.repair.pool.candidate import Candidate
+from nightlab.experiments.repair.pool import functions, mutant, operators
 from nightlab.experiments.repair.pool.folder import Recipe
 from nightlab.experiments.repair.pool.functions import Function
+from nightlab.experiments.repair.pool.mutant import Mutant
 from nightlab.experiments.repair.pool.operators import SourceFile
 from nightlab.experiments.repair.pool.patch import Patch
 from nightlab.experiments.repair.pool.repository import Repository
@@ -35,7 +35,7 @@ def targets(recipe: Recipe, repositories: Iterable[Repository]) -> list[Target]:
     return [target for target in chain.from_iterable(zip_longest(*queues)) if target]
 
 
-def draw(recipe: Recipe, target: Target, attempt: int) -> Candidate | None:
+def draw(recipe: Recipe, target: Target, attempt: int) -> Mutant | None:
     """None if no rule applies, or if the result does not compile or means the same."""
     repository, function = target
     seed = derive(recipe.seed, repository.digest, function.path, function.line, attempt)
@@ -48,7 +48,7 @@ def draw(recipe: Recipe, target: Target, attempt: int) -> Candidate | None:
     if _meaning(mutated) in (None, meaning):
         return None
     mutation = Patch.between(function.path, original, mutated)
-    return candidate.describe(recipe, repository, mutation, rules, seed)
+    return mutant.describe(recipe, repository, mutation, rules, seed)
 
 
 @lru_cache(maxsize=64)

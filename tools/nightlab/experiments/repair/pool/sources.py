@@ -25,12 +25,12 @@ _ARCHIVE_ENDING = re.compile(r"\.(git|zip|tgz|tar(\.\w+)?)$")
 
 
 @dataclass(frozen=True)
-class Source:
+class FetchedRepository:
     origin: Origin
     tree: Tree
 
 
-def fetch(source: str, cwd: Path) -> Source:
+def fetch(source: str, cwd: Path) -> FetchedRepository:
     """Where there is no commit, as in an sdist, the start of the tree's digest stands for one."""
     path, commit = (cwd / os.path.expanduser(source)).resolve(), None
     with tempfile.TemporaryDirectory(prefix="nightlab-source-") as scratch:
@@ -46,7 +46,7 @@ def fetch(source: str, cwd: Path) -> Source:
             raise LabError("is not a folder, an sdist or a git URL.", source)
     name = re.sub(r"[^\w.-]+", "-", _ARCHIVE_ENDING.sub("", name)).strip(".") or "repository"
     digest = trees.digest(tree)
-    return Source(Origin(name, commit or digest[:40], digest), tree)
+    return FetchedRepository(Origin(name, commit or digest[:40], digest), tree)
 
 
 def _read(folder: Path, name: str) -> Tree:

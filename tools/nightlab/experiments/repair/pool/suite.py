@@ -38,7 +38,7 @@ def never(usage: Usage) -> None:
 
 
 @dataclass(frozen=True)
-class Patience:
+class Timeouts:
     """How long tests may take. Past that, the code is taken to hang."""
 
     seconds: float = 1800
@@ -51,7 +51,7 @@ class Suite:
     python: str
     sandbox: Sandbox
     packages: Sequence[str]
-    patience: Patience = field(default_factory=Patience)
+    patience: Timeouts = field(default_factory=Timeouts)
     hidden: Sequence[Mount] = ()
     should_stop: ShouldStop = never
 

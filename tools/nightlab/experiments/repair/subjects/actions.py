@@ -40,7 +40,7 @@ _PIECE = re.compile(
 )
 
 
-class Mistake(Exception):
+class InvalidAction(Exception):
     """The model asked for something that cannot be done. It is told so, and may try again."""
 
 
@@ -72,7 +72,7 @@ def parse(reply: str) -> list[Action]:
     return asked
 
 
-class Desk:
+class EditedWorkspace:
     """A workspace that only these actions change."""
 
     def __init__(self, workspace: Path) -> None:
@@ -106,14 +106,16 @@ class Desk:
         path, first = self._known(asked[1]), max(int(asked[2] or 1), 1)
         lines = self._text(path).replace("\r\n", "\n").removesuffix("\n").split("\n")
         if first > len(lines):
-            raise Mistake(f"{path} has only {len(lines)} lines.")
+            raise InvalidAction(f"{path} has only {len(lines)} lines.")
         shown = [line[: 5 * MAX_COLUMNS] for line in lines[first - 1 :][:MAX_LINES]]
         heading = f"{path}, lines {first} to {first + len(shown) - 1} of {len(lines)}:"
         return _readable("\n".join([heading, *shown]))
 
     def _edit(self, path: str, old: str, new: str) -> str:
         if not old:
-            raise Mistake("EDIT needs a SEARCH part with some lines, and then a REPLACE part.")
+            raise InvalidAction(
+                "EDIT needs a SEARCH part with some lines, and then a REPLACE part."
+            )
         text = self._text(path)
         newline = "\r\n" if "\r\n" in text else "\n"
         lines = r"\r?\n".join(map(re.escape, old[:-1].split("\n")))
@@ -121,13 +123,13 @@ class Desk:
         edited, places = re.subn(pattern, lambda _: new.replace("\n", newline), text, flags=re.M)
         if places != 1:
             remedy = "Add lines around them." if places else "Copy them exactly, indentation too."
-            raise Mistake(f"The SEARCH lines stand {places} times in {path}. {remedy}")
+            raise InvalidAction(f"The SEARCH lines stand {places} times in {path}. {remedy}")
         (self._workspace / path).write_bytes(trees.content(edited))
         return f"Edited {path}."
 
     def _known(self, name: str) -> str:
         if (path := posixpath.normpath(name.strip("\"'`"))) not in self._paths:
-            raise Mistake(f"The project has no file `{name[:MAX_COLUMNS]}`.")
+            raise InvalidAction(f"The project has no file `{name[:MAX_COLUMNS]}`.")
         return path
 
     def _text(self, path: str) -> str:

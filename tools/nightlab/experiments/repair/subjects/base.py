@@ -149,7 +149,7 @@ class Fault(Exception):
     """The infrastructure failed, so the trial says nothing about the model, and is run again."""
 
 
-class Conversation(Protocol):
+class SubjectSession(Protocol):
     def turn(self, message: str) -> Turn:
         """Let the agent work until it stops or a cap is met. It remembers its earlier turns.
 
@@ -168,7 +168,7 @@ class Subject(Protocol):
     harness: str
     """Changes with the subject's own prompts and tools, since a calibration holds for one."""
 
-    def open(self, setting: Setting) -> AbstractContextManager[Conversation]:
+    def open(self, setting: Setting) -> AbstractContextManager[SubjectSession]:
         """On leaving, nothing of the conversation is left running."""
 
     def canary(self) -> str | None:

@@ -15,10 +15,14 @@ from nightlab.agents.command import CANNOT_RUN, NOT_FOUND
 from nightlab.agents.program import event, probe
 from nightlab.agents.shell import link_into, named_paths
 from nightlab.contract.errors import LabError
-from nightlab.experiments.repair.subjects import cell as cells
-from nightlab.experiments.repair.subjects import claims
+from nightlab.experiments.repair.subjects import agent_sandbox, claims
+from nightlab.experiments.repair.subjects.agent_sandbox import (
+    STAND_IN_KEY,
+    URL,
+    AgentSandbox,
+    CommandResult,
+)
 from nightlab.experiments.repair.subjects.base import Setting, SubjectSpec, Turn, harness_name
-from nightlab.experiments.repair.subjects.cell import STAND_IN_KEY, URL, Cell, Ran
 from nightlab.experiments.repair.subjects.model import Model
 from nightlab.record import files
 
@@ -31,36 +35,36 @@ _ANTHROPIC = {"ANTHROPIC_BASE_URL": URL, "ANTHROPIC_API_KEY": STAND_IN_KEY}
 _QUIET_CLAUDE = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_TELEMETRY": "1"}
 
 
-def _claude(spec: SubjectSpec, cell: Cell, said: list[str]) -> Invocation:
+def _claude(spec: SubjectSpec, box: AgentSandbox, said: list[str]) -> Invocation:
     argv = [
         *("claude", "--print", "--output-format=json", f"--model={spec.model}"),
         *("--permission-mode=dontAsk", f"--tools={CLAUDE_TOOLS}", f"--allowedTools={CLAUDE_TOOLS}"),
         *("--setting-sources=", "--strict-mcp-config"),
-        *(["--continue"] if cell.proxy.gateway.ever_answered else []),
+        *(["--continue"] if box.proxy.gateway.ever_answered else []),
     ]
-    env = {**cell.environment(_folders("claude")), **CLAUDE_ENV, **_QUIET_CLAUDE, **_ANTHROPIC}
+    env = {**box.environment(_folders("claude")), **CLAUDE_ENV, **_QUIET_CLAUDE, **_ANTHROPIC}
     return Invocation(argv, said[-1], env)
 
 
-def _codex(spec: SubjectSpec, cell: Cell, said: list[str]) -> Invocation:
-    env = {**cell.environment(_folders("codex", "node")), **_OPENAI}
-    request = Request("", cell.setting.workspace, cell.home, env, "", "", spec.model, isolated=True)
+def _codex(spec: SubjectSpec, box: AgentSandbox, said: list[str]) -> Invocation:
+    env = {**box.environment(_folders("codex", "node")), **_OPENAI}
+    request = Request("", box.setting.workspace, box.home, env, "", "", spec.model, isolated=True)
     usual = registry.get("codex").start(request).invocation
-    resume = ("resume", "--last") if cell.proxy.gateway.ever_answered else ()
+    resume = ("resume", "--last") if box.proxy.gateway.ever_answered else ()
     *options, from_stdin = usual.argv
     argv = [*options, *CODEX_OPTIONS, *resume, from_stdin]
     return Invocation(argv, said[-1], {**env, **usual.env})
 
 
-def _command(spec: SubjectSpec, cell: Cell, said: list[str]) -> Invocation:
+def _command(spec: SubjectSpec, box: AgentSandbox, said: list[str]) -> Invocation:
     """It has no session to resume, so it is given the whole conversation."""
     assert spec.command
     path = os.environ.get("PATH", "").split(os.pathsep)
-    told = {"LAB_MODEL": spec.model, "LAB_SEED": str(cell.setting.seed)}
-    env = {**cell.environment(path), **_OPENAI, **_ANTHROPIC, **told}
+    told = {"LAB_MODEL": spec.model, "LAB_SEED": str(box.setting.seed)}
+    env = {**box.environment(path), **_OPENAI, **_ANTHROPIC, **told}
     reads = _named_files(spec.command)
     if len(said) == 1:
-        link_into(cell.home, reads)
+        link_into(box.home, reads)
     return Invocation(["sh", "-c", spec.command], "\n\n".join(said), env, reads)
 
 
@@ -77,7 +81,7 @@ def _last_words(output: str) -> str:
 
 @dataclass(frozen=True)
 class _Program:
-    invoke: Callable[[SubjectSpec, Cell, list[str]], Invocation]
+    invoke: Callable[[SubjectSpec, AgentSandbox, list[str]], Invocation]
     last_words: Callable[[str], str]
 
 
@@ -95,36 +99,36 @@ class CliSubject:
         self.harness = harness_name(str(model.spec.agent), ours)
 
     @contextmanager
-    def open(self, setting: Setting) -> Iterator["_Conversation"]:
-        with cells.prepared(self._model, setting) as cell:
-            yield _Conversation(self._model.spec, cell)
+    def open(self, setting: Setting) -> Iterator["_CliSession"]:
+        with agent_sandbox.prepared(self._model, setting) as box:
+            yield _CliSession(self._model.spec, box)
 
     def canary(self) -> str | None:
         return self._model.canary()
 
 
-class _Conversation:
-    def __init__(self, spec: SubjectSpec, cell: Cell) -> None:
-        self._spec, self._cell, self._program = spec, cell, _PROGRAMS[spec.agent]
+class _CliSession:
+    def __init__(self, spec: SubjectSpec, box: AgentSandbox) -> None:
+        self._spec, self._box, self._program = spec, box, _PROGRAMS[spec.agent]
         self._said: list[str] = []
 
     def turn(self, message: str) -> Turn:
-        cell = self._cell
-        if cap := cell.setting.meter.spent():
+        box = self._box
+        if cap := box.setting.meter.spent():
             return Turn(False, cut=cap)
         self._said.append(message if self._said else f"{message}\n\n{claims.HOW}")
-        ran = cell.run(self._program.invoke(self._spec, cell, self._said), cell.must_end)
+        ran = box.run(self._program.invoke(self._spec, box, self._said), box.must_end)
         words = self._program.last_words(ran.output)
         self._said.append(f"You replied:\n{words}")
-        verdict = cell.proxy.verdict(ended_by_itself=ran.exit.code is not None)
+        verdict = box.proxy.verdict(ended_by_itself=ran.exit.code is not None)
         return verdict or self._judge(ran, words)
 
-    def _judge(self, ran: Ran, words: str) -> Turn:
+    def _judge(self, ran: CommandResult, words: str) -> Turn:
         if ran.exit.code == 0:
             return Turn(claims.made_in(words), words)
         never_ran = self._spec.agent != "command" or ran.exit.code in (CANNOT_RUN, NOT_FOUND)
-        if never_ran and not self._cell.setting.meter.model_calls:
-            where = f"in the {self._cell.setting.sandbox.name} sandbox"
+        if never_ran and not self._box.setting.meter.model_calls:
+            where = f"in the {self._box.setting.sandbox.name} sandbox"
             raise LabError(f"The agent under test does not start {where}: it {ran.account()}")
         return Turn(False, words, error=f"The agent {ran.account()}")
 

@@ -25,7 +25,7 @@ _BAD_REQUEST = (400, 413, 422)
 _CONTEXT_IS_FULL = re.compile(r"context[ _](size|length|window|limit)|too[ _](long|large)", re.I)
 
 
-class Cut(Exception):
+class CapReached(Exception):
     """A cap leaves no room for the call."""
 
     def __init__(self, cap: Spent) -> None:
@@ -60,9 +60,9 @@ class Refused(Exception):
 
 
 @dataclass(frozen=True)
-class Answer:
+class ModelAnswer:
     relayed: Relayed
-    heard: wire.Heard
+    heard: wire.ParsedReply
 
 
 class Gateway:
@@ -74,12 +74,12 @@ class Gateway:
         self._endpoint, self._price = endpoint, price
         self._began = 0.0
 
-    def call(self, route: str, body: Json, headers: Mapping[str, str] | None = None) -> Answer:
-        """Raises Cut, Refused, Fault, or LabError if the owner has something to mend."""
+    def call(self, route: str, body: Json, headers: Mapping[str, str] | None = None) -> ModelAnswer:
+        """Raises Cut, Refused, Fault, or LabError if the owner has something to fix."""
         body = body | {"model": self._endpoint.model}
         room = self.meter.tokens_left - _estimate(_dump(body))
         if cap := self.meter.spent() or ("tokens" if room < wire.SHORTEST_REPLY else None):
-            raise Cut(cap)
+            raise CapReached(cap)
         body = wire.limited(route, body, room)
         response = self._send(route, body, headers)
         heard = wire.hear(route, response.content)
@@ -87,7 +87,7 @@ class Gateway:
             raise self._failure(body, response, heard)
         self._record(body, heard)
         self.ever_answered = True
-        return Answer(Relayed.of(response, response.content), heard)
+        return ModelAnswer(Relayed.of(response, response.content), heard)
 
     def _send(self, route: str, body: Json, headers: Mapping[str, str] | None) -> Response:
         """In a thread of its own, so that a slow endpoint holds up neither a cap nor a stop."""
@@ -106,15 +106,15 @@ class Gateway:
         while not wait([answer], timeout=0.1).done:
             if cap := self.meter.spent():
                 abandoned.set()
-                self._record(body, wire.Heard(error="The lab stopped waiting for the reply."))
-                raise Cut(cap)
+                self._record(body, wire.ParsedReply(error="The lab stopped waiting for the reply."))
+                raise CapReached(cap)
         try:
             return answer.result()
         except Busy as error:
             self._record_refusal(str(error))
             raise Fault(str(error)) from None
 
-    def _failure(self, body: Json, response: Response, heard: wire.Heard) -> Exception:
+    def _failure(self, body: Json, response: Response, heard: wire.ParsedReply) -> Exception:
         status = response.status_code
         if status not in (200, *_BAD_REQUEST):
             self._record_refusal(str(error := failure(status)))
@@ -134,7 +134,7 @@ class Gateway:
         """Some servers quote the request in their complaint."""
         return text.replace(key, "[key]") if (key := self._endpoint.key) else text
 
-    def _record(self, body: Json, heard: wire.Heard) -> None:
+    def _record(self, body: Json, heard: wire.ParsedReply) -> None:
         request, reply = _dump(body), heard.transcript()
         used_in, used_out = heard.tokens or (_estimate(request), _estimate(reply))
         call = ModelCall(
@@ -159,7 +159,7 @@ class Gateway:
     def _seconds(self) -> float:
         return max(time.monotonic() - self._began, 0)
 
-    def _cost(self, heard: wire.Heard, used_in: int, used_out: int) -> float | None:
+    def _cost(self, heard: wire.ParsedReply, used_in: int, used_out: int) -> float | None:
         billed = heard.usage.get("cost")  # OpenRouter's
         if isinstance(billed, int | float) and 0 <= billed < math.inf:
             return billed

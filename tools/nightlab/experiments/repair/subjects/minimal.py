@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from nightlab.agents.endpoint import CHAT
 from nightlab.experiments.repair.subjects import actions, claims
 from nightlab.experiments.repair.subjects.base import Setting, ToolCall, Turn, harness_name
-from nightlab.experiments.repair.subjects.gateway import Cut, Gateway, Refused
+from nightlab.experiments.repair.subjects.gateway import CapReached, Gateway, Refused
 from nightlab.experiments.repair.subjects.model import Model
 
 MAX_REPLIES = 12
@@ -23,19 +23,19 @@ class MinimalSubject:
         self._model = model
 
     @contextmanager
-    def open(self, setting: Setting) -> Iterator["_Conversation"]:
+    def open(self, setting: Setting) -> Iterator["_MinimalSession"]:
         with self._model.connect(setting.meter) as gateway:
-            yield _Conversation(self._model, gateway, setting)
+            yield _MinimalSession(self._model, gateway, setting)
 
     def canary(self) -> str | None:
         return self._model.canary()
 
 
-class _Conversation:
+class _MinimalSession:
     def __init__(self, model: Model, gateway: Gateway, setting: Setting) -> None:
         self._gateway, self._meter = gateway, setting.meter
-        self._desk = actions.Desk(setting.workspace)
-        self._messages = [{"role": "system", "content": f"{_SYSTEM}\n\n{self._desk.listing()}"}]
+        self._edited = actions.EditedWorkspace(setting.workspace)
+        self._messages = [{"role": "system", "content": f"{_SYSTEM}\n\n{self._edited.listing()}"}]
         self._options = {
             "temperature": model.spec.temperature,
             "seed": setting.seed,
@@ -46,7 +46,7 @@ class _Conversation:
         self._tell(message)
         try:
             return self._work()
-        except Cut as cut:
+        except CapReached as cut:
             return Turn(False, cut=cut.cap)
         except Refused as refusal:
             return refusal.as_turn()
@@ -73,8 +73,8 @@ class _Conversation:
     def _perform(self, action: actions.Action) -> bool:
         began, error = time.monotonic(), ""
         try:
-            self._tell(self._desk.perform(action))
-        except actions.Mistake as mistake:
+            self._tell(self._edited.perform(action))
+        except actions.InvalidAction as mistake:
             self._tell(error := str(mistake))
         call = ToolCall(action.name.lower(), str(action), time.monotonic() - began, error)
         self._meter.tool_calls.append(call)

@@ -15,7 +15,7 @@ from nightlab.agents.endpoint import CHAT, MESSAGES, RESPONSES, Endpoint, Endpoi
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.experiments.repair.subjects.base import Fault, Meter, SubjectSpec
-from nightlab.experiments.repair.subjects.gateway import Cut, Gateway, Refused
+from nightlab.experiments.repair.subjects.gateway import CapReached, Gateway, Refused
 from nightlab.record import files
 from nightlab.record.strict_json import Json
 
@@ -68,7 +68,7 @@ class Model:
         gateway = Gateway(self._endpoint(), Meter(100 * CANARY_TOKENS, _CANARY_SECONDS), None)
         try:
             first, second = (gateway.call(*self._canary_call()).heard.text for _ in range(2))
-        except (Cut, Fault, Refused):
+        except (CapReached, Fault, Refused):
             return None
         return files.sha256(json.dumps(first).encode()) if first and first == second else None
 

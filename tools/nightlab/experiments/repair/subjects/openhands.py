@@ -12,8 +12,13 @@ from queue import Empty, SimpleQueue
 from nightlab.agents.base import Invocation
 from nightlab.agents.program import event
 from nightlab.contract.errors import LabError
-from nightlab.experiments.repair.subjects import cell as cells
-from nightlab.experiments.repair.subjects import claims
+from nightlab.experiments.repair.subjects import agent_sandbox, claims
+from nightlab.experiments.repair.subjects.agent_sandbox import (
+    STAND_IN_KEY,
+    URL,
+    AgentSandbox,
+    CommandResult,
+)
 from nightlab.experiments.repair.subjects.base import (
     Fault,
     Setting,
@@ -21,7 +26,6 @@ from nightlab.experiments.repair.subjects.base import (
     Turn,
     harness_name,
 )
-from nightlab.experiments.repair.subjects.cell import STAND_IN_KEY, URL, Cell, Ran
 from nightlab.experiments.repair.subjects.model import Model
 from nightlab.record import files
 from nightlab.record.strict_json import Json
@@ -57,12 +61,12 @@ class OpenHandsSubject:
         self.harness = harness_name("openhands", (claims.HOW, TOOLS, packages))
 
     @contextmanager
-    def open(self, setting: Setting) -> Iterator["_Conversation"]:
+    def open(self, setting: Setting) -> Iterator["_OpenHandsSession"]:
         with (
-            cells.prepared(self._model, setting, self._python) as cell,
+            agent_sandbox.prepared(self._model, setting, self._python) as box,
             ThreadPoolExecutor(1) as thread,
         ):
-            conversation = _Conversation(cell, thread, self._invocation(cell))
+            conversation = _OpenHandsSession(box, thread, self._invocation(box))
             try:
                 conversation.await_start()
                 yield conversation
@@ -72,14 +76,14 @@ class OpenHandsSubject:
     def canary(self) -> str | None:
         return self._model.canary()
 
-    def _invocation(self, cell: Cell) -> Invocation:
+    def _invocation(self, box: AgentSandbox) -> Invocation:
         order = {
             # With -I, the workspace's modules cannot stand in for the server's own.
             "server": [str(self._python), "-I", "-m", "openhands.agent_server"],
-            "conversation": _settings(self._model.spec, cell.setting),
+            "conversation": _settings(self._model.spec, box.setting),
         }
-        argv = [str(self._python), "-I", cell.pass_in(_CLIENT)]
-        env = {**cell.environment([self._python.parent]), **_OFFLINE}
+        argv = [str(self._python), "-I", box.pass_in(_CLIENT)]
+        env = {**box.environment([self._python.parent]), **_OFFLINE}
         return Invocation(argv, json.dumps(order), env)
 
 
@@ -100,15 +104,17 @@ def _settings(spec: SubjectSpec, setting: Setting) -> Json:
     }
 
 
-class _Conversation:
-    def __init__(self, cell: Cell, thread: ThreadPoolExecutor, client: Invocation) -> None:
+class _OpenHandsSession:
+    def __init__(self, box: AgentSandbox, thread: ThreadPoolExecutor, client: Invocation) -> None:
         self.closed = threading.Event()
-        self._cell, self._turns, self._unread = cell, 0, b""
+        self._box, self._turns, self._unread = box, 0, b""
         self._reports: SimpleQueue[tuple[str, str]] = SimpleQueue()
-        self._server: Future[Ran] = thread.submit(cell.run, client, self.closed.is_set, self._hear)
+        self._server: Future[CommandResult] = thread.submit(
+            box.run, client, self.closed.is_set, self._hear
+        )
 
     def await_start(self) -> None:
-        meter, began = self._cell.setting.meter, time.monotonic()
+        meter, began = self._box.setting.meter, time.monotonic()
         ready = self._report(
             lambda: meter.should_stop() or time.monotonic() > began + START_SECONDS
         )
@@ -120,26 +126,26 @@ class _Conversation:
         raise failure(f"The OpenHands server did not start: it {ran.account()}")
 
     def turn(self, message: str) -> Turn:
-        if cap := self._cell.setting.meter.spent():
+        if cap := self._box.setting.meter.spent():
             return Turn(False, cut=cap)
         text = message if self._turns else f"{message}\n\n{claims.HOW}"
         self._turns += 1
         content = text.encode(errors="replace")
-        files.replace(self._cell.hatch / f"turn-{self._turns}", content, durable=False)
-        report = self._report(self._cell.must_end)
+        files.replace(self._box.hatch / f"turn-{self._turns}", content, durable=False)
+        report = self._report(self._box.must_end)
         if report is None:
             return self._cut_short()
         status, words = report
         error = "" if status == "finished" else f"OpenHands ended as `{status}`."
-        verdict = self._cell.proxy.verdict(ended_by_itself=True)
+        verdict = self._box.proxy.verdict(ended_by_itself=True)
         return verdict or Turn(claims.made_in(words), words, error=error)
 
     def _cut_short(self) -> Turn:
         ran = self._end()
-        verdict = self._cell.proxy.verdict(ended_by_itself=False)
+        verdict = self._box.proxy.verdict(ended_by_itself=False)
         return verdict or Turn(False, error=f"The OpenHands server {ran.account()}")
 
-    def _end(self) -> Ran:
+    def _end(self) -> CommandResult:
         self.closed.set()
         return self._server.result()
 

@@ -13,7 +13,7 @@ from nightlab.agents.program import event
 from nightlab.contract.errors import LabError
 from nightlab.experiments.repair.subjects import wire
 from nightlab.experiments.repair.subjects.base import Fault, ToolCall, Turn
-from nightlab.experiments.repair.subjects.gateway import Cut, Gateway, Refused, Relayed
+from nightlab.experiments.repair.subjects.gateway import CapReached, Gateway, Refused, Relayed
 from nightlab.record import strict_json
 from nightlab.record.strict_json import Json
 
@@ -27,7 +27,7 @@ class Proxy:
 
     def __init__(self, gateway: Gateway) -> None:
         self.gateway = gateway
-        self.ending: Cut | Fault | LabError | None = None
+        self.ending: CapReached | Fault | LabError | None = None
         self._refusal: Refused | None = None
         self._awaiting_result: dict[str, int] = {}
         self._lock = threading.Lock()
@@ -41,7 +41,7 @@ class Proxy:
             finally:
                 server.shutdown()
                 with self._lock:  # a call under way still has to be counted
-                    self.ending = self.ending or Cut("stopped")
+                    self.ending = self.ending or CapReached("stopped")
 
     def forward(self, route: str, body: Json, headers: Mapping[str, str]) -> Relayed | None:
         with self._lock:
@@ -53,7 +53,7 @@ class Proxy:
             except Refused as refusal:  # the agent may recover, say by shortening its context
                 self._refusal = refusal
                 return refusal.relayed
-            except (Cut, Fault, LabError) as ending:
+            except (CapReached, Fault, LabError) as ending:
                 self.ending = ending
                 return None
             self._refusal = None
@@ -64,15 +64,15 @@ class Proxy:
         """How the turn ended, if the model calls decide that. A fault is raised."""
         if not ended_by_itself and (cap := self.gateway.meter.spent()):
             with self._lock:
-                self.ending = self.ending or Cut(cap)
-        if isinstance(self.ending, Cut):
+                self.ending = self.ending or CapReached(cap)
+        if isinstance(self.ending, CapReached):
             return Turn(False, cut=self.ending.cap)
         if self.ending:
             raise self.ending
         refusal, self._refusal = self._refusal, None
         return refusal.as_turn() if refusal else None
 
-    def _note_tools(self, heard: wire.Heard) -> None:
+    def _note_tools(self, heard: wire.ParsedReply) -> None:
         calls = self.gateway.meter.tool_calls
         for tool in heard.tools.values():
             self._awaiting_result[tool.id] = len(calls)

@@ -28,7 +28,7 @@ class Tool:
 
 
 @dataclass
-class Heard:
+class ParsedReply:
     """One reply, whether it came whole or as a stream."""
 
     complete: bool = False
@@ -77,16 +77,16 @@ def tool_errors(body: Json) -> Iterator[tuple[str, str]]:
                     yield call, _plain(block.get("content")) if block.get("is_error") else ""
 
 
-def hear(route: str, content: bytes) -> Heard:
+def hear(route: str, content: bytes) -> ParsedReply:
     streamed = (line[5:] for line in content.splitlines() if line.startswith(b"data:"))
-    heard = Heard()
+    heard = ParsedReply()
     for part in _listed([event(content), *map(event, streamed)]):
         _hear_envelope(heard, part)
         {CHAT: _hear_chat, MESSAGES: _hear_messages, RESPONSES: _hear_responses}[route](heard, part)
     return heard
 
 
-def _hear_envelope(heard: Heard, part: Json) -> None:
+def _hear_envelope(heard: ParsedReply, part: Json) -> None:
     for each in _listed([part, part.get("message"), part.get("response")]):
         heard.model = _plain(each.get("model")) or heard.model
         heard.fingerprint = _plain(each.get("system_fingerprint")) or heard.fingerprint
@@ -95,7 +95,7 @@ def _hear_envelope(heard: Heard, part: Json) -> None:
             heard.usage |= {key: value for key, value in usage.items() if value is not None}
 
 
-def _hear_chat(heard: Heard, part: Json) -> None:
+def _hear_chat(heard: ParsedReply, part: Json) -> None:
     for choice in _listed(part.get("choices"))[:1]:
         heard.complete |= "message" in choice or bool(choice.get("finish_reason"))
         for said in _listed([choice.get("message") or choice.get("delta")]):
@@ -108,7 +108,7 @@ def _hear_chat(heard: Heard, part: Json) -> None:
                     tool.arguments += _plain(function.get("arguments"))
 
 
-def _hear_messages(heard: Heard, part: Json) -> None:
+def _hear_messages(heard: ParsedReply, part: Json) -> None:
     match part:
         case {"type": "message", "content": blocks}:
             heard.complete = True
@@ -124,7 +124,7 @@ def _hear_messages(heard: Heard, part: Json) -> None:
             heard.complete = True
 
 
-def _hear_responses(heard: Heard, part: Json) -> None:
+def _hear_responses(heard: ParsedReply, part: Json) -> None:
     ended = part.get("type") in ("response.completed", "response.incomplete")
     heard.complete |= ended or "output" in part
     done = part.get("type") == "response.output_item.done"

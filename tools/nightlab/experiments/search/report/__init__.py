@@ -7,18 +7,18 @@ from pathlib import Path
 from nightlab.contract import layout
 from nightlab.contract.events import Event
 from nightlab.experiments.search.events import SEARCH_KINDS, SearchStarted
-from nightlab.experiments.search.history import Candidate, History
+from nightlab.experiments.search.history import Candidate, SearchHistory
 from nightlab.experiments.search.report import plot
 from nightlab.judge.results import ClaimResult, Results
 from nightlab.record.view import View
 from nightlab.report import figures
-from nightlab.report.sections import Account, Section
+from nightlab.report.sections import ExperimentSummary, Section
 
 
 @dataclass(frozen=True)
-class SearchAccount(Account):
+class SearchAccount(ExperimentSummary):
     run: int
-    history: History
+    history: SearchHistory
     start: SearchStarted
     certificate: ClaimResult | None
 
@@ -123,7 +123,7 @@ class Searches(Section):
 
     def states(self, record: View) -> list[str]:
         started, run = record.this_run(SearchStarted), record.state["run"]
-        return [SearchAccount(run, History(record, e.exp), e, None).state() for e in started]
+        return [SearchAccount(run, SearchHistory(record, e.exp), e, None).state() for e in started]
 
     def accounts(
         self, record: View, events: Sequence[Event], results: Results | None
@@ -131,7 +131,7 @@ class Searches(Section):
         hypotheses = results.hypotheses if results else ()
         claims = {judged.claim.experiment: judged for each in hypotheses for judged in each.claims}
         for start in SearchStarted.among(events):
-            history = History(record, start.exp, events)
+            history = SearchHistory(record, start.exp, events)
             yield SearchAccount(start.event["run"], history, start, claims.get(start.exp))
 
 

@@ -13,7 +13,7 @@ from nightlab.contract.events.trials import (
     TrialResult,
 )
 from nightlab.contract.rules import SEALED_INPUTS
-from nightlab.judge.confounds import ClosedTrial, Conduct, Drawn
+from nightlab.judge.confounds import ClosedTrial, Conduct, DrawnUnit
 from nightlab.machine.analysis.checks.evidence import Evidence
 from nightlab.protocol.schema import Experiment
 from nightlab.trials.spec import INFRA_RERUNS, STAGES, cases_digest
@@ -83,10 +83,10 @@ def _canaries(
     return [bool(each.changed) for each in checked if each.exp == experiment.id and each.answer]
 
 
-def _drawn(evidence: Evidence, experiment: Experiment) -> dict[tuple[str, int], Drawn]:
+def _drawn(evidence: Evidence, experiment: Experiment) -> dict[tuple[str, int], DrawnUnit]:
     draw = evidence.confirmation.draw
     return {
-        (unit.purpose, unit.index): Drawn(
+        (unit.purpose, unit.index): DrawnUnit(
             unit.seed,
             unit.arms,
             unit.task if unit.block is None else cases_digest(draw.block(experiment.id, unit)),

@@ -46,7 +46,7 @@ class Evidence:
         return [each for each in self.in_run(*kinds) if each.seq > self.drawn_at]
 
     @cached_property
-    def seen(self) -> exposure.Seen:
+    def seen(self) -> exposure.SeenUnits:
         """By any trial before the draw."""
         earlier = [event for event in self.events if event["seq"] < self.drawn_at]
         return exposure.seen(self.record, self.confirmation.seal.run, earlier)
@@ -56,7 +56,7 @@ class Evidence:
 
     @property
     def approved(self) -> bool:
-        """Whether the owner has vouched for the sealed code."""
+        """Whether the owner has approved the sealed code."""
         return self.approved_after(0)
 
     def approved_after(self, seq: int) -> bool:

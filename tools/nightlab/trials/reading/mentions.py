@@ -45,14 +45,14 @@ _HOUSEKEEPING = re.compile(
 _MOST_IN_A_LINE = 2000
 
 
-class Saying(NamedTuple):
+class Mention(NamedTuple):
     measure: Measure
     written: str
     """The label, as it stands."""
     longer: bool = False
     """Whether that makes it another metric."""
     doubt: str = ""
-    """What may make it another metric. Sayings with the same doubt are of the same one."""
+    """What may make it another metric. Mentions with the same doubt are of the same one."""
     exact: bool = True
     """Whether it is in the name's own letter case."""
     respelled: bool = False
@@ -72,17 +72,17 @@ class Name:
         self.signs = (sign, *accents)
         """A line that holds none of these, once its case is folded, says nothing of the name."""
 
-    def under_key(self, path: tuple[str, ...], value: Measure, setting: str = "") -> Saying | None:
+    def under_key(self, path: tuple[str, ...], value: Measure, setting: str = "") -> Mention | None:
         """A nested key is written with a slash, as in `eval/loss`."""
         written = composed("/".join(part.strip() for part in path))
         if not (found := self._found.search(written)):
             return None
         after = _SEPARATOR.fullmatch(written[found.end() :] + ":")
         if found.start() or not after or not _is_unit(after["unit"]):
-            return Saying(value, written, longer=True)
-        return self._saying(found[0], _in_unit(value, after["unit"]), Label(setting=setting))
+            return Mention(value, written, longer=True)
+        return self._mention(found[0], _in_unit(value, after["unit"]), Label(setting=setting))
 
-    def in_prose(self, line: str, heading: str) -> Iterator[Saying]:
+    def in_prose(self, line: str, heading: str) -> Iterator[Mention]:
         for found in list(self._found.finditer(line))[-_MOST_IN_A_LINE:]:
             before = line[max(0, found.start() - labels.LOOK_BACK) : found.start()]
             after = line[found.end() : found.end() + 2 * measures.LONGEST]
@@ -91,21 +91,21 @@ class Name:
                 for value, doubt in given:
                     doubt = doubt and labels.setting(doubt, self.name)
                     setting = f"{label.setting} {doubt}".strip()
-                    yield self._saying(found[0], value, label._replace(setting=setting))
+                    yield self._mention(found[0], value, label._replace(setting=setting))
             elif more := _LONGER_AFTER.match(after):
                 value = measures.measure(after[more.end() :])
                 if value.value is not None:
                     start = labels.label(before, self.name).longer
-                    yield Saying(value, f"{start}{found[0]}{more['label']}", longer=True)
+                    yield Mention(value, f"{start}{found[0]}{more['label']}", longer=True)
 
-    def _saying(self, written: str, value: Measure, label: Label) -> Saying:
+    def _mention(self, written: str, value: Measure, label: Label) -> Mention:
         if label.longer:
-            return Saying(value, label.longer + written, longer=True)
+            return Mention(value, label.longer + written, longer=True)
         exact = " ".join(written.split()) == self.name
         # `val_loss` may not be `val loss`, nor `T` be `t`.
         respelled = folded(written) != self._folded or not (exact or len(self.name) > 1)
         doubt = f"{label.setting} {written if respelled else ''}".strip()
-        return Saying(value, f"{label.setting} {written}".strip(), False, doubt, exact, respelled)
+        return Mention(value, f"{label.setting} {written}".strip(), False, doubt, exact, respelled)
 
 
 def _is_unit(word: str | None) -> bool:

@@ -22,12 +22,12 @@ from nightlab.sandbox import backends, gpus
 from nightlab.sandbox.base import Exit, Halt, Mount, Sandbox, Usage
 from nightlab.trials import evidence
 from nightlab.trials import tree as trees
-from nightlab.trials.cluster import parcels
-from nightlab.trials.cluster.parcels import Parcel
-from nightlab.trials.order import DISK_IS_FULL, Order, disk_is_full
+from nightlab.trials.cluster import transfer
+from nightlab.trials.cluster.transfer import Batch
+from nightlab.trials.order import DISK_IS_FULL, WorkOrder, disk_is_full
 from nightlab.trials.output import Output
 from nightlab.trials.reading.base import RESULTS
-from nightlab.trials.workspace import Grounds
+from nightlab.trials.workspace import TrialMachine
 
 POLL_SECONDS = 2
 """How often a running trial is heard from. Its end is told at once."""
@@ -38,7 +38,7 @@ _PREFIX = "lab-slot-"
 
 
 @dataclass(frozen=True)
-class Brief:
+class JobSettings:
     """What holds for all the trials of a job."""
 
     root: Path
@@ -51,7 +51,7 @@ class Brief:
 
 
 @dataclass(frozen=True)
-class Progress:
+class TrialProgress:
     usage: Usage
     values: Mapping[str, float]
 
@@ -71,7 +71,7 @@ def code_digest() -> str:
     return files.sha256(b"".join(path.read_bytes() for path in sources))
 
 
-class Post:
+class NodeWorker:
     """Its methods are called one at a time, in about this order."""
 
     def __init__(self, node: str, devices: Sequence[str]) -> None:
@@ -82,7 +82,7 @@ class Post:
     def identify(self) -> tuple[str, str]:
         return self._node, code_digest()
 
-    def open(self, brief: Brief) -> None:
+    def open(self, brief: JobSettings) -> None:
         sandbox = backends.choose(brief.sandbox, image=brief.grants.image)
         _clear_abandoned(sandbox)
         folder = _claim_folder()
@@ -90,18 +90,18 @@ class Post:
         own = {name: value for name, value in os.environ.items() if name not in brief.grants.env}
         unseen = [*brief.unseen, Path.home() / ".ray"]
         variables = {**own, **brief.variables}
-        self._grounds = Grounds(brief.root, sandbox, brief.grants, folder, unseen, variables)
-        self._grounds.label = str(folder)
+        self._machine = TrialMachine(brief.root, sandbox, brief.grants, folder, unseen, variables)
+        self._machine.label = str(folder)
 
     def begin_tree(self) -> None:
         _renew(self._tree)
 
-    def receive(self, parcel: Parcel) -> None:
-        parcels.unpack(parcel, self._tree)
+    def receive(self, batch: Batch) -> None:
+        transfer.unpack(batch, self._tree)
 
     def end_tree(self, staying: Mapping[str, Path]) -> None:
         """`staying` did not travel, so this machine's own copies show through."""
-        root = self._grounds.root
+        root = self._machine.root
         self._mounts, self._staying = [Mount(self._tree, root)], staying
         for path, source in staying.items():
             if not source.exists() and layout.within(path, layout.CONTROLS):
@@ -111,73 +111,73 @@ class Post:
                     f"Git ignores {path}, a virtualenv or a link out of the project, and those do "
                     f"not travel. Put the same at {source} on every node."
                 )
-            if self._grounds.sandbox.isolates:
+            if self._machine.sandbox.isolates:
                 self._mounts.append(Mount(source, root / path))
             else:
                 (self._tree / path).symlink_to(source)
 
     def survey(self, virtualenvs: Sequence[str]) -> tuple[Json, Json, Json]:
         """The hardware, the packages that a trial finds, and those of these virtualenvs."""
-        grounds = self._grounds
-        home = Path(tempfile.mkdtemp(dir=grounds.folder))
-        launch = grounds.confined(":", home, self._devices, self._mounts, [], 60)
-        if (ended := grounds.sandbox.run(launch, lambda *_: None, lambda _: None)).code != 0:
+        machine = self._machine
+        home = Path(tempfile.mkdtemp(dir=machine.folder))
+        launch = machine.confined(":", home, self._devices, self._mounts, [], 60)
+        if (ended := machine.sandbox.run(launch, lambda *_: None, lambda _: None)).code != 0:
             raise LabError(f"An empty trial fails there: {ended.detail or ended.code}")
         hardware = {key: value for key, value in evidence.hardware().items() if key != "hostname"}
         installed = {
             path: trees.installed(self._staying.get(path, self._tree / path))
             for path in virtualenvs
         }
-        return hardware, grounds.find_packages(self._mounts), installed
+        return hardware, machine.find_packages(self._mounts), installed
 
-    def start(self, order: Order, output: Output) -> None:
+    def start(self, order: WorkOrder, output: Output) -> None:
         """Rows that the order leaves out are those of the one before."""
         self._rows |= order.rows
         _renew(self._out)
         output.moved_to(self._out)
-        self._progress = Progress(Usage(0, 0), {})
+        self._progress = TrialProgress(Usage(0, 0), {})
         self._reason: str | None = None
         self._asked_at = time.monotonic()
         self._trial: Future[Ending] = self._thread.submit(
             self._run, replace(order, rows=self._rows), output
         )
 
-    def poll(self, reason_to_stop: str | None) -> Progress | Ending:
+    def poll(self, reason_to_stop: str | None) -> TrialProgress | Ending:
         self._reason, self._asked_at = reason_to_stop, time.monotonic()
         return self._trial.result() if wait([self._trial], POLL_SECONDS).done else self._progress
 
-    def fetch(self) -> Parcel | None:
+    def fetch(self) -> Batch | None:
         """The next part of what the trial wrote."""
         return next(self._outputs, None)
 
     def close(self) -> None:
-        shutil.rmtree(self._grounds.folder, ignore_errors=True)
+        shutil.rmtree(self._machine.folder, ignore_errors=True)
 
-    def _run(self, order: Order, output: Output) -> Ending:
+    def _run(self, order: WorkOrder, output: Output) -> Ending:
         def watch(usage: Usage, values: Mapping[str, float]) -> str | None:
-            self._progress = Progress(usage, dict(values))
+            self._progress = TrialProgress(usage, dict(values))
             expired = time.monotonic() > self._asked_at + LEASE_SECONDS
             return Halt.FORSAKEN if expired else self._reason
 
         out = self._out
-        ended = order.carry_out(self._grounds, self._mounts, self._devices, out, output, watch)
+        ended = order.carry_out(self._machine, self._mounts, self._devices, out, output, watch)
         if ended.halt is Halt.FORSAKEN:
             ended = replace(ended, how="broken")
         elif ended.code and disk_is_full(out):
             ended = Exit("broken", None, ended.seconds, DISK_IS_FULL)
         entries, fault = _written(out)
-        self._outputs: Iterator[Parcel] = parcels.pack(entries)
+        self._outputs: Iterator[Batch] = transfer.pack(entries)
         if fault and ended.code == 0:
             ended = Exit("stopped", None, ended.seconds, fault)
         return Ending(ended, output)
 
 
-def _written(out: Path) -> tuple[list[parcels.Entry], str | None]:
+def _written(out: Path) -> tuple[list[transfer.FileEntry], str | None]:
     """What can travel, and why the rest cannot. The results say what the trial spent."""
     try:
-        entries = parcels.within_limits(parcels.walk(out, os.listdir(out)))
-    except parcels.TooMuch:
-        fault = f"left more than {parcels.LIMIT} in $LAB_OUT; keep the rest under `trial.write`"
+        entries = transfer.within_limits(transfer.walk(out, os.listdir(out)))
+    except transfer.TransferTooLarge:
+        fault = f"left more than {transfer.LIMIT} in $LAB_OUT; keep the rest under `trial.write`"
     except OSError:
         fault = "$LAB_OUT holds a folder that cannot be listed"
     else:
@@ -186,8 +186,8 @@ def _written(out: Path) -> tuple[list[parcels.Entry], str | None]:
             return entries, None
         fault = "$LAB_OUT holds a file that cannot be read"
     readable = os.path.isfile(out / RESULTS) and os.access(out / RESULTS, os.R_OK)
-    with suppress(parcels.TooMuch):
-        return parcels.within_limits(parcels.walk(out, [RESULTS] if readable else [])), fault
+    with suppress(transfer.TransferTooLarge):
+        return transfer.within_limits(transfer.walk(out, [RESULTS] if readable else [])), fault
     return [], fault
 
 

@@ -30,7 +30,7 @@ _KEPT_BYTES: dict[Stream, int] = {"stdout": 2**20, "stderr": 2000}
 
 
 @dataclass(frozen=True)
-class Ran:
+class CommandResult:
     exit: Exit
     output: str
     errors: str
@@ -42,7 +42,7 @@ class Ran:
 
 
 @dataclass(frozen=True)
-class Cell:
+class AgentSandbox:
     setting: Setting
     proxy: Proxy
     home: Path
@@ -72,7 +72,7 @@ class Cell:
         invocation: Invocation,
         should_end: Callable[[], bool],
         on_output: Callable[[bytes], None] = lambda chunk: None,
-    ) -> Ran:
+    ) -> CommandResult:
         kept = {stream: bytearray() for stream in _KEPT_BYTES}
 
         def keep(stream: Stream, chunk: bytes) -> None:
@@ -87,7 +87,7 @@ class Cell:
         ending = self.setting.sandbox.run(self._launch(invocation), keep, reason)
         if ending.how == "broken":
             raise Fault(f"The agent's sandbox failed: {ending.detail}")
-        return Ran(ending, *(each.decode(errors="replace") for each in kept.values()))
+        return CommandResult(ending, *(each.decode(errors="replace") for each in kept.values()))
 
     def must_end(self) -> bool:
         """Spent tokens do not end it, since the last reply's tool calls are paid for."""
@@ -110,7 +110,7 @@ class Cell:
 
 
 @contextmanager
-def prepared(model: Model, setting: Setting, *pythons: Path) -> Iterator[Cell]:
+def prepared(model: Model, setting: Setting, *pythons: Path) -> Iterator[AgentSandbox]:
     if not setting.sandbox.isolates:
         cause = f"`kind: {model.spec.kind}` runs a model's commands, so it needs a real sandbox."
         remedy = "Set `sandbox=bubblewrap`, or test the model with `kind: endpoint`."
@@ -122,10 +122,10 @@ def prepared(model: Model, setting: Setting, *pythons: Path) -> Iterator[Cell]:
         tempfile.TemporaryDirectory(prefix="nightlab-hatch-", dir="/tmp") as hatch,
         model.connect(setting.meter) as gateway,
     ):
-        cell = Cell(setting, Proxy(gateway), home, Path(hatch), _copies(setting, pythons))
-        cell.pass_in(Path(__file__).with_name(_RELAY))
-        with cell.proxy.listen(cell.hatch / _SOCKET):
-            yield cell
+        box = AgentSandbox(setting, Proxy(gateway), home, Path(hatch), _copies(setting, pythons))
+        box.pass_in(Path(__file__).with_name(_RELAY))
+        with box.proxy.listen(box.hatch / _SOCKET):
+            yield box
 
 
 def _copies(setting: Setting, pythons: Sequence[Path]) -> list[Mount]:

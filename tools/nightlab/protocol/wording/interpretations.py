@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Literal
 
-from nightlab.protocol.schema import Gate
+from nightlab.protocol.schema import Threshold
 from nightlab.protocol.values import number_words
-from nightlab.protocol.wording import thresholds, vocabulary
-from nightlab.protocol.wording.thresholds import Threshold
+from nightlab.protocol.wording import requirements, vocabulary
+from nightlab.protocol.wording.requirements import Requirement
 
 Form = Literal["difference", "ratio", "each", "mean"]
 Size = tuple[float, bool]
@@ -63,13 +63,13 @@ class Limit:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Interpretation:
     limit: Limit
     sure: bool
 
 
 @dataclass(frozen=True)
-class Measure:
+class MetricScale:
     """A metric, with what is known of its scale."""
 
     name: str
@@ -95,34 +95,40 @@ class Measure:
         return 1 if any(self.scores) else None
 
 
-def of_gate(gate: Gate, *, control: bool) -> Limit:
+def of_gate(gate: Threshold, *, control: bool) -> Limit:
     return Limit(gate.of if control else "mean", 1 if gate.direction == ">=" else -1, gate.value)
 
 
-def bears_out(criterion: str, gate: Gate, metric: str, *, control: bool) -> bool:
+def bears_out(criterion: str, gate: Threshold, metric: str, *, control: bool) -> bool:
     """Whether `criterion` can be read as `gate`. With no control it is on the metric itself."""
-    found = thresholds.read(criterion)
+    found = requirements.read(criterion)
     own = [each for each in found if vocabulary.match(metric, each.subject) == "same"]
     limit = of_gate(gate, control=control)
-    return any(limit.meets(r.limit) for t in own or found for r in _likely(t, Measure(metric)))
+    return any(limit.meets(r.limit) for t in own or found for r in _likely(t, MetricScale(metric)))
 
 
-def readings(threshold: Threshold, measure: Measure) -> list[Reading]:
+def readings(threshold: Requirement, measure: MetricScale) -> list[Interpretation]:
     """The likeliest come first."""
     found = _likely(threshold, measure)
     if threshold.of_control:
-        found += [Reading(r.limit.mirrored(), False) for r in found]
+        found += [Interpretation(r.limit.mirrored(), False) for r in found]
     return found
 
 
-def _likely(threshold: Threshold, measure: Measure) -> list[Reading]:
+def _likely(threshold: Requirement, measure: MetricScale) -> list[Interpretation]:
     read = _levels if threshold.form == "level" else _changes
-    found = (Reading(r.limit, r.sure and not threshold.in_parts) for r in read(threshold, measure))
+    found = (
+        Interpretation(r.limit, r.sure and not threshold.in_parts) for r in read(threshold, measure)
+    )
     ranked = sorted(found, key=lambda reading: not reading.sure)
-    return [Reading(r.limit.mirrored(), False) for r in ranked] if threshold.of_control else ranked
+    return (
+        [Interpretation(r.limit.mirrored(), False) for r in ranked]
+        if threshold.of_control
+        else ranked
+    )
 
 
-def _better(threshold: Threshold, measure: Measure) -> list[int]:
+def _better(threshold: Requirement, measure: MetricScale) -> list[int]:
     """The way in which the metric improves: both ways, unless its name or the words tell."""
     way = vocabulary.better(measure.name) or vocabulary.better(threshold.subject)
     if re.search("faster|slower|quicker", threshold.clause) and not way:
@@ -130,12 +136,12 @@ def _better(threshold: Threshold, measure: Measure) -> list[int]:
     return [way] if way else [1, -1]
 
 
-def _ways(threshold: Threshold, measure: Measure) -> list[int]:
+def _ways(threshold: Requirement, measure: MetricScale) -> list[int]:
     """The direction of a gate on a level, as in "at least 0.9"."""
     return {"least": [1], "most": [-1], None: _better(threshold, measure)}[threshold.bound]
 
 
-def _levels(threshold: Threshold, measure: Measure) -> Iterator[Reading]:
+def _levels(threshold: Requirement, measure: MetricScale) -> Iterator[Interpretation]:
     ways, sign = _ways(threshold, measure), -1 if threshold.negative else 1
     # With no metric's name beside it, "at least 0.1" may be meant of the difference.
     nameless = vocabulary.match(measure.name, threshold.subject) != "same"
@@ -143,17 +149,19 @@ def _levels(threshold: Threshold, measure: Measure) -> Iterator[Reading]:
     for way in ways:
         for size, sure in _sizes(threshold, measure):
             level = Limit("each" if threshold.every else "mean", way, sign * size)
-            yield Reading(level, sure and not ways[1:] and not unread)
+            yield Interpretation(level, sure and not ways[1:] and not unread)
             if threshold.start and threshold.size:
                 step = size * (1 - threshold.start / threshold.size)
-                yield Reading(Limit("difference", way, step), False)
+                yield Interpretation(Limit("difference", way, step), False)
             elif nameless:
-                yield Reading(Limit("difference", way, size * (way if unread else sign)), False)
+                yield Interpretation(
+                    Limit("difference", way, size * (way if unread else sign)), False
+                )
         if threshold.start and threshold.size:
-            yield Reading(Limit("ratio", way, threshold.size / threshold.start), False)
+            yield Interpretation(Limit("ratio", way, threshold.size / threshold.start), False)
 
 
-def _signs(threshold: Threshold, measure: Measure) -> list[tuple[int, int]]:
+def _signs(threshold: Requirement, measure: MetricScale) -> list[tuple[int, int]]:
     """A gate's direction, with the sign of the change from the control that it allows or asks."""
     better = _better(threshold, measure)
     worse = [-sign for sign in better]
@@ -173,36 +181,40 @@ def _signs(threshold: Threshold, measure: Measure) -> list[tuple[int, int]]:
     return [(-sign if capped else sign, sign) for sign in signs]
 
 
-def _changes(threshold: Threshold, measure: Measure) -> Iterator[Reading]:
+def _changes(threshold: Requirement, measure: MetricScale) -> Iterator[Interpretation]:
     size, unit = threshold.size, threshold.unit
     # A Sharpe ratio is a metric, and no ratio to the control.
     named_ratio = f"{vocabulary.plain(measure.name)} ratio" in threshold.clause
     if vocabulary.is_comparison(measure.name) or (named_ratio and not threshold.move):
         for way in _ways(threshold, measure):
             for value, sure in _sizes(threshold, measure):
-                yield Reading(Limit("mean", way, -value if threshold.negative else value), sure)
+                yield Interpretation(
+                    Limit("mean", way, -value if threshold.negative else value), sure
+                )
     if threshold.form == "share" or (unit == "x" and (size <= 1 or not threshold.move)):
         ways = _ways(threshold, measure)
         ratio = size / 100 if unit == "%" else size
-        yield from (Reading(Limit("ratio", way, ratio), not ways[1:]) for way in ways)
+        yield from (Interpretation(Limit("ratio", way, ratio), not ways[1:]) for way in ways)
         return
     signs = _signs(threshold, measure)
     plain = not signs[1:] and not (threshold.every and not threshold.worded)
     absolute, relative = _percent(threshold, measure)
     for way, sign in signs:
         if unit == "x":
-            yield Reading(Limit("ratio", way, size**sign), plain)
+            yield Interpretation(Limit("ratio", way, size**sign), plain)
         if (unit == "%" and relative is not None) or not size:
             sure = plain and relative is not False
-            yield Reading(Limit("ratio", way, 1 + sign * size / 100), sure)
+            yield Interpretation(Limit("ratio", way, 1 + sign * size / 100), sure)
             if sign < 0 and re.search("faster|slower|quicker|speed", threshold.clause):
-                yield Reading(Limit("ratio", way, 1 / (1 + size / 100)), sure)
+                yield Interpretation(Limit("ratio", way, 1 / (1 + size / 100)), sure)
         if unit != "x" and absolute is not None:
             for value, sure in _sizes(threshold, measure):
-                yield Reading(Limit("difference", way, sign * value), plain and sure and absolute)
+                yield Interpretation(
+                    Limit("difference", way, sign * value), plain and sure and absolute
+                )
 
 
-def _percent(threshold: Threshold, measure: Measure) -> tuple[bool | None, bool | None]:
+def _percent(threshold: Requirement, measure: MetricScale) -> tuple[bool | None, bool | None]:
     """Whether "2%" means points, and whether it means a share of the control's score.
 
     Each is True if it surely does, False if it may, and None if it cannot.
@@ -221,7 +233,7 @@ def _percent(threshold: Threshold, measure: Measure) -> tuple[bool | None, bool 
     return False, any(abs(score) > 100 for score in measure.scores)  # or it may be a percentage
 
 
-def _sizes(threshold: Threshold, measure: Measure) -> list[Size]:
+def _sizes(threshold: Requirement, measure: MetricScale) -> list[Size]:
     size, unit, top = threshold.size, threshold.unit, measure.top
     if unit in vocabulary.UNITS:
         return _converted(threshold, measure)
@@ -245,14 +257,14 @@ def _sizes(threshold: Threshold, measure: Measure) -> list[Size]:
     return [(size, True)]
 
 
-def _plausible(threshold: Threshold, measure: Measure, size: float) -> bool:
+def _plausible(threshold: Requirement, measure: MetricScale, size: float) -> bool:
     """Whether trials score so near to a size that the two must be in one unit."""
     typical = abs(median(measure.scores or [0]))
     low, high = (0.1, 10) if threshold.form == "level" else (0.003, 3)
     return low * typical < size <= high * typical
 
 
-def _converted(threshold: Threshold, measure: Measure) -> list[Size]:
+def _converted(threshold: Requirement, measure: MetricScale) -> list[Size]:
     """A time or an amount of memory, in the metric's unit. Scores hint at one that has no name."""
     units = next(each for each in vocabulary.SIZES.values() if threshold.unit in each)
     timed, own = "s" in units, measure.unit

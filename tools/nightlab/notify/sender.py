@@ -1,6 +1,6 @@
 """Handing parcels to a process that outlives the command, so that no command waits on a network.
 
-A parcel travels through a pipe and touches no disk, since it may hold a gate's link.
+A payload travels through a pipe and touches no disk, since it may hold a gate's link.
 """
 
 import fcntl
@@ -15,8 +15,8 @@ from typing import IO
 from nightlab.record import strict_json
 
 
-class Courier:
-    """Delivers to one address, in order. Its process starts with the first parcel."""
+class Sender:
+    """Delivers to one address, in order. Its process starts with the first payload."""
 
     def __init__(
         self, route: str, address: list[str], turn: Path, on_loss: Callable[[], None] | None = None
@@ -25,13 +25,13 @@ class Courier:
         self._process: subprocess.Popen[bytes] | None = None
         self._mutex = threading.Lock()
 
-    def send(self, *parcel: str) -> None:
+    def send(self, *payload: str) -> None:
         with self._mutex:
             try:
                 if self._process is None or self._process.poll() is not None:
                     self._process = self._start()
                     self._write(self._address)
-                self._write(parcel)
+                self._write(payload)
             except OSError:
                 self._lost()
 

@@ -36,12 +36,12 @@ Needs = Mapping[str, float]
 """Amounts, by Ray's names for its resources."""
 
 
-class Lost(Exception):
+class ConnectionLost(Exception):
     """No answer came: the slot, its node or the whole cluster has gone."""
 
 
 @dataclass(frozen=True)
-class Member:
+class LiveNode:
     """A living node."""
 
     id: str
@@ -54,7 +54,7 @@ class Member:
         return min(int(self.resources.get(k, 0) / n + 1e-4) for k, n in needs.items() if n)
 
 
-class Link:
+class RayConnection:
     def __init__(self, address: str, root: Path) -> None:
         _require_ray()
         address = (address == "auto" and os.environ.get("RAY_ADDRESS")) or address
@@ -67,7 +67,7 @@ class Link:
             self.ask("join", address).result(JOIN_SECONDS)
         except BaseException as error:
             self.close()
-            if isinstance(error, Lost | TimeoutError):
+            if isinstance(error, ConnectionLost | TimeoutError):
                 raise Unplaceable(f"Cannot join a Ray cluster; {LOG} says why. {_JOIN}") from None
             raise Unplaceable(str(error)) if isinstance(error, LabError) else error from None
 
@@ -92,14 +92,14 @@ class Link:
             try:
                 self._connection.send((number, method, arguments))
             except OSError:
-                self._waiting.pop(number).set_exception(Lost())
+                self._waiting.pop(number).set_exception(ConnectionLost())
         return answer
 
     def call(self, method: str, *arguments: object) -> Any:
         try:
             return self.ask(method, *arguments).result(ANSWER_SECONDS)
         except TimeoutError:
-            raise Lost from None
+            raise ConnectionLost from None
 
     def close(self) -> None:
         with self._relay:
@@ -117,7 +117,7 @@ class Link:
             self._connection.close()
             unanswered, self._waiting = self._waiting, {}
         for answer in unanswered.values():
-            answer.set_exception(Lost())
+            answer.set_exception(ConnectionLost())
 
 
 def _require_ray() -> None:

@@ -1,12 +1,12 @@
-"""The first eight gates, which read a candidate and run nothing. The ninth is the chain."""
+"""The first eight checks, which read a candidate and run nothing. The ninth is the chain."""
 
 from collections.abc import Iterable, Iterator
 
 from pydantic import ValidationError
 
 from nightlab.experiments.repair.pool import functions
-from nightlab.experiments.repair.pool.candidate import Candidate, Record, provenance
 from nightlab.experiments.repair.pool.folder import Recipe
+from nightlab.experiments.repair.pool.mutant import Mutant, MutationRecord, provenance
 from nightlab.experiments.repair.pool.patch import Patch
 from nightlab.experiments.repair.pool.rejections import Category, Rejected
 from nightlab.experiments.repair.pool.repository import Repository
@@ -20,7 +20,7 @@ Mark = tuple[Category, str, object]
 """What no two candidates may share: the rejection, a word for it, and its value."""
 
 
-class Gates:
+class StaticChecks:
     def __init__(
         self, recipe: Recipe, repositories: Iterable[Repository], exposure: firewall.Exposure
     ) -> None:
@@ -28,8 +28,8 @@ class Gates:
         self._repositories = {repository.name: repository for repository in repositories}
         self._seen: set[Mark] = set()
 
-    def screen(self, candidate: Candidate) -> Record:
-        """Raises `Rejected` at the first gate that it fails."""
+    def screen(self, candidate: Mutant) -> MutationRecord:
+        """Raises `Rejected` at the first check that it fails."""
         self._firewall(candidate.record)
         record = self._schema(candidate)
         self._provenance(record)
@@ -57,9 +57,9 @@ class Gates:
         if found := firewall.breaches([entry], self._exposure):
             raise Rejected("historical_firewall_breach", firewall.words("task", found))
 
-    def _schema(self, candidate: Candidate) -> Record:
+    def _schema(self, candidate: Mutant) -> MutationRecord:
         try:
-            record = Record.model_validate(candidate.record)
+            record = MutationRecord.model_validate(candidate.record)
         except ValidationError as error:
             first = error.errors()[0]
             raise Rejected("other", f"{first['loc'][0]}: {first['msg']}.") from None
@@ -72,8 +72,8 @@ class Gates:
             raise Rejected("other", "It changes something other than one function of the source.")
         return record
 
-    def _provenance(self, record: Record) -> None:
-        """Gates 3 and 4. Any key beyond the generator's own could carry a result, at any depth."""
+    def _provenance(self, record: MutationRecord) -> None:
+        """Checks 3 and 4. Any key beyond the generator's own could carry a result, at any depth."""
         true = provenance(self._recipe, record.generation_timestamp)
         if missing := sorted(true.keys() - record.provenance.keys()):
             raise Rejected("provenance_missing", f"Its provenance lacks {', '.join(missing)}.")
@@ -84,7 +84,7 @@ class Gates:
         if extra := sorted(record.provenance.keys() - true.keys()):
             raise Rejected("treatment_leakage", f"Its provenance holds {', '.join(extra)}.")
 
-    def _hashes(self, record: Record, mutation: Patch) -> None:
+    def _hashes(self, record: MutationRecord, mutation: Patch) -> None:
         original = self._repositories[record.source_repository].tree[mutation.path]
         if record.candidate_content_hash != mutation.digest:
             raise Rejected("hash_mismatch", "Its diff does not have the digest that it declares.")
@@ -96,7 +96,7 @@ class Gates:
         return "duplicate_mutation", "function", (repository, function)
 
 
-def _marks(record: Record) -> Iterator[Mark]:
+def _marks(record: MutationRecord) -> Iterator[Mark]:
     origin = record.source_repository, record.source_commit
     yield "duplicate_mutation", "mutation id", record.mutation_id
     yield "duplicate_diff", "diff", record.candidate_content_hash

@@ -14,7 +14,7 @@ from nightlab.contract.events.trials import TrialResult
 from nightlab.experiments.base import SEEDS
 from nightlab.experiments.repair import loops, pools, trace
 from nightlab.experiments.repair.controller import Controller
-from nightlab.experiments.repair.examiner import Examiner
+from nightlab.experiments.repair.grader import Grader
 from nightlab.experiments.repair.spec import RepairSpec
 from nightlab.experiments.repair.subjects import registry
 from nightlab.experiments.repair.subjects.base import Fault, Meter, Subject, SubjectSpec
@@ -24,7 +24,7 @@ from nightlab.record import files
 from nightlab.trials.attempt import INTERRUPTED, Attempt
 from nightlab.trials.workspace import Workspace
 
-_RIGS: WeakKeyDictionary[Workspace, dict[str, "Rig"]] = WeakKeyDictionary()
+_RUNNERS: WeakKeyDictionary[Workspace, dict[str, "RepairRunner"]] = WeakKeyDictionary()
 _MAKING = threading.Lock()
 
 
@@ -44,21 +44,21 @@ def granted_subject(spec: SubjectSpec, grants: Grants, root: Path) -> Subject:
 def perform(experiment: RepairSpec, attempt: Attempt) -> TrialResult:
     workspace = attempt.workspace
     with _MAKING:
-        rigs = _RIGS.setdefault(workspace, {})
-        if experiment.id not in rigs:
+        runners = _RUNNERS.setdefault(workspace, {})
+        if experiment.id not in runners:
             try:
-                rigs[experiment.id] = Rig(experiment, workspace)
-            except LabError as error:  # a setting to mend, so a rerun would be of no use
+                runners[experiment.id] = RepairRunner(experiment, workspace)
+            except LabError as error:  # a setting to fix, so a rerun would be of no use
                 return replace(attempt.blank, status="failed", note=str(error))
-    return rigs[experiment.id].perform(attempt)
+    return runners[experiment.id].perform(attempt)
 
 
-class Rig:
+class RepairRunner:
     def __init__(self, experiment: RepairSpec, workspace: Workspace) -> None:
         self._caps = experiment.caps
         self._pool = pools.opened(experiment, workspace.record)
         self._subject = granted_subject(experiment.subject, workspace.grants, workspace.record.root)
-        self._examiner = Examiner(self._pool, workspace.sandbox)
+        self._grader = Grader(self._pool, workspace.sandbox)
         self._tasks = pools.for_trials(self._pool)
 
     def perform(self, attempt: Attempt) -> TrialResult:
@@ -72,7 +72,7 @@ class Rig:
             loop = loops.BUILT_IN.get(spec.command) or loops.CommandLoop(
                 spec.command, workspace, seed, self._pool.answers(task, workspace.sandbox)
             )
-            controller = Controller(self._examiner, task, meter, told)
+            controller = Controller(self._grader, task, meter, told)
             controller.run(self._subject, loop, self._caps.turns, workspace.hidden)
         except (Fault, LabError, OSError) as fault:
             result = replace(result, status="infra", note=str(fault))

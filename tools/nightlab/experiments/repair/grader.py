@@ -12,7 +12,7 @@ from nightlab.record import files
 from nightlab.sandbox.base import Sandbox, ShouldStop
 
 
-class Examiner:
+class Grader:
     """Reruns often arrive at the same source, so within a job each is tested once."""
 
     def __init__(self, pool: Pool, sandbox: Sandbox) -> None:

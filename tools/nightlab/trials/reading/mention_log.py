@@ -9,15 +9,15 @@ from nightlab.protocol.units import Form
 from nightlab.protocol.values import is_metric
 from nightlab.trials.reading.base import METRICS, RESULTS, Reading, Source
 from nightlab.trials.reading.measures import Measure
+from nightlab.trials.reading.mentions import Mention
 from nightlab.trials.reading.objects import IN_A_LIST
-from nightlab.trials.reading.sayings import Saying
 
 _RANK: dict[Source, int] = {"stdout": 0, METRICS: 1, RESULTS: 2}
 _MOST_OTHERS, _MOST_LABELS, _LONGEST_QUOTE = 6, 256, 120
 
 
-class Entry(NamedTuple):
-    saying: Saying
+class QuotedMention(NamedTuple):
+    mention: Mention
     source: Source
     line: str
 
@@ -27,32 +27,32 @@ class Entry(NamedTuple):
 
     def rank(self) -> tuple[bool, int]:
         """A file's other fields, such as its `split`, do not put it behind what is printed."""
-        doubtful = self.saying.doubt if self.source == "stdout" else self.saying.respelled
+        doubtful = self.mention.doubt if self.source == "stdout" else self.mention.respelled
         return not doubtful, _RANK[self.source]
 
 
-class Ledger:
+class MentionLog:
     def __init__(self, name: str, form: Form, *, may_quote: bool, lenient: bool) -> None:
         """`lenient` lets a longer label do, where the name itself never comes."""
         self.name, self.form, self._may_quote, self._lenient = name, form, may_quote, lenient
-        self._last: dict[Source, Entry] = {}
-        self._unlike: dict[Source, dict[str, Entry]] = {}
+        self._last: dict[Source, QuotedMention] = {}
+        self._unlike: dict[Source, dict[str, QuotedMention]] = {}
         """The last one under each earlier label, oldest first."""
-        self._others: dict[tuple[Source, str], Entry] = {}
+        self._others: dict[tuple[Source, str], QuotedMention] = {}
 
-    def add(self, entry: Entry) -> None:
-        saying, source = entry.saying, entry.source
-        key = source, saying.written
+    def add(self, entry: QuotedMention) -> None:
+        mention, source = entry.mention, entry.source
+        key = source, mention.written
         self._others.pop(key, None)
         self._others[key] = entry
         if len(self._others) > _MOST_OTHERS:
             del self._others[next(iter(self._others))]
-        if saying.longer or source == "stderr":
+        if mention.longer or source == "stderr":
             return
-        if (last := self._last.get(source)) and last.saying.doubt != saying.doubt:
+        if (last := self._last.get(source)) and last.mention.doubt != mention.doubt:
             unlike = self._unlike.setdefault(source, {})
-            unlike.pop(saying.doubt, None)
-            unlike[last.saying.doubt] = last
+            unlike.pop(mention.doubt, None)
+            unlike[last.mention.doubt] = last
             if len(unlike) > _MOST_LABELS:
                 del unlike[next(iter(unlike))]
         self._last[source] = entry
@@ -73,30 +73,32 @@ class Ledger:
         others = (each.quoted(self.name) for each in self._others.values() if each is not entry)
         return Reading(*self._in_unit(entry), entry.quoted(self.name), tuple(dict.fromkeys(others)))
 
-    def _counting(self) -> Entry:
+    def _counting(self) -> QuotedMention:
         if not self._last:
             if self._lenient and (
                 printed := [e for e in self._others.values() if e.source == "stdout"]
             ):
                 return printed[-1]
             raise self._never_given()
-        last = max(self._last.values(), key=Entry.rank)
+        last = max(self._last.values(), key=QuotedMention.rank)
         # Below `Train:`, a plain `loss` outranks `[best] loss`, as it does below no heading.
-        words = set(last.saying.doubt.split())
+        words = set(last.mention.doubt.split())
         earlier = reversed(self._unlike.get(last.source, {}).values()) if words else ()
-        rival = next((each for each in earlier if not words < set(each.saying.doubt.split())), None)
+        rival = next(
+            (each for each in earlier if not words < set(each.mention.doubt.split())), None
+        )
         if not rival or self._lenient:
             return last
-        if _agree(last.saying.measure, rival.saying.measure):
-            return max(last, rival, key=lambda each: len(str(each.saying.measure.value)))
+        if _agree(last.mention.measure, rival.mention.measure):
+            return max(last, rival, key=lambda each: len(str(each.mention.measure.value)))
         raise self._refusal(
             f"gave {self.name} under more than one label, with different values. Give the whole "
             "label as `metric`, or pick the line with `pattern`",
             rival, last,
         )  # fmt: skip
 
-    def _in_unit(self, entry: Entry) -> tuple[float, str]:
-        value, given, fault, *_ = entry.saying.measure
+    def _in_unit(self, entry: QuotedMention) -> tuple[float, str]:
+        value, given, fault, *_ = entry.mention.measure
         if value is None:
             raise self._refusal(
                 f"gave a last {self.name} that cannot be read, since {fault}. Print one plain "
@@ -125,7 +127,7 @@ class Ledger:
         if self.form.pattern:
             return LabError(f"gave no {name}: no line of standard output matches its `pattern`")
         for entry in others:
-            if not entry.saying.longer:
+            if not entry.mention.longer:
                 cause = f"gave {name} only on standard error: add `2>&1` to the command"
                 return self._refusal(cause, entry)
         if near := [each for each in others[::-1] if each.source != "stderr"]:
@@ -136,8 +138,8 @@ class Ledger:
             f"$LAB_OUT/{METRICS}, or set `pattern`"
         )
 
-    def _remedy(self, near: list[Entry]) -> str:
-        written = dict.fromkeys(" ".join(each.saying.written.split()) for each in near)
+    def _remedy(self, near: list[QuotedMention]) -> str:
+        written = dict.fromkeys(" ".join(each.mention.written.split()) for each in near)
         whole = [each for each in written if is_metric(each) and IN_A_LIST not in each]
         if whole := [each for each in whole if each.casefold() != self.name.casefold()]:
             named = " or ".join(f"`metric: {each}`" for each in whole)
@@ -146,7 +148,7 @@ class Ledger:
             return "pick it with `pattern`"
         return f'write one object, such as `{{"{self.name}": 0.5}}`, or one a line to {RESULTS}'
 
-    def _refusal(self, cause: str, *entries: Entry) -> LabError:
+    def _refusal(self, cause: str, *entries: QuotedMention) -> LabError:
         quotes = " and ".join(f"`{entry.quoted(self.name)}`" for entry in entries)
         return LabError(f"{cause}. It printed {quotes}" if self._may_quote else cause)
 

@@ -98,7 +98,7 @@ _EVERY = re.compile(
 
 
 @dataclass(frozen=True)
-class Threshold:
+class Requirement:
     """One condition, with what the words around its number say of it."""
 
     clause: str
@@ -132,7 +132,7 @@ class Threshold:
         return bool(_IN_PARTS.search(self.clause)) and not self.every
 
 
-def read(criterion: str, treatments: Collection[str] = ()) -> list[Threshold]:
+def read(criterion: str, treatments: Collection[str] = ()) -> list[Requirement]:
     """The conditions for success. There are none unless one has a number."""
     parts = list(clauses.split(criterion))
     # A clause that names neither side may take its subject from any other.
@@ -149,7 +149,7 @@ def read(criterion: str, treatments: Collection[str] = ()) -> list[Threshold]:
     return found
 
 
-def _thresholds(criterion: str, parts: list[Clause]) -> list[Threshold]:
+def _thresholds(criterion: str, parts: list[Clause]) -> list[Requirement]:
     found = list(_conditions(parts))
     stated = [each for each in found if not _REFUTING.search(each.clause)]
     refuting = [each for each in found if _REFUTING.search(each.clause)]
@@ -162,7 +162,7 @@ def _thresholds(criterion: str, parts: list[Clause]) -> list[Threshold]:
     return found
 
 
-def _reversed(refuting: list[Threshold], stated: list[Threshold]) -> Iterator[Threshold]:
+def _reversed(refuting: list[Requirement], stated: list[Requirement]) -> Iterator[Requirement]:
     """A condition for failure counts, reversed, unless its metric has one for success."""
     covered = {
         kind for subject in {e.subject for e in stated} for kind in vocabulary.kinds(subject)
@@ -175,7 +175,7 @@ def _reversed(refuting: list[Threshold], stated: list[Threshold]) -> Iterator[Th
             yield replace(each, bound=opposite, firm=False)
 
 
-def _conditions(parts: list[Clause]) -> Iterator[Threshold]:
+def _conditions(parts: list[Clause]) -> Iterator[Requirement]:
     """Each clause's thresholds, with the subject that it takes from the clauses before it."""
     waiting: list[Clause] = []
     subject = ""
@@ -205,7 +205,7 @@ def _conditions(parts: list[Clause]) -> Iterator[Threshold]:
     yield from _unread(waiting, opening=not subject)
 
 
-def _unread(parts: list[Clause], *, opening: bool) -> Iterator[Threshold]:
+def _unread(parts: list[Clause], *, opening: bool) -> Iterator[Requirement]:
     """Words with no number may be a condition, unless they only open a criterion or give method."""
     method = False
     for part in parts:
@@ -213,30 +213,30 @@ def _unread(parts: list[Clause], *, opening: bool) -> Iterator[Threshold]:
         listed = method and part.joint == "and" and len(text.split()) <= 2
         method = listed or (bool(_METHOD.search(text)) and not _SAME_METRIC.search(text))
         if not method and (_HOLDS.search(text) or not opening) and _CONTENT.search(text):
-            yield Threshold(text, text, form="margin", firm=False, worded=True)
+            yield Requirement(text, text, form="margin", firm=False, worded=True)
 
 
-def _marked(found: list[Threshold]) -> list[Threshold]:
+def _marked(found: list[Requirement]) -> list[Requirement]:
     """Of a clause's numbers, only the first with the words of a condition is surely one."""
     first = next((each for each in found if each.firm), None)
     others = [replace(each, firm=False) for each in found if each is not first]
     return [first, *others] if first else others
 
 
-def _worded(clause: str) -> list[Threshold]:
+def _worded(clause: str) -> list[Requirement]:
     move, named = _move(clause, ""), bool(vocabulary.kinds(clause))
     if move and _NEGATION.search(clause):
-        return [Threshold(clause, clause, bound="most", move=move, firm=named, worded=True)]
+        return [Requirement(clause, clause, bound="most", move=move, firm=named, worded=True)]
     if named and (_STEADY.search(clause) or _SAME_METRIC.search(clause)):
-        return [Threshold(clause, clause, form="margin", firm=False, worded=True)]
+        return [Requirement(clause, clause, form="margin", firm=False, worded=True)]
     return []
 
 
-def _numbers(clause: str) -> list[Threshold]:
+def _numbers(clause: str) -> list[Requirement]:
     numbers = list(_NUMBER.finditer(clause))
     starts = [0, *(number.end() for number in numbers)]
     ends = [*(number.start() for number in numbers[1:]), len(clause)]
-    found: list[Threshold] = []
+    found: list[Requirement] = []
     is_origin = False
     for number, start, end in zip(numbers, starts, ends, strict=False):
         before, after = clause[start : number.start()][-200:], clause[number.end() : end][:200]
@@ -254,7 +254,7 @@ def _numbers(clause: str) -> list[Threshold]:
     return found
 
 
-def _threshold(number: re.Match[str], before: str, after: str) -> Threshold:
+def _threshold(number: re.Match[str], before: str, after: str) -> Requirement:
     clause, signed = number.string, bool(number["sign"])
     unit = next((u for u, words in _UNITS.items() if re.fullmatch(words, number["unit"] or "")), "")
     if not unit and re.search(r"\b(?:ratio|factor|speed-?up|slowdown)\b| / ", before + after):
@@ -266,7 +266,7 @@ def _threshold(number: re.Match[str], before: str, after: str) -> Threshold:
     size = _size(number["digits"])
     if unit == "basis":
         size, unit = size / 100, "points"
-    found = Threshold(clause, clause, size, number["sign"] not in ("", "+"), unit, bound, move)
+    found = Requirement(clause, clause, size, number["sign"] not in ("", "+"), unit, bound, move)
     if bound is None and re.search(r"within\s*±?\s*$", before):
         return replace(found, form="margin")
     if bound != "least" and (

@@ -14,7 +14,7 @@ from nightlab.record import code, files, pending
 from nightlab.record.store import Record
 from nightlab.record.transaction import Transaction, shorten
 from nightlab.sessions.access import Access
-from nightlab.sessions.audit import Findings
+from nightlab.sessions.audit import StrayChanges
 
 
 def handoff_signature(root: Path) -> int | None:
@@ -32,7 +32,9 @@ def _harmless(path: str) -> bool:
     return not (layout.within(path, layout.CONTROLS) or "/site-packages/" in path)
 
 
-def record_audit(tx: Transaction, found: Findings, session: str, isolation: IsolationLevel) -> None:
+def record_audit(
+    tx: Transaction, found: StrayChanges, session: str, isolation: IsolationLevel
+) -> None:
     if not found:
         return
     paths = [*found.changed, *found.added, *found.left] or [f"commit {found.commit}"]

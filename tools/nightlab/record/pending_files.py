@@ -12,7 +12,7 @@ from pathlib import Path
 from nightlab.record import files
 
 
-class Promises:
+class PendingFiles:
     def __init__(self, root: Path, note: Path) -> None:
         self._root, self._note = root, note
 

@@ -29,7 +29,7 @@ Text = Annotated[str, Field(min_length=1)]
 Paths = Annotated[list[Annotated[str, Field(pattern=r"^[^\\]+$")]], Field(min_length=1)]
 
 
-class Record(BaseModel):
+class MutationRecord(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", frozen=True)
 
     task_id: Annotated[str, Field(pattern=r"^(CAND|SWE-SM)-[A-Za-z0-9_-]+$")]
@@ -55,18 +55,18 @@ class Record(BaseModel):
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Mutant:
     record: Json
-    """As it claims to be. The gates trust none of it."""
+    """As it claims to be. The checks trust none of it."""
     mutation: Patch
     reference_repair: Patch
 
 
 def describe(
     recipe: Recipe, repository: Repository, mutation: Patch, rules: list[str], seed: int
-) -> Candidate:
+) -> Mutant:
     mutated, now = trees.digest(mutation.apply(repository.tree)), timestamp()
-    record = Record(
+    record = MutationRecord(
         task_id=f"CAND-{mutated[:12]}",
         task_schema_version="1.0.0",
         source_repository=repository.name,
@@ -88,7 +88,7 @@ def describe(
         historical_exposure=False,
         confirmation_eligible=True,
     )
-    return Candidate(record.model_dump(), mutation, mutation.inverse)
+    return Mutant(record.model_dump(), mutation, mutation.inverse)
 
 
 def provenance(recipe: Recipe, stamp: str) -> Json:

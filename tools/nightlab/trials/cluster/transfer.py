@@ -12,72 +12,74 @@ from nightlab.record import files
 MAX_BYTES = 2**30
 MAX_ENTRIES = 100_000
 LIMIT = f"{MAX_BYTES // 2**30} GiB or {MAX_ENTRIES:,} files"
-_PARCEL_BYTES = 4 * 2**20
+_BATCH_BYTES = 4 * 2**20
 
 
-class TooMuch(Exception):
+class TransferTooLarge(Exception):
     pass
 
 
-class Entry(NamedTuple):
+class FileEntry(NamedTuple):
     folder: Path
     path: str
     found: os.stat_result
 
 
-class Piece(NamedTuple):
+class Chunk(NamedTuple):
     path: str
     mode: int
     content: bytes
     """The next part of a file, or a link's target."""
 
 
-Parcel = list[Piece]
+Batch = list[Chunk]
 
 
-def walk(folder: Path, paths: Iterable[str], leave_out: Collection[str] = ()) -> Iterator[Entry]:
+def walk(
+    folder: Path, paths: Iterable[str], leave_out: Collection[str] = ()
+) -> Iterator[FileEntry]:
     """These paths and all beneath them, each folder before what it holds."""
     ahead = list(paths)
     while ahead:
         if (path := ahead.pop()) not in leave_out:
             found = os.lstat(folder / path)
-            yield Entry(folder, path, found)
+            yield FileEntry(folder, path, found)
             if stat.S_ISDIR(found.st_mode):
                 ahead += (f"{path}/{name}" for name in os.listdir(folder / path))
 
 
-def within_limits(entries: Iterable[Entry]) -> list[Entry]:
+def within_limits(entries: Iterable[FileEntry]) -> list[FileEntry]:
     listed, size = [], 0
     for entry in entries:
         listed.append(entry)
         size += entry.found.st_size
         if size > MAX_BYTES or len(listed) > MAX_ENTRIES:
-            raise TooMuch(entry.path)
+            raise TransferTooLarge(entry.path)
     return listed
 
 
-def pack(entries: Iterable[Entry]) -> Iterator[Parcel]:
-    parcel, size = Parcel(), 0
+def pack(entries: Iterable[FileEntry]) -> Iterator[Batch]:
+    batch, size = Batch(), 0
     for piece in (piece for entry in entries for piece in _pieces(entry)):
-        parcel.append(piece)
-        if (size := size + len(piece.content)) >= _PARCEL_BYTES:
-            yield parcel
-            parcel, size = [], 0
-    if parcel:
-        yield parcel
+        batch.append(piece)
+        if (size := size + len(piece.content)) >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
-def _pieces(entry: Entry) -> Iterator[Piece]:
+def _pieces(entry: FileEntry) -> Iterator[Chunk]:
     folder, path, found = entry
     if stat.S_ISLNK(found.st_mode):
-        yield Piece(path, found.st_mode, os.fsencode(_target(folder, path)))
+        yield Chunk(path, found.st_mode, os.fsencode(_target(folder, path)))
     elif stat.S_ISREG(found.st_mode) and found.st_size:
         with files.open_untrusted(folder, path) as file:
-            for start in range(0, found.st_size, _PARCEL_BYTES):
-                part = file.read(min(_PARCEL_BYTES, found.st_size - start))
-                yield Piece(path, found.st_mode, part)
+            for start in range(0, found.st_size, _BATCH_BYTES):
+                part = file.read(min(_BATCH_BYTES, found.st_size - start))
+                yield Chunk(path, found.st_mode, part)
     else:
-        yield Piece(path, found.st_mode, b"")
+        yield Chunk(path, found.st_mode, b"")
 
 
 def _target(folder: Path, link: str) -> str:
@@ -87,8 +89,8 @@ def _target(folder: Path, link: str) -> str:
     return os.path.relpath(target, (folder / link).parent) if inside else target
 
 
-def unpack(parcel: Parcel, folder: Path) -> None:
-    for path, mode, content in parcel:
+def unpack(batch: Batch, folder: Path) -> None:
+    for path, mode, content in batch:
         if os.path.isabs(path) or files.behind_link(folder, path):
             raise LabError("would be written outside its folder.", path)
         place = folder / path
