@@ -59,3 +59,12 @@ def test_the_tutorial_works_as_written(tmp_path):
     env = {**os.environ, "PATH": f"{REPOSITORY / 'tools'}{os.pathsep}{os.environ['PATH']}"}
     subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=env, check=True)
     assert Study(tmp_path / "study", make=False).last("run.done")["findings"] == {"H1": "SUPPORTED"}
+
+
+def test_every_file_that_the_architecture_names_exists():
+    named = re.findall(
+        r"`(\w+/[\w/]*(?:\.py)?)`", (REPOSITORY / "docs/architecture.md").read_text()
+    )
+    roots = (REPOSITORY, REPOSITORY / "tools/nightlab")
+    assert len(named) > 25
+    assert [name for name in named if not any((root / name).exists() for root in roots)] == []
