@@ -46,13 +46,13 @@ def table(columns, rows, prefix):
 def test_rows_that_lost_what_set_them_apart_are_all_kin():
     old = table("ab", [(n, n % 2) for n in range(20)], "old")
     kin = lineage.trace(old, table("b", [(0,), (1,)], "new"))
-    assert kin.heirs(frozenset({"old4"})) == {"new0"}
+    assert kin.successors(frozenset({"old4"})) == {"new0"}
 
 
 def test_an_unrelated_table_is_new_and_a_scrambled_one_cannot_be_followed():
     old = table("ab", [(n, n + 100) for n in range(20)], "old")
     unrelated = table("cd", [(n + 500, n + 900) for n in range(20)], "new")
-    assert not lineage.trace(old, unrelated).heirs(frozenset(old.rows))
+    assert not lineage.trace(old, unrelated).successors(frozenset(old.rows))
     scrambled = table("cd", [(n, 119 - n) for n in range(20)], "new")
     assert lineage.trace(old, scrambled) is None
 

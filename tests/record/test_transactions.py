@@ -32,7 +32,7 @@ def write_evidence(record):
         ((Feed, "append"), False),
         ((Staging, "install"), True),
         ((Record, "_save_state"), True),
-        ((Record, "_fix_ledger"), True),
+        ((Record, "_repair_ledger"), True),
         ((Git, "commit"), True),
     ],
 )

@@ -43,7 +43,7 @@ _PROVENANCE = {
     "sources": {
         "transcript": "Read from the model's own messages.",
         "env": "Recorded by the launcher of the session.",
-        "conf": "Taken from loop.conf as it stood, with no session to confirm it.",
+        "conf": "Taken from loop.conf as it stood, with no session to vouch for it.",
         "none": "Unknown.",
     },
 }
