@@ -1,3 +1,5 @@
+import pytest
+
 from support.study import experiment, protocol
 
 
@@ -14,6 +16,7 @@ def test_the_builtin_agent_takes_a_protocol_to_its_report(study):
     assert clone.lab("validate").out == "ok\n"
 
 
+@pytest.mark.slow
 def test_the_owner_can_walk_the_phases_with_no_session(study):
     study.walk_to("conclude")
     study.lab("report")

@@ -2,6 +2,8 @@ import pytest
 
 from support.study import experiment, protocol
 
+pytestmark = pytest.mark.slow
+
 EDIT = "echo '# tuned' >>code/score.sh"
 
 

@@ -2,9 +2,12 @@
 
 from collections import Counter
 
+import pytest
+
 from support.study import experiment, protocol
 
 
+@pytest.mark.slow
 def test_units_past_a_look_fill_its_last_round_and_do_not_count(study):
     study.write("PROTOCOL.md", protocol([experiment(units=20)], trial={"parallel": 5}))
     (claim,) = study.walk_to("decide").results()["H1"]["claims"]

@@ -56,6 +56,7 @@ def test_a_scale_that_trials_bear_out_needs_no_question(study):
     assert not study.events("gate.requested")
 
 
+@pytest.mark.slow
 class TestAWrongScale:
     @pytest.fixture
     def held(self, study):
@@ -88,6 +89,7 @@ class TestAWrongScale:
         assert len(held.events("gate.requested")) == 1
 
 
+@pytest.mark.slow
 class TestADoubt:
     @pytest.fixture
     def asked(self, study):

@@ -4,6 +4,7 @@ from nightlab.contract.phases import PHASES, TRANSITIONS
 from support.study import SCORE_SCRIPT, experiment, protocol
 
 
+@pytest.mark.slow
 def test_only_the_listed_transitions_are_legal(study):
     for phase in PHASES:
         study.walk_to(phase)
@@ -68,6 +69,7 @@ def test_an_open_trial_holds_the_phase(study):
     assert folder.split("/")[-1] in study.refused("state", "set", "phase=pilot")
 
 
+@pytest.mark.slow
 class TestLeavingPilot:
     def piloted(self, study, script=SCORE_SCRIPT, **keys):
         study.write("code/score.sh", script)
@@ -122,6 +124,7 @@ def test_abandoning_walks_the_legal_edges_and_records_inconclusive(study, phase)
     study.lab("verify")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("abandoned_in", "slot"), [("pilot", 1), ("execute", 2)])
 def test_abandoning_is_free_before_the_seal_and_not_refunded_after(study, abandoned_in, slot):
     study.walk_to(abandoned_in).lab("run", "abandon", "--reason", "a bug")
@@ -138,6 +141,7 @@ def test_abandoning_cannot_hide_a_finished_no_go(study):
     assert study.last("run.done")["verdicts"] == {"H1": "NO-GO"}
 
 
+@pytest.mark.slow
 def test_concluding_needs_the_report_and_is_final(study):
     assert "belongs in conclude" in study.walk_to("decide").refused(
         "state", "set", "status=concluded"
@@ -155,6 +159,7 @@ def test_nothing_else_can_be_set(started, setting):
     assert started.refused("state", "set", setting).startswith("lab: ")
 
 
+@pytest.mark.slow
 class TestTheLabsTurn:
     def test_a_failed_exit_check_is_told_to_a_fresh_session(self, study):
         told = 'cat >drafts/told; grep -q "exit check failed" drafts/told'
@@ -208,6 +213,7 @@ def test_abandoning_closes_what_was_opened_by_hand(study):
     assert study.last("kill")["reason"] == "the run was abandoned"
 
 
+@pytest.mark.slow
 def test_a_no_after_failed_trials_ends_the_run_whoever_the_agent_is(study):
     study.write("code/score.sh", "case $LAB_OUT in */sealed/*) exit 3;; esac\n" + SCORE_SCRIPT)
     study.agent(execute="lab run sealed")

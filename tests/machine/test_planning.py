@@ -103,6 +103,7 @@ class TestBinding:
         assert "rejected this: Keep it." in bound.refused(*command, role="phase")
 
 
+@pytest.mark.slow
 class TestLaterRuns:
     def test_a_settled_hypothesis_is_left_out(self, study):
         study.walk_to("decide")

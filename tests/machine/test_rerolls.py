@@ -14,6 +14,7 @@ def judged(study, before_exiting):
     return study.walk_to("decide").results()["H1"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before_exiting", "reason"), [("echo score: 0", "had a failed trial"), ("true", "more reruns")]
 )

@@ -9,6 +9,8 @@ from nightlab.trials.attempt import Attempt
 from support.sealing import checks, failed
 from support.study import experiment, protocol
 
+pytestmark = pytest.mark.slow
+
 PRELUDE = """\
 noisy() {
   awk -v x="$1" -v seed="${2:-$LAB_SEED}" -v n="${#LAB_ARM}" \\

@@ -89,6 +89,7 @@ def test_uv_run_is_told_not_to_install(study, monkeypatch):
         assert "gave score 0.5" in check(study, fixed, code=0)
 
 
+@pytest.mark.slow
 def test_a_user_whom_only_the_environment_names_is_told_to_pass_it_on(study):
     stranger = ["unshare", "--map-user=54321", "--map-group=54321"]
     if not shutil.which("unshare") or subprocess.run([*stranger, "true"], check=False).returncode:

@@ -24,6 +24,7 @@ def logs(study):
     return [path.read_text() for path in study.root.glob("runs/*/trials/*/console.log")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("metric", "arm"), [("hf_accuracy", "sk-learn-rf"), ("ghs_accuracy", "hf_12345678")]
 )
@@ -58,6 +59,7 @@ def test_a_name_that_is_a_secret_is_refused_before_anything_is_recorded(study):
     assert not (study / "events.jsonl").exists()
 
 
+@pytest.mark.slow
 def test_a_secret_that_is_set_after_the_seal_rewrites_none_of_the_labs_words(study):
     commit = study.walk_to("execute").last("run.sealed")["tree"]
     words = ("treatment", "replication", "results.json", "SUPPORTED", "status", "analyze", commit)

@@ -96,6 +96,7 @@ class Tossed(EventData, type="coin.tossed"):
 
 def test_a_type_of_experiment_brings_its_own_events(study, monkeypatch):
     monkeypatch.setattr(Compare, "events", (Tossed,))
+    monkeypatch.setattr(formats, "_documents", formats._documents.__wrapped__)
     study.lab("init")
     with monkeypatch.context() as patch, Record(study.root).transaction() as tx:
         patch.setattr(events, "faults_of_a_new_shape", lambda _: [])

@@ -96,6 +96,7 @@ def test_the_results_file_outranks_standard_output_and_errors_never_count(tmp_pa
     assert read(tmp_path, b"score: 1\n") == 2
 
 
+@pytest.mark.slow
 @given(st.integers(-40, 40), st.sampled_from([KEPT_BYTES, KEPT_BYTES + 8192]))
 def test_no_cut_of_a_long_log_leaves_part_of_a_secret(shift, edge):
     secret, log = "Zq9" * 10, Log()

@@ -87,7 +87,11 @@ def events_tail(call: Call) -> None:
 def _feed_class(event: Event) -> str:
     from nightlab.contract.events.catalog import KINDS  # without `--class`, no kind is needed
 
-    return KINDS[event["type"]].FEED if event["type"] in KINDS else "activity"
+    if event["type"] in KINDS:
+        return KINDS[event["type"]].FEED
+    from nightlab.experiments.registry import event_kinds
+
+    return next((kind.FEED for kind in event_kinds() if event["type"] == kind.TYPE), "activity")
 
 
 def _newest_first(record: View) -> Iterator[Event]:

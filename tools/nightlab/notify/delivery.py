@@ -1,4 +1,4 @@
-"""A sender's process. Its input is an address and then parcels; it prints a line for each loss."""
+"""A sender's process. Its input is an address and then payloads; it prints a line for each loss."""
 
 import fcntl
 import json

@@ -1,4 +1,4 @@
-"""Handing parcels to a process that outlives the command, so that no command waits on a network.
+"""Handing payloads to a process that outlives the command, so that no command waits on a network.
 
 A payload travels through a pipe and touches no disk, since it may hold a gate's link.
 """

@@ -9,7 +9,7 @@ from typing import Any
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.contract.events import FORMAT, Event
+from nightlab.contract.events import FORMAT, MILESTONES, Event
 from nightlab.contract.events.base import EventData, Kind, picked, types_of
 from nightlab.record import feed, files
 from nightlab.record import state as states
@@ -151,6 +151,7 @@ class View:
         return next(at for at in offsets if self._milestone(at)["seq"] == milestone.seq)
 
     def _offsets(self, *kinds: type[EventData]) -> list[int]:
+        assert types_of(*kinds) <= MILESTONES, "read other kinds with `this_run` or `newest_first`"
         by_type = self.state["lab"]["milestones"]
         return sorted(offset for kind in kinds for offset in by_type.get(kind.TYPE, ()))
 

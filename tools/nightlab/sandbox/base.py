@@ -66,7 +66,7 @@ class Halt(StrEnum):
     """The reasons to stop a command that are no fault of its own."""
 
     INTERRUPTED = "the lab was stopped while it ran"
-    FORSAKEN = "the node heard nothing from the lab"
+    LEASE_EXPIRED = "the node heard nothing from the lab"
 
 
 @dataclass(frozen=True)

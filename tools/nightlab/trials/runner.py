@@ -67,7 +67,9 @@ class Runner:
             out = self._record.root / _outputs(spec, trial)
             attempt = Attempt(self._workspace, spec, trial, out, self._should_stop, slot)
             try:
-                result = attempt.run((lambda *_: None) if spec.withheld else self._charter(trial))
+                result = attempt.run(
+                    (lambda *_: None) if spec.withheld else self._metric_logger(trial)
+                )
             finally:
                 console, rows = self._kept(spec, trial, attempt.output)
             result = aligned(result)
@@ -137,7 +139,7 @@ class Runner:
             launch = replace(launch, trial=evidence.new_id(self._record))
             return evidence.open_trial(tx, msg, launch, particulars)
 
-    def _charter(self, trial: str) -> Callable[[Usage, Mapping[str, float]], None]:
+    def _metric_logger(self, trial: str) -> Callable[[Usage, Mapping[str, float]], None]:
         """Puts a long trial's latest values on the feed, as often as the throttle allows."""
         due = float(METRIC_MIN_INTERVAL_SEC)
 

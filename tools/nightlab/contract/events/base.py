@@ -12,8 +12,9 @@ __all__ = ["AllBut", "EventData", "Kind", "Kinds", "picked", "replace", "types_o
 class EventData:
     """An event's `data`. That very dict holds the attributes, so nothing is copied or checked.
 
-    It holds only the keywords that it was given. A field's default is what the lack of its key
-    means, and `from_` is the key `from`. Docstrings go into the schema and docs/format.md.
+    It holds only the keywords that it was given, which mypy alone checks, and two are equal if
+    those are. A field's default is what the lack of its key means, and `from_` is the key `from`.
+    Docstrings go into the schema and docs/format.md.
     """
 
     __slots__ = ("__dict__", "event")

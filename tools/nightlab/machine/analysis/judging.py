@@ -10,7 +10,7 @@ from nightlab.contract.events.runs import CodeApproved, FindingsRevised, Headlin
 from nightlab.contract.phases import Finding, Verdict
 from nightlab.judge.results import HypothesisResult, Results
 from nightlab.machine.analysis import documents, results
-from nightlab.machine.analysis.checks.evidence import beside_digest, sealed_digest
+from nightlab.machine.analysis.checks.evidence import extra_code_digest, sealed_digest
 from nightlab.machine.running import jobs
 from nightlab.machine.sealing.confirmation import Confirmation
 from nightlab.machine.sealing.exploration import Explored
@@ -92,7 +92,7 @@ def approve(lab: Lab, run: int | None) -> CodeApproved:
     else:
         explored = Explored(record)
         choices = {each.id: explored.frozen(each).choice for each in explored.plan.experiments}
-        tree, beside = explored.tree, beside_digest(explored.plan, choices, explored.untracked)
+        tree, beside = explored.tree, extra_code_digest(explored.plan, choices, explored.untracked)
     with lab.transaction() as tx:
         approved = CodeApproved(tree=tree, beside=beside, for_run=run)
         approval = tx.emit(f"The owner approved the code in tree {tree[:12]}", approved)

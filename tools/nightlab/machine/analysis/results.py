@@ -18,7 +18,7 @@ from nightlab.judge.results import ClaimResult, EarlierGate, HypothesisResult, R
 from nightlab.judge.sealing import SealedClaim
 from nightlab.judge.types import Check, Claim, Condition
 from nightlab.machine.analysis import checks
-from nightlab.machine.analysis.checks.evidence import Evidence, isolation, stamps, weakest
+from nightlab.machine.analysis.checks.evidence import Evidence, isolation, isolation_levels, weakest
 from nightlab.machine.sealing.confirmation import Confirmation
 from nightlab.machine.study import current
 from nightlab.protocol.document import Hypothesis, Protocol
@@ -77,7 +77,7 @@ def _unsealed(
             )
             for h in untested
         ),
-        isolation=weakest(stamps(events)),
+        isolation=weakest(isolation_levels(events)),
         abandoned=abandoned,
     )
 

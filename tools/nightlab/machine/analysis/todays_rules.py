@@ -13,7 +13,7 @@ from nightlab.contract.events.trials import TrialResult
 from nightlab.contract.rules import CURRENT, PIPEFAIL, WHOLE_LABELS
 from nightlab.judge.results import WeakerFinding
 from nightlab.machine.analysis import results
-from nightlab.machine.running.scales import Scales
+from nightlab.machine.running.metric_units import MetricUnits
 from nightlab.machine.sealing.confirmation import Confirmation
 from nightlab.protocol.schema import Experiment
 from nightlab.protocol.units import Form
@@ -58,7 +58,7 @@ def weaker(record: View) -> list[WeakerFinding]:
 def _as_today(record: View, changes: dict[str, str], sealed: Confirmation) -> Confirmation:
     """`changes` gains, by experiment, why a trial would now fail, or else change its unit."""
     seal, trials, converted = sealed.seal, [], dict[str, str]()
-    scales = {each.id: Scales(each) for each in sealed.plan.experiments}
+    scales = {each.id: MetricUnits(each) for each in sealed.plan.experiments}
     for trial in (each for each in sealed.results if each.purpose in STAGES):
         now = trial
         if trial.status == "ok":

@@ -27,7 +27,7 @@ from nightlab.protocol.schema import Experiment
 from nightlab.trials.spec import STAGES, WALL_SECONDS
 from nightlab.trials.workspace import scorer_files
 
-Smoked = Mapping[tuple[str, str], TrialResult]
+SmokeResults = Mapping[tuple[str, str], TrialResult]
 
 _ASSUMED_RATIO_SD = 0.05
 _RELATIONS = {">=": "at least", "<=": "at most"}
@@ -45,7 +45,7 @@ def _in_words(condition: Condition, claim: Claim) -> str:
 
 
 class Forecast:
-    def __init__(self, lab: Lab, experiments: list[Experiment], smoked: Smoked) -> None:
+    def __init__(self, lab: Lab, experiments: list[Experiment], smoked: SmokeResults) -> None:
         self._lab, self._experiments, self._smoked = lab, experiments, smoked
         self._protocol = current.protocol(lab.record)
         self._claims = {e.id: registry.named(e.type).claims(e) for e in experiments}

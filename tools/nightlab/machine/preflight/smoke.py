@@ -17,7 +17,7 @@ from nightlab.experiments import registry
 from nightlab.machine.preflight import rehearsal, remedies
 from nightlab.machine.preflight.rehearsal import CheckLine, fatal
 from nightlab.machine.running import placement
-from nightlab.machine.running.scales import Scales
+from nightlab.machine.running.metric_units import MetricUnits
 from nightlab.machine.sealing import seal
 from nightlab.machine.study import current, gates, rows
 from nightlab.machine.study.lab import Lab
@@ -50,7 +50,7 @@ class SmokeTest:
                 if obstacle := self._obstacle(experiment):
                     yield fatal(experiment.id, obstacle)
                     continue
-                scales = Scales(experiment)
+                scales = MetricUnits(experiment)
                 for arm in experiment.arms:
                     if not self._lab.host.aborting.is_set():
                         yield from self._arm(workspace, experiment, arm, scales)
@@ -61,7 +61,7 @@ class SmokeTest:
         return registry.named(experiment.type).obstacle(experiment, lab.host.conf, lab.root)
 
     def _arm(
-        self, workspace: Workspace, experiment: Experiment, arm: str, scales: Scales
+        self, workspace: Workspace, experiment: Experiment, arm: str, scales: MetricUnits
     ) -> Iterator[CheckLine]:
         topic, command = f"{experiment.id} {arm}", experiment.arms[arm]
         if unwritten := self._unwritten(command):
@@ -113,7 +113,9 @@ class SmokeTest:
         inputs = self._rows.exploratory(unit.seed) if self._rows else None
         return replace(spec, version=version, inputs=inputs, kill=experiment.kill)
 
-    def _try(self, workspace: Workspace, topic: str, spec: TrialSpec, scales: Scales) -> CheckLine:
+    def _try(
+        self, workspace: Workspace, topic: str, spec: TrialSpec, scales: MetricUnits
+    ) -> CheckLine:
         """What has passed once is not paid for again, until its code or its grants change."""
         note, output = self._memory / spec.version, ""
         if earlier := note.exists():

@@ -17,7 +17,7 @@ from nightlab.judge.design import FEWEST_SIZED
 from nightlab.machine.budget import budgets
 from nightlab.machine.budget.pacing import Pacer, Pause
 from nightlab.machine.running.failing_arms import FailingArms
-from nightlab.machine.running.scales import Scales
+from nightlab.machine.running.metric_units import MetricUnits
 from nightlab.machine.study import current
 from nightlab.machine.study.gates import OR_ABANDON, NeedsOwner
 from nightlab.machine.study.lab import Lab
@@ -71,7 +71,7 @@ class JobBench:
         self._failing = FailingArms()
         self._halted = Event()
         self._scales = {
-            (each.id, smoke): Scales(each)
+            (each.id, smoke): MetricUnits(each)
             for each in self._plan.experiments
             for smoke in (True, False)
         }

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from nightlab.contract import layout
@@ -16,6 +17,7 @@ from nightlab.record.view import View
 from nightlab.template import base
 
 
+@cache
 def _documents() -> dict[str, object]:
     kinds = registry.event_kinds()
     schemas = {**SCHEMAS, "event": event_schema(kinds), "plan": plan_schema()}

@@ -85,7 +85,7 @@ class RayConnection:
         self._listener.start()
 
     def ask(self, method: str, *arguments: object) -> Future[Any]:
-        """Call one of the relay's methods. The answer may be a LabError, or Lost."""
+        """Call one of the relay's methods. The answer may be a LabError, or ConnectionLost."""
         answer: Future[Any] = Future()
         with self._sending:
             self._waiting[number := next(self._numbers)] = answer

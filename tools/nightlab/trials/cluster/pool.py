@@ -39,7 +39,7 @@ class Cluster(AbstractContextManager["Cluster"]):
         self._workspace, self._conf, self._admit = workspace, conf, admit
         grants = workspace.grants
         self.needs: Needs = {"CPU": grants.cpus, "GPU": grants.gpus, "memory": grants.memory or 0}
-        self._link: RayConnection | None = None
+        self._connection: RayConnection | None = None
         self._numbers, self._changed = itertools.count(), Condition()
         self._idle: list[RemoteSlot] = []
         """With those that the cluster has yet to place."""
@@ -50,9 +50,9 @@ class Cluster(AbstractContextManager["Cluster"]):
         self._refusal: Unplaceable | None = None
 
     def __exit__(self, *_: object) -> None:
-        if self._link:
+        if self._connection:
             wait([slot.tidy() for slot in self._idle if slot.node], _TIDY_SECONDS)
-            self._link.close()
+            self._connection.close()
 
     def take(self, spec: TrialSpec, near: str, give_up: Callable[[], bool]) -> Slot | None:
         if not spec.in_a_shell:
@@ -115,10 +115,10 @@ class Cluster(AbstractContextManager["Cluster"]):
         """A refusal is kept, or each waiting unit in its turn would sit out the same timeout."""
         if self._refusal is None:
             try:
-                self._link = self._link or RayConnection(
+                self._connection = self._connection or RayConnection(
                     self._conf.ray_address, self._workspace.root
                 )
-                return list(self._link.call("members"))
+                return list(self._connection.call("members"))
             except Unplaceable as refusal:
                 self._refusal = refusal
             except ConnectionLost:
@@ -157,11 +157,13 @@ class Cluster(AbstractContextManager["Cluster"]):
 
     def _await_room(self, near: str, node: str | None) -> None:
         """Each unit that waits has a request before the cluster, which an autoscaler can see."""
-        assert self._link
+        assert self._connection
         self._waiting[near] += 1
         pending = sum(s.asked_for == near and not s.placed.done() for s in self._idle)
         if pending < self._waiting[near] and not self._idle_on(near):
-            slot = RemoteSlot(self._link, self._workspace, next(self._numbers), self.needs, node)
+            slot = RemoteSlot(
+                self._connection, self._workspace, next(self._numbers), self.needs, node
+            )
             self._idle.append(slot)
         self._changed.wait(min(0.05 * self._waiting.total(), _LOOK_SECONDS))
         self._waiting[near] -= 1

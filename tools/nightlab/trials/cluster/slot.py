@@ -30,12 +30,17 @@ class RemoteSlot:
     devices: Mapping[str, str] = gpus.naming([])
 
     def __init__(
-        self, link: RayConnection, workspace: Workspace, number: int, needs: Needs, near: str | None
+        self,
+        connection: RayConnection,
+        workspace: Workspace,
+        number: int,
+        needs: Needs,
+        near: str | None,
     ) -> None:
         """Asks the cluster for room, on the node with the id `near` if one is given."""
-        self._link, self._workspace, self._number = link, workspace, number
+        self._connection, self._workspace, self._number = connection, workspace, number
         self.asked_for = (near or "")[:NAME_LENGTH]
-        self.placed: Future[tuple[str, str]] = link.ask("request", number, needs, near)
+        self.placed: Future[tuple[str, str]] = connection.ask("request", number, needs, near)
         self.node: Node | None = None
         self.lost = False
         self._tree: Export | None = None
@@ -49,10 +54,10 @@ class RemoteSlot:
         return self.placed.result()[0][:NAME_LENGTH] if is_placed else ""
 
     def _call(self, method: str, *arguments: object) -> Any:
-        return self._link.call("call", self._number, method, *arguments)
+        return self._connection.call("call", self._number, method, *arguments)
 
     def make_ready(self, tree: Export) -> Node:
-        """Raises Lost if it died while idle, which must not cost a trial one of its reruns."""
+        """Raises ConnectionLost if it died while idle, which must cost no trial a rerun."""
         if self.node:
             self._call("identify")
             return self.node
@@ -165,7 +170,7 @@ class RemoteSlot:
         return news
 
     def tidy(self) -> Future[None]:
-        return self._link.ask("call", self._number, "close")
+        return self._connection.ask("call", self._number, "close")
 
     def drop(self) -> None:
-        self._link.ask("drop", self._number)
+        self._connection.ask("drop", self._number)

@@ -157,11 +157,11 @@ class NodeWorker:
         def watch(usage: Usage, values: Mapping[str, float]) -> str | None:
             self._progress = TrialProgress(usage, dict(values))
             expired = time.monotonic() > self._asked_at + LEASE_SECONDS
-            return Halt.FORSAKEN if expired else self._reason
+            return Halt.LEASE_EXPIRED if expired else self._reason
 
         out = self._out
         ended = order.carry_out(self._machine, self._mounts, self._devices, out, output, watch)
-        if ended.halt is Halt.FORSAKEN:
+        if ended.halt is Halt.LEASE_EXPIRED:
             ended = replace(ended, how="broken")
         elif ended.code and disk_is_full(out):
             ended = Exit("broken", None, ended.seconds, DISK_IS_FULL)

@@ -75,7 +75,7 @@ class Gateway:
         self._began = 0.0
 
     def call(self, route: str, body: Json, headers: Mapping[str, str] | None = None) -> ModelAnswer:
-        """Raises Cut, Refused, Fault, or LabError if the owner has something to fix."""
+        """Raises CapReached, Refused, Fault, or LabError if the owner has something to fix."""
         body = body | {"model": self._endpoint.model}
         room = self.meter.tokens_left - _estimate(_dump(body))
         if cap := self.meter.spent() or ("tokens" if room < wire.SHORTEST_REPLY else None):

@@ -65,7 +65,7 @@ class Evidence:
         return any((each.tree, each.beside) == sealed for each in approvals)
 
 
-def beside_digest(plan: Plan, choices: Mapping[str, Json], untracked: str) -> str:
+def extra_code_digest(plan: Plan, choices: Mapping[str, Json], untracked: str) -> str:
     """An approval covers the tree, and this: all else in which an agent can put code."""
     commands = [(each.id, each.arms, each.scorer, choices[each.id]) for each in plan.experiments]
     return gates.digest_of(commands, untracked)
@@ -73,10 +73,10 @@ def beside_digest(plan: Plan, choices: Mapping[str, Json], untracked: str) -> st
 
 def sealed_digest(confirmation: Confirmation) -> str:
     untracked = confirmation.seal.environment["untracked"]
-    return beside_digest(confirmation.plan, confirmation.choices, untracked)
+    return extra_code_digest(confirmation.plan, confirmation.choices, untracked)
 
 
-def stamps(events: Iterable[Event]) -> list[IsolationLevel | None]:
+def isolation_levels(events: Iterable[Event]) -> list[IsolationLevel | None]:
     """The isolation of each session, and of each trial that the lab ran."""
     return [each.isolation for each in picked(events, *gates.ISOLATED)]
 
@@ -92,4 +92,4 @@ def isolation(evidence: Evidence) -> IsolationLevel | None:
     """The weakest level so far. What was readable in an earlier run may be remembered now."""
     earlier: list[RunSealed | RunDone] = evidence.in_project(RunSealed, RunDone)
     levels = filter(None, (each.isolation for each in earlier))
-    return weakest([*levels, *stamps(evidence.events)])
+    return weakest([*levels, *isolation_levels(evidence.events)])

@@ -10,7 +10,7 @@ from nightlab.protocol.schema import Experiment
 from nightlab.trials.spec import own_output, scores_digest
 
 
-class Scales:
+class MetricUnits:
     """The first trial to give a metric sets its unit."""
 
     def __init__(self, experiment: Experiment) -> None:
