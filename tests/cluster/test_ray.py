@@ -22,13 +22,13 @@ from support.study import LAB, REPOSITORY, Study, experiment, protocol
 pytestmark = pytest.mark.slow
 
 SLEEP = "sleep 987"
-# The link is the lab's only way to the cluster, so this hears all that a node could.
+# The connection is the lab's only way to the cluster, so this hears all that a node could.
 TAPPED_LAB = """
 import pickle, sys
 from nightlab import cli
-from nightlab.trials.cluster.connection import Link
-ask, tap = Link.ask, open(sys.argv.pop(1), "ab", buffering=0)
-Link.ask = lambda self, *said: (tap.write(pickle.dumps(said)), ask(self, *said))[1]
+from nightlab.trials.cluster.connection import RayConnection
+ask, tap = RayConnection.ask, open(sys.argv.pop(1), "ab", buffering=0)
+RayConnection.ask = lambda self, *said: (tap.write(pickle.dumps(said)), ask(self, *said))[1]
 sys.exit(cli.main(sys.argv[1:]))
 """
 
@@ -417,17 +417,17 @@ def test_a_whole_search_runs_with_each_candidates_own_code(cluster, study):
 FORGETFUL_LAB = """
 import sys
 from nightlab import cli
-from nightlab.trials.cluster.connection import Link, Lost
-call, failures = Link.call, []
+from nightlab.trials.cluster.connection import RayConnection, ConnectionLost
+call, failures = RayConnection.call, []
 def forgetful(self, *said):
     if "fetch" in said and failures == [1]:
         failures.append("lost")
-        raise Lost
+        raise ConnectionLost
     answer = call(self, *said)
     if code := getattr(getattr(answer, "exit", None), "code", 0):
         failures.append(code)
     return answer
-Link.call = forgetful
+RayConnection.call = forgetful
 sys.exit(cli.main(sys.argv[1:]))
 """
 
