@@ -9,59 +9,47 @@ runs on the same noise. Prints Markdown, and exits with 1 if a target is missed.
 import argparse
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tools"))
+
+import lean_rates
+from noises import (
+    Noise,
+    Scores,
+    heavy_tails,
+    normal,
+    observation,
+    pass_hat_5,
+    rare_big_losses,
+    unseen_losses,
+)
 
 from nightlab import stats
 from nightlab.judge import sealing, verdicts
 from nightlab.judge.types import Claim, Condition, Observation
 
-Scores = NDArray[np.float64]
 GAIN = 1.0  # in SDs of one run's noise
 NULL_IDEAS = 10
-PASS_HAT_5 = np.array([stats.pass_hat_k(10, successes, 5) for successes in range(11)])
-
-
-def normal(random: Generator, units: int) -> Scores:
-    return random.normal(size=(units, 2))
-
-
-def heavy_tails(random: Generator, units: int) -> Scores:
-    return random.standard_t(3, size=(units, 2)) / math.sqrt(3)
-
-
-def pass_hat_5(random: Generator, units: int) -> Scores:
-    difficulty = random.beta(0.8, 1.2, size=(units, 1))
-    return PASS_HAT_5[random.binomial(10, difficulty, size=(units, 2))]
-
-
-def rare_big_losses(random: Generator, units: int) -> Scores:
-    """The treatment wins a little on most units, and loses it all on a few."""
-    return np.column_stack([math.exp(0.5) - random.lognormal(size=units), np.zeros(units)])
-
-
-def unseen_losses(random: Generator, units: int) -> Scores:
-    """The treatment gains one SD, but on one unit in 50 it loses 49, which a stage may not meet."""
-    scores = normal(random, units)
-    scores[:, 0] += np.where(random.random(units) < 1 / 50, -49, 1)
-    return scores
+HEADER = (
+    "| World | First-stage GO | SUPPORTED (95% interval) | Trials | Kept if better | Trials |\n"
+    "|---|---|---|---|---|---|"
+)
 
 
 @dataclass(frozen=True)
 class World:
     name: str
-    noise: Callable[[Generator, int], Scores]
-    """A row for each unit: the treatment's score and the control's, with equal means."""
+    noise: Noise
     gain: float = 0.0
     looks: bool = True
 
@@ -86,10 +74,6 @@ class Outcome(NamedTuple):
     trials: float
     kept: float
     kept_trials: float
-
-
-def observation(new: float, old: float) -> Observation:
-    return {"new": {"score": new}, "old": {"score": old}}
 
 
 @cache
@@ -157,23 +141,33 @@ def row(world: World, outcome: Outcome, projects: int) -> str:
     return f"| {world.name} | {ours} | {outcome.kept:.1%} | {outcome.kept_trials:.0f} |"
 
 
+def careful(projects: int, seed: int) -> Iterator[tuple[str, bool]]:
+    for world, meets_target in CELLS.items():
+        outcome = measure(world, projects, seed)
+        yield row(world, outcome, projects), not meets_target or meets_target(outcome)
+
+
+def lean(projects: int, seed: int) -> Iterator[tuple[str, bool]]:
+    with ProcessPoolExecutor() as pool:
+        yield from pool.map(partial(lean_rates.row, projects=projects, seed=seed), lean_rates.ROWS)
+
+
 def main() -> None:
+    designs = {"careful": (HEADER, careful), "lean": (lean_rates.HEADER, lean)}
     parser = argparse.ArgumentParser(description="Measure the judge's error rates.")
-    parser.add_argument("--projects", type=int, default=2000, help="simulated projects a cell")
+    parser.add_argument("--projects", type=int, default=2000, help="simulated projects a row")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", choices=designs)
     args = parser.parse_args()
     if args.projects < 1 or args.seed < 0:
         parser.error("--projects must be 1 or more, and --seed 0 or more")
-    print(
-        "| World | First-stage GO | SUPPORTED (95% interval) | Trials | Kept if better | Trials |"
-    )
-    print("|---|---|---|---|---|---|")
     missed = []
-    for world, meets_target in CELLS.items():
-        outcome = measure(world, args.projects, args.seed)
-        print(row(world, outcome, args.projects), flush=True)
-        if meets_target and not meets_target(outcome):
-            missed.append(world.name)
+    for header, rows in [designs[args.only]] if args.only else designs.values():
+        print(header, flush=True)
+        for line, is_met in rows(args.projects, args.seed):
+            print(line, flush=True)
+            missed += [] if is_met else [line.split("|")[1].strip()]
+        print()
     if missed:
         sys.exit(f"Targets missed: {'; '.join(missed)}.")
 

@@ -10,6 +10,17 @@ ROOT = Path(__file__).parents[2]
 @pytest.mark.slow
 def test_the_benchmark_meets_its_targets_and_the_docs_show_its_table():
     script = ROOT / "benchmarks" / "bench_error_rates.py"
-    run = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
-    assert run.stdout.count("\n") == 10
+    run = subprocess.run(
+        [sys.executable, script, "--only=careful"], capture_output=True, text=True, check=True
+    )
+    assert run.stdout.count("\n") == 11
     assert run.stdout in (ROOT / "docs" / "statistics.md").read_text()
+
+
+@pytest.mark.slow
+def test_a_short_run_of_the_lean_benchmark_has_the_rows_that_the_docs_show():
+    argv = [sys.executable, ROOT / "benchmarks/bench_error_rates.py", "--only=lean", "--projects=3"]
+    rows = subprocess.run(argv, capture_output=True, text=True).stdout.strip().splitlines()
+    docs = (ROOT / "docs/statistics.md").read_text()
+    assert len(rows) == 17
+    assert [row for row in rows if f"\n|{row.split('|')[1]}|" not in docs] == []

@@ -50,3 +50,15 @@ def test_an_arm_that_always_fails_opens_one_gate(study):
     study.lab("loop")
     assert len(study.events("gate.requested")) == 1
     assert study.last("run.done")["verdicts"] == {"H1": "INCONCLUSIVE"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("expect", [0.1001, None])
+def test_a_hopeless_expectation_is_put_to_the_owner_and_a_poor_pilot_is_not(study, expect):
+    study.write("PROTOCOL.md", protocol([experiment(treatment=0.62, expect=expect)]))
+    study.walk_to("pilot").lab("run", "pilot", "--units", 4)
+    if expect:
+        assert "probably decide nothing" in study.lab("state", "set", "phase=execute", code=1).err
+        study.lab("gate", "resolve", "--approve")
+    study.lab("state", "set", "phase=execute")
+    assert len(study.events("run.sealed")) == 1

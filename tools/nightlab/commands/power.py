@@ -19,7 +19,6 @@ from nightlab.machine.sealing.sizing import SizedExperiment, Sizer, power_words
 from nightlab.machine.study import current, rows
 from nightlab.protocol.plan import Plan, compile_plan
 from nightlab.record.strict_json import Json
-from nightlab.trials.spec import STAGES
 
 _REUSE = "Too few reserved rows are unused: this seal would need your approval, and stay UNCERTAIN."
 _NO_NOISE = "For the power, run `lab run pilot`, or give `--effect` and `--sd`."
@@ -57,7 +56,7 @@ def _parser(parser: Parser) -> None:
 
 
 def _supposing(plan: Plan, names: list[str], args: argparse.Namespace) -> Plan:
-    given = {"expect": args.effect, "units": args.units}
+    given = {"expect": args.effect, "units": args.units, "design": args.units and "careful"}
     update = {key: value for key, value in given.items() if value is not None}
     for name in names:
         if plan.get(name).gate.of == "ratio" and update.get("expect", 1) <= 0:
@@ -86,14 +85,11 @@ def power(call: Call) -> None:
     call.report({**document, "experiments": entries}, "\n".join(lines))
 
 
-def _detectable(sizer: Sizer, sized: SizedExperiment, sealed: SealedClaim) -> float | None:
+def _detectable(sealed: SealedClaim) -> float | None:
     if sealed.sizing.sd is None:
         return None
     try:
-        return design.detectable(
-            sealed.claim, units=sized.units, sd=sealed.sizing.sd, slot=sizer.slot,
-            claims=sizer.claim_count, looks=sized.experiment.looks,
-        )  # fmt: skip
+        return design.detectable_by(sealed.claim, list(sealed.designs.values()), sealed.sizing.sd)
     except LabError:  # no effect has the power
         return None
 
@@ -101,7 +97,7 @@ def _detectable(sizer: Sizer, sized: SizedExperiment, sealed: SealedClaim) -> fl
 def _entry(sizer: Sizer, sized: SizedExperiment, parallel: int) -> Json:
     timed = sizer.timed(sized.experiment)
     purposes = {trial.purpose for trials in timed for trial in trials}
-    rounds = len(STAGES) * math.ceil(sized.units / parallel)
+    rounds = sum(math.ceil(stage.units / parallel) for stage in sized.stages)
     cost = {
         "seconds": rounds * sized.unit_cost["seconds"],
         **{key: sized.cost[key] for key in ("cost_usd", "gpu_hours")},
@@ -109,21 +105,24 @@ def _entry(sizer: Sizer, sized: SizedExperiment, parallel: int) -> Json:
     }
     return {
         "id": sized.experiment.id,
+        "design": sized.design.name,
         "units": sized.units,
         "units_stated": sized.experiment.units is not None,
-        "most_trials": len(STAGES) * sized.units * registry.trials_per_unit(sized.experiment),
+        "most_trials": sum(stage.units for stage in sized.stages)
+        * registry.trials_per_unit(sized.experiment),
         "cost": cost if all(timed) else None,
         "claims": {
-            each.claim.arm: {**asdict(each.sizing), "detectable": _detectable(sizer, sized, each)}
+            each.claim.arm: {**asdict(each.sizing), "detectable": _detectable(each)}
             for each in sized.claims
         },
     }
 
 
 def _lines(sized: SizedExperiment, entry: Json) -> list[str]:
+    size = f"{entry['id']}: {entry['units']} units a stage"
     lines = [
-        f"{entry['id']}: {entry['units']} units a stage, and at most {entry['most_trials']} trials "
-        "with the replication",
+        f"{sized.words() if entry['design'] == 'lean' else size}, and at most "
+        f"{entry['most_trials']} trials with the replication",
         f"  {_cost_words(entry['cost'])}",
     ]
     for sealed in sized.claims:

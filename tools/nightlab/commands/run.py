@@ -9,6 +9,7 @@ from nightlab.contract.errors import LabError
 from nightlab.contract.events.trials import JobDone
 from nightlab.experiments.base import NeedsSession
 from nightlab.machine.running import jobs
+from nightlab.machine.sealing import designs
 from nightlab.machine.sealing.exploration import PILOT_UNITS, Explored
 from nightlab.machine.study.lab import Lab
 from nightlab.machine.workflow import phases
@@ -39,17 +40,22 @@ def _parser(parser: Parser) -> None:
     )
 
 
-def _needing_a_pilot(lab: Lab, names: Sequence[str]) -> list[str]:
+def _needing_a_pilot(lab: Lab, names: Sequence[str], *, if_needed: bool) -> list[str]:
+    """A lean experiment has one only if `--units` asks for it."""
     explored = Explored(lab.record)
     asked = [explored.plan.get(name) for name in names] or explored.plan.experiments
-    return [each.id for each in asked if explored.needs_pilot(each)]
+    careful = (each for each in asked if designs.of(lab, explored, each).name == "careful")
+    return [each.id for each in careful if not if_needed or explored.needs_pilot(each)]
 
 
 def run_trials(call: Call) -> None:
     lab, args = call.lab, call.args
     kind = args.verb.removeprefix("run ")
     names = args.experiments
-    if args.if_needed and not (names := _needing_a_pilot(lab, names)):
+    sifted = kind == "pilot" and lab.state["phase"] == "pilot" and not args.units
+    if (sifted or args.if_needed) and not (
+        names := _needing_a_pilot(lab, names, if_needed=args.if_needed)
+    ):
         call.report({"waiting": False}, "No experiment needs a pilot.")
         return
     jobs.request(lab, kind, names, args.units, review=args.review)

@@ -31,6 +31,7 @@ _SPEND = {
     "seconds": "Sessions and trials",
     "gpu_hours": "GPU time",
     "unpriced_tokens": "Unpriced tokens",
+    "trials": "Trials",
 }
 _BESIDE_A_NEW_SITE = ("CNAME", "README.md")
 

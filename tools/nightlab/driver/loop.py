@@ -71,6 +71,8 @@ class Loop:
             adoption.end_run(lab)
         elif gates.told_to_abandon(lab):
             phases.abandon(lab, "The owner said no to going on.")
+        elif phases.is_out_of_trials(lab):
+            phases.abandon(lab, "`budgets.trials` is spent.")
         elif lab.memory["jobs"]:
             return self._jobs_turn()
         elif lab.memory["turn"] == "lab":

@@ -107,6 +107,8 @@ class ExperimentType(ABC, Generic[Spec]):
 
     owners_keys: tuple[str, ...] = ()
     """The keys that only the owner may write, since the lab acts on them with its own reach."""
+    can_be_lean = False
+    """Whether a seal needs nothing from exploring but its pilot, and so can do without."""
     scores_itself = False
     """Whether the lab computes its metric, so that nothing an agent writes can report it."""
     events: Kinds = ()

@@ -23,6 +23,7 @@ def command_trial(experiment: CompareSpec, unit: Unit, arm: str) -> TrialSpec:
 
 class Compare(ExperimentType[CompareSpec]):
     spec = CompareSpec
+    can_be_lean = True
 
     def shortens_smoke(self, experiment: CompareSpec) -> bool:
         return bool(experiment.smoke)

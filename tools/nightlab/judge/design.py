@@ -16,7 +16,7 @@ from nightlab.judge.types import Claim, Design, Observation, Sizing
 
 TARGET_POWER = 0.8
 FEWEST_SIZED = 12
-_HOPELESS_POWER = 0.2
+HOPELESS_POWER = 0.2
 _PLAIN_SIZE = 20
 """Where power is unknown or hopeless: enough to measure the effect and size a better run."""
 
@@ -63,7 +63,11 @@ def detectable(
     claim: Claim, *, units: int, sd: float, slot: int, claims: int, looks: bool = True
 ) -> float:
     """The effect nearest to the gate that has 80% power. Refused if no effect has."""
-    stages = designs(claim, units, slot, claims, looks)
+    return detectable_by(claim, designs(claim, units, slot, claims, looks), sd)
+
+
+def detectable_by(claim: Claim, stages: Sequence[Design], sd: float) -> float:
+    units = stages[0].units
     gate = scales.to_working_scale(claim, claim.gate.value) or 0.0
 
     def effect_at(gap: float) -> float:
@@ -106,18 +110,24 @@ def size(
 
     def sizing_at(count: int) -> Sizing:
         spread = sd if sd is not None or pilot_sd is None else pilot_sd * noise_factor(count)
-        if effect is None or spread is None:
-            return Sizing(count, None, effect, spread)
-        stages = designs(claim, count, slot, claims, looks)
-        if claim.gate.sign * (effect - claim.gate.value) >= 0:
-            return Sizing(count, _go_in_both(claim, stages, effect, spread), effect, spread)
-        no_go = method_for(claim).power(stages[0], effect, spread, side=-claim.gate.sign)
-        return Sizing(count, no_go, effect, spread, aim="NO-GO")
+        return sizing_of(claim, designs(claim, count, slot, claims, looks), effect, spread)
 
     if units is not None:
         return sizing_at(units)
     fewest = max(FEWEST_SIZED, fewest_units(claim, slot_level(slot) / claims))
     return _choose(sizing_at, min(fewest, most), most)
+
+
+def sizing_of(
+    claim: Claim, stages: Sequence[Design], effect: float | None, sd: float | None
+) -> Sizing:
+    units = stages[0].units
+    if effect is None or sd is None:
+        return Sizing(units, None, effect, sd)
+    if claim.gate.sign * (effect - claim.gate.value) >= 0:
+        return Sizing(units, _go_in_both(claim, stages, effect, sd), effect, sd)
+    no_go = method_for(claim).power(stages[0], effect, sd, side=-claim.gate.sign)
+    return Sizing(units, no_go, effect, sd, aim="NO-GO")
 
 
 def _go_in_both(claim: Claim, stages: Sequence[Design], effect: float, sd: float) -> float:
@@ -132,7 +142,7 @@ def _choose(sizing_at: Callable[[int], Sizing], fewest: int, most: int) -> Sizin
         if (tried[-1].power or 0) >= TARGET_POWER:
             return tried[-1]
     best = max(tried, key=lambda sizing: sizing.power or 0)
-    if (best.power or 0) >= _HOPELESS_POWER:
+    if (best.power or 0) >= HOPELESS_POWER:
         return best
     return sizing_at(min(max(fewest, _PLAIN_SIZE), most))
 

@@ -15,6 +15,7 @@ _EARLIEST = 10
 _MOST_SKEW = 0.5
 _OVERWHELMING_T = 10
 _FUTILE_CHANCE = 0.02
+_LEAN_FUTILE_FROM, _LEAN_FUTILE_CHANCE = 8, 0.03
 _NORMAL = NormalDist()
 
 
@@ -36,8 +37,14 @@ class Shape(NamedTuple):
         return towards and abs(self.t) <= _OVERWHELMING_T
 
     def is_futile(self, design: Design, units: int) -> bool:
-        """Whether GO and NO-GO are both out of reach, by predictive chance on a flat prior."""
+        """Whether GO and NO-GO are both out of reach.
+
+        A careful stage goes by predictive chance on a flat prior, and a lean one by its trend.
+        """
         share, needed = units / design.units, -_NORMAL.inv_cdf(schedule(design)[-1].level)
+        if design.lean:
+            chance = _NORMAL.cdf((abs(self.t) / math.sqrt(share) - needed) / math.sqrt(1 - share))
+            return units >= _LEAN_FUTILE_FROM and chance < _LEAN_FUTILE_CHANCE
         shortfall = needed * math.sqrt(share) - abs(self.t)
         return _NORMAL.cdf(-shortfall / math.sqrt(1 - share)) < _FUTILE_CHANCE
 
@@ -54,6 +61,8 @@ def plan(units: int, level: float, floor: Callable[[float], int]) -> tuple[int, 
 @cache
 def schedule(design: Design) -> tuple[Look, ...]:
     """Every look, the last included."""
+    if lean := design.lean:
+        return tuple(map(Look, range(lean.earliest, design.units + 1), lean.levels))
     if not design.looks:
         return (Look(design.units, design.level),)
     counts = (*design.looks, design.units)

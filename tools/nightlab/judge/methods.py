@@ -113,6 +113,18 @@ class GuardedT(Method):
         return Shape((found.estimate - bar) / found.standard_error, found.skewness)
 
 
+class SequentialT(GuardedT):
+    """The lean design's. It trusts the values to be near normal, and so needs only two."""
+
+    def floor(self, level: float) -> int:
+        return 2
+
+    def shape(self, units: Sequence[Observation]) -> Shape | None:
+        """So few units say nothing of a tail."""
+        shape = super().shape(units)
+        return shape and shape._replace(skewness=0)
+
+
 class ClopperPearson(Method):
     def interval(self, sample: Sample, level: float) -> Named:
         found = stats.clopper_pearson(sample.values().count(1), len(sample.arm), 1 - 2 * level)
@@ -168,6 +180,8 @@ def method_for(claim: Claim, condition: Condition | None = None) -> Method:
 
 
 def _against_noise(claim: Claim, condition: Condition) -> Method:
+    if claim.design == "lean" and not scales.is_rate(claim, condition):
+        return SequentialT(claim, condition)
     if not scales.is_binary(claim, condition) or is_ratio(claim, condition):
         return GuardedT(claim, condition)
     if not is_paired(claim, condition):

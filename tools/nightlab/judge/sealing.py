@@ -1,11 +1,13 @@
 """A confirmation from its sizing to its verdict. The lab and its benchmark both run on this."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from nightlab.contract.phases import Stage
-from nightlab.judge import design, verdicts
+from nightlab.judge import design, lean, verdicts
+from nightlab.judge.budget import slot_level
+from nightlab.judge.looks import schedule
 from nightlab.judge.results import ClaimResult
 from nightlab.judge.stage import assess
 from nightlab.judge.types import Claim, Design, Observation, Sizing
@@ -45,6 +47,20 @@ def seal(
     return [sealed(claim) for claim in arms]
 
 
+def seal_lean(
+    arms: Sequence[Claim], *, slot: int, claims: int, expect: float | None, at_hand: int,
+    sd: float | None = None,
+) -> list[SealedClaim]:  # fmt: skip
+    """`at_hand` is how many units both stages may use. `sd`, if known, only gives the power."""
+
+    def sealed(claim: Claim) -> SealedClaim:
+        first, again = lean.designs(claim, slot_level(slot) / claims, at_hand)
+        sizing = design.sizing_of(claim, (first, again), expect, sd)
+        return SealedClaim(claim, sizing, {"first": first, "replication": again})
+
+    return [sealed(replace(claim, design="lean")) for claim in arms]
+
+
 def judge(sealed: SealedClaim, observe: Callable[[Stage], Sequence[Observation]]) -> ClaimResult:
     """The replication is looked at only after a GO."""
     claim, designs = sealed.claim, sealed.designs
@@ -60,4 +76,4 @@ def next_look(sealed: SealedClaim, so_far: ClaimResult) -> tuple[Stage, int] | N
     seen, planned = so_far.replication or so_far.first, sealed.designs[stage]
     if seen.final:
         return None
-    return stage, next(count for count in (*planned.looks, planned.units) if count > seen.units)
+    return stage, next(look.units for look in schedule(planned) if look.units > seen.units)

@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nightlab.judge import looks
+from nightlab.judge import looks, scales
 from nightlab.judge.methods import method_for
 from nightlab.judge.rulings import rule, shared_breaches, undecided
-from nightlab.judge.samples import has_failed, leading_units
-from nightlab.judge.types import Assessment, Claim, Design, Observation
+from nightlab.judge.samples import has_failed, leading_units, scores_of
+from nightlab.judge.types import Assessment, Claim, Design, Observation, Ruling
 from nightlab.judge.verdicts import of_hypothesis
+
+_FEWEST_TO_COMPARE = 3
+_STOPPING_BIAS = 0.6
+"""In standard errors, times t. Tuned on benchmarks/bench_error_rates.py."""
 
 
 def assess(claim: Claim, design: Design, observations: Sequence[Observation]) -> Assessment:
@@ -33,13 +37,42 @@ def _stop_early(
 ) -> Assessment | None:
     seen = _assess_units(claim, units, level)
     stopped = f"The stage stopped at a planned look, after {len(units)} of {design.units} units"
-    if _is_spoilt(claim, seen) or _is_decided(claim, seen, units):
+    if _is_spoilt(claim, seen):
         return replace(seen, reason=f"{seen.reason} {stopped}.")
-    open_gate = seen.gate.estimate is not None and seen.gate.verdict == "INCONCLUSIVE"
-    shape = method_for(claim).shape(units) if open_gate and not seen.failed_units else None
+    # A replication can only confirm, so an extension lets it go on past a NO-GO.
+    only_go = design.extended and design.lean and design.lean.replicates
+    if _is_decided(claim, seen, units) and not (only_go and seen.verdict == "NO-GO"):
+        gate = _less_its_luck(claim, seen.gate, units) if design.lean else seen.gate
+        return replace(seen, gate=gate, reason=f"{seen.reason} {stopped}.")
+    if design.extended or seen.failed_units or seen.gate.verdict != "INCONCLUSIVE":
+        return None
+    if design.lean and (fault := _what_a_pilot_would_catch(claim, units)):
+        return replace(seen, reason=f"{fault} {stopped}.")
+    shape = method_for(claim).shape(units) if seen.gate.estimate else None
     if shape and shape.is_futile(design, len(units)):
         return replace(seen, reason=f"{seen.reason} {stopped}: the rest were unlikely to decide.")
     return None
+
+
+def _what_a_pilot_would_catch(claim: Claim, units: Sequence[Observation]) -> str | None:
+    if len(units) < _FEWEST_TO_COMPARE or claim.scale != "continuous" or claim.range:
+        return None
+    arm, control = (scores_of(units, each, claim.gate) for each in (claim.arm, claim.control))
+    if len(set(arm)) == 1 and len(set(control)) <= 1:
+        return "Every unit gave the same result, so the seed does not matter. Use $LAB_SEED."
+    if arm == control:
+        return "The arms gave the same score on every unit. Check that the change is switched on."
+    return None
+
+
+def _less_its_luck(claim: Claim, gate: Ruling, units: Sequence[Observation]) -> Ruling:
+    """A stage tends to stop on a lucky unit, so its mean lies too far from the threshold."""
+    shape, bar = method_for(claim).shape(units), scales.to_working_scale(claim, claim.gate.value)
+    if gate.verdict == "INCONCLUSIVE" or not (shape and gate.estimate) or bar is None:
+        return gate
+    mean = scales.to_working_scale(claim, gate.estimate.value) or 0
+    value = scales.to_gate_terms(claim, mean - (mean - bar) * _STOPPING_BIAS / max(shape.t**2, 1))
+    return replace(gate, estimate=replace(gate.estimate, value=value))
 
 
 def _is_decided(claim: Claim, seen: Assessment, units: Sequence[Observation]) -> bool:

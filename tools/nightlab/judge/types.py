@@ -7,6 +7,7 @@ from typing import Literal
 from nightlab.contract.phases import Verdict
 from nightlab.contract.rules import FIRST
 
+DesignName = Literal["careful", "lean"]
 Scores = Mapping[str, float]
 Observation = Mapping[str, Scores | None]
 """One unit's scores by arm. None is an arm that failed; an absent arm has not run."""
@@ -47,6 +48,21 @@ class Claim:
     scale: Literal["continuous", "binary", "pass^k"] = "continuous"
     rules: int = FIRST
     """The version of the rules that judge it."""
+    design: DesignName = "careful"
+
+
+@dataclass(frozen=True)
+class LeanSchedule:
+    """A look after every unit. Those past the stage's `units` are held back for an extension."""
+
+    earliest: int
+    levels: tuple[float, ...]
+    """Of each look, from the earliest on. They are sealed, and never worked out again."""
+    replicates: bool
+
+    @property
+    def limit(self) -> int:
+        return self.earliest + len(self.levels) - 1
 
 
 @dataclass(frozen=True)
@@ -57,7 +73,15 @@ class Design:
     level: float
     """One-sided, and this claim's own share."""
     looks: tuple[int, ...] = ()
-    """The unit counts, below `units`, at which the stage may stop early."""
+    """The unit counts, below `units`, at which a careful stage may stop early."""
+    lean: LeanSchedule | None = None
+    extended: bool = False
+    """Whether the owner has let it go on, so that it no longer gives up early."""
+
+    @property
+    def drawn(self) -> int:
+        """The units that it could ever use."""
+        return self.lean.limit if self.lean else self.units
 
 
 @dataclass(frozen=True)

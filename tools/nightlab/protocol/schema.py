@@ -81,6 +81,7 @@ class Budgets(Strict):
     money_usd_per_day: Amount = Field(0, description="Spending in any one day.")
     money_usd_per_week: Amount = Field(0, description="Spending in any one week.")
     tokens: Whole = Field(0, ge=0, description="Agents' tokens, over the whole project.")
+    trials: Whole = Field(0, ge=0, description="Trials of every kind, over the whole project.")
 
 
 class Grants(Strict):
@@ -237,6 +238,9 @@ class Experiment(Strict):
     arms: dict[Word, Text] = Field(description="Each arm's shell command, by name.")
     scorer: Text | None = Field(None, description="The command that scores a trial's output.")
     units: Whole | None = Field(None, ge=1, le=100_000, description="Units in each stage.")
+    design: Annotated[Literal["careful", "lean"], AnyCase] | None = Field(
+        None, description="Left out, it is careful where that is cheap, and else lean."
+    )
     expect: Number | None = Field(None, description="The effect to size the run for.")
     worst: Number | None = Field(None, description="What a failed unit counts as having scored.")
     range: tuple[Number, Number] | None = Field(
@@ -250,6 +254,18 @@ class Experiment(Strict):
     placebo: Word | None = Field(None, description="An arm that should not clear the gate.")
     control_floor: Number | None = Field(None, description="The worst mean the control may have.")
     bound: Number | None = Field(None, description="A better score is too good to be true.")
+
+    @field_validator("design", "test", "looks")
+    @classmethod
+    def _lean_sizes_itself(cls, value: object, info: ValidationInfo) -> object:
+        given = {**info.data, str(info.field_name): value}
+        fixed = given.get("units") or given.get("test") == "point" or given.get("looks") is False
+        if fixed and given.get("design") == "lean":
+            raise ValueError(
+                "cannot be: `design: lean` looks after every unit, so it takes no `units`, "
+                "`test: point` or `looks: false`. Limit it with `budgets.trials`."
+            )
+        return value
 
     @field_validator("guards")
     @classmethod

@@ -2,6 +2,7 @@
 
 import math
 
+from nightlab.judge import lean
 from nightlab.judge.results import ClaimResult, HypothesisResult
 from nightlab.judge.types import Assessment, Claim, Condition, Ruling, Sizing
 
@@ -100,6 +101,13 @@ def power(sizing: Sizing) -> str:
         return "unknown, since no pilot measured the noise"
     aim = "a replicated GO" if sizing.aim == "GO" else "NO-GO"
     return f"{chance(sizing.power)} for {aim} at an effect of {sizing.effect:.3g}"
+
+
+def unseen(judged: ClaimResult) -> str:
+    """What a finding could not have seen, in one sentence."""
+    units = sum(stage.units for stage in stages(judged).values())
+    one_in = round(1 / lean.unseen_rate(units))
+    return f"Its {count(units, 'unit')} could have missed a failure on one run in {one_in}."
 
 
 def stages(judged: ClaimResult) -> dict[str, Assessment]:

@@ -15,6 +15,12 @@ def _lines(hypothesis: HypothesisResult) -> Iterator[str]:
     yield f"{hypothesis.id}  {hypothesis.verdict}  {hypothesis.finding}  {statement}"
     yield from (f"    {evidence(each)}" for each in hypothesis.claims)
     yield f"    {' '.join(hypothesis.reason.split())}"
+    if (
+        (lead := figures.deciding(hypothesis))
+        and lead.verdict == "GO"
+        and lead.claim.design == "lean"
+    ):
+        yield f"    {figures.unseen(lead)}"
 
 
 def evidence(judged: ClaimResult) -> str:

@@ -31,6 +31,7 @@ _TOTALS = {
     "gpu_hours": "total_gpu_hours",
     "seconds": "max_wall_clock",
     "unpriced_tokens": "tokens",
+    "trials": "trials",
 }
 _EXTENSION = 0.5
 _ROUNDING = 1e-9
@@ -40,10 +41,19 @@ class BudgetExhausted(LabError):
     """A budget cannot cover some work, and the owner has declined to add to it."""
 
 
+class OutOfTrials(LabError):
+    """It asks the owner nothing: the loop ends the run with what it has."""
+
+    def __init__(self, why: str) -> None:
+        self.why = why
+        super().__init__(f'{why} Run `lab run abandon --reason "budget"`, or raise the budget.')
+
+
 def amount(key: str, value: float) -> str:
     if key == "seconds":
         return duration(value)
     words = {"gpu_hours": f"{value:.2f} GPU hours", "unpriced_tokens": f"{value:,.0f} tokens"}
+    words["trials"] = f"{value:,.0f} trial{'' if value == 1 else 's'}"
     return words.get(key, f"${value:.2f}")
 
 
@@ -74,7 +84,7 @@ def remaining(lab: Lab) -> dict[str, float]:
 def mean_cost(lab: Lab, results: Iterable[TrialResult]) -> Cost:
     known = [
         {"cost_usd": r.cost_usd, "gpu_hours": r.gpu_hours, "seconds": r.seconds,
-         "unpriced_tokens": r.unpriced_tokens}
+         "unpriced_tokens": r.unpriced_tokens, "trials": 1}
         for r in results
     ]  # fmt: skip
     mean = {key: fmean(each[key] for each in known) if known else 0 for key in _TOTALS}
@@ -132,9 +142,15 @@ def admit(lab: Lab, cost: Cost, work: str) -> None:
     cap, left, needed = caps(lab)[key], remaining(lab)[key], cost[key]
     needs = f"needs about {amount(key, needed)}" if needed > SOME else "needs some"
     has = f"{amount(key, max(left, 0))} of {amount(key, cap)} is left"
+    if key == "trials":
+        raise OutOfTrials(f"`budgets.trials` is spent: {work} needs {needed:.0f}, and {has}.")
     _ask_for_more(
         lab, key, cap, needed - left, f"`{_TOTALS[key]}` is spent: {work} {needs}, and {has}."
     )
+
+
+def has_no_trials_left(lab: Lab) -> bool:
+    return remaining(lab).get("trials", 1) < 1
 
 
 def admit_to_rolling_caps(lab: Lab, usd: float, work: str) -> None:

@@ -42,7 +42,14 @@ def totals(lab: Lab) -> dict[str, float]:
     spent = dict(lab.memory["spend"])
     kills = map(_for_a_kill, lab.record.milestones(SessionEnded))
     spent["cost_usd"] += for_tokens(lab, spent["unpriced_tokens"]) + sum(kills)
-    return spent
+    return {**spent, "trials": _trials(lab)}
+
+
+def _trials(lab: Lab) -> int:
+    """Counted only against a budget, since that reads the feed. The machine's faults are free."""
+    if not current.protocol(lab.record).front.budgets.trials:
+        return 0
+    return sum(each.status != "infra" for each in lab.record.newest_first(TrialResult))
 
 
 class RecentSpend:

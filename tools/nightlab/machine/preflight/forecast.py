@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 
 from nightlab.contract import layout
 from nightlab.contract.clock import duration
@@ -11,12 +13,12 @@ from nightlab.contract.events.trials import TrialResult
 from nightlab.contract.phases import PHASES
 from nightlab.experiments import registry
 from nightlab.experiments.registry import spec_for
-from nightlab.judge import design
+from nightlab.judge import design, lean
 from nightlab.judge.budget import slot_level
 from nightlab.judge.types import Claim, Condition
 from nightlab.machine.budget import budgets
 from nightlab.machine.preflight.rehearsal import CheckLine, fatal
-from nightlab.machine.sealing import objections
+from nightlab.machine.sealing import designs, objections
 from nightlab.machine.sealing.exploration import PILOT_UNITS, Explored
 from nightlab.machine.sealing.sizing import MOST_UNITS
 from nightlab.machine.study import current, rows
@@ -124,6 +126,10 @@ class Forecast:
         share = registry.per_seal(found.source, self._experiments)
         return splits.takeable(found.table, found.split, used, share)
 
+    def _design(self, experiment: Experiment) -> designs.ChosenDesign:
+        smoked = (trial for (name, _), trial in self._smoked.items() if name == experiment.id)
+        return designs.choose(self._lab, experiment, smoked)
+
     def _units(self, experiment: Experiment) -> tuple[int, int]:
         """The fewest and the most in a stage."""
         if experiment.units:
@@ -135,6 +141,11 @@ class Forecast:
         claim, topic = self._claims[experiment.id][0], experiment.id
         if claim.test == "point":
             return CheckLine(topic, "warning", "`test: point` holds the finding at UNCERTAIN.")
+        try:
+            if (chosen := self._design(experiment)).name == "lean":
+                return CheckLine(topic, "ok", f"lean, {chosen.why}: no pilot, and an early stop")
+        except LabError as error:
+            return fatal(topic, str(error))
         fewest, most = self._units(experiment)
         floor = design.fewest_units(claim, slot_level(self._slot) / self._claim_count)
         if most < floor:
@@ -176,14 +187,34 @@ class Forecast:
             return math.sqrt(arms / 4) * (high - low), "at the most noise that its range allows"
         return None, ""
 
-    def _cost(self, experiment: Experiment, units: int) -> budgets.Cost | None:
+    def _trials(self, experiment: Experiment) -> tuple[int, int]:
+        """The fewest and the most: one smoke trial an arm, and all that follow."""
+        smoke, each = len(experiment.arms), registry.trials_per_unit(experiment)
+        with suppress(LabError):  # `_power` tells of it
+            if self._design(experiment).name == "lean":
+                claim = replace(self._claims[experiment.id][0], design="lean")
+                level = slot_level(self._slot) / self._claim_count
+                left = budgets.remaining(self._lab).get("trials", len(STAGES) * MOST_UNITS * each)
+                stages = lean.designs(claim, level, int(left - smoke) // each)
+                most = sum(stage.units for stage in stages)
+                return smoke + each * lean.fewest_units(claim, level), smoke + each * most
+        kind, pilot = registry.named(experiment.type), _exploratory_units(experiment) - 1
+        fewest, most = (
+            smoke
+            + kind.preparatory_trials(experiment, units)
+            + each * (pilot + len(STAGES) * units)
+            for units in self._units(experiment)
+        )
+        return fewest, most
+
+    def _cost(self, experiment: Experiment, trials: int) -> budgets.Cost | None:
         """From its smoke trials, if those ran at full length."""
         ran = [self._smoked.get((experiment.id, arm)) for arm in experiment.arms]
         if registry.named(experiment.type).shortens_smoke(experiment) or None in ran:
             return None
         unit = budgets.total(*((1, budgets.mean_cost(self._lab, [each])) for each in ran if each))
         exploratory = _exploratory_units(experiment)
-        cost = budgets.total((_trials(experiment, units) / len(experiment.arms), unit))
+        cost = budgets.total((trials / len(experiment.arms), unit))
         if self._rows:  # money goes by the row, and the units of a seal share theirs out
             folds = self._takeable()[0] / len(self._rows.exploratory(0).cases)
             cost["cost_usd"] = unit["cost_usd"] * (exploratory + folds)
@@ -191,9 +222,9 @@ class Forecast:
 
     def _costs(self) -> Iterator[CheckLine]:
         lab, left = self._lab, budgets.remaining(self._lab)
-        ends = [[self._units(each)[end] for each in self._experiments] for end in (0, 1)]
-        sized = [list(zip(self._experiments, units, strict=True)) for units in ends]
-        trials = [sum(_trials(*each) for each in end) for end in sized]
+        ends = [[self._trials(each)[end] for each in self._experiments] for end in (0, 1)]
+        sized = [list(zip(self._experiments, counts, strict=True)) for counts in ends]
+        trials = list(map(sum, ends))
         costs = [[self._cost(*each) for each in end] for end in sized]
         least: budgets.Cost = {}
         if self._experiments and all(costs[0]):
@@ -215,7 +246,10 @@ class Forecast:
                 "cost", "ok", f"${sessions:.2f} is set aside for one session in each phase"
             )
         yield CheckLine("budget", "ok", f"spent {budgets.spent_words(lab)}")
-        if key := budgets.shortfall(lab, budgets.total((1, least), (1, {"cost_usd": sessions}))):
+        if trials[0] > left.get("trials", math.inf):
+            text = f"A verdict takes {trials[0]} trials or more. Raise `budgets.trials`."
+            yield CheckLine("budget", "warning", text)
+        elif key := budgets.shortfall(lab, budgets.total((1, least), (1, {"cost_usd": sessions}))):
             rest = budgets.amount(key, max(left[key], 0))
             text = f"Only {rest} is left, so a gate may ask for more."
             yield CheckLine("budget", "warning", text)
@@ -225,13 +259,6 @@ class Forecast:
 
 def _exploratory_units(experiment: Experiment) -> int:
     return 1 if experiment.units else 1 + PILOT_UNITS
-
-
-def _trials(experiment: Experiment, units: int) -> int:
-    """One smoke trial an arm, and all that follow."""
-    in_full = _exploratory_units(experiment) - 1 + len(STAGES) * units
-    preparatory = registry.named(experiment.type).preparatory_trials(experiment, units)
-    return len(experiment.arms) + preparatory + in_full * registry.trials_per_unit(experiment)
 
 
 def _span(least: object, most: object) -> str:

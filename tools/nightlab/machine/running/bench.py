@@ -252,7 +252,12 @@ class JobBench:
         if known := self._in_full[arm] or self._smoked[arm]:
             return budgets.mean_cost(self._lab, known[-_TRIALS_TO_ESTIMATE_FROM:])
         gpu_hours = budgets.SOME if self._front.trial.gpus else 0
-        return {"cost_usd": budgets.SOME, "seconds": budgets.SOME, "gpu_hours": gpu_hours}
+        return {
+            "cost_usd": budgets.SOME,
+            "seconds": budgets.SOME,
+            "gpu_hours": gpu_hours,
+            "trials": 1,
+        }
 
     def _check_failures(self) -> None:
         if max(self._lab.memory["failed_in_a_row"], self._lost_in_a_row) >= FAILURES_IN_A_ROW:

@@ -91,7 +91,8 @@ class Confirmation:
                 arms.add(experiment.placebo if stage == "first" else None)
                 look = min(waiting.values())
                 empty = -len(self._missing(experiment, stage, look, arms)) % at_once
-                return self._missing(experiment, stage, look + empty, arms)
+                most = claims[0].designs[stage].units
+                return self._missing(experiment, stage, min(look + empty, most), arms)
         return []
 
     def _missing(

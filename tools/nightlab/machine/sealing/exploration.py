@@ -114,15 +114,19 @@ class Explored:
         clean = [u for u in self.pilot_units(experiment) if all(r.status == "ok" for r in u)]
         return clean if len(clean) >= FEWEST_PILOT_UNITS else []
 
+    def is_piloted(self, experiment: Experiment) -> bool:
+        return bool(self._clean_pilot(experiment))
+
     def needs_pilot(self, experiment: Experiment) -> bool:
-        unsized = experiment.units is None and not self._clean_pilot(experiment)
+        """Under the careful design."""
+        unsized = experiment.units is None and not self.is_piloted(experiment)
         return unsized or bool(self.frozen(experiment).problems)
 
-    def pilot_problems(self, experiment: Experiment) -> Iterator[str]:
+    def pilot_problems(self, experiment: Experiment, *, lean: bool) -> Iterator[str]:
         name, frozen, clean = experiment.id, self.frozen(experiment), self._clean_pilot(experiment)
         yield from frozen.problems
         yield from self._worst_problems(experiment)
-        if not (clean or experiment.units or frozen.problems):
+        if not (clean or lean or experiment.units or frozen.problems):
             yield f"{name} has no pilot on this code to size it by. Run `lab run pilot {name}`."
         if not (clean and frozen.arms_differ):
             return

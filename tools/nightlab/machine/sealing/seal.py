@@ -27,7 +27,6 @@ from nightlab.protocol.schema import Experiment
 from nightlab.record import code, files, strict_json
 from nightlab.record.store import Record
 from nightlab.record.transaction import Transaction, shorten
-from nightlab.trials.spec import STAGES
 from nightlab.trials.workspace import Workspace, scorer_files
 
 _SIZINGS_SHOWN = 10  # as many as an event has room for
@@ -80,6 +79,7 @@ def seal(lab: Lab, tx: Transaction, explored: Explored) -> None:
             "rows or raise `data.per_seal`.",
             otherwise='With no fresh rows, run `lab run abandon --reason "no fresh rows"`.',
         )
+    _ask_if_hopeless(lab, sized)
     _ask_before_opening(lab, explored)
     reserved = budgets.total((1, budgets.wrap_up_cost(lab)), *((1, each.cost) for each in sized))
     budgets.admit(lab, reserved, "the sealed run, with its replication and wrap-up,")
@@ -116,8 +116,23 @@ def seal(lab: Lab, tx: Transaction, explored: Explored) -> None:
     ))  # fmt: skip
     path = f"{layout.run(run)}/units.json"
     tx.write_bytes(path, _draw(record, sizer, sized).model_dump_json().encode() + b"\n")
-    count = len(STAGES) * sum(each.units for each in sized)
+    count = sum(stage.drawn for each in sized for stage in each.stages)
     tx.emit(f"Drew {count} fresh units", UnitsDrawn(file=path))
+
+
+def _ask_if_hopeless(lab: Lab, sized: list[SizedExperiment]) -> None:
+    if hopeless := [each for each in sized if each.is_hopeless]:
+        powers = ". ".join(each.words() for each in hopeless)
+        more = "units, rows" if any(each.rows for each in hopeless) else "units, a larger budget"
+        gates.ensure_approved(
+            lab,
+            gates.digest_of(
+                "hopeless", lab.state["run"], [(e.experiment.id, e.units) for e in hopeless]
+            ),
+            f"This test will probably decide nothing. {powers}. More {more} or less noise would "
+            "help: `lab power --units N` shows how much. Approve to seal it all the same.",
+            otherwise='Raise its power, or run `lab run abandon --reason "too little power"`.',
+        )
 
 
 def _ask_before_opening(lab: Lab, explored: Explored) -> None:
@@ -149,6 +164,7 @@ def _sealed(record: Record, explored: Explored, sized: SizedExperiment) -> Seale
         choice=frozen.choice,
         scope=frozen.scope,
         claims=sized.claims,
+        why_this_design=sized.design.why,
         versions={arm: explored.version(experiment, arm) for arm in experiment.arms},
         unit_cost=dict(sized.unit_cost),
         agents_scorer=scorer is not None and (touched or not scorer.trusted),
@@ -163,7 +179,7 @@ def _sealed(record: Record, explored: Explored, sized: SizedExperiment) -> Seale
 def _draw(record: Record, sizer: Sizer, sized: list[SizedExperiment]) -> Draw:
     draw, earlier = Draw(units={}, blocks={}), exposure.seen_so_far(record)
     for each in sized:
-        experiment, count = each.experiment, len(STAGES) * each.units
+        experiment, count = each.experiment, sum(stage.drawn for stage in each.stages)
         units = _fresh_units(experiment, count, earlier.seeds)
         if (tasks := sizer.tasks(experiment)) is not None:
             drawn = zip(units, chance.source().sample(tasks, count), strict=True)
@@ -177,9 +193,10 @@ def _draw(record: Record, sizer: Sizer, sized: list[SizedExperiment]) -> Draw:
                 rows.table, rows.split, sizer.used, share, count, seed, sizer.labels
             )
             draw.blocks.setdefault(count, [sorted({row.fingerprint for row in b}) for b in dealt])
-        again = enumerate(units[each.units :])
+        first = each.stages[0].drawn
+        again = enumerate(units[first:])
         draw.units[experiment.id] = {
-            "first": units[: each.units],
+            "first": units[:first],
             "replication": [replace(unit, purpose="replication", index=i) for i, unit in again],
         }
     for blocks in draw.blocks.values():

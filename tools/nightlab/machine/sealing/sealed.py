@@ -23,10 +23,7 @@ class SealedExperiment(BaseModel):
     choice: Json
     """What exploring arrived at, such as a search's winner."""
     scope: str
-
-    @property
-    def units(self) -> int:
-        return self.claims[0].designs["first"].units
+    why_this_design: str = ""
 
 
 class SealedData(BaseModel):

@@ -11,7 +11,9 @@ from nightlab.experiments import registry
 from nightlab.judge import design, sealing
 from nightlab.judge.budget import slot_level
 from nightlab.judge.sealing import SealedClaim
+from nightlab.judge.types import Design
 from nightlab.machine.budget import budgets
+from nightlab.machine.sealing import designs
 from nightlab.machine.sealing.exploration import Explored
 from nightlab.machine.study import gates
 from nightlab.machine.study.lab import Lab
@@ -33,15 +35,27 @@ class SizedExperiment:
     unit_cost: budgets.Cost
     rows: int
     """The reserved rows that the seal takes, if there is data."""
+    design: designs.ChosenDesign
 
     @property
     def units(self) -> int:
         return self.claims[0].sizing.units
 
     @property
+    def stages(self) -> list[Design]:
+        return [self.claims[0].designs[stage] for stage in STAGES]
+
+    @property
     def cost(self) -> budgets.Cost:
         """Of both stages, if neither stops early."""
-        return budgets.total((len(STAGES) * self.units, self.unit_cost))
+        return budgets.total((sum(stage.units for stage in self.stages), self.unit_cost))
+
+    @property
+    def is_hopeless(self) -> bool:
+        """At the effect that its plan expects. A pilot's own estimate may merely be a poor idea."""
+        powers = [each.sizing.power for each in self.claims]
+        hopeless = all(power is not None and power < design.HOPELESS_POWER for power in powers)
+        return hopeless and self.experiment.expect is not None
 
     @property
     def caution(self) -> str | None:
@@ -52,7 +66,11 @@ class SizedExperiment:
 
     def words(self) -> str:
         powers = "; ".join(filter(None, [*map(power_words, self.claims), self.caution]))
-        return f"{self.experiment.id}: {self.units} units a stage; {powers}"
+        if self.design.name == "lean":
+            sizes = "up to {} units, and then {}".format(*(stage.units for stage in self.stages))
+            return f"{self.experiment.id}: lean, {self.design.why}; {sizes}"
+        why = f" (careful, {self.design.why})" if self.design.why else ""
+        return f"{self.experiment.id}: {self.units} units a stage; {powers}{why}"
 
 
 def power_words(sealed: SealedClaim) -> str:
@@ -102,19 +120,18 @@ class Sizer:
 
     def _unit_cost(self, experiment: Experiment) -> budgets.Cost:
         reruns = registry.named(experiment.type).reruns(experiment)
-        return budgets.total(
-            *((reruns, budgets.mean_cost(self._lab, each)) for each in self.timed(experiment))
-        )
+        each_arm = ((reruns, budgets.mean_cost(self._lab, each)) for each in self.timed(experiment))
+        return {**budgets.total(*each_arm), "trials": registry.trials_per_unit(experiment)}
 
     def _affordable(self) -> int:
-        """The most units that the budgets can give to every experiment that states none."""
+        """The most units, in both stages, for each experiment that states no `units`."""
         costs = [(e.units, self._unit_cost(e)) for e in self._plan.experiments]
         stated = ((len(STAGES) * units, cost) for units, cost in costs if units)
         fixed = budgets.total((1, budgets.wrap_up_cost(self._lab)), *stated)
-        each = budgets.total(*((len(STAGES), cost) for units, cost in costs if not units))
+        each = budgets.total(*((1, cost) for units, cost in costs if not units))
         left = budgets.remaining(self._lab)
         fitting = (int((left[key] - fixed[key]) / each[key]) for key in left if each[key])
-        return min([MOST_UNITS, *fitting])
+        return min([len(STAGES) * MOST_UNITS, *fitting])
 
     def tasks(self, experiment: Experiment) -> Sequence[str] | None:
         """Those that the seal may draw. None if it needs none, or they are not yet known."""
@@ -143,10 +160,17 @@ class Sizer:
 
     def size(self, experiment: Experiment, sd: float | None = None) -> SizedExperiment:
         """`sd` stands in for the noise that the pilot measured."""
+        chosen = designs.of(self._lab, self._explored, experiment)
+        if chosen.name == "lean":
+            claims = sealing.seal_lean(
+                self._claims[experiment.id], slot=self.slot, claims=self.claim_count,
+                expect=experiment.expect, at_hand=self._affordable(), sd=sd,
+            )  # fmt: skip
+            return SizedExperiment(experiment, claims, self._unit_cost(experiment), 0, chosen)
         self.refuse_too_few(experiment)
         fewest = self.fewest(experiment)
         # Short of money, it is sized at its floor, and the seal asks the owner for the rest.
-        most = fewest if experiment.units else max(fewest, self._affordable())
+        most = fewest if experiment.units else max(fewest, self._affordable() // len(STAGES))
         if (tasks := self.tasks(experiment)) is not None:
             most = min(most, len(tasks) // len(STAGES))
         fold_rows = taken_rows = 0
@@ -168,7 +192,7 @@ class Sizer:
             units=experiment.units, sd=sd, most=most, looks=experiment.looks,
             noise_factor=noise_factor,
         )  # fmt: skip
-        return SizedExperiment(experiment, claims, self._unit_cost(experiment), taken_rows)
+        return SizedExperiment(experiment, claims, self._unit_cost(experiment), taken_rows, chosen)
 
     def all(self) -> list[SizedExperiment]:
         return [self.size(experiment) for experiment in self._plan.experiments]

@@ -6,6 +6,7 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.project import DecisionKind, DecisionProposed, PhaseEntered
 from nightlab.experiments.registry import spec_for
+from nightlab.machine.budget import budgets
 from nightlab.machine.study import current, gates
 from nightlab.machine.study.lab import Lab
 from nightlab.machine.workflow import revisions
@@ -35,6 +36,8 @@ def propose(
         if not reason.strip():
             raise LabError("A proposal needs a reason: name the result that motivates it.")
         old, path, reserved = current.protocol(lab.record), None, []
+        if kind == "rerun" and budgets.has_no_trials_left(lab):
+            raise LabError("`budgets.trials` is spent. Conclude, or revise the budget.")
         if kind == "revise":
             new = document.parse(text, spec_for, name)
             check_successor(old, new, name)

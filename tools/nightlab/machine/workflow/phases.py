@@ -16,8 +16,9 @@ from nightlab.contract.events.sessions import SessionEnded
 from nightlab.contract.events.trials import JobDone, JobRequested
 from nightlab.contract.phases import PHASES, TRANSITIONS
 from nightlab.machine.analysis import documents, judging
+from nightlab.machine.budget import budgets
 from nightlab.machine.running import jobs
-from nightlab.machine.sealing import seal
+from nightlab.machine.sealing import designs, seal
 from nightlab.machine.sealing.confirmation import Confirmation
 from nightlab.machine.sealing.exploration import Explored
 from nightlab.machine.study import current
@@ -103,7 +104,8 @@ def _exit(lab: Lab, tx: Transaction, to: str) -> PhaseEntered | None:
         project_rows.current_rows(lab)
         explored = Explored(record)
         piloted = explored.plan.experiments if phase == "pilot" else ()
-        problems = [problem for each in piloted for problem in explored.pilot_problems(each)]
+        lean = {each.id for each in piloted if designs.of(lab, explored, each).name == "lean"}
+        problems = [p for e in piloted for p in explored.pilot_problems(e, lean=e.id in lean)]
         _require(lab, [*explored.smoke_problems(), *problems])
         if phase == "pilot":
             seal.seal(lab, tx, explored)
@@ -169,6 +171,16 @@ def abandon(lab: Lab, reason: str) -> None:
             _step(tx, TRANSITIONS[phase][0])
 
 
+def is_out_of_trials(lab: Lab) -> bool:
+    """Whether the run can get no further for want of them."""
+    if lab.state["phase"] not in PHASES[: PHASES.index("analyze")]:
+        return False
+    if not budgets.has_no_trials_left(lab):
+        return False
+    confirmation = Confirmation.current(lab.record)
+    return not (confirmation and confirmation.finished)
+
+
 def advance(lab: Lab) -> None:
     """The lab's turn after a session: move on, or put on record why a fresh session is needed."""
     lab, phase = Lab(lab.host), lab.state["phase"]
@@ -184,6 +196,8 @@ def advance(lab: Lab) -> None:
         need.open_gate(lab)
     except seal.NothingToConfirm as nothing:
         abandon(lab, nothing.REASON)
+    except budgets.OutOfTrials as spent:
+        abandon(lab, spent.why)
     except RecordError:
         raise  # a fault of the repository, which no session can fix
     except LabError as error:
