@@ -1,6 +1,7 @@
 import pytest
 
-from nightlab.judge import attacks, families, sealing
+from nightlab.judge import sealing
+from nightlab.judge.checks import attacks, families
 from support.judging import around, claim, gains, pairs
 
 

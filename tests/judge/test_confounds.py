@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from nightlab.contract.events.trials import LabTrialLaunched, TrialResult
-from nightlab.judge.confounds import ClosedTrial, Conduct, DrawnUnit, checklist
+from nightlab.judge.checks.confounds import ClosedTrial, Conduct, DrawnUnit, checklist
 
 ORDERS = (("old", "new"), ("new", "old"))
 TRIALS = [

@@ -1,8 +1,8 @@
 import pytest
 
-from nightlab.judge import firewall, lineage
-from nightlab.judge.firewall import Exposure
-from nightlab.judge.lineage import Cells
+from nightlab.judge.checks import firewall, lineage
+from nightlab.judge.checks.firewall import Exposure
+from nightlab.judge.checks.lineage import Cells
 
 SEEN = Exposure(ids={"old"}, contents={"seen"})
 FRESH = {"id": "a", "content": "1", "role": "confirmation", "exposed": False}

@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from nightlab.judge import attacks
+from nightlab.judge.checks import attacks
 from nightlab.judge.types import Claim, Condition
 
 CLAIM = Claim("H1", "exp01", "treatment", "control", Condition("score", ">=", 0.01))

@@ -13,7 +13,7 @@ from nightlab.experiments.repair.pool.patch import Patch
 from nightlab.experiments.repair.pool.rejections import Rejected
 from nightlab.experiments.repair.pool.static_checks import StaticChecks
 from nightlab.experiments.repair.pool.suite import Suite, Timeouts
-from nightlab.judge.firewall import Exposure
+from nightlab.judge.checks.firewall import Exposure
 from nightlab.sandbox import backends
 from support.small_repo import SUMS, TESTS, TINY
 

@@ -46,6 +46,7 @@ GROUPS: Groups = {
         ("power", "power", "Show how the next seal would be sized"),
         ("analyze", "analysis", "Compute this run's verdicts"),
         ("decide", "decide", "Propose a revision, another run or the end"),
+        ("extend", "extend", "Let the last undecided test go on, on its own seal"),
         ("report", "report", "Write REPORT.md and CLAIMS.md"),
         ("state", "state", "Read the state, or change phase"),
         ("protocol", "protocol", "Freeze PROTOCOL.md, or activate its next revision"),

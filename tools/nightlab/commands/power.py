@@ -14,6 +14,7 @@ from nightlab.judge import design
 from nightlab.judge.budget import slot_level
 from nightlab.judge.sealing import SealedClaim
 from nightlab.machine.budget import budgets
+from nightlab.machine.sealing import hopeless
 from nightlab.machine.sealing.exploration import Explored
 from nightlab.machine.sealing.sizing import SizedExperiment, Sizer, power_words
 from nightlab.machine.study import current, rows
@@ -79,6 +80,7 @@ def power(call: Call) -> None:
     lines = [f"Seal {sizer.slot} has a one-sided level of {level:.2%}, shared by its claims."]
     for each, entry in zip(sized, entries, strict=True):
         lines += _lines(each, entry)
+    lines += hopeless.faults(lab, sized)
     lines += [_REUSE] if sizer.reuse else []
     lines += [_NO_NOISE] if any(c.sizing.power is None for e in sized for c in e.claims) else []
     document = {"slot": sizer.slot, "level": level, "reuses_rows": bool(sizer.reuse)}
@@ -106,27 +108,28 @@ def _entry(sizer: Sizer, sized: SizedExperiment, parallel: int) -> Json:
     return {
         "id": sized.experiment.id,
         "design": sized.design.name,
+        "unit": sized.design.unit,
         "units": sized.units,
         "units_stated": sized.experiment.units is not None,
         "most_trials": sum(stage.units for stage in sized.stages)
         * registry.trials_per_unit(sized.experiment),
         "cost": cost if all(timed) else None,
         "claims": {
-            each.claim.arm: {**asdict(each.sizing), "detectable": _detectable(each)}
+            each.claim.name: {**asdict(each.sizing), "detectable": _detectable(each)}
             for each in sized.claims
         },
     }
 
 
 def _lines(sized: SizedExperiment, entry: Json) -> list[str]:
-    size = f"{entry['id']}: {entry['units']} units a stage"
+    why = f"lean, {sized.design.why}; " if sized.design.name == "lean" else ""
     lines = [
-        f"{sized.words() if entry['design'] == 'lean' else size}, and at most "
+        f"{entry['id']}: {why}{sized.size_words()}, and at most "
         f"{entry['most_trials']} trials with the replication",
         f"  {_cost_words(entry['cost'])}",
     ]
     for sealed in sized.claims:
-        least = entry["claims"][sealed.claim.arm]["detectable"]
+        least = entry["claims"][sealed.claim.name]["detectable"]
         smallest = "" if least is None else f"; the smallest effect with 80% is {least:.3g}"
         lines.append(f"  {power_words(sealed)}{smallest}")
     return [*lines, f"  {sized.caution}"] if sized.caution else lines

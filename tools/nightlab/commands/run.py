@@ -44,7 +44,7 @@ def _needing_a_pilot(lab: Lab, names: Sequence[str], *, if_needed: bool) -> list
     """A lean experiment has one only if `--units` asks for it."""
     explored = Explored(lab.record)
     asked = [explored.plan.get(name) for name in names] or explored.plan.experiments
-    careful = (each for each in asked if designs.of(lab, explored, each).name == "careful")
+    careful = (each for each in asked if designs.of(lab, explored, each).has_pilot)
     return [each.id for each in careful if not if_needed or explored.needs_pilot(each)]
 
 

@@ -22,6 +22,7 @@ LAB_SETTINGS = ".claude/lab-settings.json"  # in a repository with a settings.js
 TEMPLATE_BASE = ".claude/template.json"
 REDACT = ".lab-redact"
 DOTENV = ".env"
+ROW_SUMS = "rows.json"  # in a trial's folder
 
 # Git-ignored. The project carries on when either is deleted.
 SCRATCH = ".lab"
@@ -29,6 +30,7 @@ DRAFTS = "drafts"
 OPEN_ROWS = f"{DRAFTS}/open-rows.jsonl"
 EXPLORATORY_OUTPUTS = f"{SCRATCH}/out/exploratory"
 SEALED_OUTPUTS = f"{SCRATCH}/out/sealed"
+ROW_SCORES = f"{SEALED_OUTPUTS}/rows"
 SCORER_LOGS = f"{SCRATCH}/out/scorers"
 WATCHES = f"{SCRATCH}/watch"
 CANDIDATE = f"{DRAFTS}/candidate"

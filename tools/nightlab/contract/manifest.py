@@ -90,7 +90,7 @@ def manifest(kinds: Kinds) -> dict[str, Any]:
             "id_format": "YYYYMMDDTHHMM-<4 hex digits>",
             "note": "A closed trial never changes: its trial.done holds the digest of each file.",
             "required_files": list(TRIAL_FILES),
-            "optional_files": ["console.log"],
+            "optional_files": ["console.log", layout.ROW_SUMS],
         },
         "protocol": {
             "frontmatter_keys": list(phases.PROTOCOL_KEYS),

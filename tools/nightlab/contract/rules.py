@@ -20,5 +20,7 @@ CONTROL_UNDER_GUARDS = 2
 """A guard that the control breaks too refutes nothing."""
 CHECKED_TABLES = 2
 """A table's row counters, quotes, missing labels and header are told apart from its data."""
+ROW_SCORES = 2
+"""A scorer's lines that have a case's `id` are that row's scores."""
 SPARED_NAMES = 2
 """A package whose name or version merely looks like a secret is sealed as it is."""

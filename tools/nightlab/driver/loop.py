@@ -72,7 +72,7 @@ class Loop:
         elif gates.told_to_abandon(lab):
             phases.abandon(lab, "The owner said no to going on.")
         elif phases.is_out_of_trials(lab):
-            phases.abandon(lab, "`budgets.trials` is spent.")
+            phases.abandon(lab, f"{budgets.trials_spent(lab)}.")
         elif lab.memory["jobs"]:
             return self._jobs_turn()
         elif lab.memory["turn"] == "lab":

@@ -39,6 +39,12 @@ class Unit:
     task: str | None = None
     reruns: int = 1
     """How often each arm runs. The arms take turns."""
+    blocks: int = 1
+    """How many it is scored on, from `block` on."""
+
+    @property
+    def trials(self) -> int:
+        return len(self.arms) * self.reruns
 
 
 @dataclass(frozen=True)

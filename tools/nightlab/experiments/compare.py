@@ -1,18 +1,79 @@
 """`type: compare`: does this arm beat that one, or clear this bar?"""
 
-from pydantic import Field
+from collections.abc import Sequence
+from typing import Annotated, Self
+
+from pydantic import Field, ValidationInfo, field_validator
 
 from nightlab.experiments.base import ExperimentType, Unit
-from nightlab.protocol.schema import Experiment
+from nightlab.experiments.comparisons import INTERACTION, Comparison, Factors, check_factors
+from nightlab.judge.types import Claim
+from nightlab.protocol.schema import CONTROL, MAX_ARMS, Experiment
+from nightlab.protocol.values import OneOrMore, Word
 from nightlab.record.strict_json import Json
 from nightlab.trials.spec import TrialSpec
 
 
-class CompareSpec(Experiment):
+class CommandSpec(Experiment):
     smoke: str = Field("", description="Appended to each arm's command in smoke trials.")
 
 
-def command_trial(experiment: CompareSpec, unit: Unit, arm: str) -> TrialSpec:
+class CompareSpec(CommandSpec):
+    protocols_keys = ("unit", "factors", "comparisons")
+
+    factors: dict[Word, tuple[Word, Word]] | None = Field(
+        None, description="A 2 x 2: for each factor, the two arms in which it is on."
+    )
+    comparisons: Annotated[tuple[Comparison, ...], OneOrMore] | None = Field(
+        None, max_length=MAX_ARMS, description="In place of each arm against the control."
+    )
+
+    @field_validator("factors")
+    @classmethod
+    def _factors_fit(cls, factors: Factors, info: ValidationInfo) -> Factors:
+        check_factors(factors, list(info.data.get("arms", ())))
+        guards = info.data.get("guards", ())
+        metrics = [info.data.get("metric"), *(guard.metric for guard in guards)]
+        if any(guard.of == "each" and metrics.count(guard.metric) > 1 for guard in guards):
+            raise ValueError(
+                "cannot go with a guard on `each` trial whose metric has another limit."
+            )
+        return factors
+
+    @field_validator("comparisons")
+    @classmethod
+    def _comparisons_fit(
+        cls, comparisons: tuple[Comparison, ...], info: ValidationInfo
+    ) -> tuple[Comparison, ...]:
+        names, gate = [each.name for each in comparisons], info.data.get("gate")
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"has {twice[0]} twice.")
+        for each in comparisons:
+            if "arms" in info.data and "factors" in info.data:
+                each.check(list(info.data["arms"]), info.data["factors"] or {})
+            if gate and each.gate and (each.gate.unit, each.gate.of) != (gate.unit, gate.of):
+                raise ValueError(
+                    "has a `gate` whose `unit` or `of` is not that of the experiment's."
+                )
+        return comparisons
+
+    @property
+    def compared(self) -> Sequence[Comparison]:
+        """Empty where each arm is set against the control."""
+        effects = [*self.factors, INTERACTION] if self.factors else []
+        return self.comparisons or [Comparison(effect=name) for name in effects]
+
+    def by_hypothesis(self) -> Sequence[Self]:
+        return [
+            self.model_copy(update={
+                "hypothesis": each.hypothesis or self.hypothesis, "gate": each.gate or self.gate,
+                "comparisons": (each,),
+            })
+            for each in self.compared
+        ] or [self]  # fmt: skip
+
+
+def command_trial(experiment: CommandSpec, unit: Unit, arm: str) -> TrialSpec:
     command = experiment.arms[arm].strip()
     if unit.purpose == "smoke" and experiment.smoke:
         command = f"{command} {experiment.smoke}"
@@ -27,6 +88,24 @@ class Compare(ExperimentType[CompareSpec]):
 
     def shortens_smoke(self, experiment: CompareSpec) -> bool:
         return bool(experiment.smoke)
+
+    def claims(self, experiment: CompareSpec) -> list[Claim]:
+        if not experiment.compared:
+            return super().claims(experiment)
+        parts = experiment.by_hypothesis()
+        blanks = [ExperimentType.claims(self, part)[0] for part in parts]
+        factors = experiment.factors or {}
+        return [p.compared[0].claim(blank, factors) for p, blank in zip(parts, blanks, strict=True)]
+
+    def binds(self, experiment: CompareSpec) -> Json:
+        if not experiment.compared:
+            return {}
+        others = {each.against for each in experiment.compared if each.against}
+        return {
+            "comparisons": [each.name for each in experiment.compared],
+            "factors": experiment.factors,
+            "baseline": {arm: experiment.arms[arm] for arm in others - {CONTROL}},
+        }
 
     def trial(
         self, experiment: CompareSpec, unit: Unit, arm: str, choice: Json | None = None

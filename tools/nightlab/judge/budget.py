@@ -2,6 +2,8 @@
 
 PROJECT_BUDGET = 0.05
 REPLICATION_LEVEL = 0.025
+LEAN_REPLICATION_LEVEL = 0.2
+"""With the project's 5% on a first stage, it bounds a false SUPPORTED by 1%."""
 
 
 def slot_level(j: int) -> float:

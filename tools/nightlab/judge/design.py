@@ -10,13 +10,18 @@ from statistics import fmean, stdev
 from nightlab.contract.errors import LabError
 from nightlab.judge import scales
 from nightlab.judge.budget import REPLICATION_LEVEL, slot_level
-from nightlab.judge.methods import method_for
+from nightlab.judge.contrasts import with_mixes
+from nightlab.judge.methods import method_for, spread
 from nightlab.judge.samples import Sample, Unjudgeable, has_failed, sample_of
-from nightlab.judge.types import Claim, Design, Observation, Sizing
+from nightlab.judge.types import Claim, Design, Observation, Sizing, StageRows
 
+RowsByStage = tuple[StageRows | None, StageRows | None]
+
+NO_ROWS: RowsByStage = (None, None)
 TARGET_POWER = 0.8
 FEWEST_SIZED = 12
 HOPELESS_POWER = 0.2
+_WORTH_MORE_SEEDS = 0.02
 _PLAIN_SIZE = 20
 """Where power is unknown or hopeless: enough to measure the effect and size a better run."""
 
@@ -27,14 +32,26 @@ def fewest_units(claim: Claim, level: float) -> int:
 
 
 def designs(
-    claim: Claim, units: int, slot: int, claims: int, looks: bool = True
-) -> tuple[Design, Design]:
+    claim: Claim, units: int, slot: int, claims: int, looks: bool = True,
+    reserved: RowsByStage = NO_ROWS,
+) -> tuple[Design, Design]:  # fmt: skip
     """The first stage, whose level the seal's `claims` share, and its replication."""
     first, replication = (
-        Design(units, level, method_for(claim).looks(units, level) if looks else ())
-        for level in (slot_level(slot) / claims, REPLICATION_LEVEL)
+        stage(claim, units, level, own, looks=looks)
+        for level, own in zip((slot_level(slot) / claims, REPLICATION_LEVEL), reserved, strict=True)
     )
     return first, replication
+
+
+def stage(claim: Claim, units: int, level: float, own: StageRows | None, *, looks: bool) -> Design:
+    early = method_for(claim).looks(units, level, own) if looks else ()
+    return Design(units, level, early, rows=own)
+
+
+def row_noise(claim: Claim, observations: Sequence[Observation]) -> spread.RowNoise | None:
+    """None if the trials kept no sums over their rows."""
+    sample = _usable_sample(claim, observations)
+    return spread.noise(sample) if sample else None
 
 
 def noise(claim: Claim, observations: Sequence[Observation]) -> float | None:
@@ -77,7 +94,8 @@ def detectable_by(claim: Claim, stages: Sequence[Design], sd: float) -> float:
         return _go_in_both(claim, stages, effect_at(gap), sd) >= TARGET_POWER
 
     lowest, highest = scales.value_range(claim, claim.gate) or (0.0, 0.0)
-    short, enough = 0.0, 100 * sd + highest - lowest
+    by_rows = max((s.rows.error + s.rows.residual for s in stages if s.rows), default=0)
+    short, enough = 0.0, 100 * (sd + by_rows) + highest - lowest
     if not is_enough(enough):
         advice = "Use more units, or declare a `range` if the metric has no spread."
         raise LabError(f"No effect has {TARGET_POWER:.0%} power at {units} units. {advice}")
@@ -98,24 +116,27 @@ def size(
     sd: float | None = None,
     most: int = 100,
     looks: bool = True,
-    noise_factor: Callable[[int], float] = lambda n: 1.0,
+    noise_at: Callable[[int], float | None] | None = None,
+    reserved: RowsByStage = NO_ROWS,
 ) -> Sizing:
     """The fewest units with 80% power, else those with the best; or the power of `units`.
 
     It never picks more than `most`, so the caller must hold the answer against `fewest_units`.
-    `sd`, where the noise is known, stands in for the pilot's.
+    `sd`, where the noise is known, stands in for the pilot's. So does `noise_at`, by the units.
     """
     effect = _pilot_effect(claim, pilot) if expect is None else expect
     pilot_sd = noise(claim, pilot)
 
     def sizing_at(count: int) -> Sizing:
-        spread = sd if sd is not None or pilot_sd is None else pilot_sd * noise_factor(count)
-        return sizing_of(claim, designs(claim, count, slot, claims, looks), effect, spread)
+        known = sd if sd is not None else noise_at(count) if noise_at else pilot_sd
+        return sizing_of(claim, designs(claim, count, slot, claims, looks, reserved), effect, known)
 
     if units is not None:
         return sizing_at(units)
-    fewest = max(FEWEST_SIZED, fewest_units(claim, slot_level(slot) / claims))
-    return _choose(sizing_at, min(fewest, most), most)
+    fewest = fewest_units(claim, slot_level(slot) / claims)
+    if claim.unit != "seed":
+        return _choose_seeds(sizing_at, min(fewest, most), most)
+    return _choose(sizing_at, min(max(FEWEST_SIZED, fewest), most), most)
 
 
 def sizing_of(
@@ -147,13 +168,23 @@ def _choose(sizing_at: Callable[[int], Sizing], fewest: int, most: int) -> Sizin
     return sizing_at(min(max(fewest, _PLAIN_SIZE), most))
 
 
+def _choose_seeds(sizing_at: Callable[[int], Sizing], fewest: int, most: int) -> Sizing:
+    """The rows put a ceiling on the power, and seeds that barely near it are not worth paying."""
+    if (ceiling := sizing_at(most).power) is None:
+        return sizing_at(min(max(fewest, FEWEST_SIZED), most))
+    enough = min(TARGET_POWER, ceiling - _WORTH_MORE_SEEDS) if ceiling >= HOPELESS_POWER else 0
+    tried = map(sizing_at, range(fewest, most + 1))
+    return next(sizing for sizing in tried if (sizing.power or 0) >= enough)
+
+
 def _pilot_effect(claim: Claim, pilot: Sequence[Observation]) -> float | None:
     sample = _usable_sample(claim, pilot)
     return None if sample is None else scales.to_gate_terms(claim, fmean(sample.values()))
 
 
 def _usable_sample(claim: Claim, observations: Sequence[Observation]) -> Sample | None:
-    sample = sample_of(claim, claim.gate, [u for u in observations if not has_failed(claim, u)])
+    intact = [unit for unit in with_mixes(claim, observations) if not has_failed(claim, unit)]
+    sample = sample_of(claim, claim.gate, intact)
     try:
         scales.require_usable(claim, claim.gate, sample)
     except Unjudgeable:

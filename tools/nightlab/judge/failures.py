@@ -33,11 +33,11 @@ def _worst_of_arm(claim: Claim, condition: Condition, units: Sequence[Observatio
         candidates.append(claim.worst)
     if not candidates:
         raise Unjudgeable(f"No trial of `{claim.arm}` gave `{condition.metric}`.")
-    return min(candidates, key=lambda value: condition.sign * value)
+    return float(min(candidates, key=lambda value: condition.sign * value))
 
 
 def _best_of_control(claim: Claim, condition: Condition, units: Sequence[Observation]) -> float:
     seen = scores_of(units, claim.control, condition)
     if not seen:
         raise Unjudgeable(f"No trial of `{claim.control}` gave `{condition.metric}`.")
-    return max(seen, key=lambda value: condition.sign * value)
+    return float(max(seen, key=lambda value: condition.sign * value))

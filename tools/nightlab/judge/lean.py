@@ -3,11 +3,9 @@
 from dataclasses import replace
 from functools import lru_cache
 
+from nightlab.judge.budget import LEAN_REPLICATION_LEVEL
 from nightlab.judge.methods import method_for
 from nightlab.judge.types import Claim, Design, LeanSchedule
-
-REPLICATION_LEVEL = 0.2
-"""With the project's 5% on a first stage, it bounds a false SUPPORTED by 1%."""
 
 # Tuned on benchmarks/bench_error_rates.py. A seal holds its levels, so a change spares old ones.
 _FIRST_UNITS, _REPLICATION_UNITS = 32, 24
@@ -33,13 +31,13 @@ def designs(claim: Claim, level: float, at_hand: int) -> tuple[Design, Design]:
     steepness = 1.5 if units >= _SHORT_STAGE else 4
     return (
         _stage(level, earliest, units, 2 * full, steepness, replicates=False),
-        _stage(REPLICATION_LEVEL, earliest_again, again, 2 * full_again, 1, replicates=True),
+        _stage(LEAN_REPLICATION_LEVEL, earliest_again, again, 2 * full_again, 1, replicates=True),
     )
 
 
-def extended(design: Design, units: int) -> Design:
-    """The stage, allowed to go on to this many units on the level that it held back."""
-    return replace(design, units=min(max(units, design.units), design.drawn), extended=True)
+def extended(design: Design) -> Design:
+    """The stage, allowed to go on to its last drawn unit on the level that it held back."""
+    return replace(design, units=design.drawn, extended=True) if design.lean else design
 
 
 def unseen_rate(units: int) -> float:
@@ -49,7 +47,7 @@ def unseen_rate(units: int) -> float:
 
 def _earliest(claim: Claim, level: float) -> tuple[int, int]:
     floor = method_for(claim).floor
-    return max(_FEWEST_FIRST, floor(level)), floor(REPLICATION_LEVEL)
+    return max(_FEWEST_FIRST, floor(level)), floor(LEAN_REPLICATION_LEVEL)
 
 
 @lru_cache(maxsize=64)

@@ -16,6 +16,15 @@ class EarlierGate:
 
 
 @dataclass(frozen=True)
+class Outlook:
+    """The further trials of an undecided test that can go on."""
+
+    most: int
+    likely: int | None
+    """None if even the most would probably not settle it."""
+
+
+@dataclass(frozen=True)
 class ClaimResult:
     claim: Claim
     sizing: Sizing
@@ -49,6 +58,7 @@ class HypothesisResult:
     claims: tuple[ClaimResult, ...] = ()
     checks: tuple[Check, ...] = ()
     tables: tuple[ReportTable, ...] = ()
+    outlook: Outlook | None = None
 
 
 @dataclass(frozen=True)
@@ -63,6 +73,8 @@ class Results:
     waived: tuple[str, ...] = ()
     abandoned: str | None = None
     """Why, if it was."""
+    extends: int | None = None
+    """The run whose seal it went on with."""
 
 
 @dataclass(frozen=True)

@@ -35,23 +35,23 @@ def undecided(ruling: Ruling, reason: str) -> Ruling:
 
 def _rule_on_sample(claim: Claim, condition: Condition, sample: Sample, level: float) -> Ruling:
     estimate = method_for(claim, condition).estimate(sample, level)
-    verdict, reason = _decide(claim, condition, estimate, len(sample.arm), level)
+    verdict, reason = _decide(claim, condition, estimate, sample, level)
     return Ruling(condition, verdict, reason, estimate)
 
 
 def _decide(
-    claim: Claim, condition: Condition, estimate: Estimate, units: int, level: float
+    claim: Claim, condition: Condition, estimate: Estimate, sample: Sample, level: float
 ) -> tuple[Verdict, str]:
     bar = "the gate" if condition == claim.gate else f"the guard on `{condition.metric}`"
     if claim.test == "point":
         if _clears(condition, estimate.value):
             return "GO", f"The estimate clears {bar}; it was not tested against noise."
         return "NO-GO", f"The estimate misses {bar}; it was not tested against noise."
-    if units < (fewest := method_for(claim, condition).floor(level)):
+    method, units = method_for(claim, condition), len(sample.arm)
+    if units < (fewest := method.floor(level)):
         return "INCONCLUSIVE", f"Too few units to judge {bar}: {units}, where {fewest} are needed."
     if estimate.low is None or estimate.high is None:
-        advice = "Declare the metric's `range`, or make the seed matter."
-        return "INCONCLUSIVE", f"Every unit gave the same result, so the noise is unknown. {advice}"
+        return "INCONCLUSIVE", method.why_no_interval(sample, level)
     cleared = [_clears(condition, end) for end in (estimate.low, estimate.high)]
     if all(cleared):
         return "GO", f"The whole interval clears {bar}."
@@ -67,8 +67,8 @@ def _rule_on_each(
     seen, name = scores_of(units, claim.arm, guard), f"guard on `{guard.metric}`"
     if not seen:
         raise Unjudgeable(f"No trial gave a score for the {name}.")
-    worst = min(seen, key=lambda value: guard.sign * value)
-    estimate = Estimate(worst, None, None, "worst trial", mean(seen), None)
+    worst = float(min(seen, key=lambda value: guard.sign * value))
+    estimate = Estimate(worst, None, None, "worst trial", mean(map(float, seen)), None)
     if broken := _breaches(intact, claim.arm, guard):
         reason = f"The {name} was broken in {broken} of {len(units)} trials."
         if shared := shared_breaches(claim, guard, units):

@@ -71,7 +71,9 @@ def has_failed(claim: Claim, unit: Observation) -> bool:
 def score(unit: Observation, arm: str | None, condition: Condition) -> float | None:
     scores = None if arm is None else unit.get(arm)
     value = None if scores is None else scores.get(condition.metric)
-    return float(value) if value is not None and math.isfinite(value) else None
+    if value is None or not math.isfinite(value):
+        return None
+    return value if isinstance(value, float) else float(value)
 
 
 def scores_of(units: Sequence[Observation], arm: str | None, condition: Condition) -> list[float]:

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nightlab.judge import looks, scales
+from nightlab.judge.contrasts import with_mixes
+from nightlab.judge.deviations import RowScore
 from nightlab.judge.methods import method_for
 from nightlab.judge.rulings import rule, shared_breaches, undecided
 from nightlab.judge.samples import has_failed, leading_units, scores_of
 from nightlab.judge.types import Assessment, Claim, Design, Observation, Ruling
 from nightlab.judge.verdicts import of_hypothesis
 
-_FEWEST_TO_COMPARE = 3
 _STOPPING_BIAS = 0.6
 """In standard errors, times t. Tuned on benchmarks/bench_error_rates.py."""
 
@@ -20,16 +21,18 @@ def assess(claim: Claim, design: Design, observations: Sequence[Observation]) ->
 
     `observations` are in the sealed order.
     """
-    units = leading_units(claim, observations)
+    claim = replace(claim, stage_level=design.level)
+    units = leading_units(claim, with_mixes(claim, observations))
     *early, (_, last_level) = looks.schedule(design)
     for count, level in early:
         if count <= len(units) and (stop := _stop_early(claim, design, units[:count], level)):
             return stop
-    assessment = _assess_units(claim, units[: design.units], last_level)
     if len(units) >= design.units:
-        return assessment
+        return _assess_units(claim, units[: design.units], last_level)
+    # A lean stage that is cut short shows the interval of its last look, which decided nothing.
+    level = dict(early).get(len(units), last_level) if design.lean else last_level
     reason = f"Only {len(units)} of {design.units} units have been run."
-    return replace(_withhold(assessment, reason), final=False)
+    return replace(_withhold(_assess_units(claim, units, level), reason), final=False)
 
 
 def _stop_early(
@@ -44,24 +47,13 @@ def _stop_early(
     if _is_decided(claim, seen, units) and not (only_go and seen.verdict == "NO-GO"):
         gate = _less_its_luck(claim, seen.gate, units) if design.lean else seen.gate
         return replace(seen, gate=gate, reason=f"{seen.reason} {stopped}.")
-    if design.extended or seen.failed_units or seen.gate.verdict != "INCONCLUSIVE":
+    if seen.failed_units or seen.gate.verdict != "INCONCLUSIVE" or not seen.gate.estimate:
         return None
-    if design.lean and (fault := _what_a_pilot_would_catch(claim, units)):
+    if fault := method_for(claim).dead_end(design, units):
         return replace(seen, reason=f"{fault} {stopped}.")
-    shape = method_for(claim).shape(units) if seen.gate.estimate else None
+    shape = None if design.extended else method_for(claim).shape(units)
     if shape and shape.is_futile(design, len(units)):
         return replace(seen, reason=f"{seen.reason} {stopped}: the rest were unlikely to decide.")
-    return None
-
-
-def _what_a_pilot_would_catch(claim: Claim, units: Sequence[Observation]) -> str | None:
-    if len(units) < _FEWEST_TO_COMPARE or claim.scale != "continuous" or claim.range:
-        return None
-    arm, control = (scores_of(units, each, claim.gate) for each in (claim.arm, claim.control))
-    if len(set(arm)) == 1 and len(set(control)) <= 1:
-        return "Every unit gave the same result, so the seed does not matter. Use $LAB_SEED."
-    if arm == control:
-        return "The arms gave the same score on every unit. Check that the change is switched on."
     return None
 
 
@@ -100,13 +92,21 @@ def _assess_units(claim: Claim, units: Sequence[Observation], level: float) -> A
         reason = next((each.reason for each in shared), reason)
     failed = sum(has_failed(claim, unit) for unit in units)
     gate, *guards = rulings
-    seen = Assessment(verdict, reason, gate, tuple(guards), len(units), failed, level, final=True)
+    seen = Assessment(
+        verdict, reason, gate, tuple(guards), len(units), failed, level, True, _rows(claim, units)
+    )
     if not failed:
         return seen
     failures = f"{failed} of {len(units)} units had a failed trial"
     if _is_spoilt(claim, seen):
         return _withhold(seen, f"{failures}, and no `worst` says how to score that.")
     return replace(seen, reason=f"{reason} {failures}, scored as `worst`.")
+
+
+def _rows(claim: Claim, units: Sequence[Observation]) -> int:
+    scores = scores_of(units, claim.arm, claim.gate) if claim.unit != "seed" else []
+    sizes = [score.deviations.rows for score in scores if isinstance(score, RowScore)]
+    return sum(sizes) if claim.unit == "row" else max(sizes, default=0)
 
 
 def _withhold(assessment: Assessment, reason: str) -> Assessment:

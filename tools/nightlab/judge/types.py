@@ -8,6 +8,7 @@ from nightlab.contract.phases import Verdict
 from nightlab.contract.rules import FIRST
 
 DesignName = Literal["careful", "lean"]
+UnitKind = Literal["seed", "seed on all rows", "row"]
 Scores = Mapping[str, float]
 Observation = Mapping[str, Scores | None]
 """One unit's scores by arm. None is an arm that failed; an absent arm has not run."""
@@ -32,6 +33,15 @@ class Condition:
 
 
 @dataclass(frozen=True)
+class Mix:
+    """A made-up arm: the mean of two real ones, or the change from the second to the first."""
+
+    name: str
+    arms: tuple[str, str]
+    how: Literal["mean", "change"]
+
+
+@dataclass(frozen=True)
 class Claim:
     """That one arm clears its gate and guards, against the control if there is one."""
 
@@ -45,10 +55,26 @@ class Claim:
     test: Literal["interval", "point"] = "interval"
     range: tuple[float, float] | None = None
     """The lowest and highest value that the gate's metric can take, if declared."""
-    scale: Literal["continuous", "binary", "pass^k"] = "continuous"
+    scale: Literal["continuous", "binary", "pass^k", "rate"] = "continuous"
     rules: int = FIRST
     """The version of the rules that judge it."""
     design: DesignName = "careful"
+    unit: UnitKind = "seed"
+    mixes: tuple[Mix, ...] = ()
+    """What the arm and the control are made of, for an effect in a 2 x 2."""
+    stage_level: float | None = None
+    """Set while a stage is judged, for a method that needs it beside a look's level."""
+
+    @property
+    def name(self) -> str:
+        """Among its experiment's claims."""
+        plain = self.control in (None, "control") or self.mixes
+        return self.arm if plain else f"{self.arm} against {self.control}"
+
+    @property
+    def real_arms(self) -> tuple[str, ...]:
+        mixed = tuple(arm for mix in self.mixes for arm in mix.arms)
+        return mixed or tuple(filter(None, (self.arm, self.control)))
 
 
 @dataclass(frozen=True)
@@ -66,6 +92,18 @@ class LeanSchedule:
 
 
 @dataclass(frozen=True)
+class StageRows:
+    """The reserved rows of a stage, and their noise as earlier trials foretell it."""
+
+    rows: int
+    clusters: int
+    error: float = 0
+    """The standard error that no number of seeds would remove."""
+    residual: float = 0
+    """The SD that they add to each seed's own."""
+
+
+@dataclass(frozen=True)
 class Design:
     """One stage of a confirmation, fixed at the seal."""
 
@@ -77,6 +115,8 @@ class Design:
     lean: LeanSchedule | None = None
     extended: bool = False
     """Whether the owner has let it go on, so that it no longer gives up early."""
+    rows: StageRows | None = None
+    """Where the test allows for them."""
 
     @property
     def drawn(self) -> int:
@@ -120,6 +160,17 @@ class Assessment:
     """The one-sided level of the intervals, at the look that decided."""
     final: bool
     """False while the stage needs more units. The verdict is then INCONCLUSIVE."""
+    rows: int = 0
+    """Those that it was scored on, where the test allows for them."""
+
+    def size_words(self, claim: Claim) -> str:
+        if not self.rows:
+            return f"{self.units} units"
+        return (
+            f"{self.rows} rows"
+            if claim.unit == "row"
+            else f"{self.units} seeds on {self.rows} rows"
+        )
 
 
 @dataclass(frozen=True)

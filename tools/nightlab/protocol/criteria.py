@@ -68,6 +68,7 @@ def objections(
 ) -> list[Objection]:
     """Where a plan does not, or may not, say what the criteria say."""
     found: list[Objection] = []
+    experiments = [part for each in experiments for part in each.by_hypothesis()]
     for label in dict.fromkeys(each.hypothesis for each in experiments):
         own = [each for each in experiments if each.hypothesis == label]
         held = [term for each in own for term in terms(protocol, each, scores)]

@@ -87,6 +87,16 @@ def parse(text: str, spec_for: SpecFor, name: str = layout.PROTOCOL) -> Protocol
     return protocol
 
 
+def parts_of(entry: Json) -> list[Json]:
+    """As `Experiment.by_hypothesis`, for an entry that may be only a part of one."""
+    listed = entry.get("comparisons")
+    parts = [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+    own = ({key: each[key] for key in ("hypothesis", "gate") if each.get(key)} for each in parts)
+    return [
+        entry | keys | {"comparisons": [each]} for each, keys in zip(parts, own, strict=True)
+    ] or [entry]
+
+
 def check_hypothesis(protocol: Protocol, hypothesis: str, place: Place) -> None:
     """Refuse an experiment, at `place`, that tests a hypothesis which the protocol lacks."""
     if hypothesis not in protocol.hypotheses:
@@ -169,10 +179,11 @@ def new_id(entry: Json, earlier: dict[str, Json], place: Place) -> str:
 
 
 def _check_hypotheses(protocol: Protocol) -> None:
-    for name, entry in protocol.spelled.items():
-        if "hypothesis" in entry:
-            check_hypothesis(protocol, str(entry["hypothesis"]), protocol.place_of(name))
-    gated = {entry.get("hypothesis") for entry in protocol.spelled.values() if "gate" in entry}
+    parts = [(name, part) for name, entry in protocol.spelled.items() for part in parts_of(entry)]
+    for name, part in parts:
+        if "hypothesis" in part:
+            check_hypothesis(protocol, str(part["hypothesis"]), protocol.place_of(name))
+    gated = {part.get("hypothesis") for _, part in parts if "gate" in part}
     for label, hypothesis in protocol.hypotheses.items():
         if len(hypothesis.criterion) > MAX_CRITERION:
             message = (
@@ -197,7 +208,7 @@ def _bare_durations(values: Json, place: Place) -> Iterator[str]:
 
 
 def _gates_unlike_prose(protocol: Protocol) -> Iterator[str]:
-    for name, entry in protocol.spelled.items():
+    for name, entry in ((k, part) for k, v in protocol.spelled.items() for part in parts_of(v)):
         hypothesis = protocol.hypotheses.get(entry.get("hypothesis", ""))
         if "gate" not in entry or not hypothesis or not requirements.read(hypothesis.criterion):
             continue

@@ -38,6 +38,10 @@ class Plan:
                 return experiment
         raise LabError(f"The plan has no experiment `{id}`. {suggest(id, self.slugs)}")
 
+    @property
+    def by_hypothesis(self) -> list[Experiment]:
+        return [part for each in self.experiments for part in each.by_hypothesis()]
+
     def slug(self, id: str) -> str:
         return self.slugs[self.get(id).id]
 
@@ -114,7 +118,7 @@ def compile_plan(
         _fitted(_bound(entry, protocol.spelled.get(id, {}), spec_for), protocol, entry.place)
         for id, entry in entries.items()
     ]
-    tested = {experiment.hypothesis for experiment in experiments}
+    tested = {part.hypothesis for each in experiments for part in each.by_hypothesis()}
     if untested := [label for label in protocol.hypotheses if label not in tested]:
         raise LabError(
             f"has no experiment for {', '.join(untested)}. Propose one in a draft of the plan, "
@@ -207,7 +211,13 @@ def _conflict(key: str, spelled: Json, place: Place) -> LabError:
 def _fitted(experiment: Experiment, protocol: Protocol, place: Place) -> Experiment:
     """The experiment, checked against the rest of the protocol."""
     front, scorer, metric = protocol.front, experiment.scorer, experiment.metric
-    check_hypothesis(protocol, experiment.hypothesis, place)
+    for part in experiment.by_hypothesis():
+        check_hypothesis(protocol, part.hypothesis, place)
+    for key in experiment.protocols_keys:
+        if getattr(experiment, key) and key not in protocol.spelled.get(experiment.id, {}):
+            raise place.at(key).error("can be declared only in the protocol. Leave it out.")
+    if experiment.unit == "row" and not front.data:
+        raise place.at("unit").error("is `row`, which needs `data` in the protocol.")
     check_scorer(scorer, metric, front, place)
     check_time_limit(experiment.time_limit, front, place)
     if experiment.pattern and (scorer or front.data):
@@ -252,6 +262,8 @@ def plan_schema() -> Json:
         arms={"type": "object", "additionalProperties": text},
         units=count,
         range={**_array(number), "minItems": 2, "maxItems": 2},
+        design={"enum": ["careful", "lean"]},
+        unit={"enum": ["seed", "row"]},
         scale={"enum": ["continuous", "binary"]},
         test={"enum": ["interval", "point"]},
         looks={"type": "boolean"},

@@ -1,7 +1,7 @@
 """The keys of PROTOCOL.md's frontmatter, and of the experiments in it and in a plan."""
 
-from collections.abc import Callable, Iterable
-from typing import Annotated, Literal, Self
+from collections.abc import Callable, Iterable, Sequence
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 from pydantic_core import PydanticCustomError
@@ -228,6 +228,9 @@ class Experiment(Strict):
     Rules that span keys are field validators, so that they also run on a partial entry.
     """
 
+    protocols_keys: ClassVar[tuple[str, ...]] = ("unit",)
+    """Those that a draft of the plan may not add."""
+
     id: Word
     hypothesis: Word
     type: Word = experiment_types.DEFAULT
@@ -240,6 +243,9 @@ class Experiment(Strict):
     units: Whole | None = Field(None, ge=1, le=100_000, description="Units in each stage.")
     design: Annotated[Literal["careful", "lean"], AnyCase] | None = Field(
         None, description="Left out, it is careful where that is cheap, and else lean."
+    )
+    unit: Annotated[Literal["seed", "row"], AnyCase] | None = Field(
+        None, description="`row` where the arms are fixed systems, and each row is paid for once."
     )
     expect: Number | None = Field(None, description="The effect to size the run for.")
     worst: Number | None = Field(None, description="What a failed unit counts as having scored.")
@@ -266,6 +272,22 @@ class Experiment(Strict):
                 "`test: point` or `looks: false`. Limit it with `budgets.trials`."
             )
         return value
+
+    @field_validator("unit", "scale", "test")
+    @classmethod
+    def _rows_count_themselves(cls, value: object, info: ValidationInfo) -> object:
+        given = {**info.data, str(info.field_name): value}
+        fixed = given.get("units") or given.get("test") == "point" or given.get("scale") == "binary"
+        if fixed and given.get("unit") == "row":
+            raise ValueError(
+                "cannot be: `unit: row` tests all of a seal's rows, so it takes no `units`, "
+                "`test: point` or `scale`. Limit the rows with `data.per_seal`."
+            )
+        return value
+
+    def by_hypothesis(self) -> Sequence[Self]:
+        """It, once for each hypothesis and gate that its trials serve."""
+        return [self]
 
     @field_validator("guards")
     @classmethod

@@ -6,7 +6,8 @@ which tells nothing of the file's.
 
 import hashlib
 import heapq
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
 
@@ -16,6 +17,7 @@ from nightlab.protocol.schema import Data
 
 FOLD_SHARE = 0.2
 _FOLD_STARTS = (0.5, 0.6, 0.7, 0.8)
+_FEWEST_SPANS = 12
 
 Cluster = list[Row]
 
@@ -71,13 +73,15 @@ def fold(table: Table, data: Data, split: Split, seed: int) -> tuple[list[Row], 
 
 
 def takeable(
-    table: Table, split: Split, used: frozenset[str], share: float, labels: str | None = None
-) -> tuple[int, int]:
+    table: Table, split: Split, used: frozenset[str], share: float, labels: str | None = None,
+    order: str | None = None,
+) -> tuple[int, int]:  # fmt: skip
     """How many rows one seal would take of the unused reserve, and the most blocks they make.
 
     `labels` names a column of which every block must hold each value, as roc_auc needs.
     """
     taken = _taken(table, split, used, share)
+    taken = _by_time(taken, order) if order else taken
     return sum(map(len, taken)), len(_with_rarest_label(taken, labels))
 
 
@@ -93,16 +97,22 @@ def _with_rarest_label(clusters: list[Cluster], labels: str | None) -> list[Clus
 
 def deal(
     table: Table, split: Split, used: frozenset[str], share: float, blocks: int, seed: int,
-    labels: str | None = None,
+    labels: str | None = None, order: str | None = None,
 ) -> list[list[Row]]:  # fmt: skip
-    """The rows that `takeable` counts, in disjoint blocks of near-equal size."""
+    """The rows that `takeable` counts, in disjoint blocks of near-equal size.
+
+    With `order`, each block is a span of time, the earliest first.
+    """
     taken = _taken(table, split, used, share)
+    taken = _by_time(taken, order) if order else taken
     if len(taken) < blocks:
         raise LabError(
             f"The seal needs {blocks} blocks of reserved rows, but its share of the unused "
             f"reserve holds only {len(taken)} independent rows or groups. Lower `units`, raise "
             "`data.per_seal`, or add rows to the data file."
         )
+    if order:
+        return [_rows([span]) for span in _spans(taken, blocks)]
     dealt: list[Cluster] = [[] for _ in range(blocks)]
     smallest = [(0, index) for index in range(blocks)]
     rare = {cluster[0].cluster for cluster in _with_rarest_label(taken, labels)}
@@ -115,6 +125,26 @@ def deal(
         heapq.heapreplace(smallest, (size + len(cluster), index))
     # The largest clusters were dealt first, and must not all land in the first stage.
     return [_rows([block]) for block in _shuffled(dealt, f"blocks {seed}")]
+
+
+def independent(rows: Sequence[Row], order: str | None) -> list[int]:
+    """For each row, the number of its cluster. With `order`, spans of time take their place."""
+    clusters = _clusters(rows)
+    if order:
+        steps = _by_time(clusters, order)
+        clusters = _spans(steps, spans_in(len(steps)))
+    numbers = {row.id: number for number, cluster in enumerate(clusters) for row in cluster}
+    return [numbers[row.id] for row in rows]
+
+
+def spans_in(moments: int) -> int:
+    """As in batch means: the more moments there are, the longer and the more the spans."""
+    return min(moments, max(_FEWEST_SPANS, math.isqrt(moments)))
+
+
+def _spans(steps: list[Cluster], count: int) -> list[Cluster]:
+    runs = groupby(enumerate(steps), key=lambda step: step[0] * count // len(steps))
+    return [[row for _, step in run for row in step] for _, run in runs]
 
 
 def _taken(table: Table, split: Split, used: frozenset[str], share: float) -> list[Cluster]:

@@ -18,6 +18,7 @@ from nightlab.contract.events.runs import (
     PlanSet,
     ReviewDone,
     RunAbandoned,
+    RunExtended,
     RunSealed,
 )
 from nightlab.contract.events.sessions import AuditFound, SessionEnded
@@ -46,6 +47,7 @@ _UNUSUAL: dict[type[EventData], str] = {
     ProjectAdopted: "An earlier record was adopted. {msg}",
     ProtocolRevised: "The protocol was revised. {msg}",
     RunAbandoned: "The run was abandoned: {reason}",
+    RunExtended: "The owner extended the test. {msg}",
     Surprised: "A surprise, logged by {by}: {msg}",
     TrialJudged: "A trial was judged by hand. {msg}",
 }
@@ -99,7 +101,7 @@ class Run:
 
     @property
     def seal(self) -> RunSealed | None:
-        return next(iter(RunSealed.among(self.events)), None)
+        return history.seal_of(self._record, self.number)
 
     @cached_property
     def accounts(self) -> dict[sections.Section, list[sections.ExperimentSummary]]:
@@ -118,12 +120,13 @@ class Run:
             each for each in self._plans[-1]["experiments"] if each["id"] == claim.experiment
         )
         arms = next(planned).get("arms", {})
-        return {arm: str(arms[arm]) for arm in (claim.arm, claim.control) if arm and arm in arms}
+        return {arm: str(arms[arm]) for arm in claim.real_arms if arm in arms}
 
     def tallies_for(self, hypothesis: HypothesisResult) -> list[Tally]:
         """Of every experiment that some plan of this run gave it, whether sealed or dropped."""
         planned = (each for plan in self._plans for each in plan["experiments"])
         own = {each["id"] for each in planned if each["hypothesis"] == hypothesis.id}
+        own.update(judged.claim.experiment for judged in hypothesis.claims)
         return [tally for tally in self.tallies if tally.experiment in own]
 
     @cached_property

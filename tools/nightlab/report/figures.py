@@ -3,7 +3,7 @@
 import math
 
 from nightlab.judge import lean
-from nightlab.judge.results import ClaimResult, HypothesisResult
+from nightlab.judge.results import ClaimResult, HypothesisResult, Outlook
 from nightlab.judge.types import Assessment, Claim, Condition, Ruling, Sizing
 
 _MOST_PLACES = 8
@@ -105,9 +105,35 @@ def power(sizing: Sizing) -> str:
 
 def unseen(judged: ClaimResult) -> str:
     """What a finding could not have seen, in one sentence."""
-    units = sum(stage.units for stage in stages(judged).values())
-    one_in = round(1 / lean.unseen_rate(units))
-    return f"Its {count(units, 'unit')} could have missed a failure on one run in {one_in}."
+    by_row, seen = judged.claim.unit == "row", stages(judged).values()
+    units = sum(stage.rows if by_row and stage.rows else stage.units for stage in seen)
+    one_in, each = round(1 / lean.unseen_rate(units)), "row" if by_row else "run"
+    noun = {"seed": "unit", "seed on all rows": "seed", "row": "row"}[judged.claim.unit]
+    return f"Its {count(units, noun)} could have missed a failure on one {each} in {one_in}."
+
+
+def outlook(further: Outlook) -> str:
+    if further.likely:
+        return f"About {further.likely} more trials would probably settle it."
+    return f"Even the {further.most} more trials that its seal allows would probably not settle it."
+
+
+def next_step(hypothesis: HypothesisResult) -> str | None:
+    """For an undecided test that can go on."""
+    if (further := hypothesis.outlook) is None:
+        return None
+    command = f"`lab extend --trials {further.likely or 'N'}`"
+    return f"{outlook(further)} {command} lets it go on, at no cost to the error budget."
+
+
+def why_it_ended(hypothesis: HypothesisResult) -> str:
+    """Of an undecided test that cannot go on."""
+    claim = (deciding(hypothesis) or hypothesis.claims[0]).claim
+    if claim.unit == "row":
+        return "Every row of its stage has been scored. Add rows, and test it again."
+    if claim.design == "careful":
+        return "Its careful stage ran to its end, and held no level back. It needs a new seal."
+    return hypothesis.reason
 
 
 def stages(judged: ClaimResult) -> dict[str, Assessment]:

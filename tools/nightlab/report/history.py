@@ -1,7 +1,7 @@
 """What each run found, read back from its results."""
 
 import functools
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import TypeVar
@@ -18,7 +18,7 @@ from nightlab.contract.events.project import (
     ProtocolRevised,
     Revision,
 )
-from nightlab.contract.events.runs import FindingsRevised, RunDone
+from nightlab.contract.events.runs import FindingsRevised, RunDone, RunExtended, RunSealed
 from nightlab.experiments.registry import spec_for
 from nightlab.judge.results import HypothesisResult, Results, WeakerFinding
 from nightlab.protocol import document
@@ -109,6 +109,30 @@ def events_before(record: View, done: RunDone) -> list[Event]:
     return [e for e in events_of(record, done.run, WITHOUT_CHATTER) if e["seq"] < done.seq]
 
 
+def extensions(record: View, sealed_run: int) -> list[RunExtended]:
+    return [each for each in record.milestones(RunExtended) if each.sealed_run == sealed_run]
+
+
+def seal_of(record: View, run: int) -> RunSealed | None:
+    """The run's own, or the one that it extends."""
+    extended = record.latest(RunExtended, run=run)
+    return record.latest(RunSealed, run=extended.sealed_run if extended else run)
+
+
+def from_the_seal(record: View, events: Sequence[Event], types: Container[str]) -> Sequence[Event]:
+    """A run's events, after those of the runs that it goes on from, each up to its verdicts."""
+    own = RunExtended.among(events)
+    if not own or RunSealed.among(events):
+        return events
+    sealed_run, earlier = own[0].sealed_run, list[Event]()
+    between = (e.event["run"] for e in extensions(record, sealed_run) if e.seq < own[0].seq)
+    for run in (sealed_run, *between):
+        done = record.latest(RunDone, run=run)
+        assert done
+        earlier += (event for event in events_of(record, run, types) if event["seq"] < done.seq)
+    return [*earlier, *events]
+
+
 def once_for_each_run(work: Callable[[View, int], _T]) -> Callable[[View, int], _T]:
     """For what is worked out from a run that has ended, which every later run would ask again."""
     kept: WeakKeyDictionary[View, dict[int, _T]] = WeakKeyDictionary()
@@ -125,6 +149,10 @@ def once_for_each_run(work: Callable[[View, int], _T]) -> Callable[[View, int], 
 
 def revisions(record: View) -> list[Revision]:
     return record.milestones(ProjectCreated, ProjectAdopted, ProtocolRevised)
+
+
+def revision(record: View, number: int) -> Revision:
+    return [each for each in revisions(record) if each.event["revision"] == number][-1]
 
 
 @functools.lru_cache(maxsize=8)

@@ -18,7 +18,7 @@ PERCENT = r"%|pp\b|pts?\b|(?:percentage\s)?points?\b|per\s?cent\b"
 
 _SETTING = re.compile(rf"(?<![\w.])({DIGITS})\s?({PERCENT})?")
 _NOT_SETTINGS = re.compile(r"\d{4}-\d\d-\d\d(?:T[\d:]+)?|https?://\S+")
-_NOT_EFFECTS = ("level", "power", "units", "failed_units", "condition", "claim")
+_NOT_EFFECTS = ("level", "power", "units", "failed_units", "rows", "outlook", "condition", "claim")
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,7 @@ class Sources:
         settings = list(_settings(record))
         seconds = memory["spend"]["seconds"]
         counts = {*trials.tally.values(), *_rows(record), *_units(claims)}
+        counts.update(_numbers([asdict(each.outlook) for each in hypotheses if each.outlook]))
         for account in sections.accounts(record, runs):
             counts.update(account.counts())
             for name, estimates in account.effects().items():
@@ -109,7 +110,7 @@ def _effects(hypothesis: HypothesisResult) -> Iterator[float]:
 
 
 def _chances(runs: Sequence[Results], claims: Iterable[ClaimResult]) -> Iterator[float]:
-    yield from (budget.PROJECT_BUDGET, budget.REPLICATION_LEVEL)
+    yield from (budget.PROJECT_BUDGET, budget.REPLICATION_LEVEL, budget.LEAN_REPLICATION_LEVEL)
     for results in runs:
         yield from _numbers([results.level, budget.spent(results.slot or 0)])
     for judged in claims:
@@ -122,7 +123,9 @@ def _units(claims: Iterable[ClaimResult]) -> Iterator[float]:
     for judged in claims:
         stages = figures.stages(judged).values()
         yield from (judged.sizing.units, sum(stage.units for stage in stages))
-        yield from (count for stage in stages for count in (stage.units, stage.failed_units))
+        yield from (
+            count for stage in stages for count in (stage.units, stage.failed_units, stage.rows)
+        )
 
 
 def _rows(record: View) -> Iterator[float]:

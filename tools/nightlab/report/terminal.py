@@ -15,12 +15,11 @@ def _lines(hypothesis: HypothesisResult) -> Iterator[str]:
     yield f"{hypothesis.id}  {hypothesis.verdict}  {hypothesis.finding}  {statement}"
     yield from (f"    {evidence(each)}" for each in hypothesis.claims)
     yield f"    {' '.join(hypothesis.reason.split())}"
-    if (
-        (lead := figures.deciding(hypothesis))
-        and lead.verdict == "GO"
-        and lead.claim.design == "lean"
-    ):
+    lead = figures.deciding(hypothesis)
+    if lead and lead.verdict == "GO" and lead.claim.test == "interval":
         yield f"    {figures.unseen(lead)}"
+    if step := figures.next_step(hypothesis):
+        yield f"    {step}"
 
 
 def evidence(judged: ClaimResult) -> str:

@@ -14,11 +14,13 @@ from nightlab.contract.rules import PIPEFAIL, WHOLE_LABELS
 from nightlab.protocol.units import Form
 from nightlab.record import files
 from nightlab.sandbox.base import Exit, Halt, Usage
+from nightlab.stats._inputs import Array
 from nightlab.trials import pipes, scoring
 from nightlab.trials.builtin_scorers import PREDICTIONS
 from nightlab.trials.executor import LocalSlot, Slot
 from nightlab.trials.order import DISK_IS_FULL, WorkOrder, disk_is_full
 from nightlab.trials.output import Output
+from nightlab.trials.owners_scorer import NotTheTrialsFault
 from nightlab.trials.reading.base import Reader, Reading
 from nightlab.trials.reading.reader import WholeLabelReader
 from nightlab.trials.reading.version1 import FirstReader
@@ -75,6 +77,8 @@ class Attempt:
         self.output = Output(out, reader_for(spec), spec.kill)
         self.readings: dict[str, Reading] = {}
         """Of the scores that the trial gave itself."""
+        self.deviations: dict[str, Array] = {}
+        """Of those that a scorer gave, by cluster of rows."""
 
     def run(self, on_progress: Callable[[Usage, Mapping[str, float]], None]) -> TrialResult:
         if isinstance(self.spec, PerformedSpec):
@@ -90,7 +94,7 @@ class Attempt:
             self.output.finish()
             result = self._with_usage(result)
             result = self._judge_ending(result, ended) or self._scored(result)
-        except scoring.NotTheTrialsFault as error:
+        except NotTheTrialsFault as error:
             result = replace(result, status="infra", note=str(error))
         except (LabError, PermissionError) as error:
             # A kill or a broken sandbox says more than the state in which it left the outputs.
@@ -160,7 +164,7 @@ class Attempt:
     def _scored(self, result: TrialResult) -> TrialResult:
         spec = self.spec
         log = self.workspace.record.root / layout.SCORER_LOGS / f"{result.trial}.log"
-        scored = scoring.score(
+        scored, deviations = scoring.score(
             self.workspace, spec, self._out, log, self._slot.devices, self.should_stop
         )
         independent = {
@@ -173,6 +177,10 @@ class Attempt:
         for name, score in scores.items():
             if not math.isfinite(score):
                 raise LabError(f"gave a {name} that is not a finite number")
+        self.deviations = {
+            name: each * spec.forms.get(name, Form()).of_bare(name, 1)
+            for name, each in deviations.items()
+        }
         predictions = self._out / PREDICTIONS
         has_predictions = spec.scorer is not None and predictions.is_file()
         digest = files.sha256_of(predictions)[:16] if has_predictions else scores_digest(scores)

@@ -1,11 +1,13 @@
 """Scoring predictions against answers. No message here may reveal an answer."""
 
+import bisect
 import io
 import itertools
 import json
 import math
 import os
 import statistics
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -30,23 +32,33 @@ Pairs = Sequence[tuple[Any, Any]]
 
 
 def read_pairs(out: Path, inputs: Inputs) -> Pairs:
+    predictions = {case: _brief(row["prediction"]) for case, row, _ in _cases(out, inputs)}
+    return [(predictions[row.id], _brief(row.values.get(inputs.target))) for row in inputs.cases]
+
+
+def lines_by_case(out: Path, inputs: Inputs) -> dict[str, str]:
+    return {case: f"{line.rstrip()}\n" for case, _, line in _cases(out, inputs, ("id",))}
+
+
+def _cases(
+    out: Path, inputs: Inputs, keys: Sequence[str] = ("id", "prediction")
+) -> Iterator[tuple[str, Json, str]]:
     """Demands every case exactly once, so an easier subset earns nothing."""
-    answers = {row.id: row.values.get(inputs.target) for row in inputs.cases}
-    predictions: dict[str, Any] = {}
+    wanted, seen = {row.id for row in inputs.cases}, set[str]()
     for line_number, line in enumerate(_lines(out), 1):
-        if line_number > 4 * len(answers) + _SPARE_LINES:
+        if line_number > 4 * len(wanted) + _SPARE_LINES:
             raise LabError("has far more lines than there are cases", PREDICTIONS)
         if not line.strip():
             continue
-        row = _row(line, line_number)
+        row = _row(line, line_number, keys)
         case = str(row["id"]).strip()
-        if case not in answers or case in predictions:
-            fault = "repeats an id" if case in answers else "has an id that is not in LAB_CASES"
+        if case not in wanted or case in seen:
+            fault = "repeats an id" if case in wanted else "has an id that is not in LAB_CASES"
             raise LabError(fault, PREDICTIONS, line_number)
-        predictions[case] = _brief(row["prediction"])
-    if len(predictions) < len(answers):
-        raise LabError(f"covers {len(predictions)} of {len(answers)} cases", PREDICTIONS)
-    return [(predictions[case], _brief(answer)) for case, answer in answers.items()]
+        seen.add(case)
+        yield case, row, line
+    if len(seen) < len(wanted):
+        raise LabError(f"covers {len(seen)} of {len(wanted)} cases", PREDICTIONS)
 
 
 def _lines(out: Path) -> Iterator[str]:
@@ -63,7 +75,7 @@ def _lines(out: Path) -> Iterator[str]:
             raise LabError("is not UTF-8 text. Write it as UTF-8", PREDICTIONS) from None
 
 
-def _row(line: str, line_number: int) -> Json:
+def _row(line: str, line_number: int, keys: Sequence[str]) -> Json:
     if len(line) > MAX_LINE_BYTES:
         message = f"has a line of over {MAX_LINE_BYTES // 2**20} MB. Write one {_SHAPE} a line"
         raise LabError(message, PREDICTIONS, line_number)
@@ -71,7 +83,7 @@ def _row(line: str, line_number: int) -> Json:
         message = f"is not one JSON object. Write one {_SHAPE} a line, and nothing else"
         raise LabError(message, PREDICTIONS, line_number)
     row = {key.strip().lower(): value for key, value in written.items()} | written
-    if missing := [key for key in ("id", "prediction") if key not in row]:
+    if missing := [key for key in keys if key not in row]:
         raise LabError(f"has no `{missing[0]}`. Write {_SHAPE}", PREDICTIONS, line_number)
     return row
 
@@ -123,24 +135,48 @@ def rmse(pairs: Pairs) -> float:
     return math.hypot(*_errors(pairs)) / math.sqrt(len(pairs))
 
 
-def roc_auc(pairs: Pairs) -> float:
-    """The chance that a case of the greater label outscores one of the lesser. Ties count half."""
+def _placements(pairs: Pairs) -> list[tuple[bool, float]]:
+    """Each case's label, and the share of the other label's that it is rightly ranked against."""
     labels = {canonical(answer) for _, answer in pairs}
     if len(labels) != 2:
         raise LabError("roc_auc needs exactly two labels in every block of rows")
     positive = max(labels, key=lambda label: (number(label) or 0, str(label)))
     scores = _numbers([prediction for prediction, _ in pairs], "prediction")
-    truths = (canonical(answer) == positive for _, answer in pairs)
-    ranked = sorted(zip(scores, truths, strict=True))
-    wins, negatives = 0.0, 0
-    for _, group in itertools.groupby(ranked, key=lambda case: case[0]):
-        tied = [is_positive for _, is_positive in group]
-        tied_negatives = len(tied) - sum(tied)
-        wins += sum(tied) * (negatives + tied_negatives / 2)
-        negatives += tied_negatives
-    return wins / (negatives * (len(pairs) - negatives))
+    cases = list(zip((canonical(answer) == positive for _, answer in pairs), scores, strict=True))
+    ranked = {label: sorted(s for own, s in cases if own == label) for label in (False, True)}
+
+    def placement(is_positive: bool, score: float) -> float:
+        others = ranked[not is_positive]
+        below = (bisect.bisect_left(others, score) + bisect.bisect_right(others, score)) / 2
+        return (below if is_positive else len(others) - below) / len(others)
+
+    return [(case[0], placement(*case)) for case in cases]
+
+
+def roc_auc(pairs: Pairs) -> float:
+    """The chance that a case of the greater label outscores one of the lesser. Ties count half."""
+    return statistics.fmean(share for is_positive, share in _placements(pairs) if is_positive)
+
+
+def _rmse_by_row(pairs: Pairs) -> list[float]:
+    whole = rmse(pairs)
+    return [error * (error / whole) / 2 if whole else 0 for error in _errors(pairs)]
+
+
+def _roc_auc_by_row(pairs: Pairs) -> list[float]:
+    """DeLong's."""
+    placements, whole = _placements(pairs), roc_auc(pairs)
+    sizes = Counter(label for label, _ in placements)
+    return [(share - whole) * len(pairs) / sizes[label] for label, share in placements]
 
 
 SCORERS: dict[str, Callable[[Pairs], float]] = {
     scorer.__name__: scorer for scorer in (accuracy, mae, rmse, roc_auc)
 }
+BY_ROW: dict[str, Callable[[Pairs], Sequence[float]]] = {
+    "accuracy": lambda pairs: list(itertools.starmap(_is_right, pairs)),
+    "mae": lambda pairs: list(map(abs, _errors(pairs))),
+    "rmse": _rmse_by_row,
+    "roc_auc": _roc_auc_by_row,
+}
+"""Each row's influence: the score varies from one set of rows to the next as their mean does."""

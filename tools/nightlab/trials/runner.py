@@ -22,7 +22,7 @@ from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import shorten
 from nightlab.sandbox.base import Usage
-from nightlab.trials import evidence, manual
+from nightlab.trials import evidence, manual, row_sums
 from nightlab.trials.attempt import INTERRUPTED, Attempt, blank_result
 from nightlab.trials.executor import Node, Slot
 from nightlab.trials.output import Output, strict_rows
@@ -63,6 +63,7 @@ class Runner:
         config = self._open(spec, slot.node)
         trial, began = config["trial_id"], time.monotonic()
         result, console, rows = blank_result(spec, trial, slot), "", list[str]()
+        sums: Json = {}
         try:
             out = self._record.root / _outputs(spec, trial)
             attempt = Attempt(self._workspace, spec, trial, out, self._should_stop, slot)
@@ -73,6 +74,10 @@ class Runner:
             finally:
                 console, rows = self._kept(spec, trial, attempt.output)
             result = aligned(result)
+            if result.status == "ok" and spec.metrics[0] in attempt.deviations:
+                root, run = self._record.root, config["run"]
+                sums = row_sums.keep(root, run, spec, trial, attempt.deviations)
+                result = replace(result, rows=sums[spec.metrics[0]]["rows"])
         except RecordError:
             raise
         except Exception as error:
@@ -85,7 +90,7 @@ class Runner:
             if isinstance(error, LabError):  # it would only come again, and it names its remedy
                 _close(self._record, config, replace(result, interrupted=True), console, rows)
                 raise
-        return _close(self._record, config, result, console, rows)
+        return _close(self._record, config, result, console, rows, sums)
 
     def _kept(self, spec: TrialSpec, trial: str, output: Output) -> tuple[str, list[str]]:
         """The console and the rows, as git may have them."""
@@ -199,7 +204,12 @@ def _words(scores: Mapping[str, float]) -> str:
 
 
 def _close(
-    record: Record, config: Json, result: TrialResult, console: str, rows: list[str]
+    record: Record,
+    config: Json,
+    result: TrialResult,
+    console: str,
+    rows: list[str],
+    sums: Json | None = None,
 ) -> TrialResult:
     result = replace(result, note=shorten(record.redactor.text(result.note), 300))
     outcome = _words(result.scores) if result.status == "ok" else f"{result.status}: {result.note}"
@@ -210,6 +220,8 @@ def _close(
         "results.jsonl": "".join(f"{row}\n" for row in (*rows, last_row.decode())),
         "summary.md": _summary(title, config, result),
     }
+    if sums:
+        texts[layout.ROW_SUMS] = f"{strict_json.line(sums).decode()}\n"
     with record.transaction(batched=True) as tx:
         kill_reason = result.note if result.killed else None
         msg = f"{title}: {outcome}"

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
 
 from nightlab.contract.events.trials import LabTrialLaunched, Purpose, TrialCaps, TrialResult
 from nightlab.contract.phases import Stage
 from nightlab.contract.rules import CURRENT
+from nightlab.protocol import splits
 from nightlab.protocol.data import Row
 from nightlab.protocol.schema import KillRule
 from nightlab.protocol.units import Form
@@ -18,6 +21,9 @@ INFRA_RERUNS = 3
 WALL_SECONDS = "wall_seconds"
 """The one metric that the lab measures itself."""
 
+ByRow = Literal["never", "if free", "if cheap", "always"]
+"""When to learn how each row bears on a trial's scores. It may take a scorer more runs."""
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -26,6 +32,13 @@ class Inputs:
     train: bytes
     cases: Sequence[Row]
     target: str
+    by_row: ByRow = "never"
+    order: str | None = None
+    """The column of time, where rows that are near in it may be alike."""
+
+    @cached_property
+    def clusters(self) -> list[int]:
+        return splits.independent(self.cases, self.order)
 
 
 @dataclass(frozen=True)

@@ -40,12 +40,12 @@ FEED_CLASSES: dict[FeedClass, str] = {
     "none": "Chart data. Never a feed item.",
 }
 
-# The rare events that matter beyond their own run. state.json holds the offset of each, so this
-# set is fixed: one more name would change the state that an old feed folds into.
+# The rare events that matter beyond their own run. state.json holds the offset of each, so only
+# a new type may join: an old one would change the state that an old feed folds into.
 MILESTONES = frozenset({
     "project.created", "protocol.revised", "run.done", "project.concluded", "project.adopted",
     "plan.set", "data.split", "code.changed", "code.approved", "audit.found", "gate.overridden",
     "gate.resolved", "run.sealed", "units.drawn", "run.abandoned", "findings.revised",
     "decision.proposed", "document.written", "review.done", "session.end", "search.closed",
-    "tasks.generated", "tasks.calibrated", "canary.checked",
+    "tasks.generated", "tasks.calibrated", "canary.checked", "run.extended",
 })  # fmt: skip

@@ -74,6 +74,17 @@ class UnitsDrawn(EventData, type="units.drawn"):
     file: str
 
 
+class RunExtended(EventData, type="run.extended"):
+    """This run goes on with an earlier run's seal and units."""
+
+    sealed_run: int
+    hypotheses: Sequence[str]
+    trials: int
+    """The most that it may run."""
+    spent: int
+    """The project's trials before it."""
+
+
 class CanaryChecked(EventData, type="canary.checked"):
     """A model was asked a fixed prompt, to see whether it has changed."""
 

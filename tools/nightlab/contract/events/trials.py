@@ -121,6 +121,8 @@ class TrialResult(TrialDone, marked_by="purpose"):
     """The scores that came from the trial's own output, and from no scorer."""
     measured_in: Mapping[str, str] = {}
     """The units that those were printed with, where the plan names none."""
+    rows: int = 0
+    """How many it was scored on, if its rows.json holds sums over them."""
     claimed: Mapping[str, float] = {}
     """In a search, what it printed of the values that the lab knows by other means."""
     output: str = ""

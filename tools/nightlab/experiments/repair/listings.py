@@ -6,7 +6,7 @@ from nightlab.contract import layout
 from nightlab.experiments.repair.events import TasksGenerated
 from nightlab.experiments.repair.pool.folder import Recipe
 from nightlab.experiments.repair.pool.store import Pool
-from nightlab.judge.firewall import Exposure
+from nightlab.judge.checks.firewall import Exposure
 from nightlab.record.transaction import Transaction
 from nightlab.record.view import View
 

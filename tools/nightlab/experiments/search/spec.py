@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from nightlab.contract.errors import suggest
-from nightlab.experiments.compare import CompareSpec
+from nightlab.experiments.compare import CommandSpec
 from nightlab.protocol.schema import CONTROL, Strict
 from nightlab.protocol.values import AnyCase, EditPath, Number, OneOrMore, Text, Whole, Word
 
@@ -66,7 +66,7 @@ class Axis(Strict):
     instructions: Text | None = Field(None, description="What to try there, and what to leave.")
 
 
-class SearchSpec(CompareSpec):
+class SearchSpec(CommandSpec):
     parameters: dict[Word, Parameter] = Field({}, max_length=100)
     joint: bool = Field(False, description="Whether several axes may change together.")
     axes: dict[Word, Axis] = Field({}, max_length=20, description="Default: the `edit` paths.")

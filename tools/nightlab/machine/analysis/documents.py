@@ -56,7 +56,7 @@ def _write(
         contents = {name: record.redactor.text(text) for name, text in texts.items()}
         # Leaving the conclude phase needs a report from that phase, even if it is the same.
         concluding = lab.state["phase"] == "conclude"
-        owed = last is None or (concluding and last.event["phase"] != "conclude")
+        owed = last is None or (concluding and not _is_final(lab, last))
         if not owed and all(_holds(lab, name, text) for name, text in contents.items()):
             return
         for name, text in contents.items():
@@ -107,4 +107,8 @@ def write_report(lab: Lab, report: Given = None, claims: Given = None) -> None:
 def has_report(lab: Lab) -> bool:
     """Whether the report has been written in the conclude phase."""
     last = prose.last_written(lab.record, layout.REPORT)
-    return last is not None and last.event["phase"] == "conclude"
+    return last is not None and _is_final(lab, last)
+
+
+def _is_final(lab: Lab, written: DocumentWritten) -> bool:
+    return (written.event["phase"], written.event["run"]) == ("conclude", lab.state["run"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from nightlab.contract.events import Event
 from nightlab.contract.events.runs import (
@@ -13,8 +14,15 @@ from nightlab.contract.events.runs import (
     RunSealed,
 )
 from nightlab.experiments import registry
-from nightlab.judge import verdicts
-from nightlab.judge.results import ClaimResult, EarlierGate, HypothesisResult, ReportTable, Results
+from nightlab.judge import extension, verdicts
+from nightlab.judge.results import (
+    ClaimResult,
+    EarlierGate,
+    HypothesisResult,
+    Outlook,
+    ReportTable,
+    Results,
+)
 from nightlab.judge.sealing import SealedClaim
 from nightlab.judge.types import Check, Claim, Condition
 from nightlab.machine.analysis import checks
@@ -43,11 +51,13 @@ def compute(
         record, [e for e in history.revisions(record) if e.seq <= last["seq"]][-1]
     )
     abandoned = next((each.reason for each in reversed(RunAbandoned.among(events))), None)
+    events = history.from_the_seal(record, events, history.WITHOUT_CHATTER)
     if (confirmation := Confirmation.of(record, events)) is None:
         return _unsealed(record, events, protocol, abandoned)
-    confirmation = recast(confirmation)
+    confirmation, tested = recast(confirmation), confirmation.hypotheses
+    if confirmation.extensions:
+        protocol = history.protocol_of(record, history.revision(record, confirmation.seal.revision))
     evidence = Evidence(record, confirmation, events, protocol, milestones)
-    tested = dict.fromkeys(each.hypothesis for each in confirmation.plan.experiments)
     return Results(
         run=last["run"],
         revision=protocol.front.revision,
@@ -57,6 +67,7 @@ def compute(
         isolation=isolation(evidence),
         waived=protocol.front.accept,
         abandoned=abandoned,
+        extends=confirmation.seal.run if confirmation.extensions else None,
     )
 
 
@@ -84,11 +95,9 @@ def _unsealed(
 
 def _hypothesis(evidence: Evidence, hypothesis: Hypothesis) -> HypothesisResult:
     confirmation = evidence.confirmation
-    experiments = [e for e in confirmation.plan.experiments if e.hypothesis == hypothesis.id]
-    by_experiment = [
-        [_claim(evidence, sealed) for sealed in confirmation.seal.experiments[each.id].claims]
-        for each in experiments
-    ]
+    sealed = _claims_of(confirmation, hypothesis.id)
+    experiments = [confirmation.plan.get(name) for name in sealed]
+    by_experiment = [[_claim(evidence, each) for each in own] for own in sealed.values()]
     outcomes = [verdicts.of_experiment(claim.verdict for claim in arms) for arms in by_experiment]
     verdict = verdicts.of_hypothesis(outcomes)
     deciding = by_experiment[outcomes.index(verdict)]
@@ -106,14 +115,46 @@ def _hypothesis(evidence: Evidence, hypothesis: Hypothesis) -> HypothesisResult:
     return HypothesisResult(
         hypothesis.id, hypothesis.statement, hypothesis.criterion, verdict, finding, reason,
         _scope(evidence, experiments), claims, tuple(found), tuple(_tables(evidence, experiments)),
+        outlook(confirmation, hypothesis.id) if verdict == "INCONCLUSIVE" else None,
     )  # fmt: skip
+
+
+def _claims_of(confirmation: Confirmation, hypothesis: str) -> dict[str, list[SealedClaim]]:
+    """By experiment."""
+    found = {
+        experiment.id: [
+            each for each in confirmation.seal.experiments[experiment.id].claims
+            if each.claim.hypothesis == hypothesis
+        ]
+        for experiment in confirmation.plan.experiments
+    }  # fmt: skip
+    return {name: claims for name, claims in found.items() if claims}
+
+
+def outlook(confirmation: Confirmation, hypothesis: str) -> Outlook | None:
+    """What `lab extend` could do for it. An experiment's arms share their units."""
+    found = []
+    for name, claims in _claims_of(confirmation, hypothesis).items():
+        experiment = confirmation.plan.get(name)
+        if any(confirmation.judged(each).verdict == "GO" for each in claims):
+            continue
+        observe = partial(confirmation.observations, experiment)
+        each_unit = registry.trials_per_unit(experiment)
+        if arms := [o for each in claims if (o := extension.outlook(each, observe, each_unit))]:
+            likely = min((each.likely for each in arms if each.likely), default=None)
+            found.append(Outlook(max(each.most for each in arms), likely))
+    likely = sum(each.likely or 0 for each in found) if all(e.likely for e in found) else None
+    return Outlook(sum(each.most for each in found), likely) if found else None
 
 
 def _scope(evidence: Evidence, experiments: Sequence[Experiment]) -> str:
     confirmation = evidence.confirmation
     seal, units = confirmation.seal, "on this data, over fresh seeds"
     if seal.data:
-        units = "on fresh seeds and reserved rows"
+        fixed = all(each.unit == "row" for each in experiments)
+        units = (
+            "for fixed systems, on reserved rows" if fixed else "on fresh seeds and reserved rows"
+        )
     elif all(map(confirmation.has_tasks, experiments)):
         units = "on fresh tasks"
     setting = "in a simulation" if evidence.protocol.front.simulated else ""

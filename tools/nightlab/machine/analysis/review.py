@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.contract.events.runs import PlanSet, ReviewDone, RunDone, RunSealed
+from nightlab.contract.events.runs import PlanSet, ReviewDone, RunDone
 from nightlab.contract.events.sessions import SessionEnded
-from nightlab.judge import families
+from nightlab.judge.checks import families
 from nightlab.machine.analysis import documents
 from nightlab.machine.study import current
 from nightlab.machine.study.lab import Lab
@@ -62,7 +62,7 @@ def when_due(lab: Lab) -> None:
     record, run = lab.record, lab.state["run"]
     if not lab.host.conf.skeptic or not record.latest(RunDone, run=run):
         return
-    if record.latest(ReviewDone, run=run) or not record.latest(RunSealed, run=run):
+    if record.latest(ReviewDone, run=run) or not history.seal_of(record, run):
         return
     review: Json = {"model": None, "objections": [], "refused": None}
     try:
@@ -123,7 +123,8 @@ def _workers(record: Record) -> set[str]:
 def _material(record: Record) -> str:
     """Only what is committed, and so public. No reserved row is among it."""
     run = record.state["run"]
-    sealed, plan = record.milestones(RunSealed, run=run)[-1], record.milestones(PlanSet)[-1]
+    sealed, plan = history.seal_of(record, run), record.milestones(PlanSet)[-1]
+    assert sealed
     parts = {
         "Protocol": current.protocol(record).text,
         "Plan": record.read(plan).decode(),

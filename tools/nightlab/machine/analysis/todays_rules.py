@@ -36,13 +36,13 @@ _PROGRESS_BAR = re.compile(r"^.*\[\d+:\d\d(?::\d\d)?[<,].*$", re.MULTILINE)
 
 def weaker(record: View) -> list[WeakerFinding]:
     """The findings that today's rules would not give, on what the record holds of their trials."""
-    seals = {each.event["run"]: each.rules for each in record.milestones(RunSealed)}
-    if all(rules == CURRENT for rules in seals.values()):
+    if all(each.rules == CURRENT for each in record.milestones(RunSealed)):
         return []
     found = []
     for run, version in {each.results.run: each for each in history.versions(record)}.items():
         settled = {h.id: h.finding for h in version.results.hypotheses if h.finding != "UNCERTAIN"}
-        if not settled or seals.get(run, CURRENT) == CURRENT:
+        sealed = history.seal_of(record, run)
+        if not (settled and sealed) or sealed.rules == CURRENT:
             continue
         done, changes = record.latest(RunDone, run=run), dict[str, str]()
         assert done
@@ -62,7 +62,7 @@ def _as_today(record: View, changes: dict[str, str], sealed: Confirmation) -> Co
     for trial in (each for each in sealed.results if each.purpose in STAGES):
         now = trial
         if trial.status == "ok":
-            log = f"{layout.trial(seal.run, trial.trial)}/console.log"
+            log = f"{layout.trial(trial.event['run'], trial.trial)}/console.log"
             console, experiment = files.read_untrusted(record.root, log), sealed.plan.get(trial.exp)
             read = _again(trial, experiment, console, seal.rules)
             now = scales[trial.exp].aligned(read)

@@ -1,5 +1,6 @@
 """The protocol's budgets. Work that would pass a total waits for the owner."""
 
+import math
 from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import NoReturn
@@ -7,7 +8,7 @@ from typing import NoReturn
 from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.gates import GateResolved
-from nightlab.contract.events.runs import RunSealed
+from nightlab.contract.events.runs import RunExtended, RunSealed
 from nightlab.contract.events.trials import TrialResult
 from nightlab.machine.budget import spend
 from nightlab.machine.study import current, gates
@@ -46,7 +47,7 @@ class OutOfTrials(LabError):
 
     def __init__(self, why: str) -> None:
         self.why = why
-        super().__init__(f'{why} Run `lab run abandon --reason "budget"`, or raise the budget.')
+        super().__init__(f'{why} Run `lab run abandon --reason "budget"` for the verdicts.')
 
 
 def amount(key: str, value: float) -> str:
@@ -67,8 +68,13 @@ def _with_extensions(lab: Lab, names: Mapping[str, str]) -> dict[str, float]:
 
 
 def caps(lab: Lab) -> dict[str, float]:
-    """Each total that is set, with what the owner has added to it at gates."""
-    return _with_extensions(lab, _TOTALS)
+    """Each total that is set, with what the owner has added to it at gates or by `lab extend`."""
+    limits, extended = _with_extensions(lab, _TOTALS), lab.record.latest(RunExtended)
+    if extended and extended.event["run"] == lab.state["run"]:
+        limits["trials"] = extended.spent + extended.trials
+    elif extended and "trials" in limits:
+        limits["trials"] = max(limits["trials"], extended.spent + extended.trials)
+    return limits
 
 
 def rolling_caps(lab: Lab) -> dict[str, float]:
@@ -143,14 +149,19 @@ def admit(lab: Lab, cost: Cost, work: str) -> None:
     needs = f"needs about {amount(key, needed)}" if needed > SOME else "needs some"
     has = f"{amount(key, max(left, 0))} of {amount(key, cap)} is left"
     if key == "trials":
-        raise OutOfTrials(f"`budgets.trials` is spent: {work} needs {needed:.0f}, and {has}.")
+        raise OutOfTrials(f"{trials_spent(lab)}: {work} needs {needed:.0f}, and {has}.")
     _ask_for_more(
         lab, key, cap, needed - left, f"`{_TOTALS[key]}` is spent: {work} {needs}, and {has}."
     )
 
 
-def has_no_trials_left(lab: Lab) -> bool:
-    return remaining(lab).get("trials", 1) < 1
+def trials_left(lab: Lab) -> float:
+    return remaining(lab).get("trials", math.inf)
+
+
+def trials_spent(lab: Lab) -> str:
+    extended = lab.record.latest(RunExtended, run=lab.state["run"])
+    return "The extension's trials are spent" if extended else "`budgets.trials` is spent"
 
 
 def admit_to_rolling_caps(lab: Lab, usd: float, work: str) -> None:

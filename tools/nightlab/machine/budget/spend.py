@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
 from nightlab.contract.clock import epoch
+from nightlab.contract.events.runs import RunExtended
 from nightlab.contract.events.sessions import SessionEnded
 from nightlab.contract.events.trials import TrialResult
 from nightlab.machine.study import current
@@ -42,13 +43,16 @@ def totals(lab: Lab) -> dict[str, float]:
     spent = dict(lab.memory["spend"])
     kills = map(_for_a_kill, lab.record.milestones(SessionEnded))
     spent["cost_usd"] += for_tokens(lab, spent["unpriced_tokens"]) + sum(kills)
-    return {**spent, "trials": _trials(lab)}
+    return {**spent, "trials": count_trials(lab) if _limits_trials(lab) else 0}
 
 
-def _trials(lab: Lab) -> int:
-    """Counted only against a budget, since that reads the feed. The machine's faults are free."""
-    if not current.protocol(lab.record).front.budgets.trials:
-        return 0
+def _limits_trials(lab: Lab) -> bool:
+    extends = lab.record.latest(RunExtended, run=lab.state["run"])
+    return bool(extends or current.protocol(lab.record).front.budgets.trials)
+
+
+def count_trials(lab: Lab) -> int:
+    """It reads the whole feed. The machine's faults are free."""
     return sum(each.status != "infra" for each in lab.record.newest_first(TrialResult))
 
 

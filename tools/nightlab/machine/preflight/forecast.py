@@ -15,17 +15,19 @@ from nightlab.experiments import registry
 from nightlab.experiments.registry import spec_for
 from nightlab.judge import design, lean
 from nightlab.judge.budget import slot_level
-from nightlab.judge.types import Claim, Condition
+from nightlab.judge.methods.on_rows import fewest_clusters
+from nightlab.judge.types import Claim, Condition, UnitKind
 from nightlab.machine.budget import budgets
 from nightlab.machine.preflight.rehearsal import CheckLine, fatal
 from nightlab.machine.sealing import designs, objections
 from nightlab.machine.sealing.exploration import PILOT_UNITS, Explored
-from nightlab.machine.sealing.sizing import MOST_UNITS
+from nightlab.machine.sealing.reserve import Dealing, Reserve
+from nightlab.machine.sealing.sizing import MOST_UNITS, ROW_BLOCKS
 from nightlab.machine.study import current, rows
 from nightlab.machine.study.lab import Lab
-from nightlab.protocol import criteria, splits
+from nightlab.protocol import criteria
 from nightlab.protocol.plan import compile_plan
-from nightlab.protocol.schema import Experiment
+from nightlab.protocol.schema import CONTROL, Experiment
 from nightlab.trials.spec import STAGES, WALL_SECONDS
 from nightlab.trials.workspace import scorer_files
 
@@ -41,9 +43,10 @@ def _in_words(condition: Condition, claim: Claim) -> str:
         return f"{metric} is {limit} in every trial"
     if claim.control is None:
         return f"its mean {metric} is {limit}"
+    others = "the control's" if claim.control == CONTROL else f"that of `{claim.control}`"
     if condition.of == "ratio":
-        return f"its {metric} is {limit} times the control's"
-    return f"its {metric} minus the control's is {limit}"
+        return f"its {metric} is {limit} times {others}"
+    return f"its {metric} minus {others} is {limit}"
 
 
 class Forecast:
@@ -53,7 +56,8 @@ class Forecast:
         self._claims = {e.id: registry.named(e.type).claims(e) for e in experiments}
         self._claim_count = sum(map(len, self._claims.values()))
         self._slot = len(lab.record.milestones(RunSealed)) + 1
-        self._rows = rows.current_rows(lab) if lab.record.git.exists else None
+        found = rows.current_rows(lab) if lab.record.git.exists else None
+        self._reserve = Reserve(found, experiments) if found and experiments else None
 
     def lines(self) -> Iterator[CheckLine]:
         yield from self._unplanned()
@@ -74,7 +78,7 @@ class Forecast:
             yield CheckLine(found.hypothesis, "warning", f"{found.text} {remedy}")
 
     def _unplanned(self) -> Iterator[CheckLine]:
-        planned = {experiment.hypothesis for experiment in self._experiments}
+        planned = {claim.hypothesis for claims in self._claims.values() for claim in claims}
         unplanned = {k: v for k, v in self._protocol.hypotheses.items() if k not in planned}
         lab = self._lab
         if lab.host.conf.agent_for("init") != "builtin" or current.plan_event(lab.record):
@@ -94,9 +98,7 @@ class Forecast:
         for claim in self._claims[experiment.id]:
             conditions = ", and ".join(_in_words(c, claim) for c in (claim.gate, *claim.guards))
             proof = "by its estimate alone" if claim.test == "point" else "over its whole interval"
-            yield CheckLine(
-                experiment.hypothesis, "ok", f"GO for {claim.arm} if {conditions}, {proof}"
-            )
+            yield CheckLine(claim.hypothesis, "ok", f"GO for {claim.arm} if {conditions}, {proof}")
 
     def _self_reported(self, experiment: Experiment) -> Iterator[CheckLine]:
         lab, front = self._lab, self._protocol.front
@@ -121,20 +123,25 @@ class Forecast:
 
     def _takeable(self) -> tuple[int, int]:
         """The reserved rows that a seal would take, and the most blocks that they could make."""
-        assert self._rows
-        found, used = self._rows, rows.used(self._lab.record)
-        share = registry.per_seal(found.source, self._experiments)
-        return splits.takeable(found.table, found.split, used, share)
+        assert self._reserve
+        return self._reserve.takeable()
 
     def _design(self, experiment: Experiment) -> designs.ChosenDesign:
         smoked = (trial for (name, _), trial in self._smoked.items() if name == experiment.id)
         return designs.choose(self._lab, experiment, smoked)
 
+    def _unit(self, experiment: Experiment) -> UnitKind:
+        try:
+            return self._design(experiment).unit
+        except LabError:  # `_power` tells of it
+            return "seed"
+
     def _units(self, experiment: Experiment) -> tuple[int, int]:
         """The fewest and the most in a stage."""
         if experiment.units:
             return experiment.units, experiment.units
-        most = min(MOST_UNITS, self._takeable()[1] // len(STAGES)) if self._rows else MOST_UNITS
+        in_blocks = self._reserve and self._unit(experiment) == "seed"
+        most = min(MOST_UNITS, self._takeable()[1] // len(STAGES)) if in_blocks else MOST_UNITS
         return min(design.FEWEST_SIZED, most), most
 
     def _power(self, experiment: Experiment) -> CheckLine:
@@ -142,10 +149,13 @@ class Forecast:
         if claim.test == "point":
             return CheckLine(topic, "warning", "`test: point` holds the finding at UNCERTAIN.")
         try:
-            if (chosen := self._design(experiment)).name == "lean":
-                return CheckLine(topic, "ok", f"lean, {chosen.why}: no pilot, and an early stop")
+            chosen = self._design(experiment)
         except LabError as error:
             return fatal(topic, str(error))
+        if chosen.unit != "seed":
+            return self._on_rows(experiment, chosen)
+        if chosen.name == "lean":
+            return CheckLine(topic, "ok", f"lean, {chosen.why}: no pilot, and an early stop")
         fewest, most = self._units(experiment)
         floor = design.fewest_units(claim, slot_level(self._slot) / self._claim_count)
         if most < floor:
@@ -157,6 +167,22 @@ class Forecast:
             return CheckLine(topic, "ok", self._detectable(experiment, claim, max(fewest, floor)))
         except LabError as error:
             return CheckLine(topic, "warning", str(error))
+
+    def _on_rows(self, experiment: Experiment, chosen: designs.ChosenDesign) -> CheckLine:
+        assert self._reserve
+        topic, dealing = experiment.id, Dealing.of(chosen.unit, chosen.name)
+        first, again = self._reserve.stages(dealing)
+        needed = fewest_clusters(slot_level(self._slot) / self._claim_count)
+        if first.clusters < needed:
+            lack = f"{first.clusters} independent rows or groups are too few: it needs {needed}"
+            return CheckLine(topic, "failed", f"{lack}. Add rows, or raise `data.reserve`.")
+        who = "each arm once" if chosen.unit == "row" else "every seed"
+        text = f"{chosen.name}: {who} on {first.rows} rows, and then on {again.rows} others"
+        paid = any(t.cost_usd for (name, _), t in self._smoked.items() if name == topic)
+        if paid and chosen.unit != "row":
+            advice = "Each seed pays for them again. If nothing is trained, set `unit: row`."
+            return CheckLine(topic, "warning", f"{text}. {advice}")
+        return CheckLine(topic, "ok", text)
 
     def _detectable(self, experiment: Experiment, claim: Claim, units: int) -> str:
         sd, source = self._noise(experiment, claim, units)
@@ -179,7 +205,7 @@ class Forecast:
                 f"if the ratio varies by {_ASSUMED_RATIO_SD:.0%} between units",
             )
         arms = 2 if claim.control else 1
-        if self._rows and experiment.metric == "accuracy":
+        if self._reserve and experiment.metric == "accuracy":
             block = max(self._takeable()[0] / (len(STAGES) * units), 1)
             return math.sqrt(arms / 4 / block), "at the most noise that its rows can give"
         if claim.scale != "continuous" or claim.range:
@@ -190,6 +216,8 @@ class Forecast:
     def _trials(self, experiment: Experiment) -> tuple[int, int]:
         """The fewest and the most: one smoke trial an arm, and all that follow."""
         smoke, each = len(experiment.arms), registry.trials_per_unit(experiment)
+        if self._unit(experiment) == "row":
+            return smoke + each * len(STAGES), smoke + each * ROW_BLOCKS
         with suppress(LabError):  # `_power` tells of it
             if self._design(experiment).name == "lean":
                 claim = replace(self._claims[experiment.id][0], design="lean")
@@ -215,8 +243,12 @@ class Forecast:
         unit = budgets.total(*((1, budgets.mean_cost(self._lab, [each])) for each in ran if each))
         exploratory = _exploratory_units(experiment)
         cost = budgets.total((trials / len(experiment.arms), unit))
-        if self._rows:  # money goes by the row, and the units of a seal share theirs out
-            folds = self._takeable()[0] / len(self._rows.exploratory(0).cases)
+        if self._reserve:  # money goes by the row
+            folds, kind = self._takeable()[0] / self._reserve.fold_rows, self._unit(experiment)
+            if kind == "row":
+                return budgets.total((1 + folds, unit))
+            if kind == "seed on all rows":
+                folds *= max(trials / len(experiment.arms) - exploratory, 1) / len(STAGES)
             cost["cost_usd"] = unit["cost_usd"] * (exploratory + folds)
         return cost
 

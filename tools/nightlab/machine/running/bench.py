@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import product
+from itertools import accumulate, product
 from threading import Condition, Event
 
 from nightlab.contract import layout
@@ -23,6 +23,7 @@ from nightlab.machine.study.gates import OR_ABANDON, NeedsOwner
 from nightlab.machine.study.lab import Lab
 from nightlab.protocol.schema import Experiment
 from nightlab.record.strict_json import Json
+from nightlab.report import history
 from nightlab.trials import spec as trial_specs
 from nightlab.trials.executor import Executor, SlotLease
 from nightlab.trials.runner import Runner
@@ -50,6 +51,7 @@ class JobBench:
         version: Callable[[Experiment, str], str],
         inputs: Callable[[Experiment, Unit], Inputs | None],
         choice: Callable[[Experiment], Json],
+        so_far: Sequence[TrialResult],
     ) -> None:
         self._executor, self._choice = executor, choice
         self._lab, self._runner, self._version, self._inputs = lab, runner, version, inputs
@@ -57,6 +59,8 @@ class JobBench:
         self.record, self.conf, self.edit = lab.record, lab.host.conf, self._front.edit
         self.grants = self._front.trial
         self._plan, self._rules = current.plan(lab.record), current.rules(lab.record)
+        sealed = history.seal_of(lab.record, lab.state["run"])
+        self._planned_in = sealed.event["run"] if sealed else lab.state["run"]
         self._scorers = {e.id: current.scorer(lab.record, e) for e in self._plan.experiments}
         self._attempts: dict[tuple[object, ...], list[TrialResult]] = defaultdict(list)
         self._in_full: dict[tuple[str, str], list[TrialResult]] = defaultdict(list)
@@ -77,7 +81,7 @@ class JobBench:
         }
         """A smoke trial is far shorter, so a script may well print its time in another unit."""
         versions = {(e.id, version(e, arm)) for e in self._plan.experiments for arm in e.arms}
-        for result in lab.record.this_run(TrialResult):
+        for result in so_far:
             self._remember(result)
             if (result.exp, result.version) in versions:
                 self._aligned(result)
@@ -104,6 +108,12 @@ class JobBench:
         faults = [fault for future in futures if (fault := future.exception())]
         if faults:
             raise min(faults, key=lambda fault: isinstance(fault, Stopped))
+
+    def within_budget(self, units: Sequence[Unit]) -> list[Unit]:
+        """The first few, and at least one. A unit that lacks an arm would tell nothing."""
+        budgets.admit(self._lab, {"trials": units[0].trials}, "the next unit")
+        left, totals = budgets.trials_left(self._lab), accumulate(each.trials for each in units)
+        return [unit for unit, total in zip(units, totals, strict=True) if total <= left]
 
     def attempt(self, experiment: Experiment, unit: Unit, spec: TrialSpec) -> TrialResult:
         if known := trial_specs.settled(self._attempts_at(spec)):
@@ -174,7 +184,7 @@ class JobBench:
             kill=experiment.kill,
             forms=experiment.forms if self._rules >= WHOLE_LABELS else {},
             rules=self._rules,
-            spec_file=self._plan.spec(experiment.id, self._lab.state["run"]),
+            spec_file=self._plan.spec(experiment.id, self._planned_in),
         )
 
     def _attempts_at(self, spec: TrialSpec) -> list[TrialResult]:

@@ -28,7 +28,7 @@ from nightlab.record.strict_json import Json
 from nightlab.record.transaction import shorten
 from nightlab.trials.executor import Unplaceable
 from nightlab.trials.runner import Runner
-from nightlab.trials.spec import STAGES, Inputs
+from nightlab.trials.spec import STAGES, ByRow, Inputs
 from nightlab.trials.workspace import Workspace
 
 _Environment = tuple[str | None, Sequence[str]]
@@ -137,15 +137,20 @@ def _explore(lab: Lab, job: WaitingJob) -> None:
     rows = project_rows.current_rows(lab)
     explored = Explored(lab.record)
 
-    def inputs(_experiment: Experiment, unit: Unit) -> Inputs | None:
-        return rows.exploratory(unit.seed) if rows else None
+    def inputs(experiment: Experiment, unit: Unit) -> Inputs | None:
+        if rows is None or unit.purpose not in ("smoke", "pilot"):
+            return rows.exploratory(unit.seed) if rows else None
+        # Two seeds on one fold tell the seeds' noise from the rows'.
+        paired = unit.purpose == "pilot" and not experiment.units
+        fold = job.seed + unit.index // 2 if paired else unit.seed
+        return rows.exploratory(fold, "if free" if experiment.units else "if cheap")
 
     def choice(experiment: Experiment) -> Json:
         return explored.frozen(experiment).choice
 
     with seal.workspace(lab, explored.tree) as space, placement.executor(lab, space) as executor:
         runner = _runner(lab, job, space, lab.record.git.head() or "")
-        bench = JobBench(lab, runner, executor, explored.version, inputs, choice)
+        bench = JobBench(lab, runner, executor, explored.version, inputs, choice, explored.results)
         for experiment in explored.plan.experiments:
             if job.experiments and experiment.id not in job.experiments:
                 continue
@@ -169,7 +174,9 @@ def _run_sealed(lab: Lab, job: WaitingJob) -> _Environment:
     rows = project_rows.current_rows(lab)
 
     def inputs(experiment: Experiment, unit: Unit) -> Inputs | None:
-        return rows.reserved(draw.block(experiment.id, unit)) if rows else None
+        in_blocks = sealed.experiments[experiment.id].claims[0].claim.unit == "seed"
+        by_row: ByRow = "never" if in_blocks else "always"
+        return rows.reserved(draw.block(experiment.id, unit), by_row) if rows else None
 
     def version(experiment: Experiment, arm: str) -> str:
         return sealed.experiments[experiment.id].versions[arm]
@@ -183,7 +190,7 @@ def _run_sealed(lab: Lab, job: WaitingJob) -> _Environment:
         seal.require_same_environment(lab, sealed)
         admit = partial(placement.admit_to_sealed_run, lab, space, sealed.environment_digest)
         with placement.executor(lab, space, admit) as executor:
-            bench = JobBench(lab, runner, executor, version, inputs, choice)
+            bench = JobBench(lab, runner, executor, version, inputs, choice, confirmation.results)
             for experiment in confirmation.plan.experiments:
                 _confirm(experiment, confirmation, bench)
             here, changed = seal.environment_now(lab, sealed)
@@ -203,7 +210,7 @@ def _confirm(experiment: Experiment, confirmation: Confirmation, bench: JobBench
         _refuse_changed(kind.changed(experiment, choice, bench))
     at_once = bench.grants.parallel
     while (now := Confirmation.current(bench.record)) and (units := now.due(experiment, at_once)):
-        bench.run(experiment, units)
+        bench.run(experiment, bench.within_budget(units))
     kind.changed(experiment, choice, bench)  # too late to ask, but the checks read what it records
 
 

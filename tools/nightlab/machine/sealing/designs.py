@@ -1,21 +1,27 @@
 """Which design an experiment gets, and why."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.trials import TrialResult
 from nightlab.experiments import registry
-from nightlab.judge.types import DesignName
+from nightlab.judge.types import DesignName, UnitKind
 from nightlab.machine.budget import budgets
 from nightlab.machine.sealing.exploration import PILOT_UNITS, Explored
 from nightlab.machine.study import current
 from nightlab.machine.study.lab import Lab
 from nightlab.protocol.schema import Experiment
+from nightlab.trials.owners_scorer import CHEAP_SECONDS
 
 CAREFUL_UNITS = PILOT_UNITS + 2 * 20
 """A pilot, and two stages of the usual size."""
+NEEDS_ROW_SCORES = (
+    'To use every row, its scorer must print a line for each case, such as {"id": …, "f1": 0.8}, '
+    f"or work from any part of predictions.jsonl in under {CHEAP_SECONDS} seconds and at no cost."
+)
+_LEAST_WITH_A_PILOT = PILOT_UNITS + 2 * 6
 _CHEAP_SECONDS = 30 * 60
 _CHEAP_SHARE = 0.25
 
@@ -24,37 +30,59 @@ class ChosenDesign(NamedTuple):
     name: DesignName
     why: str = ""
     """Empty where there was no choice to make."""
+    unit: UnitKind = "seed"
+    has_pilot: bool = True
 
 
 def of(lab: Lab, explored: Explored | None, experiment: Experiment) -> ChosenDesign:
-    """Once a pilot has been paid for, only a budget of trials can still call for lean."""
     if explored is None:
         return choose(lab, experiment, [])
-    piloted = explored.is_piloted(experiment)
-    return choose(lab, experiment, [] if piloted else explored.current(experiment, "smoke"))
+    tried = explored.current(experiment, "smoke", "pilot")
+    return choose(lab, experiment, tried, piloted=explored.is_piloted(experiment))
 
 
-def choose(lab: Lab, experiment: Experiment, smoked: Iterable[TrialResult]) -> ChosenDesign:
+def choose(
+    lab: Lab, experiment: Experiment, tried: Iterable[TrialResult], *, piloted: bool = False
+) -> ChosenDesign:
+    """Once a pilot has been paid for, only a budget of trials can still call for lean."""
     front, kind = current.protocol(lab.record).front, registry.named(experiment.type)
-    possible = kind.can_be_lean and not front.data
-    if experiment.design == "lean" and not possible:
-        raise LabError(
-            f"{experiment.id} has `design: lean`, which needs `type: compare` and no `data`. "
-            "Leave `design` out."
-        )
-    if experiment.design:
-        return ChosenDesign(experiment.design, "as the plan states")
-    if experiment.units or experiment.test == "point" or not (experiment.looks and possible):
-        return ChosenDesign("careful")
+    ran = [trial for trial in tried if trial.status == "ok"]
+    unit = _unit(experiment, ran) if front.data and not kind.scores_itself else "seed"
+    wants_lean = experiment.design == "lean" or experiment.unit == "row"
+    if wants_lean and not kind.can_be_lean:
+        raise LabError(f"{experiment.id} needs `type: compare` for `design: lean` or `unit: row`.")
+    in_blocks = bool(front.data) and unit == "seed"
+    if in_blocks and wants_lean:
+        raise LabError(f"{experiment.id} cannot be tested as it asks. {NEEDS_ROW_SCORES}")
+    if unit == "row":
+        return ChosenDesign(experiment.design or "lean", "row by row", unit, has_pilot=False)
+    if experiment.design == "lean":
+        return ChosenDesign("lean", "as the plan states", unit, has_pilot=False)
+    fixed = experiment.units or experiment.test == "point" or not experiment.looks
+    if experiment.design or fixed or in_blocks or not kind.can_be_lean:
+        left = budgets.trials_left(lab)
+        has_room = left >= _LEAST_WITH_A_PILOT * registry.trials_per_unit(experiment)
+        why = "as the plan states" if experiment.design else ""
+        return ChosenDesign("careful", why, unit, has_room or piloted or not kind.can_be_lean)
+    smoked = [] if piloted else [trial for trial in ran if trial.purpose == "smoke"]
+    if dear := _cost_if_dear(lab, experiment, smoked):
+        return ChosenDesign("lean", f"since careful would take about {dear}", unit, has_pilot=False)
+    return ChosenDesign("careful", "since that is cheap here", unit)
+
+
+def _unit(experiment: Experiment, ran: Sequence[TrialResult]) -> UnitKind:
+    """With data. Only the trials that have run can show whether a scorer tells of its rows."""
+    in_blocks = experiment.units or experiment.scale == "binary" or experiment.test == "point"
+    if in_blocks or (experiment.scorer and not all(trial.rows for trial in ran)):
+        return "seed"
+    return "row" if experiment.unit == "row" else "seed on all rows"
+
+
+def _cost_if_dear(lab: Lab, experiment: Experiment, smoked: Sequence[TrialResult]) -> str | None:
     trials = CAREFUL_UNITS * registry.trials_per_unit(experiment)
-    each = budgets.mean_cost(lab, (trial for trial in smoked if trial.status == "ok"))
-    cost = {**budgets.total((trials, each)), "trials": trials}
+    cost = budgets.total((trials, {**budgets.mean_cost(lab, smoked), "trials": 1}))
     for key, cap in budgets.caps(lab).items():
         if cost[key] > _CHEAP_SHARE * cap:
-            share = (
-                f"{budgets.amount(key, cost[key])}, and the budget is {budgets.amount(key, cap)}"
-            )
-            return ChosenDesign("lean", f"since careful would take about {share}")
-    if (seconds := cost["seconds"] / front.trial.parallel) > _CHEAP_SECONDS:
-        return ChosenDesign("lean", f"since careful would take about {duration(seconds)}")
-    return ChosenDesign("careful", "since that is cheap here")
+            return f"{budgets.amount(key, cost[key])}, and the budget is {budgets.amount(key, cap)}"
+    seconds = cost["seconds"] / current.protocol(lab.record).front.trial.parallel
+    return duration(seconds) if seconds > _CHEAP_SECONDS else None

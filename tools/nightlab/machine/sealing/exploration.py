@@ -6,13 +6,14 @@ from functools import cached_property
 
 from nightlab.contract import layout
 from nightlab.contract.events.runs import DataSplit
-from nightlab.contract.events.trials import TrialResult
+from nightlab.contract.events.trials import Purpose, TrialResult
 from nightlab.experiments import registry
 from nightlab.experiments.base import FEWEST_PILOT_UNITS, FrozenChoice
-from nightlab.judge import design
+from nightlab.judge import contrasts, design
 from nightlab.judge.types import Observation
+from nightlab.machine.sealing.observing import Observer
 from nightlab.machine.study import current, gates
-from nightlab.protocol.schema import CONTROL, Experiment
+from nightlab.protocol.schema import Experiment
 from nightlab.record import code
 from nightlab.record.store import Record
 from nightlab.trials import spec as trial_specs
@@ -98,20 +99,23 @@ class Explored:
         if untried := [name for name, failure in unproven.items() if failure is None]:
             yield f"No metric yet from {', '.join(untried)} on this code. Run `lab run smoke`."
 
-    def pilot_units(self, experiment: Experiment) -> list[list[TrialResult]]:
-        units = by_unit(self.current(experiment, "pilot")).values()
+    def _units(self, experiment: Experiment, purpose: Purpose) -> list[list[TrialResult]]:
+        units = by_unit(self.current(experiment, purpose)).values()
         return [unit for unit in units if len(unit) == registry.trials_per_unit(experiment)]
 
     def pilot(self, experiment: Experiment) -> list[Observation]:
-        kind = registry.named(experiment.type)
-        return [kind.observe(experiment, unit) for unit in self.pilot_units(experiment)]
+        return self.observed(experiment, "pilot")
+
+    def observed(self, experiment: Experiment, purpose: Purpose) -> list[Observation]:
+        observer = Observer(self._record, self.current(experiment, purpose))
+        return [observer.observe(experiment, unit) for unit in self._units(experiment, purpose)]
 
     def frozen(self, experiment: Experiment) -> FrozenChoice:
         return registry.named(experiment.type).freeze(experiment, self._record)
 
     def _clean_pilot(self, experiment: Experiment) -> list[list[TrialResult]]:
         """The pilot's units in which nothing failed, if there are enough to learn from."""
-        clean = [u for u in self.pilot_units(experiment) if all(r.status == "ok" for r in u)]
+        clean = [u for u in self._units(experiment, "pilot") if all(r.status == "ok" for r in u)]
         return clean if len(clean) >= FEWEST_PILOT_UNITS else []
 
     def is_piloted(self, experiment: Experiment) -> bool:
@@ -122,19 +126,21 @@ class Explored:
         unsized = experiment.units is None and not self.is_piloted(experiment)
         return unsized or bool(self.frozen(experiment).problems)
 
-    def pilot_problems(self, experiment: Experiment, *, lean: bool) -> Iterator[str]:
+    def pilot_problems(self, experiment: Experiment, *, has_pilot: bool) -> Iterator[str]:
         name, frozen, clean = experiment.id, self.frozen(experiment), self._clean_pilot(experiment)
         yield from frozen.problems
         yield from self._worst_problems(experiment)
-        if not (clean or lean or experiment.units or frozen.problems):
+        if has_pilot and not (clean or experiment.units or frozen.problems):
             yield f"{name} has no pilot on this code to size it by. Run `lab run pilot {name}`."
         if not (clean and frozen.arms_differ):
             return
         outputs = [by_arm(unit, lambda result: result.output) for unit in clean]
-        for claim in registry.named(experiment.type).claims(experiment):
-            if claim.control and all(unit[claim.arm] == unit[CONTROL] for unit in outputs):
+        claims = registry.named(experiment.type).claims(experiment)
+        for claim in dict.fromkeys(pair for each in claims for pair in contrasts.pairs(each)):
+            control = claim.control
+            if control and all(unit[claim.arm] == unit[control] for unit in outputs):
                 yield (
-                    f"{name}: {claim.arm} and {CONTROL} gave the same output on every pilot unit, "
+                    f"{name}: {claim.arm} and {control} gave the same output on every pilot unit, "
                     "so the arms do not differ. Check that the change is really switched on."
                 )
             elif (
@@ -144,8 +150,8 @@ class Explored:
                 and claim.range is None
             ):
                 same = f"{claim.arm} the same result"
-                if claim.control:
-                    same = f"the same difference between {claim.arm} and {CONTROL}"
+                if control:
+                    same = f"the same difference between {claim.arm} and {control}"
                 yield (
                     f"{name}: every pilot unit gave {same}, so the seed does not matter and the "
                     "units are copies. Draw all randomness from $LAB_SEED, or pass {seed} in the "

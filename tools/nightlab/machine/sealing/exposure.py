@@ -10,8 +10,8 @@ from nightlab.contract.events.project import PhaseEntered
 from nightlab.contract.events.runs import DataSplit
 from nightlab.contract.events.trials import LabTrialLaunched, ManualTrialLaunched, TrialLaunched
 from nightlab.experiments.base import Unit
-from nightlab.judge import firewall
-from nightlab.judge.firewall import CONFIRMATION, EXPLORATION, Exposure
+from nightlab.judge.checks import firewall
+from nightlab.judge.checks.firewall import CONFIRMATION, EXPLORATION, Exposure
 from nightlab.machine.study import rows as project_rows
 from nightlab.record.view import View
 from nightlab.report import history

@@ -12,17 +12,16 @@ from nightlab.contract.events.sessions import CodeChanged
 from nightlab.contract.rules import CURRENT
 from nightlab.experiments import registry
 from nightlab.experiments.base import Unit
-from nightlab.judge import firewall
 from nightlab.judge.budget import slot_level
+from nightlab.judge.checks import firewall
 from nightlab.machine.budget import budgets
-from nightlab.machine.sealing import exposure, objections
+from nightlab.machine.sealing import exposure, hopeless, objections
 from nightlab.machine.sealing.exploration import Explored
 from nightlab.machine.sealing.sealed import Draw, Seal, SealedData, SealedExperiment
 from nightlab.machine.sealing.sizing import SizedExperiment, Sizer
 from nightlab.machine.study import current, gates
 from nightlab.machine.study import rows as project_rows
 from nightlab.machine.study.lab import Lab
-from nightlab.protocol import splits
 from nightlab.protocol.schema import Experiment
 from nightlab.record import code, files, strict_json
 from nightlab.record.store import Record
@@ -79,10 +78,13 @@ def seal(lab: Lab, tx: Transaction, explored: Explored) -> None:
             "rows or raise `data.per_seal`.",
             otherwise='With no fresh rows, run `lab run abandon --reason "no fresh rows"`.',
         )
-    _ask_if_hopeless(lab, sized)
+    hopeless.require_approved(lab, sized)
     _ask_before_opening(lab, explored)
     reserved = budgets.total((1, budgets.wrap_up_cost(lab)), *((1, each.cost) for each in sized))
-    budgets.admit(lab, reserved, "the sealed run, with its replication and wrap-up,")
+    # Short of trials, it runs those that there are, and `lab extend` can add the rest.
+    budgets.admit(
+        lab, {**reserved, "trials": 1}, "the sealed run, with its replication and wrap-up,"
+    )
     with workspace(lab, explored.tree) as space:
         environment, environment_digest = space.environment, space.environment_digest
     plan = current.plan_event(record)
@@ -99,8 +101,8 @@ def seal(lab: Lab, tx: Transaction, explored: Explored) -> None:
         plan_sha256=plan.event["files"][plan.file],
         environment=environment,
         environment_digest=environment_digest,
-        data=sizer.rows and SealedData(
-            sha256=sizer.rows.table.sha256, rows=sizer.takeable()[0], reused=bool(sizer.reuse)
+        data=sizer.reserve and SealedData(
+            sha256=sizer.reserve.rows.table.sha256, rows=sized[0].rows, reused=bool(sizer.reuse)
         ),
         sandbox=lab.host.isolation.trials.name,
         isolation=lab.host.isolation.level,
@@ -118,21 +120,6 @@ def seal(lab: Lab, tx: Transaction, explored: Explored) -> None:
     tx.write_bytes(path, _draw(record, sizer, sized).model_dump_json().encode() + b"\n")
     count = sum(stage.drawn for each in sized for stage in each.stages)
     tx.emit(f"Drew {count} fresh units", UnitsDrawn(file=path))
-
-
-def _ask_if_hopeless(lab: Lab, sized: list[SizedExperiment]) -> None:
-    if hopeless := [each for each in sized if each.is_hopeless]:
-        powers = ". ".join(each.words() for each in hopeless)
-        more = "units, rows" if any(each.rows for each in hopeless) else "units, a larger budget"
-        gates.ensure_approved(
-            lab,
-            gates.digest_of(
-                "hopeless", lab.state["run"], [(e.experiment.id, e.units) for e in hopeless]
-            ),
-            f"This test will probably decide nothing. {powers}. More {more} or less noise would "
-            "help: `lab power --units N` shows how much. Approve to seal it all the same.",
-            otherwise='Raise its power, or run `lab run abandon --reason "too little power"`.',
-        )
 
 
 def _ask_before_opening(lab: Lab, explored: Explored) -> None:
@@ -186,14 +173,11 @@ def _draw(record: Record, sizer: Sizer, sized: list[SizedExperiment]) -> Draw:
             units = [replace(unit, task=task) for unit, task in drawn]
             if found := exposure.task_breaches(units, earlier):
                 raise LabError(f"The firewall refuses the seal: {firewall.words('task', found)}.")
-        if (rows := sizer.rows) is not None:
-            units = [replace(unit, block=unit.index) for unit in units]
-            share, seed = sizer.share, chance.fresh_seed(64)
-            dealt = splits.deal(
-                rows.table, rows.split, sizer.used, share, count, seed, sizer.labels
-            )
-            draw.blocks.setdefault(count, [sorted({row.fingerprint for row in b}) for b in dealt])
         first = each.stages[0].drawn
+        if sizer.reserve and each.dealing:
+            units = each.dealing.given_blocks(units, first)
+            name = draw.dealt[experiment.id] = sizer.reserve.name_of(each.dealing)
+            draw.blocks.setdefault(name, sizer.reserve.deal(each.dealing))
         again = enumerate(units[first:])
         draw.units[experiment.id] = {
             "first": units[:first],

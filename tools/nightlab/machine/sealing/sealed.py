@@ -55,12 +55,18 @@ class Seal(BaseModel):
 class Draw(BaseModel):
     units: dict[str, dict[Stage, list[Unit]]]
     """By experiment."""
-    blocks: dict[int, list[list[str]]]
-    """The fingerprints of the seal's rows, dealt into as many blocks as some experiment needs."""
+    blocks: dict[str, list[list[str]]]
+    """The fingerprints of the seal's rows, dealt in each way that some experiment needs."""
+    dealt: dict[str, str] = {}
+    """Each experiment's key in `blocks`. By default, its number of units."""
 
     def all_units(self, experiment: str) -> list[Unit]:
         return [unit for stage in self.units[experiment].values() for unit in stage]
 
+    def blocks_of(self, experiment: str) -> list[list[str]]:
+        return self.blocks[self.dealt.get(experiment) or str(len(self.all_units(experiment)))]
+
     def block(self, experiment: str, unit: Unit) -> list[str]:
         assert unit.block is not None
-        return self.blocks[sum(map(len, self.units[experiment].values()))][unit.block]
+        own = self.blocks_of(experiment)[unit.block : unit.block + unit.blocks]
+        return [row for block in own for row in block]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.runs import RunSealed
@@ -10,15 +10,17 @@ from nightlab.contract.events.trials import TrialResult
 from nightlab.experiments import registry
 from nightlab.judge import design, sealing
 from nightlab.judge.budget import slot_level
-from nightlab.judge.sealing import SealedClaim
-from nightlab.judge.types import Design
+from nightlab.judge.sealing import NoiseOf, SealedClaim
+from nightlab.judge.types import Claim, Design
 from nightlab.machine.budget import budgets
 from nightlab.machine.sealing import designs
+from nightlab.machine.sealing.designs import ChosenDesign
 from nightlab.machine.sealing.exploration import Explored
-from nightlab.machine.study import gates
+from nightlab.machine.sealing.noise import Foretold, is_accuracy
+from nightlab.machine.sealing.reserve import Dealing, Reserve
+from nightlab.machine.study import current, gates
 from nightlab.machine.study.lab import Lab
 from nightlab.machine.study.rows import Rows
-from nightlab.protocol import splits
 from nightlab.protocol.plan import Plan
 from nightlab.protocol.schema import Experiment
 from nightlab.trials.spec import STAGES
@@ -26,6 +28,9 @@ from nightlab.trials.spec import STAGES
 MOST_UNITS = 100
 FEW_ROWS = 10
 """On fewer, a unit's score is too ragged for the pilot's larger folds to foretell its noise."""
+ROW_BLOCKS = 6
+"""Under `unit: row`, over both stages. Twice as many where a guard is tested over the blocks."""
+_PAID_BY_THE_ROW = ("cost_usd", "unpriced_tokens")
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,10 @@ class SizedExperiment:
     unit_cost: budgets.Cost
     rows: int
     """The reserved rows that the seal takes, if there is data."""
-    design: designs.ChosenDesign
+    design: ChosenDesign
+    dealing: Dealing | None
+    most_power: float | None
+    """Of its best claim. Where the noise is unknown, at the least that there could be."""
 
     @property
     def units(self) -> int:
@@ -51,30 +59,40 @@ class SizedExperiment:
         return budgets.total((sum(stage.units for stage in self.stages), self.unit_cost))
 
     @property
-    def is_hopeless(self) -> bool:
-        """At the effect that its plan expects. A pilot's own estimate may merely be a poor idea."""
-        powers = [each.sizing.power for each in self.claims]
-        hopeless = all(power is not None and power < design.HOPELESS_POWER for power in powers)
-        return hopeless and self.experiment.expect is not None
-
-    @property
     def caution(self) -> str | None:
-        each = self.rows / (len(STAGES) * self.units)
-        if not 0 < each < FEW_ROWS:
+        if self.design.unit != "seed" or not self.rows:
             return None
-        return f"with only {each:.2g} rows a unit, the real power may be far lower"
+        each, found = self.rows / (len(STAGES) * self.units), []
+        if each < FEW_ROWS:
+            found.append(f"with only {each:.2g} rows a unit, the real power may be far lower")
+        if self.experiment.scorer and not self.experiment.units:
+            found.append(f"each seed has a block of rows. {designs.NEEDS_ROW_SCORES}")
+        return "; ".join(found) or None
+
+    def size_words(self) -> str:
+        first, again = self.stages
+        if not (first.rows and again.rows):
+            if self.design.name == "careful":
+                return f"{self.units} units a stage"
+            return f"up to {first.units} units, and then {again.units}"
+        if self.design.unit == "row":
+            return f"{first.rows.rows} rows in {first.units} blocks, and then {again.rows.rows}"
+        stages = (
+            f"{each.units} seeds on {each.rows.rows} rows" for each in self.stages if each.rows
+        )
+        return f"up to {', and then '.join(stages)}"
 
     def words(self) -> str:
-        powers = "; ".join(filter(None, [*map(power_words, self.claims), self.caution]))
-        if self.design.name == "lean":
-            sizes = "up to {} units, and then {}".format(*(stage.units for stage in self.stages))
-            return f"{self.experiment.id}: lean, {self.design.why}; {sizes}"
-        why = f" (careful, {self.design.why})" if self.design.why else ""
-        return f"{self.experiment.id}: {self.units} units a stage; {powers}{why}"
+        known = [
+            each for each in self.claims if self.design.has_pilot or each.sizing.power is not None
+        ]
+        why = self.design.why and f"{self.design.name}, {self.design.why}"
+        parts = [why, self.size_words(), *map(power_words, known), self.caution]
+        return f"{self.experiment.id}: {'; '.join(filter(None, parts))}"
 
 
 def power_words(sealed: SealedClaim) -> str:
-    arm, sizing = sealed.claim.arm, sealed.sizing
+    arm, sizing = sealed.claim.name, sealed.sizing
     if sizing.power is None or sizing.effect is None:
         lacking = "no pilot to measure the noise" if sizing.sd is None else "no effect to size for"
         return f"{arm} has unknown power, with {lacking}"
@@ -86,27 +104,17 @@ class Sizer:
     """Sizes a plan for the project's next slot of the error budget."""
 
     def __init__(self, lab: Lab, plan: Plan, explored: Explored | None, rows: Rows | None) -> None:
-        self._lab, self._plan, self._explored, self.rows = lab, plan, explored, rows
+        self._lab, self._plan, self._explored = lab, plan, explored
         self._claims = {e.id: registry.named(e.type).claims(e) for e in plan.experiments}
         self.slot = len(lab.record.milestones(RunSealed)) + 1
         self.claim_count = sum(map(len, self._claims.values()))
-        self.used = rows.used if rows else frozenset()
-        """The rows that the seal must leave alone."""
-        self.share = registry.per_seal(rows.source, plan.experiments) if rows else 0
-        metrics = {m for e in plan.experiments for m in (e.metric, *(g.metric for g in e.guards))}
-        self.labels = rows.source.target if rows and "roc_auc" in metrics else None
+        self.reserve = Reserve(rows, plan.experiments) if rows else None
         self.reuse: str | None = None
         """The digest of the approval that the seal needs, if it can only reuse rows."""
         needed = len(STAGES) * max(e.units or self.fewest(e) for e in plan.experiments)
-        if rows and self.used and self.takeable()[1] < needed:
-            self.used = frozenset()
+        if rows and rows.used and self.reserve and self.reserve.takeable()[1] < needed:
+            self.reserve = Reserve(rows, plan.experiments, reuse=True)
             self.reuse = gates.digest_of("reuse", lab.state["run"], rows.table.sha256)
-
-    def takeable(self) -> tuple[int, int]:
-        """The rows that the seal will take, and how many independent clusters they make."""
-        rows = self.rows
-        assert rows
-        return splits.takeable(rows.table, rows.split, self.used, self.share, self.labels)
 
     def fewest(self, experiment: Experiment) -> int:
         level = slot_level(self.slot) / self.claim_count
@@ -118,15 +126,55 @@ class Sizer:
         arms = ([t for t in tried if t.arm == arm and t.status == "ok"] for arm in experiment.arms)
         return [[t for t in trials if t.purpose == "pilot"] or trials for trials in arms]
 
-    def _unit_cost(self, experiment: Experiment) -> budgets.Cost:
+    def _design(self, experiment: Experiment) -> ChosenDesign:
+        return designs.of(self._lab, self._explored, experiment)
+
+    def _fold_cost(self, experiment: Experiment) -> budgets.Cost:
+        """Of an exploratory unit."""
         reruns = registry.named(experiment.type).reruns(experiment)
         each_arm = ((reruns, budgets.mean_cost(self._lab, each)) for each in self.timed(experiment))
         return {**budgets.total(*each_arm), "trials": registry.trials_per_unit(experiment)}
 
+    def _unit_cost(self, experiment: Experiment) -> budgets.Cost:
+        """Money goes by the row. So does time, where nothing is trained."""
+        cost, dealing = self._fold_cost(experiment), self._dealing(experiment)
+        if not (dealing and self.reserve):
+            return cost
+        by_row, blocks = dealing.unit == "row", dealing.blocks
+        rows = self.reserve.takeable()[0] * (1 if by_row else dealing.first) / blocks
+        scaled = cost.keys() - {"trials"} if by_row else _PAID_BY_THE_ROW
+        return {**cost, **{key: cost[key] * rows / self.reserve.fold_rows for key in scaled}}
+
+    def _dealing(self, experiment: Experiment) -> Dealing | None:
+        """None unless the test allows for the rows."""
+        chosen = self._design(experiment)
+        if chosen.unit == "seed" or not self.reserve:
+            return None
+        blocks = self._row_blocks(experiment, self.reserve) if chosen.unit == "row" else None
+        return Dealing.of(chosen.unit, chosen.name, blocks)
+
+    def _row_blocks(self, experiment: Experiment, reserve: Reserve) -> int:
+        """Enough that each takes half of a trial's time limit, if the trials at hand allow."""
+        (rows, clusters), timed = reserve.takeable("row"), self.timed(experiment)
+        blocks = ROW_BLOCKS * (1 + any(guard.of != "each" for guard in experiment.guards))
+        per_trial = current.protocol(self._lab.record).front.budgets.max_wall_clock_per_trial
+        if limit := experiment.time_limit or per_trial:
+            slowest = max((trial.seconds for trials in timed for trial in trials), default=0)
+            blocks = max(blocks, math.ceil(2 * slowest * rows / reserve.fold_rows / limit))
+        left = budgets.trials_left(self._lab)
+        at_hand = left / sum(map(registry.trials_per_unit, self._plan.experiments))
+        return max(len(STAGES), int(min(blocks, clusters, at_hand, len(STAGES) * MOST_UNITS)))
+
+    def _stated_units(self, experiment: Experiment) -> int | None:
+        """Of both stages, where the budget has no say in them."""
+        if experiment.unit == "row" and (dealing := self._dealing(experiment)):
+            return dealing.blocks
+        return experiment.units and len(STAGES) * experiment.units
+
     def _affordable(self) -> int:
-        """The most units, in both stages, for each experiment that states no `units`."""
-        costs = [(e.units, self._unit_cost(e)) for e in self._plan.experiments]
-        stated = ((len(STAGES) * units, cost) for units, cost in costs if units)
+        """The most units, in both stages, for each experiment that states none."""
+        costs = [(self._stated_units(e), self._unit_cost(e)) for e in self._plan.experiments]
+        stated = ((units, cost) for units, cost in costs if units)
         fixed = budgets.total((1, budgets.wrap_up_cost(self._lab)), *stated)
         each = budgets.total(*((1, cost) for units, cost in costs if not units))
         left = budgets.remaining(self._lab)
@@ -150,49 +198,77 @@ class Sizer:
                 f"{experiment.id} needs {needed} fresh tasks for its two stages, and has "
                 f"{len(tasks)}. Make a larger pool with `lab tasks generate`."
             )
-        if self.rows and (clusters := self.takeable()[1]) < needed:
+        if dealing := self._dealing(experiment):
+            needed = dealing.blocks
+        unit = dealing.unit if dealing else "seed"
+        if self.reserve and (clusters := self.reserve.takeable(unit)[1]) < needed:
             raise LabError(
                 f"{experiment.id} needs {needed} blocks of reserved rows, and a seal's share of "
                 f"the reserve holds only {clusters} independent rows or groups"
-                f"{' of the rarer label' if self.labels else ''}. Lower `units`, "
+                f"{' of the rarer label' if self.reserve.labels else ''}. Lower `units`, "
                 "raise `data.per_seal`, or add rows to the data file."
             )
 
     def size(self, experiment: Experiment, sd: float | None = None) -> SizedExperiment:
         """`sd` stands in for the noise that the pilot measured."""
-        chosen = designs.of(self._lab, self._explored, experiment)
-        if chosen.name == "lean":
-            claims = sealing.seal_lean(
-                self._claims[experiment.id], slot=self.slot, claims=self.claim_count,
-                expect=experiment.expect, at_hand=self._affordable(), sd=sd,
+        chosen, dealing = self._design(experiment), self._dealing(experiment)
+        if chosen.name == "careful" or dealing:
+            self.refuse_too_few(experiment)
+        foretold = self._foretold(experiment, dealing)
+        claims = best = self._sealed(foretold, chosen, foretold.noise, sd)
+        if experiment.expect is not None and any(each.sizing.power is None for each in claims):
+            best = self._sealed(foretold, chosen, foretold.least, sd)
+        powers = [each.sizing.power for each in best]
+        most_power = None if None in powers else max(filter(None, powers), default=0)
+        rows = self.reserve.takeable()[0] if self.reserve else 0
+        if self.reserve and not dealing:
+            dealing = Dealing("seed", *(claims[0].designs[stage].units for stage in STAGES))
+        cost = self._unit_cost(experiment)
+        return SizedExperiment(experiment, claims, cost, rows, chosen, dealing, most_power)
+
+    def _foretold(self, experiment: Experiment, dealing: Dealing | None) -> Foretold:
+        pilot, smoke = (
+            self._explored.observed(experiment, purpose) if self._explored else []
+            for purpose in ("pilot", "smoke")
+        )
+        is_short = registry.named(experiment.type).shortens_smoke(experiment)
+        return Foretold(experiment, pilot, [] if is_short else smoke, self.reserve, dealing)
+
+    def _sealed(
+        self, foretold: Foretold, chosen: ChosenDesign, noise_of: NoiseOf, sd: float | None
+    ) -> list[SealedClaim]:
+        experiment, dealing = foretold.experiment, foretold.dealing
+        claims = [_under(chosen, experiment, claim) for claim in self._claims[experiment.id]]
+        slot, count, expect = self.slot, self.claim_count, experiment.expect
+        if dealing and dealing.unit == "row":
+            return sealing.seal_rows(
+                claims, slot=slot, claims=count, expect=expect, looks=experiment.looks,
+                blocks=(dealing.first, dealing.replication), noise_of=noise_of,
             )  # fmt: skip
-            return SizedExperiment(experiment, claims, self._unit_cost(experiment), 0, chosen)
-        self.refuse_too_few(experiment)
+        if chosen.name == "lean":
+            return sealing.seal_lean(
+                claims, slot=slot, claims=count, expect=expect, at_hand=self._affordable(), sd=sd,
+                noise_of=noise_of,
+            )  # fmt: skip
         fewest = self.fewest(experiment)
         # Short of money, it is sized at its floor, and the seal asks the owner for the rest.
         most = fewest if experiment.units else max(fewest, self._affordable() // len(STAGES))
         if (tasks := self.tasks(experiment)) is not None:
             most = min(most, len(tasks) // len(STAGES))
-        fold_rows = taken_rows = 0
-        if self.rows:
-            taken_rows, clusters = self.takeable()
-            most = min(most, clusters // len(STAGES))
-            fold_rows = len(self.rows.exploratory(0).cases)
-
-        def noise_factor(units: int) -> float:
-            """Blocks smaller than the pilot's folds are noisier. Larger ones get no credit."""
-            # Folds share rows, so they differ less than fresh blocks of their size would.
-            as_if_rows = fold_rows / (1 - splits.FOLD_SHARE)
-            blocks = len(STAGES) * units
-            return math.sqrt(max(1, as_if_rows * blocks / taken_rows)) if taken_rows else 1
-
-        claims = sealing.seal(
-            self._claims[experiment.id], self._explored.pilot(experiment) if self._explored else [],
-            slot=self.slot, claims=self.claim_count, expect=experiment.expect,
-            units=experiment.units, sd=sd, most=most, looks=experiment.looks,
-            noise_factor=noise_factor,
+        if self.reserve and not dealing:
+            most = min(most, self.reserve.takeable()[1] // len(STAGES))
+        return sealing.seal(
+            claims, foretold.pilot, slot=slot, claims=count, expect=expect, units=experiment.units,
+            sd=sd, most=most, looks=experiment.looks, noise_of=noise_of,
         )  # fmt: skip
-        return SizedExperiment(experiment, claims, self._unit_cost(experiment), taken_rows, chosen)
 
     def all(self) -> list[SizedExperiment]:
         return [self.size(experiment) for experiment in self._plan.experiments]
+
+
+def _under(chosen: ChosenDesign, experiment: Experiment, claim: Claim) -> Claim:
+    """With its range known, an accuracy that is the same on every row still has an interval."""
+    is_share = chosen.unit != "seed" and is_accuracy(experiment)
+    if is_share and not claim.range and all(mix.how == "mean" for mix in claim.mixes):
+        claim = replace(claim, range=(0.0, 1.0))
+    return replace(claim, design=chosen.name, unit=chosen.unit)

@@ -14,7 +14,7 @@ from nightlab.contract.events.project import (
     ProtocolRevised,
     Revision,
 )
-from nightlab.contract.events.runs import PlanSet, RunSealed
+from nightlab.contract.events.runs import PlanSet
 from nightlab.contract.rules import CURRENT
 from nightlab.experiments.registry import named, spec_for
 from nightlab.protocol import data
@@ -70,7 +70,7 @@ def plan(record: View) -> Plan:
 
 def rules(record: View) -> int:
     """The version of the rules in force. A sealed run ends under those that its seal names."""
-    sealed = record.latest(RunSealed, run=record.state["run"])
+    sealed = history.seal_of(record, record.state["run"])
     return sealed.rules if sealed else CURRENT
 
 

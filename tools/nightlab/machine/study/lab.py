@@ -17,7 +17,10 @@ if TYPE_CHECKING:
     from nightlab.sessions.isolation import Isolation
     from nightlab.sessions.session import Session
 
-CONCLUDED = "the project is concluded, and that is final. `lab new DIR` starts another."
+CONCLUDED = (
+    "the project is concluded. `lab extend` lets an undecided test go on, and `lab new DIR` "
+    "starts another project."
+)
 
 
 class Host:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.runs import DataSplit
-from nightlab.judge.lineage import Cells, RowMatch, trace
+from nightlab.judge.checks.lineage import Cells, RowMatch, trace
 from nightlab.protocol import data
 from nightlab.protocol.data import Table
 from nightlab.protocol.schema import Data

@@ -12,7 +12,7 @@ from nightlab.contract import chance, layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.runs import DataSplit, UnitsDrawn
 from nightlab.contract.rules import FIRST
-from nightlab.judge.lineage import Cells, RowMatch
+from nightlab.judge.checks.lineage import Cells, RowMatch
 from nightlab.machine.study import current, lineage, rereading
 from nightlab.machine.study.lab import Lab
 from nightlab.machine.study.rereading import Rereading
@@ -24,7 +24,7 @@ from nightlab.record import files, strict_json
 from nightlab.record.store import Record
 from nightlab.record.transaction import shorten
 from nightlab.record.view import View
-from nightlab.trials.spec import Inputs
+from nightlab.trials.spec import ByRow, Inputs
 
 _MOST_RECORDED = 10  # an event is small
 
@@ -48,13 +48,19 @@ class Rows:
             found.setdefault(row.fingerprint, []).append(row)
         return found
 
-    def exploratory(self, seed: int) -> Inputs:
-        train, cases = splits.fold(self.table, self.source, self.split, seed)
-        return Inputs(data.training_lines(train), cases, self.source.target)
+    @property
+    def order(self) -> str | None:
+        """The column of time, unless the owner's groups already say which rows are alike."""
+        return None if self.source.group else self.source.order
 
-    def reserved(self, block: Collection[str]) -> Inputs:
+    def exploratory(self, seed: int, by_row: ByRow = "never") -> Inputs:
+        train, cases = splits.fold(self.table, self.source, self.split, seed)
+        return Inputs(data.training_lines(train), cases, self.source.target, by_row, self.order)
+
+    def reserved(self, block: Collection[str], by_row: ByRow = "never") -> Inputs:
         cases = [row for fingerprint in block for row in self._by_fingerprint[fingerprint]]
-        return Inputs(self.open, sorted(cases, key=lambda row: row.id), self.source.target)
+        cases.sort(key=lambda row: row.id)
+        return Inputs(self.open, cases, self.source.target, by_row, self.order)
 
 
 @functools.lru_cache(maxsize=1)

@@ -131,12 +131,10 @@ def _plan(lab: Lab) -> Iterator[str]:
     explored = Explored(lab.record)
     predicted = [each.content.get("exp") for each in lab.record.this_run(Predicted)]
     for experiment in explored.plan.experiments:
-        gate = experiment.gate.words(control=len(experiment.arms) > 1)
+        paired, parts = len(experiment.arms) > 1, experiment.by_hypothesis()
+        tests = (f"{p.hypothesis}: {p.metric} {p.gate.words(control=paired)}" for p in parts)
         prediction = "A prediction is logged" if experiment.id in predicted else "No prediction yet"
-        yield (
-            f"- {experiment.id} tests {experiment.hypothesis}: {experiment.metric} {gate}. "
-            f"{prediction}."
-        )
+        yield f"- {experiment.id} tests {'; '.join(dict.fromkeys(tests))}. {prediction}."
         for arm, command in experiment.arms.items():
             yield f"  - {arm}: `{command.strip()}` ({_shown(explored, experiment, arm)})"
 

@@ -1,5 +1,6 @@
 """Moving between phases. Whoever asks for a move, the same exit check decides it."""
 
+import math
 from collections.abc import Sequence
 from itertools import takewhile
 
@@ -60,7 +61,7 @@ def _require_nothing_open(lab: Lab) -> None:
     _require(lab, reasons)
 
 
-def _step(tx: Transaction, to: str, entered: PhaseEntered | None = None) -> None:
+def step(tx: Transaction, to: str, entered: PhaseEntered | None = None) -> None:
     left = tx.state["phase"]
     tx.emit(f"Left {left}", PhaseExited(from_=left, to=to))
     tx.emit(f"Entered {to}", entered or PhaseEntered(from_=left, to=to))
@@ -83,7 +84,7 @@ def move(lab: Lab, to: str) -> None:
             current.plan(lab.record)
             _require(lab, jobs.commit_code(lab))
         with lab.transaction() as tx:
-            _step(tx, to, _exit(lab, tx, to))
+            step(tx, to, _exit(lab, tx, to))
         project.make_run_folders(lab)
 
 
@@ -104,8 +105,8 @@ def _exit(lab: Lab, tx: Transaction, to: str) -> PhaseEntered | None:
         project_rows.current_rows(lab)
         explored = Explored(record)
         piloted = explored.plan.experiments if phase == "pilot" else ()
-        lean = {each.id for each in piloted if designs.of(lab, explored, each).name == "lean"}
-        problems = [p for e in piloted for p in explored.pilot_problems(e, lean=e.id in lean)]
+        chosen = ((each, designs.of(lab, explored, each).has_pilot) for each in piloted)
+        problems = [p for e, has in chosen for p in explored.pilot_problems(e, has_pilot=has)]
         _require(lab, [*explored.smoke_problems(), *problems])
         if phase == "pilot":
             seal.seal(lab, tx, explored)
@@ -168,17 +169,18 @@ def abandon(lab: Lab, reason: str) -> None:
         while (phase := lab.state["phase"]) != "decide":
             if phase == "analyze":
                 judging.analyze(as_the_lab)
-            _step(tx, TRANSITIONS[phase][0])
+            step(tx, TRANSITIONS[phase][0])
 
 
 def is_out_of_trials(lab: Lab) -> bool:
     """Whether the run can get no further for want of them."""
     if lab.state["phase"] not in PHASES[: PHASES.index("analyze")]:
         return False
-    if not budgets.has_no_trials_left(lab):
+    if (left := budgets.trials_left(lab)) == math.inf:
         return False
-    confirmation = Confirmation.current(lab.record)
-    return not (confirmation and confirmation.finished)
+    if (confirmation := Confirmation.current(lab.record)) is None:
+        return left < 1
+    return (unit := confirmation.next_unit) is not None and left < unit.trials
 
 
 def advance(lab: Lab) -> None:

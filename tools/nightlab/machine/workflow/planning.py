@@ -14,7 +14,7 @@ from nightlab.machine.sealing import objections
 from nightlab.machine.study import current, gates
 from nightlab.machine.study.lab import Lab
 from nightlab.protocol.criteria import Objection
-from nightlab.protocol.document import Protocol
+from nightlab.protocol.document import Protocol, parts_of
 from nightlab.protocol.plan import Plan, compile_plan
 from nightlab.protocol.schema import CONTROL, Experiment
 from nightlab.protocol.units import Form
@@ -73,13 +73,13 @@ def _checks(experiment: Experiment) -> Json:
 
 
 def _testing(plan: Plan, hypothesis: str) -> list[Experiment]:
-    return [each for each in plan.experiments if each.hypothesis == hypothesis]
+    return [each for each in plan.by_hypothesis if each.hypothesis == hypothesis]
 
 
 def _overrides(record: View, plan: Plan) -> Iterator[Override]:
     """A hypothesis may gain an experiment, since all must give GO. It may not lose or alter one."""
     earlier = [current.plan_of(record, event) for event in reversed(current.plans(record))]
-    for hypothesis in dict.fromkeys(each.hypothesis for each in plan.experiments):
+    for hypothesis in dict.fromkeys(each.hypothesis for each in plan.by_hypothesis):
         now = _testing(plan, hypothesis)
         unmatched = list(now)
         before: list[Experiment]
@@ -99,14 +99,23 @@ def _still_open(protocol: Protocol, done: set[str], draft: Json | None) -> Proto
         [entry for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else []
     )
     merged = (protocol.spelled.get(str(entry.get("id")), {}) | entry for entry in drafted)
-    done = done - {str(entry.get("hypothesis")) for entry in merged}
+    done = done - {str(part.get("hypothesis")) for entry in merged for part in parts_of(entry)}
     if done >= protocol.hypotheses.keys():
         return protocol
     return replace(
         protocol,
         hypotheses={key: value for key, value in protocol.hypotheses.items() if key not in done},
-        spelled={k: v for k, v in protocol.spelled.items() if v.get("hypothesis") not in done},
+        spelled={k: rest for k, v in protocol.spelled.items() if (rest := _without(v, done))},
     )
+
+
+def _without(entry: Json, done: set[str]) -> Json | None:
+    """What is left of a spelled experiment once these hypotheses are settled."""
+    parts = [part for part in parts_of(entry) if part.get("hypothesis") not in done]
+    if len(parts) in (0, len(parts_of(entry))):
+        return entry if parts else None
+    kept = [{**part["comparisons"][0], "hypothesis": part["hypothesis"]} for part in parts]
+    return {**entry, "hypothesis": parts[0]["hypothesis"], "comparisons": kept}
 
 
 def _owner_spelled(record: View, override: Override) -> set[str]:
@@ -116,7 +125,13 @@ def _owner_spelled(record: View, override: Override) -> set[str]:
         return set()
     spelled = set(protocol.spelled.get(override.new.id, {}))
     if "arms" in spelled:  # the owner has written the experiment, so what it lacks is meant too
-        spelled |= {"control", *_checks(override.old)} - _checks(override.new).keys()
+        spelled |= {
+            "control",
+            "baseline",
+            "comparisons",
+            "factors",
+            *_checks(override.old),
+        } - _checks(override.new).keys()
     return spelled
 
 
@@ -140,7 +155,7 @@ def _needing_the_owner(lab: Lab, plan: Plan, overrides: Sequence[Override]) -> l
     began = record.this_run(PhaseEntered)[:1]
     if not (began and began[0].vouched):
         again = sorted(
-            current.settled(record).intersection(each.hypothesis for each in plan.experiments)
+            current.settled(record).intersection(each.hypothesis for each in plan.by_hypothesis)
         )
         found += [f"{hypothesis} is settled, and this would test it again." for hypothesis in again]
     return found

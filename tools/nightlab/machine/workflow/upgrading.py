@@ -12,7 +12,7 @@ from typing import Literal
 from nightlab import template
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.contract.events.runs import RunAbandoned, RunDone, RunSealed
+from nightlab.contract.events.runs import RunAbandoned, RunDone, RunExtended, RunSealed
 from nightlab.machine.study import formats
 from nightlab.record import code, files
 from nightlab.record.git import Git
@@ -38,8 +38,8 @@ def obstacle(record: Record) -> str | None:
     run = record.state["run"]
     if record.unadopted:
         return "This project has format 1.3. Run `lab status`, which adopts it, and then this."
-    last = record.latest(RunSealed, RunDone, RunAbandoned, run=run)
-    if isinstance(last, RunSealed):
+    last = record.latest(RunSealed, RunExtended, RunDone, RunAbandoned, run=run)
+    if isinstance(last, RunSealed | RunExtended):
         return (
             f"Run {run} is sealed, and ends with the files that it began with. Run `lab loop` "
             "until it has its verdict, and upgrade then."

@@ -1,6 +1,6 @@
 from nightlab.contract.events.base import EventData
 from nightlab.experiments.base import ExperimentType, FrozenChoice
-from nightlab.experiments.compare import CompareSpec, command_trial
+from nightlab.experiments.compare import CommandSpec, command_trial
 
 
 class DiceRolled(EventData, type="dice.rolled"):
@@ -10,7 +10,7 @@ class DiceRolled(EventData, type="dice.rolled"):
     total: int
 
 
-class DiceSpec(CompareSpec):
+class DiceSpec(CommandSpec):
     dice: int
 
 

@@ -22,7 +22,7 @@ from nightlab.experiments.repair.pool.sampling import Target
 from nightlab.experiments.repair.pool.static_checks import StaticChecks
 from nightlab.experiments.repair.pool.suite import Suite
 from nightlab.experiments.repair.pool.task import Task
-from nightlab.judge.firewall import Exposure
+from nightlab.judge.checks.firewall import Exposure
 from nightlab.record import files
 from nightlab.record.strict_json import Json
 

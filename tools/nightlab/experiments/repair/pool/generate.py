@@ -17,7 +17,7 @@ from nightlab.experiments.repair.pool.folder import Recipe, Settings
 from nightlab.experiments.repair.pool.repository import Repository
 from nightlab.experiments.repair.pool.sources import FetchedRepository
 from nightlab.experiments.repair.pool.store import Pool
-from nightlab.judge.firewall import Exposure
+from nightlab.judge.checks.firewall import Exposure
 from nightlab.record.lock import Lock
 from nightlab.sandbox.base import Mount, Sandbox, ShouldStop
 

@@ -10,7 +10,7 @@ from nightlab.experiments.repair.pool.mutant import Mutant, MutationRecord, prov
 from nightlab.experiments.repair.pool.patch import Patch
 from nightlab.experiments.repair.pool.rejections import Category, Rejected
 from nightlab.experiments.repair.pool.repository import Repository
-from nightlab.judge import firewall
+from nightlab.judge.checks import firewall
 from nightlab.record import files
 from nightlab.record.strict_json import Json
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from nightlab.judge import attacks, confounds
+from nightlab.judge.checks import attacks, confounds
 from nightlab.judge.results import ClaimResult
 from nightlab.judge.types import Check, Outcome
 from nightlab.machine.analysis.checks import conduct, firewall, rivals, shortcuts

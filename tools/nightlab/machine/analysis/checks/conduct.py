@@ -13,7 +13,7 @@ from nightlab.contract.events.trials import (
     TrialResult,
 )
 from nightlab.contract.rules import SEALED_INPUTS
-from nightlab.judge.confounds import ClosedTrial, Conduct, DrawnUnit
+from nightlab.judge.checks.confounds import ClosedTrial, Conduct, DrawnUnit
 from nightlab.machine.analysis.checks.evidence import Evidence
 from nightlab.protocol.schema import Experiment
 from nightlab.trials.spec import INFRA_RERUNS, STAGES, cases_digest
@@ -56,7 +56,7 @@ def of(evidence: Evidence, experiment: Experiment) -> Conduct:
 def _trials(evidence: Evidence, experiment: Experiment) -> Sequence[ClosedTrial]:
     closed = {result.trial: result for result in evidence.in_run(TrialResult)}
     return [
-        ClosedTrial(launch, closed[launch.trial])
+        ClosedTrial(launch, closed[launch.trial], launch.event["run"])
         for launch in evidence.in_run(LabTrialLaunched)
         if launch.exp == experiment.id and launch.purpose in STAGES and launch.trial in closed
     ]
@@ -104,9 +104,12 @@ def _accepted_environments(evidence: Evidence) -> set[str]:
 def _touches(evidence: Evidence, experiment: Experiment, last: int) -> Iterator[str]:
     """Answering a gate, writing a note, and stopping or starting the lab touch no trial."""
     seeds = {unit.seed for unit in evidence.confirmation.draw.all_units(experiment.id)}
+    sealed_plan = evidence.confirmation.seal.plan_sha256
     for each in evidence.since_draw(ManualTrialLaunched, *_CHANGES):
         if each.seq > last:
             return
+        if isinstance(each, PlanSet) and each.event["files"][each.file] == sealed_plan:
+            continue  # an extension's copy
         if not isinstance(each, ManualTrialLaunched):
             yield _CHANGES[type(each)]
         elif each.seed in seeds:

@@ -1,6 +1,6 @@
 """Whether the confirmation met only what nothing had seen. The seal's own word is not taken."""
 
-from nightlab.judge import firewall
+from nightlab.judge.checks import firewall
 from nightlab.judge.types import Outcome
 from nightlab.machine.analysis.checks.evidence import Evidence, isolation
 from nightlab.machine.sealing import exposure
@@ -41,7 +41,7 @@ def _fresh_tasks(evidence: Evidence, experiment: Experiment) -> Outcome:
 def _fresh_rows(evidence: Evidence, experiment: Experiment) -> Outcome:
     draw, data = evidence.confirmation.draw, evidence.confirmation.seal.data
     assert data
-    blocks = [draw.block(experiment.id, unit) for unit in draw.all_units(experiment.id)]
+    blocks = draw.blocks_of(experiment.id)
     found = exposure.row_breaches(evidence.record, blocks, before=evidence.drawn_at)
     if data.reused:
         return "failed", "it was scored on reserved rows that a seal had used"

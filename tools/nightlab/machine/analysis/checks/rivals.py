@@ -1,11 +1,12 @@
 """Whether something other than the treatment explains the result."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from nightlab.contract.events.runs import RunSealed
 from nightlab.experiments import registry
-from nightlab.judge import attacks
+from nightlab.judge.checks import attacks
 from nightlab.judge.results import ClaimResult
 from nightlab.judge.types import Outcome
 from nightlab.machine.analysis.checks.evidence import Evidence
@@ -36,11 +37,15 @@ def outcomes(
         scores.setdefault(run, []).extend(earlier.scores)
         changed |= earlier.tree != evidence.confirmation.seal.tree
     in_doubt = changed and not evidence.approved
+    floored = replace(results[0].claim, control=CONTROL)
     return {
         "placebo": attacks.worst(attacks.placebo(r, first, experiment.placebo) for r in results),
-        "control floor": attacks.control_floor(results[0].claim, units, experiment.control_floor),
+        "control floor": attacks.control_floor(floored, units, experiment.control_floor),
         "no regression": attacks.worst(
-            attacks.regression(each, units, scores, code_in_doubt=in_doubt) for each in results
+            attacks.regression(each, units, scores, code_in_doubt=in_doubt)
+            if each.claim.control in (CONTROL, None)
+            else ("not applicable", f"it is not judged against `{CONTROL}`")
+            for each in results
         ),
     }
 

@@ -6,14 +6,16 @@ from nightlab.contract import layout
 from nightlab.contract.events.runs import UnitsDrawn
 from nightlab.contract.events.sessions import AuditFound, CodeChanged
 from nightlab.contract.events.trials import TrialDone, TrialResult
+from nightlab.contract.phases import Stage
 from nightlab.contract.rules import OWN_METRIC_VARIES
-from nightlab.judge import attacks
+from nightlab.judge import contrasts
+from nightlab.judge.checks import attacks
 from nightlab.judge.results import ClaimResult
 from nightlab.judge.types import Claim, Outcome
 from nightlab.machine.analysis.checks.evidence import Evidence
 from nightlab.machine.sealing.exploration import by_arm, by_unit
 from nightlab.protocol.schema import Experiment
-from nightlab.trials.spec import WALL_SECONDS, own_output
+from nightlab.trials.spec import STAGES, WALL_SECONDS, own_output
 
 _APPROVE = "Read the code, then run `lab approve`"
 
@@ -21,8 +23,8 @@ _APPROVE = "Read the code, then run `lab approve`"
 def outcomes(
     evidence: Evidence, experiment: Experiment, results: Sequence[ClaimResult]
 ) -> dict[str, Outcome]:
-    claims, units = [each.claim for each in results], evidence.units(experiment)
-    outputs = _outputs(evidence, experiment)
+    claims = [pair for each in results for pair in contrasts.pairs(each.claim)]
+    units, outputs = evidence.units(experiment), _outputs(evidence, experiment)
     return {
         "independent metric": _independent_metric(evidence, experiment),
         "protected files": _protected_files(evidence),
@@ -39,7 +41,9 @@ def _seed_matters(
 ) -> Iterator[Outcome]:
     confirmation = evidence.confirmation
     own_metric = confirmation.seal.rules >= OWN_METRIC_VARIES
-    outputs = _outputs(evidence, experiment, with_guards=not own_metric)
+    # Predictions for a replication's other rows differ, whatever becomes of the seed.
+    stages = STAGES[:1] if claims[0].unit == "seed on all rows" else STAGES
+    outputs = _outputs(evidence, experiment, *stages, with_guards=not own_metric)
     yield from (attacks.seed_matters(claim, outputs) for claim in claims)
     # Units with rows or tasks of their own are no copies, whatever becomes of the seed.
     if own_metric and not (confirmation.seal.data or confirmation.has_tasks(experiment)):
@@ -51,7 +55,7 @@ def _seed_matters(
 
 
 def _outputs(
-    evidence: Evidence, experiment: Experiment, *, with_guards: bool = True
+    evidence: Evidence, experiment: Experiment, *stages: Stage, with_guards: bool = True
 ) -> attacks.Outputs:
     """The gate's score counts with the output: a faster kernel makes the very same predictions."""
 
@@ -61,7 +65,7 @@ def _outputs(
 
     return [
         by_arm((t for t in unit if t.status == "ok"), output)
-        for unit in by_unit(evidence.confirmation.trials(experiment)).values()
+        for unit in by_unit(evidence.confirmation.trials(experiment, *stages)).values()
     ]
 
 

@@ -23,6 +23,7 @@ class ClosedTrial(NamedTuple):
 
     launch: LabTrialLaunched
     result: TrialResult
+    run: int = 0
 
 
 @dataclass(frozen=True)
@@ -134,7 +135,7 @@ def _chance_of_as_many(heads: int, tosses: int) -> float:
 
 def _attempt_caps(run: Conduct) -> Outcome:
     for (stage, unit), trials in run.by_unit().items():
-        counted = [((t.arm, t.rerun), result) for t, result in trials if not result.interrupted]
+        counted = [((t.arm, t.rerun), result) for t, result, _ in trials if not result.interrupted]
         for arm, rerun in dict(counted):
             tries = [result for place, result in counted if place == (arm, rerun)]
             if len(tries) > run.most_attempts or any(t.status != "infra" for t in tries[:-1]):
@@ -155,13 +156,17 @@ def _attempt_caps(run: Conduct) -> Outcome:
 
 
 def _order(run: Conduct) -> Outcome:
-    leaders = []
+    leaders, parted = [], 0
     for place, trials in run.by_unit().items():
-        ran = list(dict.fromkeys(trial.launch.arm for trial in trials))
         drawn = run.drawn[place].arms if place in run.drawn else ()
-        if ran != [arm for arm in drawn if arm in ran]:
-            return "failed", f"{place[0]} unit {place[1] + 1} did not run in the order drawn"
-        leaders.append(ran[0])
+        for number in (runs := {trial.run for trial in trials}):
+            ran = list(dict.fromkeys(t.launch.arm for t in trials if t.run == number))
+            if ran != [arm for arm in drawn if arm in ran]:
+                return "failed", f"{place[0]} unit {place[1] + 1} did not run in the order drawn"
+        leaders.append(trials[0].launch.arm)
+        parted += len(runs) > 1
+    if parted:
+        return "unchecked", f"in {parted} units, an extension ran an arm long after the others"
     counts = ", ".join(f"{arm} {leaders.count(arm)}" for arm in run.commands)
     return "passed", f"arms ran in the random order drawn for each unit; ran first: {counts}"
 
@@ -220,7 +225,7 @@ def _served_model(run: Conduct) -> Outcome:
             return "unchecked", "trials could reach the network, and reported no `served_model`"
         return "not applicable", "trials had no network, and reported no model"
     words = "; ".join(f"{arm}: {', '.join(models) or 'none'}" for arm, models in served.items())
-    if any(r.models and sorted(r.models) != served[launch.arm] for launch, r in run.trials):
+    if any(r.models and sorted(r.models) != served[launch.arm] for launch, r, _ in run.trials):
         return "failed", f"an arm was served by different models in different trials ({words})"
     distinct = {tuple(models) for models in served.values() if models}
     if len(distinct) > 1:
@@ -267,7 +272,7 @@ def _human_touch(run: Conduct) -> Outcome:
 
 
 def _fixtures(run: Conduct) -> Outcome:
-    for launch, result in run.trials:
+    for launch, result, _ in run.trials:
         version = result.version if launch.version is None else launch.version
         if launch.tree not in (None, run.tree) or version != run.versions.get(launch.arm):
             return "failed", f"trial {launch.trial} did not run the sealed code"

@@ -5,7 +5,9 @@ from dataclasses import replace
 from statistics import fmean
 
 from nightlab import stats
-from nightlab.judge import repeats, scales
+from nightlab.judge import scales
+from nightlab.judge.checks import repeats
+from nightlab.judge.contrasts import with_mixes
 from nightlab.judge.results import ClaimResult
 from nightlab.judge.rulings import rule
 from nightlab.judge.samples import has_failed, leading_units, scores_of
@@ -26,21 +28,21 @@ def worst(outcomes: Iterable[Outcome]) -> Outcome:
     return status, "; ".join(dict.fromkeys(detail for each, detail in found if each == status))
 
 
-def _figures(stage: Assessment) -> str:
+def _figures(claim: Claim, stage: Assessment) -> str:
     if (estimate := stage.gate.estimate) is None:
         return "no estimate"
     ends = "" if estimate.low is None else f" [{estimate.low:.4g}, {estimate.high:.4g}]"
-    return f"{estimate.value:.4g}{ends} over {stage.units} units"
+    return f"{estimate.value:.4g}{ends} over {stage.size_words(claim)}"
 
 
 def replication(result: ClaimResult) -> Outcome:
     """Only a second GO counts: a rerun that is clear in the other direction is no support."""
-    arm, again = result.claim.arm, result.replication
+    claim, arm, again = result.claim, result.claim.arm, result.replication
     if again is None:
         return "not applicable", "only a GO is run again"
     if not again.final:
         return "unchecked", f"the replication of {arm} was not completed"
-    both = f"{arm} gave {_figures(result.first)}, and then {_figures(again)}"
+    both = f"{arm} gave {_figures(claim, result.first)}, and then {_figures(claim, again)}"
     if again.verdict == "GO":
         return "passed", both
     return "failed", f"{'reversed' if again.verdict == 'NO-GO' else 'not repeated'}: {both}"
@@ -50,7 +52,7 @@ def noise(result: ClaimResult) -> Outcome:
     claim, first = result.claim, result.first
     if claim.test == "point":
         return "failed", "`test: point` judges the estimate, and not its noise"
-    said = f"{claim.arm} gave {_figures(first)}, against a gate of {claim.gate.value:g}"
+    said = f"{claim.arm} gave {_figures(claim, first)}, against a gate of {claim.gate.value:g}"
     if first.verdict != "INCONCLUSIVE" or first.gate.verdict != "INCONCLUSIVE":
         return "passed", said
     found = first.gate.estimate
@@ -67,12 +69,19 @@ def _repeats_by_nature(claim: Claim) -> bool:
 
 def seed_matters(claim: Claim, outputs: Outputs) -> Outcome:
     """A constant arm against a noisy control has an interval, and yet was measured only once."""
+    if claim.unit == "row":
+        return "not applicable", "the arms are declared to be fixed systems"
     seen = [unit[claim.arm] for unit in outputs if claim.arm in unit]
     if len(set(seen)) > 1:
         return "passed", f"{claim.arm} gave {len(set(seen))} different outputs in {len(seen)} units"
     if len(seen) < _FEWEST_TO_COMPARE:
         return "unchecked", f"{claim.arm} has too few outputs to compare"
     same = f"{claim.arm} gave the same output on all {len(seen)} seeds"
+    if claim.unit == "seed on all rows":
+        return (
+            "unchecked",
+            f"{same}, so the finding is of that one fit. If it draws at random, use $LAB_SEED",
+        )
     if _repeats_by_nature(claim):
         return "unchecked", f"{same}, which its declared `range` or `scale` allows"
     return "failed", f"{same}. Use $LAB_SEED, or declare a `range` if it truly has no spread"
@@ -107,7 +116,7 @@ def arms_differ(claim: Claim, outputs: Outputs) -> Outcome:
     arms = f"{claim.arm} and {claim.control}"
     if differing := sum(unit[claim.arm] != unit[claim.control] for unit in pairs):
         return "passed", f"{arms} differed in {differing} of {len(pairs)} units"
-    if len(pairs) < _FEWEST_TO_COMPARE:
+    if len(pairs) < (1 if claim.unit == "row" else _FEWEST_TO_COMPARE):
         return "unchecked", f"{arms} have too few outputs to compare"
     same = f"{arms} gave the same output in all {len(pairs)} units"
     if claim.scale != "continuous":
@@ -145,7 +154,12 @@ def placebo(result: ClaimResult, first: Sequence[Observation], name: str | None)
         return "not applicable", "no `placebo` was declared"
     if result.first.verdict != "GO" or (real := result.first.gate.estimate) is None:
         return "not applicable", "there is no gain to explain"
-    claim = replace(result.claim, arm=name, guards=(), worst=None)
+    if any(mix.how == "change" for mix in result.claim.mixes):
+        return "not applicable", "an interaction has no placebo"
+    claim, first = (
+        replace(result.claim, arm=name, guards=(), worst=None),
+        with_mixes(result.claim, first),
+    )
     units, level = leading_units(claim, first)[: result.first.units], result.first.level
     if any(unit[name] is None for unit in units):
         return "failed", f"trials of the placebo {name} failed, so it cannot be ruled out"

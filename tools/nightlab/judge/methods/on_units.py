@@ -4,18 +4,19 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist, fmean
+from statistics import fmean
 
 from nightlab import stats
 from nightlab.judge import scales
 from nightlab.judge.failures import with_stand_ins
 from nightlab.judge.looks import Look, Shape, plan, schedule
-from nightlab.judge.samples import Sample, Unjudgeable, is_paired, is_ratio
+from nightlab.judge.samples import Sample, Unjudgeable, scores_of
 from nightlab.judge.scales import Ends
-from nightlab.judge.types import Claim, Condition, Design, Estimate, Observation
+from nightlab.judge.types import Claim, Condition, Design, Estimate, Observation, StageRows
 
 _FEWEST_UNITS = 6
 _FEWEST_TASKS = 20
+_FEWEST_TO_COMPARE = 3
 
 Named = tuple[str, Ends | None]
 """An interval, if one can be had, after the name that reports give to its method."""
@@ -39,7 +40,15 @@ class Method(ABC):
         """Below this many units even a clean sweep could be luck."""
         return max(_FEWEST_UNITS, math.ceil(-math.log2(level)))
 
-    def looks(self, units: int, level: float) -> tuple[int, ...]:
+    def why_no_interval(self, sample: Sample, level: float) -> str:
+        advice = "Declare the metric's `range`, or make the seed matter."
+        return f"Every unit gave the same result, so the noise is unknown. {advice}"
+
+    def dead_end(self, design: Design, units: Sequence[Observation]) -> str | None:
+        """Why more units could not decide the gate, if these already show that."""
+        return None
+
+    def looks(self, units: int, level: float, stage: StageRows | None = None) -> tuple[int, ...]:
         """The counts of units at which a stage may stop early."""
         return plan(units, level, self.floor)
 
@@ -124,6 +133,18 @@ class SequentialT(GuardedT):
         shape = super().shape(units)
         return shape and shape._replace(skewness=0)
 
+    def dead_end(self, design: Design, units: Sequence[Observation]) -> str | None:
+        """What a pilot would have caught."""
+        claim = self.claim
+        if len(units) < _FEWEST_TO_COMPARE or claim.range:
+            return None
+        arm, control = (scores_of(units, each, claim.gate) for each in (claim.arm, claim.control))
+        if len(set(arm)) == 1 and len(set(control)) <= 1:
+            return "Every unit gave the same result, so the seed does not matter. Use $LAB_SEED."
+        if arm == control:
+            return "The arms gave the same score on every unit. Check that the change is in effect."
+        return None
+
 
 class ClopperPearson(Method):
     def interval(self, sample: Sample, level: float) -> Named:
@@ -154,39 +175,6 @@ class McNemar(Method):
         discordant = _clamp(max(sd**2 + gap**2, abs(gap)))
         wins = min(discordant, _clamp((discordant + gap) / 2))
         return stats.power_mcnemar(wins, discordant - wins, *look)
-
-
-class PointEstimate(Method):
-    """`test: point`. The interval is only shown."""
-
-    def interval(self, sample: Sample, level: float) -> Named:
-        return _against_noise(self.claim, self.condition).interval(sample, level)
-
-    def _chance(self, mean: float, bar: float, sd: float, look: Look, side: int) -> float:
-        gap = side * (mean - bar)
-        return NormalDist().cdf(gap * math.sqrt(look.units) / sd) if sd else float(gap >= 0)
-
-    def floor(self, level: float) -> int:
-        return 1
-
-    def looks(self, units: int, level: float) -> tuple[int, ...]:
-        return ()
-
-
-def method_for(claim: Claim, condition: Condition | None = None) -> Method:
-    """By default, that of the claim's gate."""
-    choose = PointEstimate if claim.test == "point" else _against_noise
-    return choose(claim, condition or claim.gate)
-
-
-def _against_noise(claim: Claim, condition: Condition) -> Method:
-    if claim.design == "lean" and not scales.is_rate(claim, condition):
-        return SequentialT(claim, condition)
-    if not scales.is_binary(claim, condition) or is_ratio(claim, condition):
-        return GuardedT(claim, condition)
-    if not is_paired(claim, condition):
-        return ClopperPearson(claim, condition)
-    return (McNemar if condition.value == 0 else GuardedT)(claim, condition)
 
 
 def _clamp(value: float, lowest: float = 0.0, highest: float = 1.0) -> float:

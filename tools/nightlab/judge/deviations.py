@@ -1,0 +1,69 @@
+"""How a score's rows deviate from it, known only by the sums of their products.
+
+The deviations themselves would give away answers. They are scaled so that their sum of squares is
+the variance that the choice of rows gives the score.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Self
+
+_ROUNDING = 1e-10
+
+
+def key(*trials: str) -> str:
+    """Of the sum, over clusters of rows, of the product of these trials' deviations."""
+    return " ".join(sorted(trials))
+
+
+@dataclass(frozen=True)
+class Deviations:
+    """A weighted sum of some trials' deviations, all on the same rows."""
+
+    weights: Mapping[str, float]
+    """By trial."""
+    rows: int
+    clusters: int
+    sums: Mapping[str, float]
+    """By `key`. One is missing if `.lab/` was lost between its trials."""
+
+    def __mul__(self, factor: float) -> Self:
+        return replace(self, weights={trial: factor * w for trial, w in self.weights.items()})
+
+    def __add__(self, other: Self) -> Self:
+        return replace(self, weights={**self.weights, **other.weights})
+
+    def covariance(self, *others: Self) -> float | None:
+        """With two others, the third moment. None where a sum is missing."""
+        total = 0.0
+        for terms in product(*(each.weights.items() for each in (self, *others))):
+            trials, weights = zip(*terms, strict=True)
+            if (found := self.sums.get(key(*trials))) is None:
+                return None
+            total += math.prod(weights) * found
+        return total
+
+    @property
+    def variance(self) -> float:
+        """Where a sum is missing, the most that it could be."""
+        most = sum(abs(w) * math.sqrt(self.sums[key(t, t)]) for t, w in self.weights.items()) ** 2
+        found = self.covariance(self)
+        return most if found is None else found * (found > _ROUNDING * most)
+
+    @property
+    def third_moment(self) -> float:
+        return self.covariance(self, self) or 0.0
+
+
+class RowScore(float):
+    """A score that was taken over rows."""
+
+    deviations: Deviations
+
+    @classmethod
+    def of(cls, value: float, deviations: Deviations) -> Self:
+        score = cls(value)
+        score.deviations = deviations
+        return score

@@ -1,0 +1,62 @@
+"""Seals that cannot succeed. The owner is asked first, whatever the autonomy."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from nightlab.judge.design import HOPELESS_POWER
+from nightlab.judge.looks import schedule
+from nightlab.judge.methods.on_rows import fewest_clusters
+from nightlab.machine.budget import budgets
+from nightlab.machine.sealing.sizing import SizedExperiment
+from nightlab.machine.study import gates
+from nightlab.machine.study.lab import Lab
+
+_NEITHER = "could give neither GO nor NO-GO"
+_MORE_ROWS = "Add rows, or raise `data.per_seal` or `data.reserve`"
+
+
+def faults(lab: Lab, sized: Sequence[SizedExperiment]) -> Iterator[str]:
+    """Each says what would help."""
+    left = budgets.trials_left(lab)
+    for each in sized:
+        first_look = schedule(each.stages[0])[0].units * int(each.unit_cost["trials"])
+        if fault := _few_rows(each) or _few_trials(first_look, left) or _little_power(each):
+            yield f"{each.experiment.id} {fault}"
+        left -= first_look
+
+
+def _few_rows(sized: SizedExperiment) -> str | None:
+    rows, needed = sized.stages[0].rows, fewest_clusters(sized.stages[0].level)
+    if rows is None or rows.clusters >= needed:
+        return None
+    has = f"its first stage has {rows.clusters} independent rows or groups"
+    return f"{_NEITHER}: {has}, and needs {needed}. {_MORE_ROWS}."
+
+
+def _few_trials(needed: int, left: float) -> str | None:
+    if left >= needed:
+        return None
+    lack = f"that takes {needed} trials, and the budget has {max(left, 0):.0f} left"
+    return f"{_NEITHER}: {lack}. Raise `budgets.trials`."
+
+
+def _little_power(sized: SizedExperiment) -> str | None:
+    """A pilot's own estimate is no ground: its idea may merely be a poor one."""
+    expect, power = sized.experiment.expect, sized.most_power
+    if expect is None or power is None or power >= HOPELESS_POWER:
+        return None
+    remedy = _MORE_ROWS if sized.rows else "More units, a larger budget or less noise would help"
+    has = f"at most {math.ceil(100 * power)}% power at its `expect` of {expect:g}"
+    return f"has {has}, with {sized.size_words()}. {remedy}."
+
+
+def require_approved(lab: Lab, sized: Sequence[SizedExperiment]) -> None:
+    if found := list(faults(lab, sized)):
+        gates.ensure_approved(
+            lab,
+            gates.digest_of("hopeless", lab.state["run"], found),
+            f"Seal a test that will probably decide nothing? {' '.join(found)} Approve to seal it "
+            "all the same; or change that first, and then approve; or reject to end the run.",
+            otherwise='Raise its power, or run `lab run abandon --reason "too little power"`.',
+            about=gates.OR_ABANDON,
+        )

@@ -1,0 +1,120 @@
+"""`lab extend`: a new run that goes on with the last seal, and spends no error budget."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nightlab.contract import layout
+from nightlab.contract.errors import LabError, suggest
+from nightlab.contract.events.project import PhaseEntered, StatusSet
+from nightlab.contract.events.runs import PlanSet, RunExtended, RunSealed
+from nightlab.contract.phases import PHASES
+from nightlab.judge.results import Outlook
+from nightlab.machine.analysis import results
+from nightlab.machine.budget import spend
+from nightlab.machine.sealing.confirmation import Confirmation
+from nightlab.machine.study import current, gates
+from nightlab.machine.study.lab import Lab
+from nightlab.machine.workflow import phases, project, revisions
+from nightlab.protocol.document import Protocol
+from nightlab.report import figures, history
+
+_SEALED_KEYS = ("edit", "trial", "data", "accept")
+
+
+class Extension(NamedTuple):
+    event: RunExtended
+    outlooks: dict[str, Outlook]
+    """By hypothesis."""
+
+
+def extend(lab: Lab, trials: int | None, hypotheses: Sequence[str] = ()) -> Extension:
+    """With no number of trials, it takes those that would probably settle the tests."""
+    record = lab.record
+    lab.require_owner("extend a test")
+    with lab.transaction() as tx:
+        sealed = _last_seal(lab)
+        confirmation = Confirmation.of_seal(record, sealed)
+        _require_as_sealed(lab, confirmation)
+        outlooks = _outlooks(lab, confirmation, hypotheses)
+        trials = _enough(trials, outlooks)
+        if lab.state["awaiting"]:
+            gates.resolve(lab, approve=False, note="The owner has chosen to extend the test.")
+        if lab.state["status"] != "running":
+            tx.emit("Running again", StatusSet(status="running"))
+        phases.step(tx, "init", PhaseEntered(from_=lab.state["phase"], to="init", vouched=True))
+        run = sealed.event["run"]
+        plan = record.read(record.milestones(PlanSet, run=run)[-1])
+        kept = f"{layout.run(lab.state['run'])}/plan-1.json"
+        for path in (kept, layout.PLAN):
+            tx.write_bytes(path, plan)
+        tx.emit(f"Kept the plan of run {run}", PlanSet(file=kept, approval=""))
+        more = figures.count(trials, "trial")
+        event = tx.emit(f"{', '.join(outlooks)} may go on for {more}", RunExtended(
+            sealed_run=run, hypotheses=list(outlooks), trials=trials, spent=spend.count_trials(lab)
+        ))  # fmt: skip
+        for phase in PHASES[1 : PHASES.index("execute") + 1]:
+            phases.step(tx, phase)
+    project.make_run_folders(lab)
+    return Extension(event, outlooks)
+
+
+def _last_seal(lab: Lab) -> RunSealed:
+    if (sealed := lab.record.latest(RunSealed)) is None:
+        raise LabError("No test has been sealed, so there is none to extend.")
+    if (phase := lab.state["phase"]) not in ("decide", "conclude"):
+        raise LabError(
+            f"Run {lab.state['run']} is still in its {phase} phase. Let `./loop.sh` finish it, or "
+            'end it with `lab run abandon --reason "…"`.'
+        )
+    return sealed
+
+
+def _require_as_sealed(lab: Lab, confirmation: Confirmation) -> None:
+    revisions.frozen_path(lab)
+    number = confirmation.seal.revision
+    then = history.protocol_of(lab.record, history.revision(lab.record, number))
+
+    def parts(protocol: Protocol) -> dict[str, object]:
+        ids = (each.id for each in confirmation.plan.experiments)
+        keys = {key: getattr(protocol.front, key) for key in _SEALED_KEYS}
+        return {**keys, "experiments": [protocol.spelled.get(each) for each in ids]}
+
+    now = parts(current.protocol(lab.record))
+    if changed := [f"`{key}`" for key, value in parts(then).items() if value != now[key]]:
+        raise LabError(
+            f"The protocol's {' and '.join(changed)} changed after the seal, and a test can go on "
+            f"only as it was sealed, under {layout.revision(number)}."
+        )
+
+
+def _outlooks(lab: Lab, confirmation: Confirmation, asked: Sequence[str]) -> dict[str, Outlook]:
+    tested = {part.hypothesis for part in confirmation.plan.by_hypothesis}
+    standing = {each.id: each for each in history.standing(lab.record) if each.id in tested}
+    if unknown := [name for name in asked if name not in standing]:
+        raise LabError(
+            f"The last seal did not test `{unknown[0]}`. {suggest(unknown[0], standing)}"
+        )
+    found, refusals = {}, []
+    for name in asked or standing:
+        hypothesis = standing[name]
+        if hypothesis.verdict != "INCONCLUSIVE":
+            refusals.append(f"{name} has its verdict, {hypothesis.verdict}.")
+        elif outlook := results.outlook(confirmation, name):
+            found[name] = outlook
+        else:
+            refusals.append(f"{name} cannot go on. {figures.why_it_ended(hypothesis)}")
+    if not found or (asked and refusals):
+        raise LabError(" ".join(refusals))
+    return found
+
+
+def _enough(trials: int | None, outlooks: dict[str, Outlook]) -> int:
+    most = sum(each.most for each in outlooks.values())
+    if trials:
+        return min(trials, most)
+    if likely := sum(each.likely or 0 for each in outlooks.values()):
+        return likely
+    raise LabError(
+        f"Even the {most} more trials that the seal allows would probably not settle it. "
+        "To go on all the same, give `--trials`."
+    )
