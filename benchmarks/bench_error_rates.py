@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from statistics import fmean
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from numpy.random import Generator
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tools"))
 
 import lean_rates
+import row_rates
 from noises import (
     Noise,
     Scores,
@@ -147,13 +149,17 @@ def careful(projects: int, seed: int) -> Iterator[tuple[str, bool]]:
         yield row(world, outcome, projects), not meets_target or meets_target(outcome)
 
 
-def lean(projects: int, seed: int) -> Iterator[tuple[str, bool]]:
+def in_parallel(table: ModuleType, projects: int, seed: int) -> Iterator[tuple[str, bool]]:
     with ProcessPoolExecutor() as pool:
-        yield from pool.map(partial(lean_rates.row, projects=projects, seed=seed), lean_rates.ROWS)
+        yield from pool.map(partial(table.row, projects=projects, seed=seed), table.ROWS)
 
 
 def main() -> None:
-    designs = {"careful": (HEADER, careful), "lean": (lean_rates.HEADER, lean)}
+    designs = {
+        "careful": (HEADER, careful),
+        "lean": (lean_rates.HEADER, partial(in_parallel, lean_rates)),
+        "rows": (row_rates.HEADER, partial(in_parallel, row_rates)),
+    }
     parser = argparse.ArgumentParser(description="Measure the judge's error rates.")
     parser.add_argument("--projects", type=int, default=2000, help="simulated projects a row")
     parser.add_argument("--seed", type=int, default=0)

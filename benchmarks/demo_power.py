@@ -8,16 +8,19 @@ sizing, the looks and the verdicts are the lab's own.
 
 import sys
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
+from classifiers import Products
 from scipy.spatial.distance import cdist
 
 from nightlab import template
 from nightlab.experiments import registry
-from nightlab.judge import design, stage, verdicts
-from nightlab.judge.types import Claim, Observation
+from nightlab.judge import design, sealing
+from nightlab.judge.types import Claim, Observation, StageRows
 from nightlab.machine.sealing.exploration import PILOT_UNITS
 from nightlab.protocol import document, plan, splits
+from nightlab.trials.spec import STAGES
 
 EXAMPLE = template.EXAMPLES / "digits"
 TRAINING_IMAGES = 600
@@ -29,38 +32,43 @@ grey, binary = cdist(pixels, pixels), cdist(pixels >= HALF_INK, pixels >= HALF_I
 random = np.random.default_rng(0)
 
 
-def observe(claim: Claim, rows: np.ndarray, cases: np.ndarray) -> Observation:
+def observe(claim: Claim, rows: np.ndarray, cases: np.ndarray, products: Products) -> Observation:
     train = random.permutation(rows)[:TRAINING_IMAGES]
 
-    def nearest(distances: np.ndarray) -> dict[str, float]:
-        guesses = labels[train[distances[np.ix_(cases, train)].argmin(axis=1)]]
-        return {"accuracy": float(np.mean(guesses == labels[cases]))}
+    def nearest(distances: np.ndarray) -> np.ndarray:
+        return labels[train[distances[np.ix_(cases, train)].argmin(axis=1)]]
 
-    if claim.arm == "binarised":
-        return {"control": nearest(grey), claim.arm: nearest(binary)}
-    averages = [pixels[train[labels[train] == digit]].mean(axis=0) for digit in range(10)]
-    right = cdist(pixels[cases], averages).argmin(axis=1) == labels[cases]
-    return {"control": {"accuracy": float(right.mean())}, claim.arm: nearest(grey)}
+    guesses = {"control": nearest(grey), claim.arm: nearest(binary)}
+    if claim.arm != "binarised":
+        averages = [pixels[train[labels[train] == digit]].mean(axis=0) for digit in range(10)]
+        guesses = {
+            "control": cdist(pixels[cases], averages).argmin(axis=1),
+            claim.arm: nearest(grey),
+        }
+    return {arm: products.scores(each == labels[cases]) for arm, each in guesses.items()}
+
+
+def on_one_fold(claim: Claim, rows: np.ndarray, cases: np.ndarray, seeds: int) -> list[Observation]:
+    products = Products()
+    return [observe(claim, rows, cases, products) for _ in range(seeds)]
 
 
 def study(claim: Claim, claims: int, reserve: float) -> str:
+    claim = replace(claim, unit="seed on all rows", range=(0, 1))
     reserved, opened = np.split(random.permutation(len(labels)), [round(reserve * len(labels))])
     fold = round(splits.FOLD_SHARE * len(opened))
-    folds = (random.permutation(opened) for _ in range(PILOT_UNITS))
-    units = design.size(
-        claim,
-        [observe(claim, rows[fold:], rows[:fold]) for rows in folds],
-        slot=1,
-        claims=claims,
-        expect=None,
-        units=None,
-        noise_factor=lambda n: max(1, fold * 2 * n / len(reserved)) ** 0.5,
-    ).units
-    seen = [observe(claim, opened, block) for block in np.array_split(reserved, 2 * units)]
-    first, replication = design.designs(claim, units, 1, claims)
-    return verdicts.published(
-        stage.assess(claim, first, seen[:units]), stage.assess(claim, replication, seen[units:])
-    )[0]
+    folds = (random.permutation(opened) for _ in range(PILOT_UNITS // 2))
+    pilot = [unit for rows in folds for unit in on_one_fold(claim, rows[fold:], rows[:fold], 2)]
+    halves = dict(zip(STAGES, np.array_split(reserved, 2), strict=True))
+    stages = (StageRows(len(half), len(half)) for half in halves.values())
+    noise = sealing.Noise.on_rows(design.row_noise(claim, pilot), *stages)
+    (sealed,) = sealing.seal(
+        [claim], pilot, slot=1, claims=claims, expect=None, noise_of=lambda _: noise
+    )
+    seeds = sealed.sizing.units
+    return sealing.judge(
+        sealed, lambda stage: on_one_fold(claim, opened, halves[stage], seeds)
+    ).verdict
 
 
 def main(studies: int) -> None:

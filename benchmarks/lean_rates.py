@@ -1,7 +1,7 @@
 """The lean design's error rates, cost and intervals. bench_error_rates.py runs it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from statistics import fmean
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from numpy.random import Generator
 from scipy.special import stdtr
 
 from nightlab import stats
-from nightlab.judge import lean, sealing
+from nightlab.judge import extension, sealing
 from nightlab.judge.results import ClaimResult
 from nightlab.judge.types import Claim, Condition, Design, Observation
 
@@ -69,8 +69,7 @@ def confirm(world: World, slot: int, random: Generator) -> tuple[ClaimResult, in
     if world.extends and result.verdict == "INCONCLUSIVE":
         if not ever_crosses(first, scores["first"]):
             return result, first.drawn
-        longer = {stage: lean.extended(each, each.drawn) for stage, each in sealed.designs.items()}
-        result = sealing.judge(replace(sealed, designs=longer), observe)
+        result = sealing.judge(extension.extended(sealed, observe), observe)
     return result, sum(stage.units for stage in (result.first, result.replication) if stage)
 
 
@@ -94,6 +93,10 @@ def project(world: World, random: Generator) -> Outcome:
     )
 
 
+def slack(rate: float, projects: int) -> float:
+    return 2 * math.sqrt(rate * (1 - rate) / projects)
+
+
 class Target(NamedTuple):
     """Rates are held to these with two standard errors allowed."""
 
@@ -104,14 +107,11 @@ class Target(NamedTuple):
     most_trials: float = math.inf
 
     def is_met(self, seen: Outcome, projects: int) -> bool:
-        def slack(rate: float) -> float:
-            return 2 * math.sqrt(rate * (1 - rate) / projects)
-
         ceilings = ((seen.go, self.most_go), (seen.supported, self.most_supported))
         floors = ((seen.supported, self.least_supported), (seen.covered, self.least_covered))
         return (
-            all(rate <= most + slack(most) for rate, most in ceilings)
-            and all(rate >= least - slack(least) for rate, least in floors)
+            all(rate <= most + slack(most, projects) for rate, most in ceilings)
+            and all(rate >= least - slack(least, projects) for rate, least in floors)
             and seen.trials <= self.most_trials
         )
 

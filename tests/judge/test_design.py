@@ -43,7 +43,7 @@ def test_the_size_is_the_fewest_units_with_80_percent_power():
 
 
 def test_later_slots_more_claims_and_more_noise_need_more_units():
-    for change in ({"slot": 5}, {"claims": 3}, {"noise_factor": lambda n: math.sqrt(n / 20)}):
+    for change in ({"slot": 5}, {"claims": 3}, {"noise_at": lambda n: math.sqrt(n / 10)}):
         assert sized(claim(), **change).units > 25
 
 

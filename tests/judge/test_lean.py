@@ -75,5 +75,5 @@ def test_a_stage_that_gave_up_goes_on_when_it_is_extended():
     observations = units([1, -1] * 4 + [draw.gauss(1, 1) for _ in range(56)])
     gave_up = first_stage(observations)
     assert (gave_up.verdict, gave_up.units, gave_up.final) == ("INCONCLUSIVE", 8, True)
-    longer = lean.extended(sealed().designs["first"], 1000)
+    longer = lean.extended(sealed().designs["first"])
     assert (longer.units, first_stage(observations, longer).verdict) == (64, "GO")

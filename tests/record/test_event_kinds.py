@@ -14,7 +14,7 @@ from nightlab.contract.events.project import PhaseEntered, StatusSet
 from nightlab.contract.events.runs import RunSealed
 from nightlab.contract.events.trials import ManualTrialDone, TrialDone, TrialResult
 from nightlab.contract.rules import FIRST
-from nightlab.experiments.compare import Compare
+from nightlab.experiments.compare.experiment import Compare
 from nightlab.experiments.registry import event_kinds
 from nightlab.machine.study import formats
 from nightlab.record.store import Record

@@ -35,14 +35,14 @@ class Deviations:
     def __add__(self, other: Self) -> Self:
         return replace(self, weights={**self.weights, **other.weights})
 
-    def covariance(self, *others: Self) -> float | None:
-        """With two others, the third moment. None where a sum is missing."""
+    def covariance(self, other: Self) -> float | None:
+        """None where a sum is missing."""
         total = 0.0
-        for terms in product(*(each.weights.items() for each in (self, *others))):
-            trials, weights = zip(*terms, strict=True)
-            if (found := self.sums.get(key(*trials))) is None:
-                return None
-            total += math.prod(weights) * found
+        for one, weight in self.weights.items():
+            for two, theirs in other.weights.items():
+                if (found := self.sums.get(key(one, two))) is None:
+                    return None
+                total += weight * theirs * found
         return total
 
     @property
@@ -54,7 +54,13 @@ class Deviations:
 
     @property
     def third_moment(self) -> float:
-        return self.covariance(self, self) or 0.0
+        """0 where a sum is missing."""
+        total = 0.0
+        for trials in product(self.weights, repeat=3):
+            if (found := self.sums.get(key(*trials))) is None:
+                return 0.0
+            total += math.prod(map(self.weights.__getitem__, trials)) * found
+        return total
 
 
 class RowScore(float):

@@ -58,14 +58,17 @@ def plan(units: int, level: float, floor: Callable[[float], int]) -> tuple[int, 
     return looks
 
 
-@cache
 def schedule(design: Design) -> tuple[Look, ...]:
     """Every look, the last included."""
     if lean := design.lean:
         return tuple(map(Look, range(lean.earliest, design.units + 1), lean.levels))
     if not design.looks:
         return (Look(design.units, design.level),)
-    counts = (*design.looks, design.units)
-    information = [count / design.units for count in counts]
-    boundary = stats.obf_lan_demets(information=information, alpha_one_sided=design.level)
+    return _obrien_fleming((*design.looks, design.units), design.level)
+
+
+@cache
+def _obrien_fleming(counts: tuple[int, ...], level: float) -> tuple[Look, ...]:
+    information = [count / counts[-1] for count in counts]
+    boundary = stats.obf_lan_demets(information=information, alpha_one_sided=level)
     return tuple(map(Look, counts, boundary.levels))

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from nightlab.contract.errors import suggest
-from nightlab.experiments.compare import CommandSpec
+from nightlab.experiments.compare.experiment import CommandSpec
 from nightlab.protocol.schema import CONTROL, Strict
 from nightlab.protocol.values import AnyCase, EditPath, Number, OneOrMore, Text, Whole, Word
 

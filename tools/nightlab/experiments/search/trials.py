@@ -6,7 +6,7 @@ import shlex
 from dataclasses import replace
 
 from nightlab.experiments.base import Unit
-from nightlab.experiments.compare import command_trial
+from nightlab.experiments.compare.experiment import command_trial
 from nightlab.experiments.search.history import Variant
 from nightlab.experiments.search.spec import PLACEHOLDER, WINNER, SearchSpec
 from nightlab.trials.spec import TrialSpec

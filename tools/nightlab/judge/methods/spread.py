@@ -41,6 +41,10 @@ class RowNoise:
         error, residual = (math.sqrt(each / stage.rows) for each in (self.rows, self.residual))
         return replace(stage, error=error, residual=residual)
 
+    def for_a_share(self, share: float) -> "RowNoise":
+        """A gain in accuracy needs rows on which the arms differ, whatever a few have shown."""
+        return replace(self, residual=max(self.residual, share * (1 - share) - self.rows))
+
     def sd_of_a_block(self, rows: float) -> float:
         return math.sqrt(self.seeds + (self.rows + self.residual) / rows)
 

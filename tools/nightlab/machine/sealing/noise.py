@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from nightlab.judge import design
 from nightlab.judge.methods.spread import RowNoise
@@ -58,11 +58,8 @@ class Foretold:
         return Noise(lambda units: sd * math.sqrt(max(1, as_if_rows * units / rows)))
 
     def _at_least(self, claim: Claim, found: RowNoise) -> RowNoise:
-        """A gain in accuracy needs rows on which the arms differ, whatever a few have shown."""
-        share = abs(self.experiment.expect or 0)
-        if not (is_accuracy(self.experiment) and claim.gate.of == "difference" and share < 1):
-            return found
-        return replace(found, residual=max(found.residual, share * (1 - share) - found.rows))
+        known = is_accuracy(self.experiment) and claim.gate.of == "difference"
+        return found.for_a_share(abs(self.experiment.expect or 0)) if known else found
 
 
 def is_accuracy(experiment: Experiment) -> bool:

@@ -1,6 +1,6 @@
 from nightlab.contract.events.base import EventData
 from nightlab.experiments.base import ExperimentType, FrozenChoice
-from nightlab.experiments.compare import CommandSpec, command_trial
+from nightlab.experiments.compare.experiment import CommandSpec, command_trial
 
 
 class DiceRolled(EventData, type="dice.rolled"):

@@ -1,4 +1,4 @@
-"""`type: compare`: does this arm beat that one, or clear this bar?"""
+"""A comparison as the machine sees it."""
 
 from collections.abc import Sequence
 from typing import Annotated, Self
@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, ValidationInfo, field_validator
 
 from nightlab.experiments.base import ExperimentType, Unit
-from nightlab.experiments.comparisons import INTERACTION, Comparison, Factors, check_factors
+from nightlab.experiments.compare.comparisons import INTERACTION, Comparison, Factors, check_factors
 from nightlab.judge.types import Claim
 from nightlab.protocol.schema import CONTROL, MAX_ARMS, Experiment
 from nightlab.protocol.values import OneOrMore, Word

@@ -1,0 +1,1 @@
+"""`type: compare`: does this arm beat that one, or clear this bar?"""
