@@ -95,7 +95,7 @@ def careful(setting: Setting, random: Generator) -> Outcome:
 
 def stated_units(setting: Setting, random: Generator, units: int = 12) -> Outcome:
     pilot = setting.pilot(random)
-    noise = Noise(lambda count: setting.noise(CLAIM, pilot).sd_of_a_block(setting.rows / count))
+    noise = Noise.in_blocks(setting.noise(CLAIM, pilot), setting.rows)
     claim = replace(CLAIM, range=None)
     (sealed,) = sealing.seal(
         [claim], pilot, slot=1, claims=1, expect=setting.gain, units=units, noise_of=lambda _: noise

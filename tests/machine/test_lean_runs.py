@@ -46,13 +46,31 @@ def test_an_undecided_test_spends_its_budget_and_reports_an_interval(study):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("trials", "keys"), [(1, {}), (8, {}), (9, {"design": "careful"})])
-def test_too_few_trials_end_the_night_with_a_report_and_no_seal(study, trials, keys):
+@pytest.mark.parametrize(("trials", "keys"), [(8, {}), (11, {}), (16, {"design": "careful"})])
+def test_too_few_trials_for_a_replication_still_give_an_interval(study, trials, keys):
     write(study, trials, **keys).lab("loop")
     assert "`budgets.trials` is spent" in study.last("run.abandoned")["reason"]
-    assert purposes(study).total() <= trials
+    assert purposes(study).total() == trials - trials % 2
+    assert study.results()["H1"]["claims"][0]["first"]["gate"]["estimate"]["low"] > 0.1
+    assert not study.events("gate.requested")
+    assert study.state["status"] == "concluded"
+
+
+@pytest.mark.slow
+def test_a_budget_that_smoke_spends_ends_the_night_with_a_report(study):
+    write(study, 1).lab("loop")
     assert not study.events("gate.requested", "run.sealed")
     assert study.state["status"] == "concluded"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("answer", "sealed_trials"), [("--approve", 4), ("--reject", 0)])
+def test_trials_that_could_decide_nothing_are_put_to_the_owner(study, answer, sealed_trials):
+    write(study, 6).lab("loop")
+    assert "takes 6 trials, and the budget has 4 left" in study.last("gate.requested")["question"]
+    study.lab("gate", "resolve", answer)
+    study.lab("loop")
+    assert (study.state["status"], purposes(study)["first"]) == ("concluded", sealed_trials)
 
 
 @pytest.mark.slow

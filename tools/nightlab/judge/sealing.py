@@ -36,6 +36,12 @@ class Noise:
             return cls(lambda _: None, (first, again))
         return cls(lambda _: math.sqrt(found.seeds), (found.on(first), found.on(again)))
 
+    @classmethod
+    def in_blocks(cls, found: RowNoise, rows: int) -> "Noise":
+        """Each of a stage's units has its own share of these rows."""
+        stage = StageRows(rows, rows, skewness=found.skewness)
+        return cls(lambda units: found.sd_of_a_block(rows / units), (stage, stage))
+
     def sd(self, units: int) -> float | None:
         return self.sd_at(units) if self.sd_at else None
 

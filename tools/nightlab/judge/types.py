@@ -101,6 +101,8 @@ class StageRows:
     """The standard error that no number of seeds would remove."""
     residual: float = 0
     """The SD that they add to each seed's own."""
+    skewness: float = 0
+    """Of one row."""
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,6 @@ class Design:
     extended: bool = False
     """Whether the owner has let it go on, so that it no longer gives up early."""
     rows: StageRows | None = None
-    """Where the test allows for them."""
 
     @property
     def drawn(self) -> int:

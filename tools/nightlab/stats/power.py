@@ -35,17 +35,24 @@ def power_t(design: TDesign, effect_sd: float, n: int, alpha_one_sided: float = 
 
 
 def power_guarded_t(
-    effect_sd: float, n: int, alpha_one_sided: float = 0.025, wary: bool = False
+    effect_sd: float,
+    n: int,
+    alpha_one_sided: float = 0.025,
+    wary: bool = False,
+    skewness: float = 0.0,
 ) -> float:
-    """The power of `guarded_t` on `n` normal differences.
+    """The power of `guarded_t` on `n` differences. With `skewness`, it is a first approximation.
 
-    Their sample skewness is independent of t, and is taken to be normal itself.
+    Their sample skewness is taken to be normal, and independent of t.
     """
     _require_t_inputs(effect_sd, n, alpha_one_sided)
     q = -float(stdtrit(n - 1, alpha_one_sided))
     skews = _NORMAL_QUANTILES * math.sqrt(6 * (n - 2) / ((n + 1) * (n + 3)))
-    critical = q + np.array([max(0, skew_widening(skew, q, n, wary)) for skew in skews])
-    return _mean_chance_beyond(critical, n - 1, effect_sd * math.sqrt(n))
+    critical = q + np.array([max(0, skew_widening(g - skewness, q, n, wary)) for g in skews])
+    power = _mean_chance_beyond(critical, n - 1, effect_sd * math.sqrt(n))
+    # Under skew a low mean comes with a low SD, so t varies less.
+    variance = max(1 - q * skewness / math.sqrt(n) / (1 + q**2 / (2 * n)), 1 / 4)
+    return float(ndtr(ndtri(power) / math.sqrt(variance))) if skewness else power
 
 
 def power_binomial(p0: float, p1: float, n: int, alpha_one_sided: float = 0.025) -> float:

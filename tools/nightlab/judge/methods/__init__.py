@@ -4,7 +4,6 @@ import math
 from statistics import NormalDist
 
 from nightlab.judge import scales
-from nightlab.judge.looks import Look
 from nightlab.judge.methods.on_rows import RowByRow, SeedsAndRows
 from nightlab.judge.methods.on_units import (
     ClopperPearson,
@@ -15,7 +14,7 @@ from nightlab.judge.methods.on_units import (
     SequentialT,
 )
 from nightlab.judge.samples import Sample, is_paired, is_ratio
-from nightlab.judge.types import Claim, Condition, StageRows
+from nightlab.judge.types import Claim, Condition, Design, StageRows
 
 
 class PointEstimate(Method):
@@ -24,9 +23,9 @@ class PointEstimate(Method):
     def interval(self, sample: Sample, level: float) -> Named:
         return _against_noise(self.claim, self.condition).interval(sample, level)
 
-    def _chance(self, mean: float, bar: float, sd: float, look: Look, side: int) -> float:
+    def _chance(self, mean: float, bar: float, sd: float, design: Design, side: int) -> float:
         gap = side * (mean - bar)
-        return NormalDist().cdf(gap * math.sqrt(look.units) / sd) if sd else float(gap >= 0)
+        return NormalDist().cdf(gap * math.sqrt(design.units) / sd) if sd else float(gap >= 0)
 
     def floor(self, level: float) -> int:
         return 1

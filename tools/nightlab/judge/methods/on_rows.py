@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import NormalDist, fmean
+from typing import NamedTuple
 
 from nightlab import stats
 from nightlab.judge import scales
@@ -19,6 +20,8 @@ _LOOK_SHARES = (0.5, 0.75)
 _CLUSTERS_AT_A_LOOK = 20
 _FUTILE_CHANCE = 0.03
 _NEGLIGIBLE = 1e-6
+_USUAL_SKEWNESS = 0.35
+"""What normal values show on one side, on average, as the wary interval counts it."""
 
 Reach = tuple[float, float]
 """How many standard errors an interval runs below its centre, and above."""
@@ -107,8 +110,9 @@ class SeedsAndRows(_OnRows):
     def _half_widths(self, sample: Sample, spread: Spread, level: float) -> Reach:
         seeds = _reach(level, len(sample.arm), _skewness(sample), wary=True)
         clusters = _reach(self._rows_level(level), spread.clusters, spread.skewness, wary=False)
+        residual = _quantile(level, len(sample.arm)) ** 2 * (spread.seeds - spread.luck)
         below, above = (
-            math.sqrt(by_seed**2 * spread.seeds + by_row**2 * spread.rows)
+            math.sqrt(residual + by_seed**2 * spread.luck + by_row**2 * spread.rows)
             for by_seed, by_row in zip(seeds, clusters, strict=True)
         )
         return below, above
@@ -135,15 +139,15 @@ class SeedsAndRows(_OnRows):
         short = (needed - abs(spread.centre - bar)) / math.sqrt(spread.seeds)
         return reason if stdtr(len(units) - 1, -short) < _FUTILE_CHANCE else None
 
-    def power(self, design: Design, effect: float, sd: float, *, side: int) -> float:
+    def _chance(self, mean: float, bar: float, sd: float, design: Design, side: int) -> float:
         last, stage = schedule(design)[-1], design.rows
         assert stage
-        if last.units < self.floor(last.level):
-            return 0.0
-        seeds = (sd**2 + stage.residual**2) / last.units, last.level, last.units
-        return _power(
-            self, design, effect, side, seeds, (stage.error**2, design.level, stage.clusters)
-        )
+        count = last.units
+        plain, widened = _reach(last.level, count, _USUAL_SKEWNESS, wary=False)
+        variance = (sd**2 + stage.residual**2) / count
+        square = ((widened * sd) ** 2 + (plain * stage.residual) ** 2) / count
+        by_rows = _of_rows(stage.error**2, design.level, stage, side)
+        return _power(design, side * (mean - bar), _Part(variance, square, count), by_rows)
 
 
 class RowByRow(_OnRows):
@@ -187,30 +191,45 @@ class RowByRow(_OnRows):
         """It never gives up early, so an undecided test has used every row."""
         return None
 
-    def power(self, design: Design, effect: float, sd: float, *, side: int) -> float:
+    def _chance(self, mean: float, bar: float, sd: float, design: Design, side: int) -> float:
         stage = design.rows
         assert stage
         variance = sd**2 / design.units + stage.error**2 + stage.residual**2
-        return _power(
-            self, design, effect, side, (variance, schedule(design)[-1].level, stage.clusters)
-        )
+        part = _of_rows(variance, schedule(design)[-1].level, stage, side)
+        return _power(design, side * (mean - bar), part)
 
 
 def _skewness(sample: Sample) -> float:
     return stats.guarded_t(sample.values()).skewness if sample.has_spread() else 0.0
 
 
-def _power(
-    method: _OnRows, design: Design, effect: float, side: int, *parts: tuple[float, float, int]
-) -> float:
-    """Each part of the variance comes with its level, and the count that it is estimated from."""
-    mean, bar = (scales.to_working_scale(method.claim, v) for v in (effect, method.condition.value))
-    clusters = design.rows.clusters if design.rows else 0
-    if mean is None or bar is None or clusters < fewest_clusters(design.level):
+class _Part(NamedTuple):
+    """Of an estimate's variance."""
+
+    variance: float
+    square: float
+    """What it adds to the square of the interval's half width."""
+    values: int
+    """That it is estimated from."""
+    skewness: float = 0
+    """Of its part in the estimate, away from the threshold."""
+
+
+def _of_rows(variance: float, level: float, stage: StageRows, side: int) -> _Part:
+    skewness = side * stage.skewness * math.sqrt(stage.clusters / stage.rows)
+    count = max(stage.clusters, 2)
+    quantile = _reach(level, count, skewness, wary=False)[0]
+    return _Part(variance, variance * quantile**2, count, skewness / math.sqrt(count))
+
+
+def _power(design: Design, gap: float, *parts: _Part) -> float:
+    if design.rows and design.rows.clusters < fewest_clusters(design.level):
         return 0.0
-    squares = [(variance * _quantile(level, n) ** 2, n) for variance, level, n in parts]
-    if not (half_width := math.sqrt(sum(square for square, _ in squares))):
-        return float(side * (mean - bar) > 0)
-    unsteady = sum(square**2 / (2 * (n - 1)) for square, n in squares) / half_width**2
-    error = math.sqrt(sum(variance for variance, *_ in parts) + unsteady)
-    return NormalDist().cdf((side * (mean - bar) - half_width) / error)
+    if not (half_width := math.sqrt(sum(part.square for part in parts))):
+        return float(gap > 0)
+    # The width is estimated too, and under skew it rises and falls with the estimate.
+    unsteady = sum(part.square**2 / (2 * (part.values - 1)) for part in parts) / half_width**2
+    together = sum(part.square * part.variance**0.5 * part.skewness for part in parts) / half_width
+    variance = sum(part.variance for part in parts)
+    error = math.sqrt(max(variance + unsteady - together, variance / 4))
+    return NormalDist().cdf((gap - half_width) / error)

@@ -9,7 +9,7 @@ from statistics import fmean
 from nightlab import stats
 from nightlab.judge import scales
 from nightlab.judge.failures import with_stand_ins
-from nightlab.judge.looks import Look, Shape, plan, schedule
+from nightlab.judge.looks import Shape, plan, schedule
 from nightlab.judge.samples import Sample, Unjudgeable, scores_of
 from nightlab.judge.scales import Ends
 from nightlab.judge.types import Claim, Condition, Design, Estimate, Observation, StageRows
@@ -33,7 +33,7 @@ class Method(ABC):
     def interval(self, sample: Sample, level: float) -> Named: ...
 
     @abstractmethod
-    def _chance(self, mean: float, bar: float, sd: float, look: Look, side: int) -> float:
+    def _chance(self, mean: float, bar: float, sd: float, design: Design, side: int) -> float:
         """As `power`, on the scale of a unit's value, and for a look that meets the floor."""
 
     def floor(self, level: float) -> int:
@@ -65,7 +65,7 @@ class Method(ABC):
         mean, bar = (scales.to_working_scale(self.claim, v) for v in (effect, self.condition.value))
         if mean is None or bar is None or last.units < self.floor(last.level):
             return 0.0
-        return self._chance(mean, bar, sd, last, side)
+        return self._chance(mean, bar, sd, design, side)
 
     def estimate(self, sample: Sample, level: float) -> Estimate:
         scales.require_usable(self.claim, self.condition, sample)
@@ -101,9 +101,11 @@ class GuardedT(Method):
         bound = stats.betting_bound(values, *bounds, level)
         return "betting bound", (bound.low, bound.high)
 
-    def _chance(self, mean: float, bar: float, sd: float, look: Look, side: int) -> float:
+    def _chance(self, mean: float, bar: float, sd: float, design: Design, side: int) -> float:
+        look, rows = schedule(design)[-1], design.rows
         if sd:
-            return stats.power_guarded_t(side * (mean - bar) / sd, *look, wary=True)
+            skew = side * rows.skewness * math.sqrt(look.units / rows.rows) if rows else 0
+            return stats.power_guarded_t(side * (mean - bar) / sd, *look, wary=True, skewness=skew)
         if (bounds := scales.value_range(self.claim, self.condition)) is None:
             return 0.0
         found = stats.betting_bound([_clamp(mean, *bounds)] * look.units, *bounds, look.level)
@@ -151,9 +153,9 @@ class ClopperPearson(Method):
         found = stats.clopper_pearson(sample.values().count(1), len(sample.arm), 1 - 2 * level)
         return "Clopper-Pearson", (found.low, found.high)
 
-    def _chance(self, mean: float, bar: float, sd: float, look: Look, side: int) -> float:
+    def _chance(self, mean: float, bar: float, sd: float, design: Design, side: int) -> float:
         bar, rate = (_clamp(p if side > 0 else 1 - p) for p in (bar, mean))
-        return stats.power_binomial(bar, rate, *look)
+        return stats.power_binomial(bar, rate, *schedule(design)[-1])
 
     def floor(self, level: float) -> int:
         if not 0 < (bar := self.condition.value) < 1:
@@ -170,11 +172,11 @@ class McNemar(Method):
         )
         return "exact McNemar", (found.low, found.high)
 
-    def _chance(self, mean: float, bar: float, sd: float, look: Look, side: int) -> float:
+    def _chance(self, mean: float, bar: float, sd: float, design: Design, side: int) -> float:
         gap = side * (mean - bar)
         discordant = _clamp(max(sd**2 + gap**2, abs(gap)))
         wins = min(discordant, _clamp((discordant + gap) / 2))
-        return stats.power_mcnemar(wins, discordant - wins, *look)
+        return stats.power_mcnemar(wins, discordant - wins, *schedule(design)[-1])
 
 
 def _clamp(value: float, lowest: float = 0.0, highest: float = 1.0) -> float:

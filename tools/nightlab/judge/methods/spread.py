@@ -22,6 +22,8 @@ class Spread:
     skewness: float
     """Of one cluster's part in it."""
     clusters: int
+    luck: float = 0
+    """The part of `seeds` that is beyond their noise on single rows. Only it can have a tail."""
 
     @property
     def error(self) -> float:
@@ -36,14 +38,17 @@ class RowNoise:
     rows: float
     residual: float
     """Each seed's own on each row."""
+    skewness: float = 0
 
     def on(self, stage: StageRows) -> StageRows:
         error, residual = (math.sqrt(each / stage.rows) for each in (self.rows, self.residual))
-        return replace(stage, error=error, residual=residual)
+        return replace(stage, error=error, residual=residual, skewness=self.skewness)
 
     def for_a_share(self, share: float) -> "RowNoise":
         """A gain in accuracy needs rows on which the arms differ, whatever a few have shown."""
-        return replace(self, residual=max(self.residual, share * (1 - share) - self.rows))
+        variance = max(self.rows + self.residual, abs(share) * (1 - abs(share)))
+        third = share * (1 - 3 * variance - share**2)  # each row's difference is -1, 0 or 1
+        return replace(self, residual=variance - self.rows, skewness=_skewness(third, variance, 1))
 
     def sd_of_a_block(self, rows: float) -> float:
         return math.sqrt(self.seeds + (self.rows + self.residual) / rows)
@@ -81,10 +86,11 @@ def crossed(sample: Sample) -> Spread:
     shared = [c for a, b in combinations(units, 2) if (c := a.covariance(b)) is not None]
     common = min(fmean(shared), within) if shared else within
     observed = sum((value - centre) ** 2 for value in values) / max(len(values) - 1, 1)
-    seeds = max(observed * sample.has_spread(), within - common) / len(values)
+    residual = (within - common) / len(values)
+    seeds = max(observed * sample.has_spread() / len(values), residual)
     clusters = units[0].clusters if units else 0
     skewness = _skewness(fmean([each.third_moment for each in units] or [0]), within, clusters)
-    return Spread(centre, seeds, max(common, 0), skewness, clusters)
+    return Spread(centre, seeds, max(common, 0), skewness, clusters, seeds - residual)
 
 
 def shares(sample: Sample) -> list[float]:
@@ -122,13 +128,16 @@ def noise(sample: Sample) -> RowNoise | None:
     if not (units := _by_unit(sample)):
         return None
     within, size = fmean(d.variance * d.rows for _, d in units), fmean(d.rows for _, d in units)
+    skewness = _skewness(fmean(d.third_moment * d.rows**2 for _, d in units), within, 1)
     twins = [
         ((x - y) ** 2 / 2, common * a.rows)
         for (x, a), (y, b) in combinations(units, 2)
         if (common := a.covariance(b)) is not None
     ]
     if not twins:
-        return RowNoise(0, within, 0)
+        return RowNoise(0, within, 0, skewness)
     apart, common = map(fmean, zip(*twins, strict=True))
     rows = min(max(common, 0), within)
-    return RowNoise(max(apart - (within - rows) / size, 0), rows, within - rows)
+    # A few pairs often understate it, and a stage that is sized on them then falls short.
+    seeds = max(apart - (within - rows) / size, 0) * (1 + 2 / len(twins))
+    return RowNoise(seeds, rows, within - rows, skewness)

@@ -27,7 +27,7 @@ def faults(lab: Lab, sized: Sequence[SizedExperiment]) -> Iterator[str]:
 
 def _few_rows(sized: SizedExperiment) -> str | None:
     rows, needed = sized.stages[0].rows, fewest_clusters(sized.stages[0].level)
-    if rows is None or rows.clusters >= needed:
+    if sized.design.unit == "seed" or rows is None or rows.clusters >= needed:
         return None
     has = f"its first stage has {rows.clusters} independent rows or groups"
     return f"{_NEITHER}: {has}, and needs {needed}. {_MORE_ROWS}."

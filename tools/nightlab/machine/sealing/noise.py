@@ -49,17 +49,17 @@ class Foretold:
         sd, found = design.noise(claim, self.pilot), design.row_noise(claim, self.pilot)
         if not self.reserve or sd is None:
             return Noise(lambda _: sd)
-        rows = self.reserve.takeable()[0] / len(STAGES)
+        rows = self.reserve.takeable()[0] // len(STAGES)
         if found:
-            floored = self._at_least(claim, found)
-            return Noise(lambda units: floored.sd_of_a_block(rows / units))
+            return Noise.in_blocks(self._at_least(claim, found), rows)
         # Folds share rows, so they differ less than fresh blocks of their size would.
         as_if_rows = self.reserve.fold_rows / (1 - splits.FOLD_SHARE)
         return Noise(lambda units: sd * math.sqrt(max(1, as_if_rows * units / rows)))
 
     def _at_least(self, claim: Claim, found: RowNoise) -> RowNoise:
         known = is_accuracy(self.experiment) and claim.gate.of == "difference"
-        return found.for_a_share(abs(self.experiment.expect or 0)) if known else found
+        expect = self.experiment.expect
+        return found.for_a_share(expect) if known and expect and abs(expect) < 1 else found
 
 
 def is_accuracy(experiment: Experiment) -> bool:

@@ -64,14 +64,14 @@ class SizedExperiment:
             return None
         each, found = self.rows / (len(STAGES) * self.units), []
         if each < FEW_ROWS:
-            found.append(f"with only {each:.2g} rows a unit, the real power may be far lower")
+            found.append(f"with only {each:.2g} rows a unit, the power is only a rough guide")
         if self.experiment.scorer and not self.experiment.units:
             found.append(f"each seed has a block of rows. {designs.NEEDS_ROW_SCORES}")
         return "; ".join(found) or None
 
     def size_words(self) -> str:
         first, again = self.stages
-        if not (first.rows and again.rows):
+        if self.design.unit == "seed" or not (first.rows and again.rows):
             if self.design.name == "careful":
                 return f"{self.units} units a stage"
             return f"up to {first.units} units, and then {again.units}"
