@@ -13,7 +13,8 @@ pytestmark = pytest.mark.slow
 
 # It is right where x is below its first argument, and else on a share that its second gives.
 PREDICT = """\
-awk -v skill="$1" -v luck="$2" -v seed="$LAB_SEED" -F'[:,}]' 'BEGIN { srand(seed % 1000003 + skill) }
+awk -v skill="$1" -v luck="$2" -v seed="$LAB_SEED" -F'[:,}]' '
+    BEGIN { srand(seed % 1000003 + skill) }
     { right = $4 % 100 < skill || rand() < luck
       printf "{\\"id\\": %s, \\"prediction\\": %d}\\n", $2, right ? $4 % 2 : 1 - $4 % 2 }' \\
     "$LAB_CASES" >"$LAB_OUT/predictions.jsonl"
@@ -89,7 +90,11 @@ def test_a_scorer_that_gives_only_a_total_is_jackknifed(study):
     write(study, unit="row", scorer=IN_ALL, trials=8).lab("loop")
     estimate = claim(study)["first"]["gate"]["estimate"]
     assert estimate["method"] == "t over rows"
-    assert 0.05 < estimate["high"] - estimate["value"] < 0.2
+    done = study.last("trial.done")
+    kept = json.loads(study.read(f"runs/r001/trials/{done['trial']}/rows.json"))["hit"]
+    hit, variance = done["scores"]["hit"], kept["sums"][f"{done['trial']} {done['trial']}"]
+    assert kept["clusters"] == 20
+    assert 0.4 < variance / (hit * (1 - hit) / kept["rows"]) < 2
 
 
 def test_a_scorer_that_needs_every_row_keeps_blocks_and_says_why(study):

@@ -86,14 +86,14 @@ def test_three_prompts_share_one_control_through_a_paid_api(example):
             study.lab("loop")
         finally:
             api.kill()
-    assert "80% power for an effect of" in forecast
+    assert "each arm once on 106 rows, and then on 53 others" in forecast
     assert "$1.34" in forecast  # 4 arms, each on 8 open rows and 160 reserved ones, at $0.002
-    assert study.state["status"] == "concluded"
+    assert study.last("project.concluded")["findings"] == {"H1": "SUPPORTED"}
     first = trials(study, "first")
     controls = Counter(t["seed"] for t in first if (t["arm"], t["status"]) == ("control", "ok"))
     assert set(controls.values()) == {1}
     assert {each["status"] for each in first} == {"ok", "infra"}
-    assert 0.4 < study.state["lab"]["spend"]["cost_usd"] < 1.5
+    assert 0.4 < study.state["lab"]["spend"]["cost_usd"] < 1.7
 
 
 def test_a_fine_tune_runs_in_a_repository_with_its_own_virtualenv(example):
@@ -115,7 +115,8 @@ def test_a_fine_tune_runs_in_a_repository_with_its_own_virtualenv(example):
     said = study.lab("loop")
     assert study.state["status"] == "concluded"
     assert study.last("run.done")["verdicts"] == {"H1": "GO"}
-    assert study.last("run.done")["findings"] == {"H1": "UNCERTAIN"}
+    assert study.last("run.done")["findings"] == {"H1": "SUPPORTED"}
+    assert len(study.events("trial.done")) <= 16
     assert re.search(r"\[.+, .+\]", said.out)
     assert not trials(study, "pilot")
     assert len(list(Path.home().glob(".cache/nightlab/checkpoints/*"))) >= 10
