@@ -58,5 +58,5 @@ def test_after_a_pilot_it_gives_the_size_and_the_cost_that_the_seal_takes(study)
 def test_power_on_a_few_rows_a_unit_comes_with_a_warning(study, rows, warned):
     with_data(study, rows)
     study.lab("init")
-    assert ("5 rows a unit, the real power may be far lower" in study.lab("power").out) == warned
+    assert ("5 rows a unit, the power is only a rough guide" in study.lab("power").out) == warned
     assert ("rows a unit" in study.lab("power").out) == warned

@@ -103,6 +103,14 @@ def test_a_scorer_that_needs_every_row_keeps_blocks_and_says_why(study):
     assert "each seed has a block of rows" in study.lab("power").out
 
 
+def test_the_check_finds_out_whether_a_scorer_tells_of_its_rows(study):
+    study.conf(check_arms="true")
+    assert (
+        "lean: every seed on 200 rows"
+        in write(study, scorer=BY_CASE, design="lean").lab("check").out
+    )
+
+
 def test_such_a_scorer_cannot_be_lean(study):
     write(study, scorer=f"assert len(hits) > 88\n{IN_ALL}", design="lean").walk_to("pilot")
     assert "must print a line for each case" in study.refused("state", "set", "phase=execute")

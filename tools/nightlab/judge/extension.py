@@ -1,5 +1,6 @@
 """Letting an undecided test go on, and how many more units that would probably take."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -12,7 +13,8 @@ from nightlab.judge.types import Claim, Design, Observation
 
 Observe = Callable[[Stage], Sequence[Observation]]
 
-_PROBABLY = 0.7
+_PROBABLY = 0.9
+"""The power to aim for. It is high since an undecided test often overstates its estimate."""
 
 
 def extended(sealed: SealedClaim, observe: Observe) -> SealedClaim:
@@ -35,8 +37,9 @@ def outlook(sealed: SealedClaim, observe: Observe, trials_per_unit: int) -> Outl
     again = longer.designs["replication"] if stage == "first" else None
     most = longer.designs[stage].units - used + (again.units if again else 0)
     estimate, seen = now.first.gate.estimate, observe("first")[: now.first.units]
-    if estimate is None:
-        return Outlook(trials_per_unit * most, None)
+    if estimate is None or estimate.low is None:
+        planned = sum(sealed.designs[each].units for each in {stage, "replication"}) - used
+        return Outlook(trials_per_unit * most, trials_per_unit * max(planned, 1), is_guess=True)
     side = 1 if estimate.value >= claim.gate.value else -1
     units = _enough(claim, longer.designs[stage], seen, estimate.value, side, look[1])
     if units and again and side == claim.gate.sign:
@@ -47,17 +50,11 @@ def outlook(sealed: SealedClaim, observe: Observe, trials_per_unit: int) -> Outl
 def _enough(
     claim: Claim, stage: Design, seen: Sequence[Observation], effect: float, side: int, fewest: int
 ) -> int | None:
-    """A stage that is not lean has one size, which it must reach."""
-    if not stage.lean:
-        return stage.units
-    sd = design.noise(claim, seen)
-    if stage.rows and (noise := design.row_noise(claim, seen)):
-        stage, sd = replace(stage, rows=noise.on(stage.rows)), noise.seeds**0.5
-    if sd is None:
-        return None
-    counts = range(max(fewest, stage.lean.earliest if stage.lean else 0), stage.units + 1)
+    """A stage that is not lean has only one size."""
+    sd = design.noise(claim, seen) or 0
+    if claim.unit != "seed" and stage.rows and (noise := design.row_noise(claim, seen)):
+        stage, sd = replace(stage, rows=noise.on(stage.rows)), math.sqrt(noise.seeds)
+    least = max(fewest, stage.lean.earliest) if stage.lean else stage.units
+    stages = (replace(stage, units=count) for count in range(least, stage.units + 1))
     power = method_for(claim).power
-    likely = (
-        n for n in counts if power(replace(stage, units=n), effect, sd, side=side) >= _PROBABLY
-    )
-    return next(likely, None)
+    return next((s.units for s in stages if power(s, effect, sd, side=side) >= _PROBABLY), None)

@@ -22,6 +22,8 @@ class Outlook:
     most: int
     likely: int | None
     """None if even the most would probably not settle it."""
+    is_guess: bool = False
+    """Too few units have run to tell, so `likely` is all that were planned."""
 
 
 @dataclass(frozen=True)

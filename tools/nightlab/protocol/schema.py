@@ -273,6 +273,13 @@ class Experiment(Strict):
             )
         return value
 
+    @field_validator("unit", mode="before")
+    @classmethod
+    def _unit_is_no_count(cls, unit: object) -> object:
+        if isinstance(unit, int):
+            raise ValueError("must be `seed` or `row`. Did you mean `units`?")
+        return unit
+
     @field_validator("unit", "scale", "test")
     @classmethod
     def _rows_count_themselves(cls, value: object, info: ValidationInfo) -> object:

@@ -109,10 +109,13 @@ def unseen(judged: ClaimResult) -> str:
     units = sum(stage.rows if by_row and stage.rows else stage.units for stage in seen)
     one_in, each = round(1 / lean.unseen_rate(units)), "row" if by_row else "run"
     noun = {"seed": "unit", "seed on all rows": "seed", "row": "row"}[judged.claim.unit]
-    return f"Its {count(units, noun)} could have missed a failure on one {each} in {one_in}."
+    missed = "a failure" if judged.verdict == "GO" else "a large gain"
+    return f"Its {count(units, noun)} could have missed {missed} on one {each} in {one_in}."
 
 
 def outlook(further: Outlook) -> str:
+    if further.likely and further.is_guess:
+        return f"It is too early to tell whether {further.likely} more trials would settle it."
     if further.likely:
         return f"About {further.likely} more trials would probably settle it."
     return f"Even the {further.most} more trials that its seal allows would probably not settle it."

@@ -16,7 +16,7 @@ def _lines(hypothesis: HypothesisResult) -> Iterator[str]:
     yield from (f"    {evidence(each)}" for each in hypothesis.claims)
     yield f"    {' '.join(hypothesis.reason.split())}"
     lead = figures.deciding(hypothesis)
-    if lead and lead.verdict == "GO" and lead.claim.test == "interval":
+    if lead and lead.verdict != "INCONCLUSIVE" and lead.claim.test == "interval":
         yield f"    {figures.unseen(lead)}"
     if step := figures.next_step(hypothesis):
         yield f"    {step}"

@@ -190,6 +190,7 @@ class Attempt:
             claimed={n: v for n, v in reader.values.items() if n in checked and math.isfinite(v)},
             scores=scores,
             printed=list(read),
+            rows=len(spec.inputs.cases) if spec.inputs and spec.metrics[0] in deviations else 0,
             measured_in={name: reading.unit for name, reading in read.items() if reading.unit},
             output=digest,
             cost_usd=result.cost_usd + _amount(scored, "cost_usd"),

@@ -74,18 +74,17 @@ class Runner:
             finally:
                 console, rows = self._kept(spec, trial, attempt.output)
             result = aligned(result)
-            if result.status == "ok" and spec.metrics[0] in attempt.deviations:
+            if result.rows:
                 root, run = self._record.root, config["run"]
                 sums = row_sums.keep(root, run, spec, trial, attempt.deviations)
-                result = replace(result, rows=sums[spec.metrics[0]]["rows"])
         except RecordError:
             raise
         except Exception as error:
             seconds = round(time.monotonic() - began, 4)
             gpu_hours = round(self._workspace.grants.gpus * seconds / 3600, 6)
             result = replace(
-                result, status="infra", note=_cause(error, spec), scores={}, seconds=seconds,
-                gpu_hours=gpu_hours,
+                result, status="infra", note=_cause(error, spec), scores={}, rows=0,
+                seconds=seconds, gpu_hours=gpu_hours,
             )  # fmt: skip
             if isinstance(error, LabError):  # it would only come again, and it names its remedy
                 _close(self._record, config, replace(result, interrupted=True), console, rows)

@@ -144,7 +144,7 @@ class SequentialT(GuardedT):
         if len(set(arm)) == 1 and len(set(control)) <= 1:
             return "Every unit gave the same result, so the seed does not matter. Use $LAB_SEED."
         if arm == control:
-            return "The arms gave the same score on every unit. Check that the change is in effect."
+            return "The arms scored the same on every unit. Check that the change is switched on."
         return None
 
 

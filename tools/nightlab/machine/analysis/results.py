@@ -1,5 +1,6 @@
 """Computing a run's verdicts and findings: a pure function of the record up to some event."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -141,10 +142,11 @@ def outlook(confirmation: Confirmation, hypothesis: str) -> Outlook | None:
         observe = partial(confirmation.observations, experiment)
         each_unit = registry.trials_per_unit(experiment)
         if arms := [o for each in claims if (o := extension.outlook(each, observe, each_unit))]:
-            likely = min((each.likely for each in arms if each.likely), default=None)
-            found.append(Outlook(max(each.most for each in arms), likely))
+            found.append(min(arms, key=lambda arm: arm.likely or math.inf))
+    if not found:
+        return None
     likely = sum(each.likely or 0 for each in found) if all(e.likely for e in found) else None
-    return Outlook(sum(each.most for each in found), likely) if found else None
+    return Outlook(sum(each.most for each in found), likely, any(e.is_guess for e in found))
 
 
 def _scope(evidence: Evidence, experiments: Sequence[Experiment]) -> str:

@@ -108,9 +108,10 @@ class SmokeTest:
         version = gates.digest_of(
             self._tree, asdict(spec) | {"perform": None}, kind.conditions(experiment),
             self._front.trial.model_dump(), self._lab.host.conf.executor,
-            self._rows and self._rows.table.sha256, self._lab.host.isolation.trials.name,
+            self._rows and (self._rows.table.sha256, not experiment.units),
+            self._lab.host.isolation.trials.name,
         )  # fmt: skip
-        inputs = self._rows.exploratory(unit.seed) if self._rows else None
+        inputs = self._rows.trying(experiment, unit.seed) if self._rows else None
         return replace(spec, version=version, inputs=inputs, kill=experiment.kill)
 
     def _try(

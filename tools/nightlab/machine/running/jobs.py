@@ -143,7 +143,7 @@ def _explore(lab: Lab, job: WaitingJob) -> None:
         # Two seeds on one fold tell the seeds' noise from the rows'.
         paired = unit.purpose == "pilot" and not experiment.units
         fold = job.seed + unit.index // 2 if paired else unit.seed
-        return rows.exploratory(fold, "if free" if experiment.units else "if cheap")
+        return rows.trying(experiment, fold)
 
     def choice(experiment: Experiment) -> Json:
         return explored.frozen(experiment).choice

@@ -27,7 +27,7 @@ class Observer:
 
     def observe(self, experiment: Experiment, unit: Sequence[TrialResult]) -> Observation:
         seen = dict(registry.named(experiment.type).observe(experiment, unit))
-        for trial in (each for each in unit if each.rows):
+        for trial in (each for each in unit if each.rows and each.status == "ok"):
             own = self._deviations[trial.trial].items()
             on_rows = {name: RowScore.of(trial.scores[name], each) for name, each in own}
             seen[trial.arm] = {**trial.scores, **on_rows}

@@ -147,8 +147,7 @@ class Sizer:
 
     def _dealing(self, experiment: Experiment) -> Dealing | None:
         """None unless the test allows for the rows."""
-        chosen = self._design(experiment)
-        if chosen.unit == "seed" or not self.reserve:
+        if not self.reserve or (chosen := self._design(experiment)).unit == "seed":
             return None
         blocks = self._row_blocks(experiment, self.reserve) if chosen.unit == "row" else None
         return Dealing.of(chosen.unit, chosen.name, blocks)

@@ -18,7 +18,7 @@ from nightlab.machine.study.lab import Lab
 from nightlab.machine.study.rereading import Rereading
 from nightlab.protocol import data, splits
 from nightlab.protocol.data import Row, Table
-from nightlab.protocol.schema import Data
+from nightlab.protocol.schema import Data, Experiment
 from nightlab.protocol.splits import Split
 from nightlab.record import files, strict_json
 from nightlab.record.store import Record
@@ -56,6 +56,10 @@ class Rows:
     def exploratory(self, seed: int, by_row: ByRow = "never") -> Inputs:
         train, cases = splits.fold(self.table, self.source, self.split, seed)
         return Inputs(data.training_lines(train), cases, self.source.target, by_row, self.order)
+
+    def trying(self, experiment: Experiment, seed: int) -> Inputs:
+        """For a smoke or pilot trial, which also finds out whether its scorer tells of rows."""
+        return self.exploratory(seed, "if free" if experiment.units else "if cheap")
 
     def reserved(self, block: Collection[str], by_row: ByRow = "never") -> Inputs:
         cases = [row for fingerprint in block for row in self._by_fingerprint[fingerprint]]

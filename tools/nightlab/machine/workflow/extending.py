@@ -18,8 +18,6 @@ from nightlab.machine.workflow import phases, project, revisions
 from nightlab.protocol.document import Protocol
 from nightlab.report import figures, history
 
-_SEALED_KEYS = ("edit", "trial", "data", "accept")
-
 
 class Extension(NamedTuple):
     event: RunExtended
@@ -75,9 +73,12 @@ def _require_as_sealed(lab: Lab, confirmation: Confirmation) -> None:
     then = history.protocol_of(lab.record, history.revision(lab.record, number))
 
     def parts(protocol: Protocol) -> dict[str, object]:
-        ids = (each.id for each in confirmation.plan.experiments)
-        keys = {key: getattr(protocol.front, key) for key in _SEALED_KEYS}
-        return {**keys, "experiments": [protocol.spelled.get(each) for each in ids]}
+        front, planned = protocol.front, confirmation.plan.experiments
+        spelled = [protocol.spelled.get(each.id) for each in planned]
+        return dict(
+            edit=front.edit, trial=front.trial, data=front.data, accept=front.accept,
+            experiments=spelled,
+        )  # fmt: skip
 
     now = parts(current.protocol(lab.record))
     if changed := [f"`{key}`" for key, value in parts(then).items() if value != now[key]]:
@@ -109,11 +110,11 @@ def _outlooks(lab: Lab, confirmation: Confirmation, asked: Sequence[str]) -> dic
 
 
 def _enough(trials: int | None, outlooks: dict[str, Outlook]) -> int:
-    most = sum(each.most for each in outlooks.values())
     if trials:
-        return min(trials, most)
+        return trials
     if likely := sum(each.likely or 0 for each in outlooks.values()):
         return likely
+    most = sum(each.most for each in outlooks.values())
     raise LabError(
         f"Even the {most} more trials that the seal allows would probably not settle it. "
         "To go on all the same, give `--trials`."
