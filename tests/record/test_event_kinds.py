@@ -24,7 +24,12 @@ from support.study import REPOSITORY
 SOURCE = REPOSITORY / "tools/nightlab"
 RAW_READERS = {"experiments/repair/commands.py", "commands/trial.py"}
 """Their `--json` prints events' data, with more beside it."""
-OTHER_USES = {"driver/demo.py", "machine/preflight/surroundings.py", "protocol/revisions.py"}
+OTHER_USES = {
+    "machine/workflow/extending.py",
+    "driver/demo.py",
+    "machine/preflight/surroundings.py",
+    "protocol/revisions.py",
+}
 """Here `data` is a folder, a topic of `lab check`, and a key of the protocol."""
 
 

@@ -18,6 +18,8 @@ from nightlab.machine.workflow import phases, project, revisions
 from nightlab.protocol.document import Protocol
 from nightlab.report import figures, history
 
+_SEALED_KEYS = {"edit", "trial", "data", "accept"}
+
 
 class Extension(NamedTuple):
     event: RunExtended
@@ -73,12 +75,8 @@ def _require_as_sealed(lab: Lab, confirmation: Confirmation) -> None:
     then = history.protocol_of(lab.record, history.revision(lab.record, number))
 
     def parts(protocol: Protocol) -> dict[str, object]:
-        front, planned = protocol.front, confirmation.plan.experiments
-        spelled = [protocol.spelled.get(each.id) for each in planned]
-        return dict(
-            edit=front.edit, trial=front.trial, data=front.data, accept=front.accept,
-            experiments=spelled,
-        )  # fmt: skip
+        spelled = [protocol.spelled.get(each.id) for each in confirmation.plan.experiments]
+        return {**protocol.front.model_dump(include=_SEALED_KEYS), "experiments": spelled}
 
     now = parts(current.protocol(lab.record))
     if changed := [f"`{key}`" for key, value in parts(then).items() if value != now[key]]:
