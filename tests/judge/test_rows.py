@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from scipy import stats as reference
 
+from nightlab.contract.events.trials import sum_key
 from nightlab.judge import contrasts
-from nightlab.judge.deviations import Deviations, RowScore, key
+from nightlab.judge.deviations import Deviations, RowScore
 from nightlab.judge.methods import spread
 from nightlab.judge.samples import sample_of
 from nightlab.judge.stage import assess
@@ -29,7 +30,7 @@ def observed(units, *, same_rows=True, clusters=None, lost_after=None):
             kept, trial, count = {} if count == lost_after else kept, f"{number}{arm}", count + 1
             kept[trial] = _deviations.of_rows(scores, clusters or range(len(scores)))
             own = [each for each in kept if each[: -len(arm)] == str(number)]
-            sums |= {key(*ids): total for ids, total in _deviations.products(trial, kept, own)}
+            sums |= {sum_key(*ids): total for ids, total in _deviations.products(trial, kept, own)}
             deviations = Deviations({trial: 1}, len(scores), len(kept[trial]), sums)
             seen[arm] = {"score": RowScore.of(np.mean(scores), deviations)}
         found.append(seen)

@@ -35,6 +35,15 @@ def test_a_2_by_2_gives_two_main_effects_and_their_interaction(study):
 
 
 @pytest.mark.slow
+def test_two_harms_that_interact_support_nothing(study):
+    means = {"control": 0.9, "warm": 0.5, "decay": 0.51, "both": 0.45}
+    arms = {name: f"sh code/score.sh {mean}" for name, mean in means.items()}
+    result = write(study, factors=FACTORS, arms=arms).walk_to("decide").results()["H1"]
+    assert [each["verdict"] for each in result["claims"]] == ["NO-GO", "NO-GO", "GO"]
+    assert result["finding"] == "REFUTED"
+
+
+@pytest.mark.slow
 def test_an_interaction_of_ratios_is_a_ratio_of_ratios(study):
     gate = {"direction": ">=", "value": 1.1, "of": "ratio"}
     write(study, factors=FACTORS, gate=gate, comparisons=[{"effect": "interaction"}]).walk_to(

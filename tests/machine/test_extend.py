@@ -98,10 +98,13 @@ def test_it_is_the_owners_and_only_as_it_was_sealed(study):
     write(study, treatment=0.62).walk_to("decide")
     assert "not open to the phase role" in study.refused("extend", role="phase")
     assert "did not test `H2`" in study.refused("extend", "H2")
-    entry = experiment(units=None, treatment=0.62)
-    study.write("PROTOCOL.md", protocol([entry], revision=2, trial={"network": True}))
+    assert "Raise `--trials`" in study.refused("extend", "--trials", 1)
+    entry, criterion = experiment(units=None, treatment=0.62), "It is at least 0.5 higher."
+    revised = protocol([entry], revision=2, trial={"network": True}, criterion=criterion)
+    study.write("PROTOCOL.md", revised)
     study.lab("protocol", "activate", "--diff-summary", "Online.")
-    assert "`trial` changed after the seal" in study.refused("extend", "--trials", 2)
+    changed = "`trial` and `max_wall_clock_per_trial` and `Success criteria` changed after the seal"
+    assert changed in study.refused("extend", "--trials", 2)
 
 
 def test_there_must_be_a_seal(study):

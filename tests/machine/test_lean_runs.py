@@ -90,6 +90,23 @@ def test_cheap_trials_keep_the_careful_design_and_dear_ones_do_not(study, monkey
     assert "No experiment needs a pilot" in study.lab("run", "pilot").out
 
 
+def test_no_pilot_takes_the_trials_that_the_seal_needs(study):
+    write(study, trials=16).walk_to("pilot")
+    assert "No experiment needs a pilot" in study.lab("run", "pilot", "--units", 10).out
+
+
+@pytest.mark.slow
+def test_a_pilot_gets_only_the_trials_that_can_be_spared(study):
+    write(study, trials=32).walk_to("pilot").lab("run", "pilot", "--units", 10)
+    assert purposes(study)["pilot"] == 6
+
+
+def test_a_draft_cannot_choose_the_weaker_design(study):
+    write(study).lab("init")
+    draft = json.dumps({"experiments": [{"id": "exp01", "design": "lean"}]})
+    assert "only in the protocol" in study.refused("plan", "set", draft)
+
+
 def test_the_check_says_what_a_lean_night_will_cost(study):
     said = write(study, trials=16).lab("check").out
     assert "lean, since" in said

@@ -122,7 +122,7 @@ def test_groups_and_spans_of_time_take_the_place_of_rows(study, data, clusters):
     done = next(e["data"] for e in study.events("trial.done") if e["data"]["purpose"] == "first")
     kept = json.loads(study.read(f"runs/r001/trials/{done['trial']}/rows.json"))["accuracy"]
     assert (kept["rows"], kept["clusters"]) == (200, clusters)
-    assert claim(study)["first"]["verdict"] == "GO"
+    assert claim(study)["verdict"] == "GO"
 
 
 def test_a_fixed_system_is_paid_for_once_on_every_row(study):
@@ -139,6 +139,23 @@ def test_a_model_without_randomness_is_supported_on_its_rows(study):
     assert findings(study) == {"H1": "SUPPORTED"}
     assert cases(study, "first").total() == 6
     assert "the finding is of that one fit" in study.read("REPORT.md")
+
+
+def test_a_seed_of_its_own_is_no_model_without_randomness(study):
+    write(study, design="lean")
+    study.write("code/predict.sh", PREDICT.replace("$LAB_SEED", "7"))
+    study.lab("loop")
+    assert findings(study) == {"H1": "UNCERTAIN"}
+    assert "seems to fix its own (code/predict.sh:" in study.results()["H1"]["reason"]
+    assert cases(study, "first").total() == 6
+
+
+def test_a_rounded_total_beside_the_rows_costs_a_paid_scorer_no_more_runs(study):
+    total = 'print(json.dumps({"hit": round(sum(hits.values()) / len(hits), 2), "cost_usd": 1}))'
+    write(study, unit="row", rows=777, scorer=f"{BY_CASE}\n{total}").lab("loop")
+    assert findings(study) == {"H1": "SUPPORTED"}
+    kept = [json.loads(path.read_text())["hit"] for path in study.root.glob("runs/*/*/*/rows.json")]
+    assert all(each["clusters"] == each["rows"] for each in kept)
 
 
 def test_a_stage_on_rows_goes_on_in_a_clone(study):

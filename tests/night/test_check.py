@@ -155,7 +155,7 @@ def test_a_fixed_seed_is_named_by_its_line(study):
     ],
 )
 def test_a_seed_is_fixed_by_a_flag_too(flags, source, place):
-    assert remedies.fixed_seed(f"python a.py {flags}", {"a.py": source}) == place
+    assert seeding.fixed_seed(f"python a.py {flags}", {"a.py": source}) == place
 
 
 def test_a_long_arm_is_cut_short_and_is_no_failure(study, monkeypatch):

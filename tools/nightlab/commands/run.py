@@ -8,9 +8,11 @@ from nightlab.commands.progress import Progress
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.trials import JobDone
 from nightlab.experiments.base import NeedsSession
+from nightlab.machine.budget import budgets
 from nightlab.machine.running import jobs
 from nightlab.machine.sealing import designs
 from nightlab.machine.sealing.exploration import PILOT_UNITS, Explored
+from nightlab.machine.study import current
 from nightlab.machine.study.lab import Lab
 from nightlab.machine.workflow import phases
 
@@ -41,10 +43,14 @@ def _parser(parser: Parser) -> None:
 
 
 def _needing_a_pilot(lab: Lab, names: Sequence[str], *, if_needed: bool) -> list[str]:
-    """A lean experiment has one only if `--units` asks for it."""
+    """A lean experiment has one only if `--units` asks for it, and there are trials to spare."""
     explored = Explored(lab.record)
     asked = [explored.plan.get(name) for name in names] or explored.plan.experiments
-    careful = (each for each in asked if designs.of(lab, explored, each).has_pilot)
+    careful = (
+        each
+        for each in asked
+        if designs.of(lab, explored, each).has_pilot or explored.frozen(each).problems
+    )
     return [each.id for each in careful if not if_needed or explored.needs_pilot(each)]
 
 
@@ -52,7 +58,9 @@ def run_trials(call: Call) -> None:
     lab, args = call.lab, call.args
     kind = args.verb.removeprefix("run ")
     names = args.experiments
-    sifted = kind == "pilot" and lab.state["phase"] == "pilot" and not args.units
+    sifted = kind == "pilot" and lab.state["phase"] == "pilot"
+    if sifted and args.units and current.plan_event(lab.record):
+        sifted = budgets.spare_trials(lab) <= 0
     if (sifted or args.if_needed) and not (
         names := _needing_a_pilot(lab, names, if_needed=args.if_needed)
     ):

@@ -20,7 +20,7 @@ def interaction(
 ) -> Claim:
     """The first factor's effect beside the second, against its effect alone: each as (on, off).
 
-    `worst` and the guards are on a score's scale, which an effect is not.
+    `worst` and averaged guards are on a score's scale, which an effect is not.
     """
     one, other = factors
     arm = Mix(f"{one}'s effect with {other}", beside, "change")
@@ -28,7 +28,8 @@ def interaction(
     known = (0.0, 1.0) if claim.scale != "continuous" and not claim.range else claim.range
     width = known[1] - known[0] if known and claim.gate.of == "difference" else None
     bounds = (-width, width) if width else None
-    return _between(replace(claim, guards=(), worst=None, range=bounds), arm, control)
+    guards = tuple(guard for guard in claim.guards if guard.of == "each")
+    return _between(replace(claim, guards=guards, worst=None, range=bounds), arm, control)
 
 
 def _between(claim: Claim, arm: Mix, control: Mix) -> Claim:

@@ -10,12 +10,9 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Self
 
+from nightlab.contract.events.trials import sum_key
+
 _ROUNDING = 1e-10
-
-
-def key(*trials: str) -> str:
-    """Of the sum, over clusters of rows, of the product of these trials' deviations."""
-    return " ".join(sorted(trials))
 
 
 @dataclass(frozen=True)
@@ -27,7 +24,7 @@ class Deviations:
     rows: int
     clusters: int
     sums: Mapping[str, float]
-    """By `key`. One is missing if `.lab/` was lost between its trials."""
+    """By `sum_key`. One is missing if `.lab/` was lost between its trials."""
 
     def __mul__(self, factor: float) -> Self:
         return replace(self, weights={trial: factor * w for trial, w in self.weights.items()})
@@ -40,7 +37,7 @@ class Deviations:
         total = 0.0
         for one, weight in self.weights.items():
             for two, theirs in other.weights.items():
-                if (found := self.sums.get(key(one, two))) is None:
+                if (found := self.sums.get(sum_key(one, two))) is None:
                     return None
                 total += weight * theirs * found
         return total
@@ -48,7 +45,9 @@ class Deviations:
     @property
     def variance(self) -> float:
         """Where a sum is missing, the most that it could be."""
-        most = sum(abs(w) * math.sqrt(self.sums[key(t, t)]) for t, w in self.weights.items()) ** 2
+        most = (
+            sum(abs(w) * math.sqrt(self.sums[sum_key(t, t)]) for t, w in self.weights.items()) ** 2
+        )
         found = self.covariance(self)
         return most if found is None else found * (found > _ROUNDING * most)
 
@@ -57,7 +56,7 @@ class Deviations:
         """0 where a sum is missing."""
         total = 0.0
         for trials in product(self.weights, repeat=3):
-            if (found := self.sums.get(key(*trials))) is None:
+            if (found := self.sums.get(sum_key(*trials))) is None:
                 return 0.0
             total += math.prod(map(self.weights.__getitem__, trials)) * found
         return total

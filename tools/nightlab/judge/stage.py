@@ -43,7 +43,8 @@ def _stop_early(
     if _is_spoilt(claim, seen):
         return replace(seen, reason=f"{seen.reason} {stopped}.")
     # A replication can only confirm, so an extension lets it go on past a NO-GO.
-    only_go = design.extended and design.lean and design.lean.replicates
+    for_good = any(g.condition.of == "each" and g.verdict == "NO-GO" for g in seen.guards)
+    only_go = design.extended and design.lean and design.lean.replicates and not for_good
     if _is_decided(claim, seen, units) and not (only_go and seen.verdict == "NO-GO"):
         gate = _less_its_luck(claim, seen.gate, units) if design.lean else seen.gate
         return replace(seen, gate=gate, reason=f"{seen.reason} {stopped}.")

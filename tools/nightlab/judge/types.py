@@ -62,6 +62,8 @@ class Claim:
     unit: UnitKind = "seed"
     mixes: tuple[Mix, ...] = ()
     """What the arm and the control are made of, for an effect in a 2 x 2."""
+    decides: bool = True
+    """False for an interaction that is only shown, beside its hypothesis's other claims."""
     stage_level: float | None = None
     """Set while a stage is judged, for a method that needs it beside a look's level."""
 

@@ -216,6 +216,12 @@ def _fitted(experiment: Experiment, protocol: Protocol, place: Place) -> Experim
     for key in experiment.protocols_keys:
         if getattr(experiment, key) and key not in protocol.spelled.get(experiment.id, {}):
             raise place.at(key).error("can be declared only in the protocol. Leave it out.")
+    if experiment.design == "lean" and "design" not in protocol.spelled.get(experiment.id, {}):
+        raise place.at("design").error("can be `lean` only in the protocol. Leave it to the lab.")
+    if experiment.design == "lean" and experiment.scale == "binary" and front.data:
+        raise place.at("scale").error(
+            "cannot be `binary` with `data` and `design: lean`. Leave it out."
+        )
     if experiment.unit == "row" and not front.data:
         raise place.at("unit").error("is `row`, which needs `data` in the protocol.")
     check_scorer(scorer, metric, front, place)

@@ -146,4 +146,5 @@ def stages(judged: ClaimResult) -> dict[str, Assessment]:
 
 def deciding(hypothesis: HypothesisResult) -> ClaimResult | None:
     """The claim that stands for a hypothesis: the first to share its verdict."""
-    return next((each for each in hypothesis.claims if each.verdict == hypothesis.verdict), None)
+    counted = (each for each in hypothesis.claims if each.claim.decides)
+    return next((each for each in counted if each.verdict == hypothesis.verdict), None)

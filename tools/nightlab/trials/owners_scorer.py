@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -33,6 +34,13 @@ class NotTheTrialsFault(LabError):
     pass
 
 
+def _rounds_to(exact: float, printed: float) -> bool:
+    places = (
+        max(-int(Decimal(repr(printed)).as_tuple().exponent), 2) if math.isfinite(printed) else 0
+    )
+    return math.isclose(exact, printed, rel_tol=1e-6, abs_tol=0.51 * 10.0**-places)
+
+
 class _Printout(NamedTuple):
     scores: dict[str, float]
     by_row: dict[str, list[float]]
@@ -58,9 +66,12 @@ class OwnersScorer:
         found = {name: _deviations.of_rows(each, inputs.clusters) for name, each in by_row.items()}
         if not (lacking := [n for n in self.spec.metrics if n in scores and n not in found]):
             return scores, found
+        is_free = not scores.get("cost_usd")
         if inputs.by_row == "always":
+            if not is_free:
+                raise LabError(f"the scorer gave no {lacking[0]} by case whose mean is its total")
             return scores, found | self._jackknife(out, inputs, lacking)
-        is_cheap = time.monotonic() - began < CHEAP_SECONDS and not scores.get("cost_usd")
+        is_cheap = is_free and time.monotonic() - began < CHEAP_SECONDS
         if inputs.by_row == "if free" or not is_cheap:
             return scores, {}
         try:
@@ -132,7 +143,7 @@ class OwnersScorer:
                 continue
             if scored == len(ids):
                 mean = totals.setdefault(name, fmean(values))
-                if math.isclose(mean, fmean(values), rel_tol=1e-4, abs_tol=1e-9):
+                if _rounds_to(fmean(values), mean):
                     found.by_row[name] = values
             elif name not in totals:
                 raise LabError(f"the scorer did not give every case a finite {name}")

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from nightlab.contract import layout
+from nightlab.contract.events.trials import sum_key
 from nightlab.record import files
 from nightlab.record.strict_json import Json
 from nightlab.stats import _deviations
@@ -53,5 +54,5 @@ def _sums(
     return {
         "rows": len(spec.inputs.cases),
         "clusters": len(own),
-        "sums": {" ".join(sorted(trials)): total for trials, total in products},
+        "sums": {sum_key(*trials): total for trials, total in products},
     }

@@ -149,6 +149,11 @@ class TrialResult(TrialDone, marked_by="purpose"):
         return self.from_json({key: vars(self)[key] for key in kept})
 
 
+def sum_key(*trials: str) -> str:
+    """In rows.json, of the sum over rows of the product of these trials' deviations."""
+    return " ".join(sorted(trials))
+
+
 class ManualTrialDone(TrialDone, marked_by=None):
     """It was opened by hand."""
 

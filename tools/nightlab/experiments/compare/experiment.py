@@ -1,6 +1,7 @@
 """A comparison as the machine sees it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Self
 
 from pydantic import Field, ValidationInfo, field_validator
@@ -95,7 +96,15 @@ class Compare(ExperimentType[CompareSpec]):
         parts = experiment.by_hypothesis()
         blanks = [ExperimentType.claims(self, part)[0] for part in parts]
         factors = experiment.factors or {}
-        return [p.compared[0].claim(blank, factors) for p, blank in zip(parts, blanks, strict=True)]
+        claims = [p.compared[0].claim(b, factors) for p, b in zip(parts, blanks, strict=True)]
+        # Two harms can interact, so beside other claims that must not pass for a gain.
+        others = {p.hypothesis for p in parts if p.compared[0].effect != INTERACTION}
+        return [
+            replace(
+                claim, decides=p.compared[0].effect != INTERACTION or p.hypothesis not in others
+            )
+            for p, claim in zip(parts, claims, strict=True)
+        ]
 
     def binds(self, experiment: CompareSpec) -> Json:
         if not experiment.compared:

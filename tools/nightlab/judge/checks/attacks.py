@@ -87,6 +87,19 @@ def seed_matters(claim: Claim, outputs: Outputs) -> Outcome:
     return "failed", f"{same}. Use $LAB_SEED, or declare a `range` if it truly has no spread"
 
 
+def fixed_seed(arm: str, outputs: Outputs, place: str, *, approved: bool) -> Outcome:
+    """On shared rows, an arm with a seed of its own would hide its luck from the interval."""
+    seen = [unit[arm] for unit in outputs if arm in unit]
+    if len(seen) < _FEWEST_TO_COMPARE or len(set(seen)) > 1:
+        return "not applicable", ""
+    said = (
+        f"{arm} gave the same output on all {len(seen)} seeds, and seems to fix its own ({place})"
+    )
+    if approved:
+        return "unchecked", f"{said}, and the owner approved the code"
+    return "failed", f"{said}. Use $LAB_SEED, or run `lab approve` if chance plays no part in it"
+
+
 def fresh_units(claim: Claim, by_seed: Mapping[int, Observation], *, approved: bool) -> Outcome:
     """Forty units that copy five runs give the interval of forty, on the evidence of five."""
     arms = [arm for arm in (claim.arm, claim.control) if arm]

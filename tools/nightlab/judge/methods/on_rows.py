@@ -29,7 +29,7 @@ Reach = tuple[float, float]
 
 def fewest_clusters(level: float) -> int:
     """Below this many, even a clean sweep of the rows could be luck."""
-    return math.ceil(-math.log2(level)) + 2
+    return math.ceil(-1.4 * math.log2(level))
 
 
 def _quantile(level: float, count: int) -> float:
@@ -131,7 +131,8 @@ class SeedsAndRows(_OnRows):
         sample = with_stand_ins(self.claim, self.condition, units)
         spread, bar = self.spread(sample), scales.to_working_scale(self.claim, self.condition.value)
         reason = "More seeds would not help: it needs more rows."
-        if spread.seeds <= _NEGLIGIBLE * spread.rows:
+        too_few = has_rows(sample) and spread.clusters < fewest_clusters(design.level)
+        if too_few or spread.seeds <= _NEGLIGIBLE * spread.rows:
             return reason
         if design.extended or bar is None or spread.clusters < 2:
             return None

@@ -10,13 +10,14 @@ from nightlab import stats
 from nightlab.judge import scales
 from nightlab.judge.failures import with_stand_ins
 from nightlab.judge.looks import Shape, plan, schedule
-from nightlab.judge.samples import Sample, Unjudgeable, scores_of
+from nightlab.judge.samples import Sample, Unjudgeable, sample_of, scores_of
 from nightlab.judge.scales import Ends
 from nightlab.judge.types import Claim, Condition, Design, Estimate, Observation, StageRows
 
 _FEWEST_UNITS = 6
 _FEWEST_TASKS = 20
 _FEWEST_TO_COMPARE = 3
+_FEWEST_TIES = 8
 
 Named = tuple[str, Ends | None]
 """An interval, if one can be had, after the name that reports give to its method."""
@@ -143,8 +144,16 @@ class SequentialT(GuardedT):
         arm, control = (scores_of(units, each, claim.gate) for each in (claim.arm, claim.control))
         if len(set(arm)) == 1 and len(set(control)) <= 1:
             return "Every unit gave the same result, so the seed does not matter. Use $LAB_SEED."
+        # A count may well tie for a few units, and then differ.
+        is_coarse = all(float(f"{score:.3g}") == score for score in arm)
+        if is_coarse and (design.extended or len(units) < _FEWEST_TIES):
+            return None
         if arm == control:
             return "The arms scored the same on every unit. Check that the change is switched on."
+        if not sample_of(claim, claim.gate, units).has_spread():
+            return (
+                "Every unit gave the same difference, so its noise is unknown. Declare a `range`."
+            )
         return None
 
 

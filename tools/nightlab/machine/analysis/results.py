@@ -98,7 +98,8 @@ def _hypothesis(evidence: Evidence, hypothesis: Hypothesis) -> HypothesisResult:
     confirmation = evidence.confirmation
     sealed = _claims_of(confirmation, hypothesis.id)
     experiments = [confirmation.plan.get(name) for name in sealed]
-    by_experiment = [[_claim(evidence, each) for each in own] for own in sealed.values()]
+    shown = [[_claim(evidence, each) for each in own] for own in sealed.values()]
+    by_experiment = [[each for each in own if each.claim.decides] for own in shown]
     outcomes = [verdicts.of_experiment(claim.verdict for claim in arms) for arms in by_experiment]
     verdict = verdicts.of_hypothesis(outcomes)
     deciding = by_experiment[outcomes.index(verdict)]
@@ -112,7 +113,7 @@ def _hypothesis(evidence: Evidence, hypothesis: Hypothesis) -> HypothesisResult:
             made = checks.of_experiment(evidence, experiment, resting)
             found += (replace(each, detail=label + each.detail) for each in made)
     finding, reason = verdicts.finding(verdict, reason, found)
-    claims = tuple(claim for arms in by_experiment for claim in arms)
+    claims = tuple(claim for arms in shown for claim in arms)
     return HypothesisResult(
         hypothesis.id, hypothesis.statement, hypothesis.criterion, verdict, finding, reason,
         _scope(evidence, experiments), claims, tuple(found), tuple(_tables(evidence, experiments)),
@@ -135,8 +136,8 @@ def _claims_of(confirmation: Confirmation, hypothesis: str) -> dict[str, list[Se
 def outlook(confirmation: Confirmation, hypothesis: str) -> Outlook | None:
     """What `lab extend` could do for it. An experiment's arms share their units."""
     found = []
-    for name, claims in _claims_of(confirmation, hypothesis).items():
-        experiment = confirmation.plan.get(name)
+    for name, sealed in _claims_of(confirmation, hypothesis).items():
+        experiment, claims = confirmation.plan.get(name), [s for s in sealed if s.claim.decides]
         if any(confirmation.judged(each).verdict == "GO" for each in claims):
             continue
         observe = partial(confirmation.observations, experiment)

@@ -10,6 +10,7 @@ from nightlab.contract.errors import LabError
 from nightlab.contract.events.gates import GateResolved
 from nightlab.contract.events.runs import RunExtended, RunSealed
 from nightlab.contract.events.trials import TrialResult
+from nightlab.experiments import registry
 from nightlab.machine.budget import spend
 from nightlab.machine.study import current, gates
 from nightlab.machine.study.lab import Lab
@@ -34,6 +35,7 @@ _TOTALS = {
     "unpriced_tokens": "tokens",
     "trials": "trials",
 }
+SEALED_UNITS = 2 * 6
 _EXTENSION = 0.5
 _ROUNDING = 1e-9
 
@@ -67,14 +69,17 @@ def _with_extensions(lab: Lab, names: Mapping[str, str]) -> dict[str, float]:
     return limits
 
 
-def caps(lab: Lab) -> dict[str, float]:
-    """Each total that is set, with what the owner has added to it at gates or by `lab extend`."""
+def _project_caps(lab: Lab) -> dict[str, float]:
     limits, extended = _with_extensions(lab, _TOTALS), lab.record.latest(RunExtended)
-    if extended and extended.event["run"] == lab.state["run"]:
-        limits["trials"] = extended.spent + extended.trials
-    elif extended and "trials" in limits:
+    if extended and "trials" in limits:
         limits["trials"] = max(limits["trials"], extended.spent + extended.trials)
     return limits
+
+
+def caps(lab: Lab) -> dict[str, float]:
+    """Each total that is set, with what the owner has added to it at gates or by `lab extend`."""
+    extended = lab.record.latest(RunExtended, run=lab.state["run"])
+    return _project_caps(lab) | ({"trials": extended.spent + extended.trials} if extended else {})
 
 
 def rolling_caps(lab: Lab) -> dict[str, float]:
@@ -157,6 +162,18 @@ def admit(lab: Lab, cost: Cost, work: str) -> None:
 
 def trials_left(lab: Lab) -> float:
     return remaining(lab).get("trials", math.inf)
+
+
+def spare_trials(lab: Lab) -> float:
+    """Those that a pilot may use, and still leave the plan's seal its fewest."""
+    each_unit = sum(map(registry.trials_per_unit, current.plan(lab.record).experiments))
+    return trials_left(lab) - SEALED_UNITS * each_unit
+
+
+def has_trials_for_another_run(lab: Lab) -> bool:
+    """An extension's own limit ends with it."""
+    cap = _project_caps(lab).get("trials")
+    return cap is None or spend.count_trials(lab) < cap
 
 
 def trials_spent(lab: Lab) -> str:

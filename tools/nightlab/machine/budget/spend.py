@@ -6,11 +6,15 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
 from nightlab.contract.clock import epoch
+from nightlab.contract.events.base import types_of
+from nightlab.contract.events.project import PhaseEntered
 from nightlab.contract.events.runs import RunExtended
 from nightlab.contract.events.sessions import SessionEnded
 from nightlab.contract.events.trials import TrialResult
 from nightlab.machine.study import current
 from nightlab.machine.study.lab import Lab
+from nightlab.record.view import View
+from nightlab.report import history
 
 UNPRICED_TOKENS_PER_USD = 1_000_000
 METERED_AGENTS = ("claude", "codex")
@@ -52,8 +56,19 @@ def _limits_trials(lab: Lab) -> bool:
 
 
 def count_trials(lab: Lab) -> int:
-    """It reads the whole feed. The machine's faults are free."""
-    return sum(each.status != "infra" for each in lab.record.newest_first(TrialResult))
+    """The machine's faults are free."""
+    earlier = (_trials_in_run(lab.record, run) for run in range(1, lab.state["run"]))
+    return sum(earlier) + _counted(lab.record.this_run(TrialResult))
+
+
+@history.once_for_each_run
+def _trials_in_run(record: View, run: int) -> int:
+    events = history.events_of(record, run, types_of(TrialResult, PhaseEntered))
+    return _counted(TrialResult.among(events))
+
+
+def _counted(trials: Iterable[TrialResult]) -> int:
+    return sum(each.status != "infra" for each in trials)
 
 
 class RecentSpend:

@@ -42,12 +42,6 @@ _NO_USER = re.compile(
 _SUBMODULE_MODE = "160000"
 _UV_RUN = re.compile(r"\buv run\b(?![^;&|]* --no-sync)")
 _UV_FAILED = re.compile(r"(?m)^ *(?:error:|\N{MULTIPLICATION SIGN}) (?:[Ff]ailed to|No solution)")
-_SEED = re.compile(
-    r"""(?: seed\w*\s*[(=] | random_state\s*= | default_rng\( | Random\( | PRNGKey\( | srand\(
-          | --seed\s | --seed\b.*\bdefault\s*= )  # a flag that is passed, or left at its default
-    \s*\d+\b""",
-    re.IGNORECASE | re.VERBOSE,
-)
 
 
 class Remedy(NamedTuple):
@@ -209,19 +203,3 @@ def _for_a_write(path: Path, grants: Grants, root: Path) -> Remedy:
 
 def _typed(path: Path) -> str:
     return f"~/{path.relative_to(Path.home())}" if Path.home() in path.parents else str(path)
-
-
-def fixed_seed(command: str, sources: Mapping[str, str]) -> str | None:
-    """Where an arm that takes no seed from the lab sets one of its own, such as `file:line`."""
-    if any(
-        mark in text for text in (command, *sources.values()) for mark in ("LAB_SEED", "{seed}")
-    ):
-        return None
-    if _SEED.search(command):
-        return "Its command"
-    lines = (
-        (name, number, line)
-        for name, text in sources.items()
-        for number, line in enumerate(text.splitlines(), 1)
-    )
-    return next((f"{name}:{number}" for name, number, line in lines if _SEED.search(line)), None)

@@ -22,7 +22,8 @@ from nightlab.machine.sealing import seal
 from nightlab.machine.study import current, gates, rows
 from nightlab.machine.study.lab import Lab
 from nightlab.protocol.schema import Experiment
-from nightlab.record import code, dotenv, files, strict_json
+from nightlab.record import dotenv, files, strict_json
+from nightlab.trials import seeding
 from nightlab.trials.attempt import Attempt
 from nightlab.trials.executor import SlotLease
 from nightlab.trials.reading.base import Reading
@@ -73,7 +74,7 @@ class SmokeTest:
                 yield fatal(topic, f"{unwritten} is missing, and no model will write it.")
             return
         yield self._try(workspace, topic, self._spec(experiment, arm), scales)
-        if place := remedies.fixed_seed(command, self._sources(command)):
+        if place := seeding.fixed_seed(command, seeding.sources(command, self._lab.root)):
             advice = "so every unit would be a copy. Take it from $LAB_SEED, or pass {seed}."
             yield CheckLine(topic, "warning", f"{place} sets a fixed seed, {advice}")
 
@@ -82,14 +83,6 @@ class SmokeTest:
         named = (self._lab.root / w for w in words if layout.within(w, self._front.edit))
         missing = (path for path in named if not (path.exists() and path.stat().st_size))
         return next((os.path.relpath(path, self._lab.root) for path in missing), None)
-
-    def _sources(self, command: str) -> dict[str, str]:
-        root = self._lab.root
-        return {
-            os.path.relpath(path, root): path.read_text("utf-8", errors="replace")
-            for path in shell.named_paths(command, root)
-            if path.is_relative_to(root) and path.stat().st_size <= code.MAX_FILE_BYTES
-        }
 
     def _spec(self, experiment: Experiment, arm: str) -> TrialSpec:
         kind = registry.named(experiment.type)
@@ -181,7 +174,7 @@ class SmokeTest:
         return CheckLine(topic, "failed", text)
 
     def _is_editable(self, command: str) -> bool:
-        sources = self._sources(command)
+        sources = seeding.sources(command, self._lab.root)
         return not sources or any(layout.within(path, self._front.edit) for path in sources)
 
 

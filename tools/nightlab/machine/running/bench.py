@@ -42,6 +42,11 @@ def _place(experiment: str, trial: TrialSpec | TrialResult) -> tuple[object, ...
     return experiment, trial.arm, trial.purpose, trial.seed, trial.rerun, trial.version
 
 
+def _within(units: Sequence[Unit], trials: float) -> list[Unit]:
+    totals = accumulate(each.trials for each in units)
+    return [unit for unit, total in zip(units, totals, strict=True) if total <= trials]
+
+
 class JobBench:
     def __init__(
         self,
@@ -100,6 +105,8 @@ class JobBench:
 
     def run(self, experiment: Experiment, units: Sequence[Unit], version: str = "") -> None:
         choice = self._choice(experiment)
+        if units and units[0].purpose == "pilot":
+            units = _within(units, budgets.spare_trials(self._lab))
         with ThreadPoolExecutor(self._front.trial.parallel) as pool:
             futures = [
                 pool.submit(self._run_unit, experiment, unit, choice, version) for unit in units
@@ -112,8 +119,7 @@ class JobBench:
     def within_budget(self, units: Sequence[Unit]) -> list[Unit]:
         """The first few, and at least one. A unit that lacks an arm would tell nothing."""
         budgets.admit(self._lab, {"trials": units[0].trials}, "the next unit")
-        left, totals = budgets.trials_left(self._lab), accumulate(each.trials for each in units)
-        return [unit for unit, total in zip(units, totals, strict=True) if total <= left]
+        return _within(units, budgets.trials_left(self._lab))
 
     def attempt(self, experiment: Experiment, unit: Unit, spec: TrialSpec) -> TrialResult:
         if known := trial_specs.settled(self._attempts_at(spec)):

@@ -122,7 +122,9 @@ class Confirmation:
             (each, sealing.judge(each, partial(self.observations, experiment))) for each in claims
         ]
         won = {
-            s.claim.hypothesis for s, result in judged if self.extensions and result.verdict == "GO"
+            s.claim.hypothesis
+            for s, result in judged
+            if self.extensions and s.claim.decides and result.verdict == "GO"
         }
         looks = [
             (s.claim, sealing.next_look(s, r)) for s, r in judged if s.claim.hypothesis not in won

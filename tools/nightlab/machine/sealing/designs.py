@@ -21,7 +21,7 @@ NEEDS_ROW_SCORES = (
     'To use every row, its scorer must print a line for each case, such as {"id": …, "f1": 0.8}, '
     f"or work from any part of predictions.jsonl in under {CHEAP_SECONDS} seconds and at no cost."
 )
-_LEAST_WITH_A_PILOT = PILOT_UNITS + 2 * 6
+_LEAST_WITH_A_PILOT = PILOT_UNITS + budgets.SEALED_UNITS
 _CHEAP_SECONDS = 30 * 60
 _CHEAP_SHARE = 0.25
 
@@ -63,7 +63,7 @@ def choose(
         left = budgets.trials_left(lab)
         has_room = left >= _LEAST_WITH_A_PILOT * registry.trials_per_unit(experiment)
         why = "as the plan states" if experiment.design else ""
-        return ChosenDesign("careful", why, unit, has_room or piloted or not kind.can_be_lean)
+        return ChosenDesign("careful", why, unit, has_room or piloted)
     smoked = [] if piloted else [trial for trial in ran if trial.purpose == "smoke"]
     if dear := _cost_if_dear(lab, experiment, smoked):
         return ChosenDesign("lean", f"since careful would take about {dear}", unit, has_pilot=False)

@@ -16,6 +16,7 @@ from nightlab.machine.study import current, gates
 from nightlab.protocol.schema import Experiment
 from nightlab.record import code
 from nightlab.record.store import Record
+from nightlab.trials import seeding
 from nightlab.trials import spec as trial_specs
 from nightlab.trials import tree as trees
 
@@ -112,6 +113,10 @@ class Explored:
 
     def frozen(self, experiment: Experiment) -> FrozenChoice:
         return registry.named(experiment.type).freeze(experiment, self._record)
+
+    def own_chance(self, experiment: Experiment) -> dict[str, str]:
+        root, arms = self._record.root, experiment.arms.items()
+        return {arm: place for arm, run in arms if (place := seeding.own_chance(run, root))}
 
     def _clean_pilot(self, experiment: Experiment) -> list[list[TrialResult]]:
         """The pilot's units in which nothing failed, if there are enough to learn from."""

@@ -26,11 +26,15 @@ def faults(lab: Lab, sized: Sequence[SizedExperiment]) -> Iterator[str]:
 
 
 def _few_rows(sized: SizedExperiment) -> str | None:
-    rows, needed = sized.stages[0].rows, fewest_clusters(sized.stages[0].level)
-    if sized.design.unit == "seed" or rows is None or rows.clusters >= needed:
-        return None
-    has = f"its first stage has {rows.clusters} independent rows or groups"
-    return f"{_NEITHER}: {has}, and needs {needed}. {_MORE_ROWS}."
+    outcomes = (_NEITHER, "could never replicate a GO")
+    for name, outcome, stage in zip(
+        ("first stage", "replication"), outcomes, sized.stages, strict=True
+    ):
+        needed = 0 if sized.design.unit == "seed" else fewest_clusters(stage.level)
+        if stage.rows and stage.rows.clusters < needed:
+            has = f"its {name} has {stage.rows.clusters} independent rows or groups"
+            return f"{outcome}: {has}, and needs {needed}. {_MORE_ROWS}."
+    return None
 
 
 def _few_trials(needed: int, left: float) -> str | None:

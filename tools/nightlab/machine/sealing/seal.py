@@ -152,6 +152,9 @@ def _sealed(record: Record, explored: Explored, sized: SizedExperiment) -> Seale
         scope=frozen.scope,
         claims=sized.claims,
         why_this_design=sized.design.why,
+        own_chance=explored.own_chance(experiment)
+        if sized.design.unit == "seed on all rows"
+        else {},
         versions={arm: explored.version(experiment, arm) for arm in experiment.arms},
         unit_cost=dict(sized.unit_cost),
         agents_scorer=scorer is not None and (touched or not scorer.trusted),

@@ -24,6 +24,8 @@ class SealedExperiment(BaseModel):
     """What exploring arrived at, such as a search's winner."""
     scope: str
     why_this_design: str = ""
+    own_chance: dict[str, str] = {}
+    """By arm, where its code may draw on a seed that is not the lab's."""
 
 
 class SealedData(BaseModel):

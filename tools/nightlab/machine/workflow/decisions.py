@@ -36,8 +36,8 @@ def propose(
         if not reason.strip():
             raise LabError("A proposal needs a reason: name the result that motivates it.")
         old, path, reserved = current.protocol(lab.record), None, []
-        if kind == "rerun" and budgets.trials_left(lab) < 1:
-            raise LabError(f"{budgets.trials_spent(lab)}. Conclude, or revise the budget.")
+        if kind == "rerun" and not budgets.has_trials_for_another_run(lab):
+            raise LabError("`budgets.trials` is spent. Conclude, or revise the budget.")
         if kind == "revise":
             new = document.parse(text, spec_for, name)
             check_successor(old, new, name)

@@ -52,6 +52,8 @@ def extend(lab: Lab, trials: int | None, hypotheses: Sequence[str] = ()) -> Exte
         event = tx.emit(f"{', '.join(outlooks)} may go on for {more}", RunExtended(
             sealed_run=run, hypotheses=list(outlooks), trials=trials, spent=spend.count_trials(lab)
         ))  # fmt: skip
+        if phases.is_out_of_trials(lab):
+            raise LabError(f"A unit runs each arm, which takes more than {more}. Raise `--trials`.")
         for phase in PHASES[1 : PHASES.index("execute") + 1]:
             phases.step(tx, phase)
     project.make_run_folders(lab)
@@ -76,7 +78,15 @@ def _require_as_sealed(lab: Lab, confirmation: Confirmation) -> None:
 
     def parts(protocol: Protocol) -> dict[str, object]:
         spelled = [protocol.spelled.get(each.id) for each in confirmation.plan.experiments]
-        return {**protocol.front.model_dump(include=_SEALED_KEYS), "experiments": spelled}
+        stated = (
+            protocol.hypotheses.get(each.hypothesis) for each in confirmation.plan.by_hypothesis
+        )
+        return {
+            **protocol.front.model_dump(include=_SEALED_KEYS),
+            "max_wall_clock_per_trial": protocol.front.budgets.max_wall_clock_per_trial,
+            "experiments": spelled,
+            "Success criteria": [each and (each.statement, each.criterion) for each in stated],
+        }
 
     now = parts(current.protocol(lab.record))
     if changed := [f"`{key}`" for key, value in parts(then).items() if value != now[key]]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from nightlab.contract.events.runs import RunSealed
 from nightlab.experiments import registry
+from nightlab.judge import contrasts
 from nightlab.judge.checks import attacks
 from nightlab.judge.results import ClaimResult
 from nightlab.judge.types import Outcome
@@ -42,10 +43,11 @@ def outcomes(
         "placebo": attacks.worst(attacks.placebo(r, first, experiment.placebo) for r in results),
         "control floor": attacks.control_floor(floored, units, experiment.control_floor),
         "no regression": attacks.worst(
-            attacks.regression(each, units, scores, code_in_doubt=in_doubt)
-            if each.claim.control in (CONTROL, None)
+            attacks.regression(replace(each, claim=pair), units, scores, code_in_doubt=in_doubt)
+            if pair.control in (CONTROL, None)
             else ("not applicable", f"it is not judged against `{CONTROL}`")
             for each in results
+            for pair in contrasts.pairs(each.claim)
         ),
     }
 

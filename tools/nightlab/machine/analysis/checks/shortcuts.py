@@ -45,6 +45,10 @@ def _seed_matters(
     stages = STAGES[:1] if claims[0].unit == "seed on all rows" else STAGES
     outputs = _outputs(evidence, experiment, *stages, with_guards=not own_metric)
     yield from (attacks.seed_matters(claim, outputs) for claim in claims)
+    tested = {arm for claim in claims for arm in claim.real_arms}
+    for arm, place in confirmation.seal.experiments[experiment.id].own_chance.items():
+        if arm in tested:
+            yield attacks.fixed_seed(arm, outputs, place, approved=evidence.approved)
     # Units with rows or tasks of their own are no copies, whatever becomes of the seed.
     if own_metric and not (confirmation.seal.data or confirmation.has_tasks(experiment)):
         seeds = (unit.seed for unit in confirmation.draw.all_units(experiment.id))
