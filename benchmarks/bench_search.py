@@ -83,7 +83,6 @@ class Campaign:
             "candidates": goal.candidates,
             "time_limit": time_limit,
             "seed": SEED,
-            "units": 8,
         }
         body = body.replace("1 point higher than the control's", str(target))
         body = body.replace("more accurately than the untuned ones", "as accurately as the target")

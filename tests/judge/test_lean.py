@@ -61,13 +61,19 @@ def test_it_asks_for_one_unit_at_a_time():
     ("observations", "cause"),
     [
         ([{"new": {"score": 2}, "old": {"score": 1}}] * 9, "seed does not matter"),
-        (units([0] * 9), "change is switched on"),
+        ([dict.fromkeys(("new", "old"), {"score": n / 7}) for n in range(9)], "is switched on"),
+        ([{"new": {"score": n / 7 + 1}, "old": {"score": n / 7}} for n in range(9)], "`range`"),
     ],
 )
 def test_what_a_pilot_would_catch_costs_three_units(observations, cause):
     seen = first_stage(observations)
     assert (seen.verdict, seen.units, seen.final) == ("INCONCLUSIVE", 3, True)
     assert cause in seen.reason
+
+
+def test_a_count_that_ties_at_first_is_given_more_units():
+    assert not first_stage(units([0] * 7)).final
+    assert first_stage(units([0] * 8)).final
 
 
 def test_a_stage_that_gave_up_goes_on_when_it_is_extended():

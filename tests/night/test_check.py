@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from nightlab.machine.preflight import remedies, smoke
+from nightlab.machine.preflight import smoke
+from nightlab.trials import seeding
 from support.searching import code_search
 from support.study import SCORE_SCRIPT, experiment, protocol
 
