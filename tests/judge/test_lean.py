@@ -61,7 +61,7 @@ def test_it_asks_for_one_unit_at_a_time():
     ("observations", "cause"),
     [
         ([{"new": {"score": 2}, "old": {"score": 1}}] * 9, "seed does not matter"),
-        ([dict.fromkeys(("new", "old"), {"score": n / 7}) for n in range(9)], "is switched on"),
+        ([{arm: {"score": n / 7} for arm in ("new", "old")} for n in range(9)], "is switched on"),
         ([{"new": {"score": n / 7 + 1}, "old": {"score": n / 7}} for n in range(9)], "`range`"),
     ],
 )
