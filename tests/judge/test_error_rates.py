@@ -18,9 +18,17 @@ def test_the_benchmark_meets_its_targets_and_the_docs_show_its_table():
 
 
 @pytest.mark.slow
-def test_a_short_run_of_the_lean_benchmark_has_the_rows_that_the_docs_show():
-    argv = [sys.executable, ROOT / "benchmarks/bench_error_rates.py", "--only=lean", "--projects=3"]
+@pytest.mark.parametrize(
+    ("table", "page", "count"), [("lean", "statistics", 17), ("rows", "rows", 24)]
+)
+def test_a_short_run_has_the_rows_that_the_docs_show(table, page, count):
+    argv = [
+        sys.executable,
+        ROOT / "benchmarks/bench_error_rates.py",
+        f"--only={table}",
+        "--projects=3",
+    ]
     rows = subprocess.run(argv, capture_output=True, text=True).stdout.strip().splitlines()
-    docs = (ROOT / "docs/statistics.md").read_text()
-    assert len(rows) == 17
+    docs = (ROOT / f"docs/{page}.md").read_text()
+    assert len(rows) == count
     assert [row for row in rows if f"\n|{row.split('|')[1]}|" not in docs] == []

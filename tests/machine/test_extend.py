@@ -67,6 +67,19 @@ def test_an_extension_runs_whole_units_within_its_trials_and_can_be_extended(stu
 
 
 @pytest.mark.slow
+def test_a_winner_is_replicated_before_a_useless_arm_goes_on(study):
+    arms = {
+        name: f"sh code/score.sh {mean}"
+        for name, mean in (("control", 0.52), ("flat", 0.62), ("good", 0.9))
+    }
+    write(study, 15, arms=arms).lab("loop")
+    study.lab("extend", "--trials", 8)
+    study.lab("loop")
+    assert findings(study) == {"H1": "SUPPORTED"}
+    assert "abandon" not in study.read("REPORT.md")
+
+
+@pytest.mark.slow
 def test_a_careful_stage_can_only_be_resumed(study):
     write(study, 18, units=8, treatment=0.9).lab("loop")
     assert findings(study) == {"H1": "UNCERTAIN"}

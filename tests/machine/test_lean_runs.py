@@ -31,6 +31,7 @@ def test_sixteen_trials_reach_a_supported_finding_with_no_question(study):
     assert not study.events("gate.requested")
     assert "budget is 16 trials" in sealed(study)["why_this_design"]
     assert "could have missed a failure on one run in" in said
+    assert "] at 60%; gate" in said
     assert "Design: lean" in study.read("REPORT.md")
     study.clone().lab("verify")
     study.lab("validate")
@@ -88,6 +89,14 @@ def test_cheap_trials_keep_the_careful_design_and_dear_ones_do_not(study, monkey
     monkeypatch.setattr("nightlab.machine.sealing.designs._CHEAP_SECONDS", 0)
     assert "lean, since careful would take about" in study.lab("power").out
     assert "No experiment needs a pilot" in study.lab("run", "pilot").out
+
+
+@pytest.mark.slow
+def test_every_experiment_gets_an_interval_before_any_is_replicated(study):
+    entries = [experiment(number, units=None) for number in (1, 2)]
+    study.write("PROTOCOL.md", protocol(entries, budgets={"trials": 17}))
+    study.lab("loop")
+    assert [each["claims"][0]["first"]["units"] for each in study.results().values()] == [3, 3]
 
 
 def test_no_pilot_takes_the_trials_that_the_seal_needs(study):

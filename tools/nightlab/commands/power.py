@@ -22,6 +22,7 @@ from nightlab.protocol.plan import Plan, compile_plan
 from nightlab.record.strict_json import Json
 
 _REUSE = "Too few reserved rows are unused: this seal would need your approval, and stay UNCERTAIN."
+_NO_PILOT = "For the power, give `--effect` and `--sd`."
 _NO_NOISE = "For the power, run `lab run pilot`, or give `--effect` and `--sd`."
 
 
@@ -82,7 +83,8 @@ def power(call: Call) -> None:
         lines += _lines(each, entry)
     lines += hopeless.faults(lab, sized)
     lines += [_REUSE] if sizer.reuse else []
-    lines += [_NO_NOISE] if any(c.sizing.power is None for e in sized for c in e.claims) else []
+    if unknown := [e for e in sized if any(c.sizing.power is None for c in e.claims)]:
+        lines.append(_NO_NOISE if any(each.design.has_pilot for each in unknown) else _NO_PILOT)
     document = {"slot": sizer.slot, "level": level, "reuses_rows": bool(sizer.reuse)}
     call.report({**document, "experiments": entries}, "\n".join(lines))
 

@@ -12,7 +12,7 @@ _WEIGHTS = {"mean": (0.5, 0.5), "change": (1.0, -1.0)}
 
 def main_effect(claim: Claim, factor: str, on: tuple[str, str], off: tuple[str, str]) -> Claim:
     arm, control = Mix(f"with {factor}", on, "mean"), Mix(f"without {factor}", off, "mean")
-    return _between(claim, arm, control)
+    return _between(replace(claim, title=f"the main effect of {factor}"), arm, control)
 
 
 def interaction(
@@ -29,7 +29,10 @@ def interaction(
     width = known[1] - known[0] if known and claim.gate.of == "difference" else None
     bounds = (-width, width) if width else None
     guards = tuple(guard for guard in claim.guards if guard.of == "each")
-    return _between(replace(claim, guards=guards, worst=None, range=bounds), arm, control)
+    title = f"the interaction of {one} and {other}"
+    return _between(
+        replace(claim, title=title, guards=guards, worst=None, range=bounds), arm, control
+    )
 
 
 def _between(claim: Claim, arm: Mix, control: Mix) -> Claim:

@@ -39,7 +39,10 @@ def _stop_early(
     claim: Claim, design: Design, units: Sequence[Observation], level: float
 ) -> Assessment | None:
     seen = _assess_units(claim, units, level)
-    stopped = f"The stage stopped at a planned look, after {len(units)} of {design.units} units"
+    counted = (
+        f"{len(units)} of {design.units} {'blocks of rows' if claim.unit == 'row' else 'units'}"
+    )
+    stopped = f"The stage stopped at a planned look, after {counted}"
     if _is_spoilt(claim, seen):
         return replace(seen, reason=f"{seen.reason} {stopped}.")
     # A replication can only confirm, so an extension lets it go on past a NO-GO.
@@ -96,6 +99,8 @@ def _assess_units(claim: Claim, units: Sequence[Observation], level: float) -> A
     seen = Assessment(
         verdict, reason, gate, tuple(guards), len(units), failed, level, True, _rows(claim, units)
     )
+    if claim.design == "lean" or claim.unit != "seed":
+        seen = replace(seen, stage_level=claim.stage_level)
     if not failed:
         return seen
     failures = f"{failed} of {len(units)} units had a failed trial"

@@ -62,6 +62,8 @@ class Claim:
     unit: UnitKind = "seed"
     mixes: tuple[Mix, ...] = ()
     """What the arm and the control are made of, for an effect in a 2 x 2."""
+    title: str = ""
+    """Of such an effect."""
     decides: bool = True
     """False for an interaction that is only shown, beside its hypothesis's other claims."""
     stage_level: float | None = None
@@ -70,8 +72,9 @@ class Claim:
     @property
     def name(self) -> str:
         """Among its experiment's claims."""
-        plain = self.control in (None, "control") or self.mixes
-        return self.arm if plain else f"{self.arm} against {self.control}"
+        return self.title or (
+            self.arm if self.control in (None, "control") else f"{self.arm} against {self.control}"
+        )
 
     @property
     def real_arms(self) -> tuple[str, ...]:
@@ -165,6 +168,8 @@ class Assessment:
     """False while the stage needs more units. The verdict is then INCONCLUSIVE."""
     rows: int = 0
     """Those that it was scored on, where the test allows for them."""
+    stage_level: float | None = None
+    """Where that, and not the look's, is the level at which its intervals hold."""
 
     def size_words(self, claim: Claim) -> str:
         if not self.rows:

@@ -195,6 +195,8 @@ def deviation(event: Event) -> str | None:
             return f"A session did not finish. {msg}"
         case PhaseEntered(from_="pilot", to="build"):
             return "The run went back from pilot to build."
+        case RunAbandoned(out_of_trials=True):
+            return told.reason
         case JobDone(ok=False):
             return f"The {told.kind} trials stopped: {told.detail}"
         case ErrorLogged() if event["by"] == "lab" and "log" in told.content:

@@ -89,11 +89,19 @@ def gate(claim: Claim, condition: Condition) -> str:
 
 
 def arms(claim: Claim) -> str:
+    if claim.title:
+        return f"{claim.experiment}, {claim.title}"
     return f"{claim.experiment} {claim.arm}" + (f" vs {claim.control}" if claim.control else "")
 
 
 def confidence(stage: Assessment) -> str:
-    return percent(1 - 2 * stage.level)
+    return percent(1 - 2 * (stage.stage_level or stage.level))
+
+
+def replication(claim: Claim, stage: Assessment) -> str:
+    """A lean one has a much lower level, and so a narrow interval that must not go unlabelled."""
+    is_mild = claim.design == "lean" and stage.gate.estimate and stage.gate.estimate.low is not None
+    return result(claim, stage.gate) + (f" at {confidence(stage)}" if is_mild else "")
 
 
 def power(sizing: Sizing) -> str:

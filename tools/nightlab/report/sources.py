@@ -18,7 +18,17 @@ PERCENT = r"%|pp\b|pts?\b|(?:percentage\s)?points?\b|per\s?cent\b"
 
 _SETTING = re.compile(rf"(?<![\w.])({DIGITS})\s?({PERCENT})?")
 _NOT_SETTINGS = re.compile(r"\d{4}-\d\d-\d\d(?:T[\d:]+)?|https?://\S+")
-_NOT_EFFECTS = ("level", "power", "units", "failed_units", "rows", "outlook", "condition", "claim")
+_NOT_EFFECTS = (
+    "level",
+    "stage_level",
+    "power",
+    "units",
+    "failed_units",
+    "rows",
+    "outlook",
+    "condition",
+    "claim",
+)
 
 
 @dataclass(frozen=True)
@@ -116,7 +126,8 @@ def _chances(runs: Sequence[Results], claims: Iterable[ClaimResult]) -> Iterator
     for judged in claims:
         yield from _numbers(judged.sizing.power)
         for stage in figures.stages(judged).values():
-            yield from (stage.level, 1 - 2 * stage.level)
+            for level in filter(None, (stage.level, stage.stage_level)):
+                yield from (level, 1 - 2 * level)
 
 
 def _units(claims: Iterable[ClaimResult]) -> Iterator[float]:

@@ -17,13 +17,18 @@ def _lines(hypothesis: HypothesisResult) -> Iterator[str]:
     yield f"    {' '.join(hypothesis.reason.split())}"
     lead = figures.deciding(hypothesis)
     if lead and lead.verdict != "INCONCLUSIVE" and lead.claim.test == "interval":
-        yield f"    {figures.unseen(lead)}"
+        unseeded = (
+            c for c in hypothesis.checks if (c.name, c.status) == ("seed matters", "unchecked")
+        )
+        one_fit = next(unseeded, None) if lead.claim.unit == "seed on all rows" else None
+        yield f"    {one_fit.detail}." if one_fit else f"    {figures.unseen(lead)}"
     if step := figures.next_step(hypothesis):
         yield f"    {step}"
 
 
 def evidence(judged: ClaimResult) -> str:
     claim = judged.claim
-    first, *again = (figures.result(claim, stage.gate) for stage in figures.stages(judged).values())
-    seen = ", replication ".join([first, *again])
+    seen = figures.result(claim, judged.first.gate)
+    if judged.replication:
+        seen += f", replication {figures.replication(claim, judged.replication)}"
     return f"{figures.arms(claim)}: {seen}; gate: {figures.gate(claim, claim.gate)}"

@@ -1,6 +1,7 @@
 """One attempt at a trial: run it, watch it, score it. It writes nothing to the record."""
 
 import math
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -164,9 +165,13 @@ class Attempt:
     def _scored(self, result: TrialResult) -> TrialResult:
         spec = self.spec
         log = self.workspace.record.root / layout.SCORER_LOGS / f"{result.trial}.log"
+        began = time.monotonic()
         scored, deviations = scoring.score(
             self.workspace, spec, self._out, log, self._slot.devices, self.should_stop
         )
+        # A jackknife may well take longer than the trial, and budgets must count it.
+        may_repeat = spec.inputs and spec.inputs.by_row in ("if cheap", "always")
+        scoring_seconds = time.monotonic() - began if may_repeat else 0
         independent = {
             name: spec.forms.get(name, Form()).of_bare(name, value)
             for name, value in {**scored, WALL_SECONDS: result.seconds}.items()
@@ -189,6 +194,7 @@ class Attempt:
             result,
             claimed={n: v for n, v in reader.values.items() if n in checked and math.isfinite(v)},
             scores=scores,
+            seconds=round(result.seconds + scoring_seconds, 4),
             printed=list(read),
             rows=len(spec.inputs.cases) if spec.inputs and spec.metrics[0] in deviations else 0,
             measured_in={name: reading.unit for name, reading in read.items() if reading.unit},

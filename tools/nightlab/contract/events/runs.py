@@ -99,6 +99,8 @@ class RunAbandoned(EventData, type="run.abandoned"):
     """The run ends unfinished."""
 
     reason: str
+    out_of_trials: bool = False
+    """It has merely used the trials that it was given."""
 
 
 class RunJudged(EventData):

@@ -37,7 +37,7 @@ def _figures(claim: Claim, stage: Assessment) -> str:
 
 def replication(result: ClaimResult) -> Outcome:
     """Only a second GO counts: a rerun that is clear in the other direction is no support."""
-    claim, arm, again = result.claim, result.claim.arm, result.replication
+    claim, arm, again = result.claim, result.claim.name, result.replication
     if again is None:
         return "not applicable", "only a GO is run again"
     if not again.final:
@@ -52,7 +52,7 @@ def noise(result: ClaimResult) -> Outcome:
     claim, first = result.claim, result.first
     if claim.test == "point":
         return "failed", "`test: point` judges the estimate, and not its noise"
-    said = f"{claim.arm} gave {_figures(claim, first)}, against a gate of {claim.gate.value:g}"
+    said = f"{claim.name} gave {_figures(claim, first)}, against a gate of {claim.gate.value:g}"
     if first.verdict != "INCONCLUSIVE" or first.gate.verdict != "INCONCLUSIVE":
         return "passed", said
     found = first.gate.estimate

@@ -148,6 +148,10 @@ class SequentialT(GuardedT):
         is_coarse = all(float(f"{score:.3g}") == score for score in arm)
         if is_coarse and (design.extended or len(units) < _FEWEST_TIES):
             return None
+        if len(set(arm)) == 1 and arm != control:
+            return (
+                f"{claim.arm} scored the same on every seed. Use $LAB_SEED, or declare a `range`."
+            )
         if arm == control:
             return "The arms scored the same on every unit. Check that the change is switched on."
         if not sample_of(claim, claim.gate, units).has_spread():

@@ -51,7 +51,8 @@ def compute(
     protocol = history.protocol_of(
         record, [e for e in history.revisions(record) if e.seq <= last["seq"]][-1]
     )
-    abandoned = next((each.reason for each in reversed(RunAbandoned.among(events))), None)
+    ends = reversed(RunAbandoned.among(events))
+    abandoned = next((each.reason for each in ends if not each.out_of_trials), None)
     events = history.from_the_seal(record, events, history.WITHOUT_CHATTER)
     if (confirmation := Confirmation.of(record, events)) is None:
         return _unsealed(record, events, protocol, abandoned)

@@ -43,6 +43,8 @@ def _in_words(condition: Condition, claim: Claim) -> str:
         return f"{metric} is {limit} in every trial"
     if claim.control is None:
         return f"its mean {metric} is {limit}"
+    if claim.title:
+        return f"that on {metric}{', as a ratio,' * (condition.of == 'ratio')} is {limit}"
     others = "the control's" if claim.control == CONTROL else f"that of `{claim.control}`"
     if condition.of == "ratio":
         return f"its {metric} is {limit} times {others}"
@@ -98,7 +100,7 @@ class Forecast:
         for claim in self._claims[experiment.id]:
             conditions = ", and ".join(_in_words(c, claim) for c in (claim.gate, *claim.guards))
             proof = "by its estimate alone" if claim.test == "point" else "over its whole interval"
-            yield CheckLine(claim.hypothesis, "ok", f"GO for {claim.arm} if {conditions}, {proof}")
+            yield CheckLine(claim.hypothesis, "ok", f"GO for {claim.name} if {conditions}, {proof}")
 
     def _self_reported(self, experiment: Experiment) -> Iterator[CheckLine]:
         lab, front = self._lab, self._protocol.front
@@ -174,7 +176,7 @@ class Forecast:
         first, again = self._reserve.stages(dealing)
         needed = fewest_clusters(slot_level(self._slot) / self._claim_count)
         if first.clusters < needed:
-            lack = f"{first.clusters} independent rows or groups are too few: it needs {needed}"
+            lack = f"Its first stage has {first.clusters} independent rows or groups, not {needed}"
             return CheckLine(topic, "failed", f"{lack}. Add rows, or raise `data.reserve`.")
         who = "each arm once" if chosen.unit == "row" else "every seed"
         text = f"{chosen.name}: {who} on {first.rows} rows, and then on {again.rows} others"
@@ -217,7 +219,8 @@ class Forecast:
         """The fewest and the most: one smoke trial an arm, and all that follow."""
         smoke, each = len(experiment.arms), registry.trials_per_unit(experiment)
         if self._unit(experiment) == "row":
-            return smoke + each * len(STAGES), smoke + each * ROW_BLOCKS
+            least, left = smoke + each * len(STAGES), budgets.trials_left(self._lab)
+            return least, int(max(least, min(smoke + each * ROW_BLOCKS, left)))
         with suppress(LabError):  # `_power` tells of it
             if self._design(experiment).name == "lean":
                 claim = replace(self._claims[experiment.id][0], design="lean")

@@ -1,16 +1,21 @@
 """Jobs: a session asks for trials and ends, and the lab runs them while no tokens are spent."""
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from random import Random
 
 from nightlab.contract import chance
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import base
 from nightlab.contract.events.trials import JobDone, JobKind, JobRequested, TrialResult
+from nightlab.contract.phases import Stage
 from nightlab.experiments import registry
 from nightlab.experiments.base import Exploration, Unit
+from nightlab.machine.budget import budgets
 from nightlab.machine.running import placement
 from nightlab.machine.running.bench import JobBench, Stopped
 from nightlab.machine.sealing import seal
@@ -191,8 +196,11 @@ def _run_sealed(lab: Lab, job: WaitingJob) -> _Environment:
         admit = partial(placement.admit_to_sealed_run, lab, space, sealed.environment_digest)
         with placement.executor(lab, space, admit) as executor:
             bench = JobBench(lab, runner, executor, version, inputs, choice, confirmation.results)
-            for experiment in confirmation.plan.experiments:
-                _confirm(experiment, confirmation, bench)
+            takes_turns = budgets.trials_left(lab) < math.inf and not confirmation.extensions
+            passes = (STAGES[:1], STAGES) if takes_turns else (STAGES,)
+            with suppress(budgets.OutOfTrials):  # the loop then ends the run with what it has
+                for stages, experiment in product(passes, confirmation.plan.experiments):
+                    _confirm(experiment, confirmation, bench, stages)
             here, changed = seal.environment_now(lab, sealed)
             after = executor.environment_after(here, _nodes_that_count(lab))
             return after, changed
@@ -204,12 +212,16 @@ def _nodes_that_count(lab: Lab) -> set[str]:
     return {each.node for each in counted if each.node}
 
 
-def _confirm(experiment: Experiment, confirmation: Confirmation, bench: JobBench) -> None:
+def _confirm(
+    experiment: Experiment, confirmation: Confirmation, bench: JobBench, stages: Sequence[Stage]
+) -> None:
     kind, choice = registry.named(experiment.type), confirmation.choices[experiment.id]
     if confirmation.due(experiment):
         _refuse_changed(kind.changed(experiment, choice, bench))
     at_once = bench.grants.parallel
     while (now := Confirmation.current(bench.record)) and (units := now.due(experiment, at_once)):
+        if units[0].purpose not in stages:
+            return
         bench.run(experiment, bench.within_budget(units))
     kind.changed(experiment, choice, bench)  # too late to ask, but the checks read what it records
 

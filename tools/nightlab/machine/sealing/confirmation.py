@@ -115,6 +115,7 @@ class Confirmation:
 
         Where a last round of `at_once` would leave slots empty, the units after the look fill them.
         No replication starts until every first stage is over, so that its arms share one control.
+        But an extension has few trials, and one replicated GO would settle it.
         """
         sealed = self.seal.experiments[experiment.id].claims
         claims = [self._in_force(s) for s in sealed if s.claim.hypothesis in self.hypotheses]
@@ -129,7 +130,7 @@ class Confirmation:
         looks = [
             (s.claim, sealing.next_look(s, r)) for s, r in judged if s.claim.hypothesis not in won
         ]
-        for stage in STAGES:
+        for stage in reversed(STAGES) if self.extensions else STAGES:
             if waiting := {claim: look[1] for claim, look in looks if look and look[0] == stage}:
                 arms = {arm for claim in waiting for arm in claim.real_arms}
                 if experiment.placebo and stage == "first":
@@ -152,7 +153,10 @@ class Confirmation:
 
     @property
     def next_unit(self) -> Unit | None:
-        return next((unit for each in self.plan.experiments for unit in self.due(each)), None)
+        """As a budget of trials orders them: every experiment gets its first stage first."""
+        due = [unit for each in self.plan.experiments for unit in self.due(each)[:1]]
+        firsts = [] if self.extensions else [unit for unit in due if unit.purpose == "first"]
+        return next(iter(firsts or due), None)
 
     @property
     def finished(self) -> bool:

@@ -60,7 +60,8 @@ def require_approved(lab: Lab, sized: Sequence[SizedExperiment]) -> None:
             lab,
             gates.digest_of("hopeless", lab.state["run"], found),
             f"Seal a test that will probably decide nothing? {' '.join(found)} Approve to seal it "
-            "all the same; or change that first, and then approve; or reject to end the run.",
+            "all the same. Or first change that, in a revision (`lab protocol activate`), and then "
+            "approve. A no ends the run.",
             otherwise='Raise its power, or run `lab run abandon --reason "too little power"`.',
             about=gates.OR_ABANDON,
         )

@@ -171,12 +171,18 @@ class Sizer:
         return experiment.units and len(STAGES) * experiment.units
 
     def _affordable(self) -> int:
-        """The most units, in both stages, for each experiment that states none."""
+        """The most units, in both stages, for each experiment that states none.
+
+        Before the seal, some arms may still need their smoke trial.
+        """
         costs = [(self._stated_units(e), self._unit_cost(e)) for e in self._plan.experiments]
         stated = ((units, cost) for units, cost in costs if units)
         fixed = budgets.total((1, budgets.wrap_up_cost(self._lab)), *stated)
         each = budgets.total(*((1, cost) for units, cost in costs if not units))
         left = budgets.remaining(self._lab)
+        fixed["trials"] += sum(
+            not trials for e in self._plan.experiments for trials in self.timed(e)
+        )
         fitting = (int((left[key] - fixed[key]) / each[key]) for key in left if each[key])
         return min([len(STAGES) * MOST_UNITS, *fitting])
 

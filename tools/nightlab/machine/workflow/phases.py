@@ -112,6 +112,8 @@ def _exit(lab: Lab, tx: Transaction, to: str) -> PhaseEntered | None:
             seal.seal(lab, tx, explored)
     elif phase == "execute":
         confirmation = Confirmation.current(record)
+        if is_out_of_trials(lab):
+            raise budgets.OutOfTrials(f"{budgets.trials_spent(lab)}.")
         if not (confirmation and confirmation.finished):
             _require(lab, ["Sealed trials are still to run. Ask for them with `lab run sealed`."])
     elif phase == "analyze":
@@ -164,7 +166,10 @@ def abandon(lab: Lab, reason: str) -> None:
             )  # fmt: skip
         _require_nothing_open(lab)
         if lab.state["phase"] != "analyze":
-            tx.emit(f"Abandoned: {reason}", RunAbandoned(reason=reason))
+            if is_out_of_trials(lab):
+                tx.emit(reason, RunAbandoned(reason=reason, out_of_trials=True))
+            else:
+                tx.emit(f"Abandoned: {reason}", RunAbandoned(reason=reason))
         as_the_lab = Lab(lab.host)
         while (phase := lab.state["phase"]) != "decide":
             if phase == "analyze":
