@@ -153,7 +153,7 @@ class Project:
                 tx.emit(TORN, kind(from_=tx.state["phase"], to="decide"))
         whole = b"".join(line + b"\n" for line in tx.lines)
         cut = self.random.choice([len(tx.lines[0]) + 1, self.random.randrange(1, len(whole))])
-        record.feed.append(whole[:cut])
+        record.feed.append(whole[:cut], record.feed.size())
         if self.random.random() < 0.3:
             os.truncate(self.study / "state.json", self.random.randrange(200))
         lock.release()

@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from nightlab import template
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
+from nightlab.record import files
 from nightlab.record.git import Git
 
 BRANCH = "nightlab"
@@ -67,7 +67,7 @@ def adjust_ignores(git: Git) -> None:
     }
     if layout.RUNS.encode() in patterns or layout.RUNS in ignored:
         lines += _LAB_RUNS_ALONE
-    template.add_missing_lines(git.root / ".gitignore", lines)
+    files.add_missing_lines(git.root / ".gitignore", lines)
 
 
 def restore_own_words(git: Git) -> None:

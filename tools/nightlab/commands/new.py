@@ -10,6 +10,7 @@ from nightlab.commands.parser import Parser
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.machine.study import formats
+from nightlab.record import local_settings
 from nightlab.record.git import Git
 
 _NO_MODEL = "\n# The protocol spells out its experiment, so no model is needed.\nagent=builtin\n"
@@ -26,6 +27,7 @@ def make_project(target: Path) -> list[str]:
     target.mkdir(parents=True, exist_ok=True)
     git = Git(target)
     git.init()
+    local_settings.protect(git)
     kept = template.copy_into(target)
     if not (target / layout.MANIFEST).exists():
         formats.sync(target)

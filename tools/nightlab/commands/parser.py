@@ -33,6 +33,7 @@ GROUPS: Groups = {
         ("check", "check", "Find now what would stop the night, and say what it will cost"),
         ("stop", "stop", "Stop the running loop"),
         ("status", "status", "Where the project is, and what it needs"),
+        ("clean", "clean", "Free the disk of outputs that no verdict needs"),
         ("gate", "gate", "Ask the owner, or answer"),
         ("approve", "analysis", "Approve the code behind a self-reported metric"),
         ("verify", "validate", "Check the record's chain, and recompute every verdict"),

@@ -4,6 +4,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict
 
 from nightlab import client
@@ -19,7 +20,7 @@ from nightlab.contract.events.trials import TrialDone
 from nightlab.contract.phases import PHASES, STATUS_BADGES
 from nightlab.contract.rules import CURRENT
 from nightlab.judge.budget import PROJECT_BUDGET, spent
-from nightlab.machine.budget import budgets
+from nightlab.machine.budget import budgets, room
 from nightlab.machine.study import current
 from nightlab.machine.study.lab import Host, Lab
 from nightlab.machine.workflow import decisions, revisions
@@ -107,7 +108,15 @@ def _needs(lab: Lab) -> list[str]:
         revisions.frozen_path(lab)
     except LabError as edited:
         return [str(edited)]
+    if lab.state["status"] != "concluded" and (lack := _no_room(lab)):
+        return [f"Room: {lack}. {room.ADVICE}"]
     return ["Nothing from you."]
+
+
+def _no_room(lab: Lab) -> str | None:
+    with suppress(LabError):  # `lab validate` tells of a faulty loop.conf
+        return room.shortage(lab)
+    return None
 
 
 def _next(lab: Lab, *, running: bool) -> str:

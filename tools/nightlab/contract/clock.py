@@ -21,3 +21,24 @@ def duration(seconds: float) -> str:
         if seconds >= size:
             return f"{seconds / size:.1f} {unit}"
     return f"{seconds:.1f} s"
+
+
+class Stopwatch:
+    """Counts only the time in which the lab was awake. It must be read several times a second."""
+
+    LONGEST_STEP = 1.5
+
+    def __init__(self) -> None:
+        self._read_at, self._seconds = (time.monotonic(), time.time()), 0.0
+        self.paused = 0.0
+        """For how long the lab was stopped, or the machine slept."""
+
+    def seconds(self) -> float:
+        before, self._read_at = self._read_at, (time.monotonic(), time.time())
+        # Only the second clock runs on in a sleep.
+        steady, wall = (now - then for now, then in zip(self._read_at, before, strict=True))
+        if max(steady, wall) > self.LONGEST_STEP:
+            self.paused += max(steady, wall)
+        else:
+            self._seconds += steady
+        return self._seconds

@@ -22,8 +22,8 @@ _WORKING = frozenset({
 
 _RELAYING = frozenset({"check", "gate resolve", "loop", "stop"})
 _OWNING = frozenset({
-    "approve", "demo", "extend", "format sync", "init", "new", "serve", "site", "completion",
-    "upgrade",
+    "approve", "clean", "demo", "extend", "format sync", "init", "new", "serve", "site",
+    "completion", "upgrade",
 })  # fmt: skip
 
 VERBS: dict[Right, frozenset[str]] = {

@@ -12,7 +12,7 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import Event
 from nightlab.contract.events.logged import Noted
-from nightlab.driver import admission, detach
+from nightlab.driver import admission, detach, hangup
 from nightlab.driver.loop import Loop
 from nightlab.driver.owner import reach
 from nightlab.machine.study import current
@@ -60,7 +60,8 @@ def loop(call: Call) -> int:
     if call.args.detach and not stopped:
         _detach(call, lab)
         return 0
-    exit_code = 0 if stopped else _drive(call, lab, wait)
+    with hangup.outlived(lab.root):
+        exit_code = 0 if stopped else _drive(call, lab, wait)
     _say_where_it_stands(call, lab)
     return _KILLED_BY + lab.host.signals[0] if lab.host.signals else exit_code
 
@@ -88,7 +89,11 @@ def _drive(call: Call, lab: Lab, wait: bool) -> int:
         _telling_of_pauses(lab, tell),
     ):
         night = Loop(lab, progress.say, max_sessions=max_sessions, wait=wait, retry=call.args.retry)
-        return night.run()
+        try:
+            return night.run()
+        except (OSError, LabError):
+            lab.record.require_in_place()  # or the message would name a mere symptom
+            raise
 
 
 @contextmanager

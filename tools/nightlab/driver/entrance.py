@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from nightlab import client
@@ -17,6 +17,7 @@ from nightlab.machine.study.lab import Host, Lab
 from nightlab.notify import push
 from nightlab.record.feed import Feed
 from nightlab.record.git import Git, RecordError
+from nightlab.record.journal import Journal
 from nightlab.record.lock import Lock
 from nightlab.record.store import Record, address_file
 
@@ -38,7 +39,14 @@ def _write(text: str) -> None:
 
 def run(argv: list[str]) -> int:
     role = roles.claimed(os.environ.get("LAB_ROLE", ""))
-    call = Call(role, Path(), argv, out=_write, err=sys.stderr.write, read=client.read_file)
+    call = Call(
+        role,
+        Path(),
+        argv,
+        out=_write,
+        err=lambda text: sys.stderr.write(text),
+        read=client.read_file,
+    )
 
     def work() -> int | None:
         call.args = parser.parse(argv, GROUPS)
@@ -91,6 +99,12 @@ def _handle(call: Call) -> int | None:
 
 def _only_looks(call: Call) -> bool:
     return call.args.needs in ("reading", "locking") or call.args.verb == "validate"
+
+
+def _restore_events(call: Call) -> None:
+    """It comes before the record is opened, which refuses a feed that lacks them."""
+    if Journal(Git(call.project)).restore(Feed(call.project / layout.EVENTS)):
+        call.warn(f"Git had taken the latest events out of {layout.EVENTS}. They are put back.")
 
 
 def _open(call: Call) -> Record:
@@ -158,7 +172,8 @@ def _forward(call: Call, git: Git) -> int | None:
 
 def _repair(call: Call, record: Record) -> None:
     if not record.unadopted:
-        record.repair()
+        if record.repair():
+            _after_changes(call, record)
         return
     from nightlab.machine.workflow import adoption
 
@@ -168,8 +183,22 @@ def _repair(call: Call, record: Record) -> None:
         call.warn(advice)
 
 
+def _after_changes(call: Call, record: Record) -> None:
+    """A fresh clone, or the owner's git commands, may have undone what the record relies on."""
+    from nightlab.record import local_settings, seals
+
+    local_settings.protect(record.git)
+    for run in seals.reattach(record):
+        call.warn(
+            f"The commit that run {run} sealed had left this branch's history, as after a rebase. "
+            "It is attached again. Push, and clones can verify it."
+        )
+
+
 def _repair_if_possible(call: Call) -> None:
     """What is whole can be read, even where the rest cannot be put right."""
+    with suppress(RecordError, OSError):  # opening the record tells of whatever is left
+        _restore_events(call)
     record = _open(call)
     try:
         with push.pushing(record):
@@ -187,6 +216,7 @@ def _with_lock(call: Call, git: Git) -> int | None:
         _repair_if_possible(call)
         return _look(call)
     git.require_settled()
+    _restore_events(call)
     record = _open(call)
     with push.pushing(record), ExitStack() as stack:
         _repair(call, record)

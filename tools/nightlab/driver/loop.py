@@ -9,13 +9,14 @@ from nightlab.driver import admission, sessions
 from nightlab.driver.admission import SessionSettings
 from nightlab.experiments.base import NeedsSession
 from nightlab.machine.analysis import review
-from nightlab.machine.budget import budgets, watching
-from nightlab.machine.budget.pacing import Pacer, Pause
-from nightlab.machine.running import jobs
+from nightlab.machine.budget import budgets, room, watching
+from nightlab.machine.budget.pacing import POLL_SECONDS, Pacer, Pause
+from nightlab.machine.running import jobs, recovery
 from nightlab.machine.study import gates
 from nightlab.machine.study.lab import Lab
 from nightlab.machine.workflow import adoption, phases
 from nightlab.record.git import GitError
+from nightlab.trials import disks
 
 SESSIONS_KEEP_FAILING = 2
 LONGEST_BACKOFF_SECONDS = 600
@@ -40,6 +41,7 @@ class Loop:
         self._setbacks = 0
         """Sessions in a row that failed or found the service busy."""
         self._pushed = 0
+        self._out_of_room = False
         self._errand: NeedsSession | None = None
         """What the job in hand has asked an agent for."""
 
@@ -47,13 +49,29 @@ class Loop:
         """Returns the exit code."""
         host = self._lab.host
         try:
-            while not host.stopping.is_set() and self._step():
+            while not host.stopping.is_set() and self._step_with_room():
                 pass
         finally:
             host.record.commit("Add the trials so far")
             self._push()
         gave_up = self._setbacks >= self._conf.max_failures and not host.stopping.is_set()
         return SESSIONS_KEEP_FAILING if gave_up else 0
+
+    def _step_with_room(self) -> bool:
+        """A full disk pauses the night. Whatever it cut short is then closed, as after a kill."""
+        try:
+            if self._out_of_room:
+                recovery.recover(self._lab)
+                self._out_of_room = False
+            return self._step()
+        except (OSError, LabError) as error:
+            if not disks.is_cause_of(error):
+                raise
+        if not self._out_of_room:
+            self._say(f"Paused: {room.shortage(self._lab) or disks.IS_FULL}. {room.ADVICE}")
+        self._out_of_room = True
+        self._lab.host.stopping.wait(POLL_SECONDS)
+        return True
 
     def _step(self) -> bool:
         """Do the next thing. Returns whether there may be more."""

@@ -46,6 +46,9 @@ _IN_THIS_CASE = {
     **{bits: UnitOfMeasure(bits, 1) for bits in ("Kb", "Mb", "Gb", "Tb")},
 }
 _KINDS = {each.kind for each in (*_ANY_CASE.values(), *_IN_THIS_CASE.values())}
+_TIMING = re.compile(
+    r"time|latency|duration|elapsed|speed|throughput|flops|[fqt]ps|/s\b", re.IGNORECASE
+)
 _PER = re.compile(r"\s*/\s*|\s+per\s+")
 
 
@@ -94,6 +97,12 @@ def in_name(metric: str) -> str:
     """The unit that a name such as `latency_ms` ends in, if any."""
     *words, last = re.split(r"[\s_.-]", metric)
     return last if words and known(last) and last.casefold() not in ("k", "min") else ""
+
+
+def is_timing(metric: str, printed_in: str) -> bool:
+    """Whether a pause of the machine would change it, as far as its name and unit tell."""
+    kinds = (unit(each).kind for each in (printed_in, in_name(metric)) if each)
+    return any("time" in kind.split("/") for kind in kinds) or bool(_TIMING.search(metric))
 
 
 class Form(NamedTuple):

@@ -55,8 +55,13 @@ def _objection(record: Record, path: str) -> str | None:
     return None
 
 
-def uncommitted(record: Record, within: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The changed files under these paths that may be committed, and why the others may not."""
+def uncommitted(
+    record: Record, within: Sequence[str], *, ignored: bool = False
+) -> tuple[list[str], list[str]]:
+    """The changed files under these paths that may be committed, and why the others may not.
+
+    `ignored` is for the lab's own files, which a rule such as `*.json` must not keep from clones.
+    """
     if not within:
         return [], []
     staged = [path for path in record.git.staged() if layout.within(path, within)]
@@ -65,7 +70,7 @@ def uncommitted(record: Record, within: Sequence[str]) -> tuple[list[str], list[
         for path in staged
     ]
     fit = []
-    for path in record.git.changed(*within):
+    for path in record.git.changed(*within, ignored=ignored):
         if files.behind_link(record.root, path):
             continue  # committing the link that took its folder's place removes it
         if objection := _objection(record, path):

@@ -12,11 +12,16 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import FORMATS, Event
 from nightlab.record import files
+from nightlab.record.git import RecordError
 from nightlab.record.strict_json import Json
 
 _BLOCK_BYTES = 8 * 1024
 _OWN_STAMPS = tuple(b'{"format":"%s"' % version.encode() for version in FORMATS)
 _OPENING = re.compile(rb'\{"format":"[^"]*","ts":"[^"]*","type":"([\w.]*)"')
+_TAKEN_AWAY = (
+    "changed under the lab, as in a pull or a stash, so it has stopped. Nothing is lost: let git "
+    "finish, and run `./loop.sh`."
+)
 _OLD_FORMAT = re.compile(r"1\.[0-4]")
 
 
@@ -172,16 +177,23 @@ class Feed:
                 yield command
                 command = []
 
-    def append(self, content: bytes) -> None:
+    def append(self, content: bytes, after: int) -> None:
+        """`after` is the size that it must have. Git may remove or replace it at any moment."""
         # Opened anew each time: after a pull, an old descriptor would write to a deleted file.
-        with self.path.open("ab", buffering=0) as file:
-            size = file.tell()
+        flags = os.O_WRONLY | os.O_APPEND | (0 if after else os.O_CREAT)
+        try:
+            descriptor = os.open(self.path, flags, 0o666)
+        except FileNotFoundError:
+            raise RecordError(_TAKEN_AWAY, layout.EVENTS) from None
+        with open(descriptor, "ab", buffering=0) as file:
+            if file.tell() != after:
+                raise RecordError(_TAKEN_AWAY, layout.EVENTS)
             try:
                 while content:
                     content = content[file.write(content) :]
-                os.fsync(file.fileno())
+                os.fsync(descriptor)
             except OSError:
-                file.truncate(size)  # on a full disk, there would be no room to keep it aside
+                file.truncate(after)  # on a full disk, there would be no room to keep it aside
                 raise
 
     def cut(self, offset: int, keep_as: Path) -> None:

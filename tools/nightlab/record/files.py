@@ -142,3 +142,19 @@ def replace_all(
         for draft in drafts.values():
             draft.unlink(missing_ok=True)
         raise
+
+
+def missing_lines(content: bytes, lines: list[bytes]) -> bytes:
+    """What to append to a list so that it has these lines. Comments never come alone."""
+    present = {line.strip() for line in content.splitlines()}
+    missing = [line for line in lines if line and line not in present]
+    if all(line.startswith(b"#") for line in missing):
+        return b""
+    return b"\n" + b"".join(line + b"\n" for line in missing)
+
+
+def add_missing_lines(target: Path, lines: list[bytes]) -> None:
+    if more := missing_lines(target.read_bytes() if target.exists() else b"", lines):
+        target.parent.mkdir(exist_ok=True)
+        with target.open("ab") as file:
+            file.write(more)

@@ -85,6 +85,16 @@ class Git:
             return self.root / ".git"
         return Path(self.text("rev-parse", "--absolute-git-dir"))
 
+    @cached_property
+    def shared_folder(self) -> Path:
+        """That of the repository, where this is one of its worktrees."""
+        link = self.folder / "commondir"
+        return self.folder / link.read_text().strip() if link.exists() else self.folder
+
+    def moves_stamp(self) -> files.Stamp | None:
+        """It changes with a rebase or a reset, and costs no run of git."""
+        return files.stamp(self.folder / "ORIG_HEAD")
+
     @property
     def private(self) -> Path:
         """For what concerns this clone alone, and must outlive `.lab/`. No session sees it."""
@@ -131,11 +141,10 @@ class Git:
         own = ("--fixed-strings", f"--committer={COMMITTER}")
         return self.text("rev-list", "--max-count=1", *own, head, "--") or None
 
-    def changed(self, *within: str) -> list[str]:
+    def changed(self, *within: str, ignored: bool = False) -> list[str]:
         """Files that differ from the index or are new. A nested repository ends with a slash."""
-        found = self.paths(
-            "ls-files", "--modified", "--others", "--exclude-standard", "--", *within
-        )
+        standard = () if ignored else ("--exclude-standard",)
+        found = self.paths("ls-files", "--modified", "--others", *standard, "--", *within)
         return list(dict.fromkeys(found))
 
     def staged(self) -> list[str]:

@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from nightlab.record import state as states
 from nightlab.record.feed import Position
 from nightlab.record.git import Git, GitError, RecordError
 from nightlab.record.history import CommitHistory, Committed
+from nightlab.record.journal import Journal
 from nightlab.record.names import PlannedNames
 from nightlab.record.redaction.redact import Redactor
 from nightlab.record.staging import Staging
@@ -49,6 +50,7 @@ class Record(View):
         self.publish_format: Callable[[], Sequence[str]] = tuple
         """Called before the first event of a newer format. Returns the files that it wrote."""
         self._history = CommitHistory(self.git, self.feed)
+        self._journal = Journal(self.git)
         self._branch: str | None = None
         self._committed_at = time.monotonic()
         self._commit_failed = False
@@ -134,10 +136,27 @@ class Record(View):
     def _end(self) -> Position:
         return states.end(self._state)
 
+    def require_in_place(self) -> None:
+        if not self.git.exists:
+            raise RecordError(
+                f"{self.root} was moved or deleted while the lab ran, so it has stopped. Run "
+                "`./loop.sh` where the project is now: a trial that was cut short is run again."
+            )
+
     def _check(self) -> Committed:
         """Refuse unless the feed can be added to. What follows its last whole command is cut."""
-        self._branch = self.git.branch()
+        self.require_in_place()
+        before, self._branch = self._branch, self.git.branch()
         if not self.feed.holds(*self._end):
+            if before not in (None, self._branch):
+                was, now = (
+                    name.removeprefix("refs/heads/") for name in (str(before), self._branch)
+                )
+                self._branch = before
+                raise RecordError(
+                    f"The branch changed from {was} to {now} while the lab ran, so it has stopped. "
+                    f"Nothing is lost: run `git switch {was}`, and then `./loop.sh`."
+                )
             raise RecordError(self.feed.why_not_held(), layout.EVENTS)
         # This comes first, since what looks like a torn tail may be published history.
         committed = self._history.continued_by(self._branch, self._end)
@@ -152,8 +171,11 @@ class Record(View):
         self._receipt.unlink(missing_ok=True)
         self._staging.add(transaction.files)
         self.git.pending_files.add(transaction.also_commit)
-        self.feed.append(b"".join(line + b"\n" for line in transaction.lines))
+        lines, end = b"".join(line + b"\n" for line in transaction.lines), self._end
+        self.feed.append(lines, end.offset)
         self._state = transaction.state
+        with suppress(OSError):
+            self._journal.add(self._branch or "", end, lines)
         return [event for _, event in transaction.events]
 
     def _publish(self, transaction: Transaction, events: Sequence[Event]) -> None:
@@ -174,27 +196,30 @@ class Record(View):
         return self.git.private / "receipt"
 
     def _receipt_text(self) -> str:
-        return f"{self._state['head']} {self._ledger_stamp()}"
+        return f"{self._state['head']} {self._ledger_stamp()} {self.git.moves_stamp()}"
 
     def _ledger_stamp(self) -> files.Stamp | None:
         return files.stamp(self.root / layout.LEDGER)
 
-    def repair(self) -> None:
-        """Finish or undo whatever a crash or an edit left, and commit what is still to be."""
+    def repair(self) -> bool:
+        """Finish or undo whatever a crash or an edit left, and commit what is still to be.
+
+        Returns whether anything may have changed since the lab's last command.
+        """
         if self.unadopted or not (self.started or self.feed.size()):
-            return
+            return False
         sound = self._feed_is_whole() and self._stored() == self._state
         sound = sound and not self._staging.leftovers() and (self.root / layout.LEDGER).exists()
         if sound and _text(self._receipt) == self._receipt_text():
             self._sound_ledger = self._ledger_stamp()
-            return
+            return False
         try:
             self.git.branch()
         except GitError:
             if sound:
-                return  # it can be read and checked as it is, on any commit
+                return False  # it can be read and checked as it is, on any commit
             raise
-        self.commit("Repair the record")
+        return self.commit("Repair the record")
 
     def commit(self, message: str, also: Sequence[str] = ()) -> bool:
         """As `require_committed`, but where git fails, it warns and returns False."""
@@ -233,6 +258,7 @@ class Record(View):
             self._history.remember(Committed(commit, commit, self._state["offset"]))
             self._tell([], [".git"])
         self._commit_failed = False
+        self._journal.clear()
         self._history.mark(self._branch, self._end)
         files.replace(self._receipt, self._receipt_text().encode(), durable=False)
 

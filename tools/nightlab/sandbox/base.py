@@ -81,6 +81,8 @@ class Exit:
     seconds: float
     detail: str = ""
     halt: Halt | None = None
+    paused: float = 0
+    """Seconds in which the lab was stopped or asleep. `seconds` leaves them out."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The back end that runs a command in Linux namespaces, with this machine's own programs."""
 
-import glob
 import os
 import shutil
 from collections.abc import Iterator
@@ -63,7 +62,7 @@ def _options(launch: Launch, bwrap: Wrapped) -> Iterator[str | Path]:
     yield from ("--json-status-fd", str(bwrap.status_fd), "--dev", "/dev", "--proc", "/proc")
     if launch.network:
         yield "--share-net"
-    for device in glob.glob("/dev/nvidia*") if launch.gpus else ():
+    for device in gpus.device_files() if launch.gpus else ():
         yield from ("--dev-bind", device, device)
     layers = _layers(launch)
     for layer in layers:

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from nightlab.contract.clock import Stopwatch
 from nightlab.sandbox.base import (
     Exit,
     Halt,
@@ -21,6 +22,7 @@ from nightlab.sandbox.base import (
 )
 
 CHUNK_BYTES = 65536
+_TICK = 0.2
 TEARDOWN_SECONDS = 10
 """How long to wait for killed processes, which a dead disk can hold up for ever."""
 
@@ -113,7 +115,7 @@ class _Watch:
     ) -> None:
         self._running, self._launch = running, launch
         self._on_output, self._should_stop = on_output, should_stop
-        self._began = time.monotonic()
+        self._clock = Stopwatch()
         self._cpu_seconds = 0.0
 
     def to_the_end(self) -> Exit:
@@ -121,10 +123,10 @@ class _Watch:
         if ending is not None:
             self._end(0 if ending.how == "memory" else self._launch.grace_seconds)
         seconds = self._seconds()
-        return replace(ending or self._running.result(), seconds=seconds)
+        return replace(ending or self._running.result(), seconds=seconds, paused=self._clock.paused)
 
     def _seconds(self) -> float:
-        return time.monotonic() - self._began
+        return self._clock.seconds()
 
     def _await_reason_to_end(self) -> Exit | None:
         limits = self._launch.limits
@@ -160,10 +162,12 @@ class _Watch:
 
     def _relay(self, seconds: float) -> bool:
         """Pass output on for that long, and say whether the command is still running."""
-        until = time.monotonic() + seconds
-        while (chunks := self._running.read(max(0, until - time.monotonic()))) is not None:
+        until = self._seconds() + seconds
+        while (
+            chunks := self._running.read(min(max(0, until - self._seconds()), _TICK))
+        ) is not None:
             for stream, chunk in chunks:
                 self._on_output(stream, chunk)
-            if time.monotonic() >= until:
+            if self._seconds() >= until:
                 return True
         return False

@@ -26,6 +26,8 @@ class Access:
     """What trials may read outside the project, which the author of their code needs too."""
     secrets: Sequence[Path]
     """Reserved data, and scorers that are kept outside the project."""
+    gpus: int = 0
+    """A trial's, while the session may change the code that uses them."""
 
     @property
     def writable(self) -> list[str]:

@@ -125,6 +125,7 @@ class Session:
             env=env,
             mounts=[*self.access.mounts(self._record), Mount.write(home), Mount.read(door)],
             network=True,
+            gpus=self.access.gpus,
             limits=limits,
         )
 

@@ -42,7 +42,7 @@ def copy_into(target: Path) -> list[str]:
             if path in SCRIPTS:
                 (target / path).chmod(0o755)
         elif path in GIT_LISTS:
-            add_missing_lines(target / path, content.splitlines())
+            files.add_missing_lines(target / path, content.splitlines())
         elif (target / path).read_bytes() != content:
             kept.append(path)
         elif path != layout.PROTOCOL:
@@ -85,18 +85,3 @@ def _has_own(root: Path) -> bool:
 def note_python(git: Git) -> None:
     """tools/lab falls back on the lab that made or upgraded the project, if none is on PATH."""
     files.replace(git.private / "python", f"{sys.executable}\n".encode(), durable=False)
-
-
-def missing_lines(content: bytes, lines: list[bytes]) -> bytes:
-    """What to append to a list so that it has these lines. Comments never come alone."""
-    present = {line.strip() for line in content.splitlines()}
-    missing = [line for line in lines if line and line not in present]
-    if all(line.startswith(b"#") for line in missing):
-        return b""
-    return b"\n" + b"".join(line + b"\n" for line in missing)
-
-
-def add_missing_lines(target: Path, lines: list[bytes]) -> None:
-    if more := missing_lines(target.read_bytes(), lines):
-        with target.open("ab") as file:
-            file.write(more)

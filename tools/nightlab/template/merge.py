@@ -51,7 +51,7 @@ def _merge(path: str, versions: Versions, prefer: Side | None) -> bytes:
     if path in (*template.GIT_LISTS, layout.REDACT):
         # Nothing is taken out: the owner may rely on a line that the template happened to share.
         known = set(base.splitlines())
-        return mine + template.missing_lines(mine, [x for x in new.splitlines() if x not in known])
+        return mine + files.missing_lines(mine, [x for x in new.splitlines() if x not in known])
     clean, merged = _by_line(versions, _FAVOURING[None])
     if clean and not fault(path, merged, versions):
         return merged

@@ -12,21 +12,22 @@ from nightlab.contract.errors import LabError
 from nightlab.contract.events.base import replace
 from nightlab.contract.events.trials import TrialResult
 from nightlab.contract.rules import PIPEFAIL, WHOLE_LABELS
+from nightlab.protocol import units
 from nightlab.protocol.units import Form
 from nightlab.record import files
 from nightlab.sandbox.base import Exit, Halt, Usage
 from nightlab.stats._inputs import Array
-from nightlab.trials import pipes, scoring
+from nightlab.trials import disks, pipes, scoring
 from nightlab.trials.builtin_scorers import PREDICTIONS
 from nightlab.trials.executor import LocalSlot, Slot
-from nightlab.trials.order import DISK_IS_FULL, WorkOrder, disk_is_full
+from nightlab.trials.order import WorkOrder
 from nightlab.trials.output import Output
 from nightlab.trials.owners_scorer import NotTheTrialsFault
 from nightlab.trials.reading.base import Reader, Reading
 from nightlab.trials.reading.reader import WholeLabelReader
 from nightlab.trials.reading.version1 import FirstReader
 from nightlab.trials.spec import INFRA_EXIT_CODE, WALL_SECONDS, TrialSpec, scores_digest
-from nightlab.trials.workspace import Workspace
+from nightlab.trials.workspace import Workspace, granted
 
 INTERRUPTED = Halt.INTERRUPTED.value
 _USAGE = ("cost_usd", "tokens")
@@ -103,10 +104,34 @@ class Attempt:
             result = self._judge_ending(result, ended) or failed
         if result.status == "failed" and not self._out.exists():
             result = replace(result, status="infra", note="$LAB_OUT was deleted while it ran")
+        result = self._excused(result, ended)
         # A trial that had already failed stays failed: a stop must not buy it another try.
         scoring_was_cut = ended.code == 0 and result.note and self.should_stop()
         if ended.halt is Halt.INTERRUPTED or scoring_was_cut:
             return replace(result, status="infra", note=INTERRUPTED, interrupted=True, killed=True)
+        return result
+
+    def _excused(self, result: TrialResult, ended: Exit) -> TrialResult:
+        """The machine's trouble is not the arm's. No score has a say in this."""
+        space, failed = self.workspace, result.status != "ok"
+        written = (self._out, space.folder, *granted(space.grants.write, space.root))
+        if failed and (disks.any_full(written) or disks.said_in(result.note)):
+            return replace(result, status="infra", note=disks.IS_FULL, interrupted=True)
+        scored_itself = (
+            self.spec.scorer is None and self.spec.metrics[0] in self.output.reader.values
+        )
+        if (
+            failed
+            and not scored_itself
+            and disks.said_in(self.output.log.text(space.record.redactor))
+        ):
+            return replace(
+                result, status="infra", note="it found no room on a disk", ending="asked"
+            )
+        timed = any(units.is_timing(n, result.measured_in.get(n, "")) for n in self.spec.metrics)
+        if ended.paused and (timed or (failed and not result.killed)):
+            note = f"the machine paused under it for {duration(ended.paused)}"
+            return replace(result, status="infra", note=note, scores={}, rows=0)
         return result
 
     def _execute(self, on_progress: Callable[[Usage, Mapping[str, float]], None]) -> Exit:
@@ -146,8 +171,6 @@ class Attempt:
             return replace(result, status="infra", note=cause)
         if ended.code == 0:
             return None
-        if disk_is_full(self._out):
-            return replace(result, status="infra", note=DISK_IS_FULL)
         # One that has seen its own score could ask for another try whenever that is a poor one.
         given = self.output.reader.values
         scored_itself = self.spec.scorer is None and self.spec.metrics[0] in given

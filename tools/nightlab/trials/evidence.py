@@ -4,7 +4,6 @@ import functools
 import os
 import platform
 import secrets
-import subprocess
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,14 +18,7 @@ from nightlab.contract.events.trials import TrialDone, TrialKilled, TrialLaunche
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import Transaction
-
-
-def _gpus() -> list[str]:
-    query = ["nvidia-smi", "--query-gpu=name,memory.total", "--format=csv,noheader"]
-    try:
-        return subprocess.check_output(query, text=True, timeout=10).splitlines()
-    except (OSError, subprocess.SubprocessError):
-        return []
+from nightlab.sandbox import gpus
 
 
 @functools.cache
@@ -34,7 +26,7 @@ def hardware() -> Json:
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     models = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    known = {"cpu_model": models[0] if models else None, "gpus": _gpus()}
+    known = {"cpu_model": models[0] if models else None, "gpus": gpus.installed()}
     return {
         "platform": platform.platform(),
         "machine": platform.machine(),

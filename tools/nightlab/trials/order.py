@@ -1,6 +1,5 @@
 """A trial's command and its rows: all that the machine which runs it is told."""
 
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -15,15 +14,8 @@ from nightlab.trials.output import Output
 from nightlab.trials.spec import TrialSpec
 from nightlab.trials.workspace import TrialMachine, fill_in
 
-DISK_IS_FULL = "the disk is full"
-_FULL_DISK_BYTES = 2**20
-
 Watch = Callable[[Usage, Mapping[str, float]], str | None]
 """Hears a running trial's latest values, and may give a reason to end it."""
-
-
-def disk_is_full(out: Path) -> bool:
-    return out.exists() and shutil.disk_usage(out).free < _FULL_DISK_BYTES
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ import json
 import math
 import os
 import re
-import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nightlab.contract.clock import Stopwatch
 from nightlab.contract.errors import LabError
 from nightlab.protocol import patterns
 from nightlab.record import files, strict_json
@@ -66,7 +66,7 @@ class Output:
         self._out, self.reader, self._rules = out, reader, rules
         self._lines: dict[Source, Lines] = {each: Lines() for each in ("stdout", "stderr", RESULTS)}
         self._read_bytes, self._file_tail = 0, ""
-        self._last_heard = time.monotonic()
+        self._silence = Stopwatch()
         self._broken_rule: KillRule | None = None
         self.labels: dict[str, set[str]] = {"served_model": set(), "system_fingerprint": set()}
         """What a trial that calls a model says has answered it."""
@@ -80,7 +80,7 @@ class Output:
 
     def moved_to(self, out: Path) -> None:
         """It has come from another machine, whose paths and clock mean nothing here."""
-        self._out, self._last_heard = out, time.monotonic()
+        self._out, self._silence = out, Stopwatch()
 
     def add(self, stream: Stream, chunk: bytes) -> None:
         self.log.add(chunk)
@@ -106,7 +106,7 @@ class Output:
             self._hear(METRICS, written.decode("utf-8-sig", errors="replace"))
 
     def kill_reason(self) -> str | None:
-        silence = time.monotonic() - self._last_heard
+        silence = self._silence.seconds()
         silent = (rule for rule in self._rules if rule.silent and silence > rule.silent)
         rule = self._broken_rule or next(silent, None)
         return f"kill criterion met: {rule.words()}" if rule else None
@@ -122,7 +122,7 @@ class Output:
             return b""
 
     def _take(self, source: Source, chunk: bytes) -> None:
-        self._last_heard = time.monotonic()
+        self._silence = Stopwatch()
         text = self._lines[source].finished(chunk)
         self._break(r for r in self._rules if r.pattern and patterns.found(r.pattern, text))
         if source == RESULTS and text:

@@ -22,7 +22,7 @@ from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import shorten
 from nightlab.sandbox.base import Usage
-from nightlab.trials import evidence, manual, row_sums
+from nightlab.trials import disks, evidence, manual, row_sums
 from nightlab.trials.attempt import INTERRUPTED, Attempt, blank_result
 from nightlab.trials.executor import Node, Slot
 from nightlab.trials.output import Output, strict_rows
@@ -86,7 +86,9 @@ class Runner:
                 result, status="infra", note=_cause(error, spec), scores={}, rows=0,
                 seconds=seconds, gpu_hours=gpu_hours,
             )  # fmt: skip
-            if isinstance(error, LabError):  # it would only come again, and it names its remedy
+            if disks.is_cause_of(error):
+                result = replace(result, note=disks.IS_FULL, interrupted=True)
+            elif isinstance(error, LabError):  # it would only come again, and it names its remedy
                 _close(self._record, config, replace(result, interrupted=True), console, rows)
                 raise
         return _close(self._record, config, result, console, rows, sums)

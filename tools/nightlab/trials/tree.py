@@ -9,8 +9,10 @@ from pathlib import Path
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.record import code, files
+from nightlab.record.git import Git, GitError
 from nightlab.record.store import Record
 from nightlab.sandbox.base import Mount
+from nightlab.trials import git_stub
 
 _HASHED_BYTES = 64 * 2**20
 
@@ -24,6 +26,7 @@ class Export:
         tree: str,
         folder: Path,
         *,
+        commit: str | None,
         edit: Sequence[str],
         omit: Sequence[str],
         isolates: bool,
@@ -31,10 +34,13 @@ class Export:
     ) -> None:
         self._root, self.folder = record.root, folder
         record.git.export(tree, folder)
+        _add_submodules(record.git, tree, folder)
         apply_overlay(folder, overlay)
         for path in (*omit, layout.DOTENV):
             if not files.behind_link(folder, path):
                 _remove(folder / path)
+        if commit:
+            git_stub.add(folder, commit)
         (folder / layout.SCRATCH).mkdir(exist_ok=True)
         self.mounts = [Mount(folder, self._root)]
         self.shown: dict[str, Path] = {}
@@ -70,6 +76,18 @@ class Export:
 
     def _leads_out(self, link: Path) -> bool:
         return link.exists() and not link.resolve().is_relative_to(self._root.resolve())
+
+
+def _add_submodules(git: Git, tree: str, folder: Path) -> None:
+    """Each at the commit that the tree names, and never as it is in the working folder."""
+    for entry in git.paths("ls-tree", "-r", "-d", tree):
+        (_, kind, commit), path = entry.partition("\t")[0].split(), entry.partition("\t")[2]
+        if kind == "commit" and (inner := Git(git.root / path)).exists:
+            try:
+                inner.export(commit, folder / path)
+            except GitError:
+                raise LabError("lacks its commit. Run `git submodule update`.", path) from None
+            _add_submodules(inner, commit, folder / path)
 
 
 def apply_overlay(folder: Path, overlay: Mapping[str, str | None]) -> None:

@@ -19,14 +19,13 @@ from nightlab.record.store import Record, address_file
 from nightlab.record.strict_json import Json
 from nightlab.sandbox import gpus
 from nightlab.sandbox.base import Launch, Limits, Mount, Sandbox
-from nightlab.trials import input_digests
+from nightlab.trials import input_digests, owners_shell
 from nightlab.trials import tree as trees
 from nightlab.trials.packages import listed_by, redacted
 from nightlab.trials.spec import Scorer, TrialSpec
 
 SCORERS_FOLDER = "scorers"
 
-_INHERITED = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "LD_LIBRARY_PATH")
 _FOR_THE_NETWORK = (
     "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy",
     "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE",
@@ -131,18 +130,32 @@ class TrialMachine:
         outside = [path for path in readable if not path.is_relative_to(root)]
         return [*map(Mount.read, outside), *(Mount(path, path, writes) for path in writable)]
 
+    def _is_apart(self, folder: Path) -> bool:
+        """One that holds the project would show its neighbours too, and so needs a grant."""
+        return not (folder.is_relative_to(self.root) or self.root.is_relative_to(folder))
+
+    @cached_property
+    def _libraries(self) -> dict[str, Path]:
+        """An image brings its own."""
+        found = {} if self.grants.image else owners_shell.libraries(self._variables)
+        return {name: folder for name, folder in found.items() if self._is_apart(folder)}
+
+    @cached_property
+    def _shell_mounts(self) -> list[Mount]:
+        toolkits = [] if self.grants.image else owners_shell.toolkits(self._variables)
+        caches = (cache.folder for cache in owners_shell.caches(self._variables))
+        folders = (*self._libraries.values(), *filter(self._is_apart, (*toolkits, *caches)))
+        return list(map(Mount.read, dict.fromkeys(folders)))
+
     def _launch(
         self, command: str, home: Path, env: Mapping[str, str], mounts: Sequence[Mount],
         seconds: float | None, *, with_grants: bool = True,
     ) -> Launch:  # fmt: skip
         grants, variables = self.grants, self._variables
         network = grants.network and with_grants
-        names = [
-            *_INHERITED,
-            *(_FOR_THE_NETWORK if network else ()),
-            *(grants.env if with_grants else ()),
-        ]
-        inherited = {name: variables[name] for name in names if name in variables}
+        names = [*(_FOR_THE_NETWORK if network else ()), *(grants.env if with_grants else ())]
+        inherited = owners_shell.environment(variables, self.root, home, online=network)
+        inherited |= {name: variables[name] for name in names if name in variables}
         shared = granted([*grants.read, *grants.write], self.root)
         link_into(home, [*shared, *named_paths(command, self.root)])
         private = {"HOME": str(home), "TMPDIR": "/tmp" if self.sandbox.isolates else str(home)}
@@ -150,7 +163,7 @@ class TrialMachine:
             argv=["sh", "-c", command],
             cwd=self.root,
             env={"PYTHONUNBUFFERED": "1", **inherited, **private, **env},
-            mounts=[*mounts, Mount.write(home)],
+            mounts=[*self._shell_mounts, *mounts, Mount.write(home)],
             network=network,
             gpus=grants.gpus,
             image=grants.image,
@@ -188,11 +201,15 @@ class Workspace(TrialMachine, AbstractContextManager["Workspace"]):
         tree: str,
         secrets: Sequence[Path],
         rules: int = CURRENT,
+        commit: str | None = None,
     ) -> None:
         folder, own = Path(tempfile.mkdtemp(prefix="lab-work-")).resolve(), _labs_own(record)
+        shown = granted(front.trial.read, record.root)
+        copies = owners_shell.data_sets(os.environ) if front.data else ()
+        secrets = [*secrets, *(each for each in copies if not any(map(each.is_relative_to, shown)))]
         super().__init__(record.root, sandbox, front.trial, folder, [*own, *secrets])
         self.record, self.tree, self._edit, self._secrets = record, tree, front.edit, secrets
-        self._rules = rules
+        self._rules, self._commit = rules, commit or record.git.head()
         self._always_hidden = [Mount.hide(path) for path in (*own, folder)]
         self._exports: dict[tuple[object, object], trees.Export] = {}
 
@@ -211,7 +228,7 @@ class Workspace(TrialMachine, AbstractContextManager["Workspace"]):
                 self._exports[key] = trees.Export(
                     self.record, self.tree, Path(tempfile.mkdtemp(dir=self.folder), "tree"),
                     edit=self._edit, omit=omit, isolates=self.sandbox.isolates,
-                    overlay=overlay or {},
+                    overlay=overlay or {}, commit=self._commit,
                 )  # fmt: skip
             return self._exports[key]
 
@@ -270,7 +287,9 @@ class Workspace(TrialMachine, AbstractContextManager["Workspace"]):
         read, write = (granted(paths, self.root) for paths in (self.grants.read, self.grants.write))
         named = zip(self.grants.read, read, strict=True)
         fixed = {name: path for name, path in named if not any(map(path.is_relative_to, write))}
-        return input_digests.of(self.record, fixed, [*write, *(m.target for m in self.hidden)])
+        return input_digests.of(
+            self.record, fixed | self._libraries, [*write, *(m.target for m in self.hidden)]
+        )
 
     @cached_property
     def environment_digest(self) -> str:

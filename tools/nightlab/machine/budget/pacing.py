@@ -1,6 +1,5 @@
 """Pauses that end by themselves: a rolling cap on money, a usage limit, low memory or disk."""
 
-import shutil
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,11 +8,10 @@ import psutil
 
 from nightlab.contract.clock import timestamp
 from nightlab.contract.events.logged import Noted
-from nightlab.machine.budget import budgets, spend
+from nightlab.machine.budget import budgets, room, spend
 from nightlab.machine.study.lab import Lab
 
 POLL_SECONDS = 2
-_MB = 2**20
 
 
 @dataclass(frozen=True)
@@ -26,18 +24,12 @@ class Pause:
 
 
 def shortages(lab: Lab) -> Iterator[Pause]:
-    conf = lab.host.conf
-    for what, key, free, least in (
-        ("disk", "min_free_disk_mb", shutil.disk_usage(lab.root).free, conf.min_free_disk_mb),
-        (
-            "memory",
-            "min_free_memory_mb",
-            psutil.virtual_memory().available,
-            conf.min_free_memory_mb,
-        ),
-    ):
-        if free < least * _MB:
-            yield Pause(key, f"{free // _MB} MB of {what} is free, and `{key}` is {least}")
+    if lack := room.shortage(lab):
+        yield Pause("min_free_disk_mb", lack)
+    free, least = psutil.virtual_memory().available // room.MB, lab.host.conf.min_free_memory_mb
+    if free < least:
+        why = f"{free} MB of memory is free, and `min_free_memory_mb` is {least}"
+        yield Pause("min_free_memory_mb", why)
 
 
 class Pacer:

@@ -17,7 +17,7 @@ from nightlab.judge import design, lean
 from nightlab.judge.budget import slot_level
 from nightlab.judge.methods.on_rows import fewest_clusters
 from nightlab.judge.types import Claim, Condition, UnitKind
-from nightlab.machine.budget import budgets
+from nightlab.machine.budget import budgets, room
 from nightlab.machine.preflight.rehearsal import CheckLine, fatal
 from nightlab.machine.sealing import designs, objections
 from nightlab.machine.sealing.exploration import PILOT_UNITS, Explored
@@ -28,8 +28,9 @@ from nightlab.machine.study.lab import Lab
 from nightlab.protocol import criteria
 from nightlab.protocol.plan import compile_plan
 from nightlab.protocol.schema import CONTROL, Experiment
+from nightlab.trials import disks
 from nightlab.trials.spec import STAGES, WALL_SECONDS
-from nightlab.trials.workspace import scorer_files
+from nightlab.trials.workspace import granted, scorer_files
 
 SmokeResults = Mapping[tuple[str, str], TrialResult]
 
@@ -69,6 +70,22 @@ class Forecast:
             yield self._power(experiment)
         yield from self._objections()
         yield from self._costs()
+
+    def room(self, written: Mapping[tuple[str, str], list[int]]) -> Iterator[CheckLine]:
+        """Whether the disks hold what the trials will write, going by the smoke trials."""
+        lab, most = self._lab, {e.id: self._trials(e)[1] / len(e.arms) for e in self._experiments}
+        places = [lab.root / layout.OUTPUTS, *granted(self._protocol.front.trial.write, lab.root)]
+        for index, place in enumerate(places):
+            total = sum(most[name] * sizes[index] for (name, _), sizes in written.items() if sizes)
+            if total < room.MB:
+                continue
+            free, name = disks.free(place), room.name_of(lab, place)
+            text = f"trials may write {disks.amount(total)} to {name}, which has {disks.amount(free)} free"
+            if total < free - lab.host.conf.min_free_disk_mb * room.MB:
+                yield CheckLine("room", "ok", text)
+            else:
+                advice = "The night would pause there. Free some, or have trials write less."
+                yield CheckLine("room", "warning", f"{text}. {advice}")
 
     def _objections(self) -> Iterator[CheckLine]:
         scores: criteria.Scores = {}

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from nightlab.contract import layout
@@ -17,6 +17,7 @@ from nightlab.protocol.plan import compile_plan
 from nightlab.protocol.schema import Experiment
 from nightlab.record import code
 from nightlab.record.store import Record
+from nightlab.record.strict_json import Json
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,12 @@ class CheckLine:
     text: str
     stops_loop: bool = False
     """Set for a failure that neither time nor a session could fix."""
+    grants: Json = field(default_factory=dict)
+    """What `trial:` would need, which `lab check --fix` writes."""
 
 
-def fatal(topic: str, text: object) -> CheckLine:
-    return CheckLine(topic, "failed", str(text), stops_loop=True)
+def fatal(topic: str, text: object, grants: Json | None = None) -> CheckLine:
+    return CheckLine(topic, "failed", str(text), stops_loop=True, grants=grants or {})
 
 
 @contextmanager

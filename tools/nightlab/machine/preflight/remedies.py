@@ -7,9 +7,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from nightlab.protocol import granting
 from nightlab.protocol.schema import Grants
 from nightlab.protocol.spelling import folded
-from nightlab.record.git import Git
+from nightlab.record.strict_json import Json
 from nightlab.trials.workspace import granted
 
 _NO_NETWORK = re.compile(
@@ -32,26 +33,25 @@ _UNSET = re.compile(r"KeyError: '([A-Z][A-Z\d_]+)'|\b([A-Z]\w+): (?:unbound vari
 _NO_KEY = re.compile(r"KeyError: '([^']+)'")
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 _NO_MODULE = re.compile(r"No module named '?(\w+)")
-_NOT_IMPORTED = re.compile("No module named|cannot import name|module '.+' has no attribute")
 _NO_PYTHON = re.compile(r"\bpython: (?:command )?not found")
-_NO_REPOSITORY = re.compile("not a git repository|InvalidGitRepositoryError", re.IGNORECASE)
-_NO_USER = re.compile(
-    "uid not found|No username set in the environment|cannot find name for user ID|"
-    "No user exists for uid|uv_os_get_passwd"
-)
-_SUBMODULE_MODE = "160000"
 _UV_RUN = re.compile(r"\buv run\b(?![^;&|]* --no-sync)")
 _UV_FAILED = re.compile(r"(?m)^ *(?:error:|\N{MULTIPLICATION SIGN}) (?:[Ff]ailed to|No solution)")
 
 
 class Remedy(NamedTuple):
     text: str
-    is_grant: bool = False
-    """Whether it adds to `trial:`, which only the owner may change."""
+    grant: tuple[str, tuple[str, ...] | int] | None = None
+    """A key of `trial:`, which only the owner may change, and its new value."""
 
 
-def _grant(cause: str, line: str) -> Remedy:
-    return Remedy(f"{cause} Under `trial:`, add `{line}`.", is_grant=True)
+def _grant(cause: str, key: str, value: tuple[str, ...] | int) -> Remedy:
+    typed = f"[{', '.join(value)}]" if isinstance(value, tuple) else str(value).lower()
+    return Remedy(f"{cause} Under `trial:`, add `{key}: {typed}`.", (key, value))
+
+
+def grants_of(found: Iterable[Remedy]) -> Json:
+    given = (each.grant for each in found if each.grant)
+    return granting.merged(*({k: list(v) if isinstance(v, tuple) else v} for k, v in given))
 
 
 def for_output(
@@ -60,25 +60,14 @@ def for_output(
 ) -> list[Remedy]:  # fmt: skip
     """`variables` are those that the owner has, and that the trial was not given."""
     if _UV_RUN.search(command) and _UV_FAILED.search(output):
-        text = (
-            "`uv run` installs the project first, and a trial cannot write to it. Run `uv sync` "
-            "yourself, and write `uv run --no-sync` or `.venv/bin/python` in the arm."
-        )
+        text = "`uv run` found no .venv, and a trial cannot make one. Run `uv sync` first."
         return [Remedy(text)]  # alone: the network and the writes that it lacked are no remedy
     found = [*_for_paths(output, grants, root, secrets), *_for_variables(output, grants, variables)]
-    found += _for_submodules(output, root) or _for_python(output, grants, root, variables)
-    if _NO_REPOSITORY.search(output):
-        text = (
-            "A trial has the committed files, and no git repository. Let the script do without "
-            "one: the lab keeps each trial's commit in its config.json."
-        )
-        found.append(Remedy(text))
-    if _NO_USER.search(output) and "USER" not in grants.env:
-        found.append(_pass_on("Your user id has no name in a trial.", ["USER"], grants))
+    found += _for_python(output, grants, root, variables)
     if not grants.network and _NO_NETWORK.search(output):
-        found.append(_grant("It has no network.", "network: true"))
+        found.append(_grant("It has no network.", "network", True))
     if not grants.gpus and _NO_GPU.search(output):
-        found.append(_grant("It has no GPU.", "gpus: 1"))
+        found.append(_grant("It has no GPU.", "gpus", 1))
     return list(dict.fromkeys(found))
 
 
@@ -95,23 +84,6 @@ def place_of_crash(output: str, root: Path) -> str | None:
     frames = ((root / name, line) for name, line in reversed(_FRAME.findall(output)))
     own = (f for f in frames if f[0].is_relative_to(root) and "site-packages" not in f[0].parts)
     return next((f"{path.relative_to(root)}:{line}" for path, line in own if path.is_file()), None)
-
-
-def _for_submodules(output: str, root: Path) -> list[Remedy]:
-    """A commit holds only a submodule's id, so a trial finds an empty folder in its place."""
-    missed = [x for x in output.splitlines() if _NOT_THERE.search(x) or _NOT_IMPORTED.search(x)]
-    words, modules = set(re.findall(r"[\w-]+", " ".join(missed))), _NO_MODULE.findall(output)
-    staged = (entry.partition("\t") for entry in Git(root).paths("ls-files", "--stage"))
-    submodules = (path for mode, _, path in staged if mode.startswith(_SUBMODULE_MODE))
-    return [
-        Remedy(
-            f"{path} is a git submodule, which is empty in a trial. Commit its files in its place, "
-            "or install a copy from outside the project in your virtualenv."
-        )
-        for path in submodules
-        if Path(path).name in words
-        or any(_has_module(root / path / inner, modules) for inner in ("", "src"))
-    ]
 
 
 def _has_module(folder: Path, names: Iterable[str]) -> bool:
@@ -134,15 +106,12 @@ def _for_python(
         else:
             yield Remedy(
                 f"If {name} is your own, put it in the project and commit it. If it is a package, "
-                "activate a virtualenv that has it: trials use your PATH, and not your HOME."
+                "activate a virtualenv that has it."
             )
 
 
 def _for_search_path(module: str, folder: Path, grants: Grants, root: Path) -> Iterator[Remedy]:
-    if "PYTHONPATH" not in grants.env:
-        cause = f"Your shell finds {module} through PYTHONPATH, which trials are not given."
-        yield _pass_on(cause, ["PYTHONPATH"], grants)
-    elif folder.is_relative_to(root):
+    if folder.is_relative_to(root):
         yield _commit_it(module)
     if not any(map(folder.is_relative_to, [root, *granted(grants.read, root)])):
         yield _for_a_read(folder, grants)
@@ -153,7 +122,7 @@ def _commit_it(name: str) -> Remedy:
 
 
 def _pass_on(cause: str, names: Sequence[str], grants: Grants) -> Remedy:
-    return _grant(cause, f"env: [{', '.join([*grants.env, *names])}]")
+    return _grant(cause, "env", (*grants.env, *names))
 
 
 def _for_variables(output: str, grants: Grants, variables: Mapping[str, str]) -> Iterator[Remedy]:
@@ -189,16 +158,14 @@ def _is_system(path: Path) -> bool:
 
 
 def _for_a_read(path: Path, grants: Grants) -> Remedy:
-    listed = ", ".join([*grants.read, _typed(path)])
-    return _grant(f"It cannot see {_typed(path)}.", f"read: [{listed}]")
+    return _grant(f"It cannot see {_typed(path)}.", "read", (*grants.read, _typed(path)))
 
 
 def _for_a_write(path: Path, grants: Grants, root: Path) -> Remedy:
     if path.is_relative_to(root):
         cause = f"It writes {path.relative_to(root)} in the project, which is read-only."
         return Remedy(f"{cause} Write to $LAB_OUT instead.")
-    listed = ", ".join([*grants.write, _typed(path.parent)])
-    return _grant(f"It cannot write {_typed(path)}.", f"write: [{listed}]")
+    return _grant(f"It cannot write {_typed(path)}.", "write", (*grants.write, _typed(path.parent)))
 
 
 def _typed(path: Path) -> str:

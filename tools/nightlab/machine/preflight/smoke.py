@@ -14,7 +14,7 @@ from nightlab.contract.clock import duration
 from nightlab.contract.events import base
 from nightlab.contract.events.trials import TrialResult
 from nightlab.experiments import registry
-from nightlab.machine.preflight import rehearsal, remedies
+from nightlab.machine.preflight import rehearsal, remedies, surroundings
 from nightlab.machine.preflight.rehearsal import CheckLine, fatal
 from nightlab.machine.running import placement
 from nightlab.machine.running.metric_units import MetricUnits
@@ -23,15 +23,20 @@ from nightlab.machine.study import current, gates, rows
 from nightlab.machine.study.lab import Lab
 from nightlab.protocol.schema import Experiment
 from nightlab.record import dotenv, files, strict_json
-from nightlab.trials import seeding
+from nightlab.trials import disks, seeding
 from nightlab.trials.attempt import Attempt
 from nightlab.trials.executor import SlotLease
 from nightlab.trials.reading.base import Reading
 from nightlab.trials.spec import TrialSpec
-from nightlab.trials.workspace import Workspace
+from nightlab.trials.workspace import Workspace, granted
 
 LONGEST_SECONDS = 120
 _LINES_READ = 200
+_GPU_LIBRARY = re.compile(
+    r"^\s*(?:import|from)\s+(torch|jax|tensorflow|keras|cupy|triton|transformers|vllm|lightning|"
+    r"sentence_transformers)\b",
+    re.MULTILINE,
+)
 _EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception)(?::.*)?$", re.MULTILINE)
 
 
@@ -44,6 +49,9 @@ class SmokeTest:
         self._a_model_builds = lab.host.conf.agent_for("build") != "builtin"
         self.results: dict[tuple[str, str], TrialResult] = {}
         """Of the arms that gave their metric, by experiment and arm."""
+        self.written: dict[tuple[str, str], list[int]] = {}
+        """The bytes that each left in $LAB_OUT, and then in each path of `trial.write`."""
+        self._wrote: dict[str, list[int]] = {}
 
     def lines(self, experiments: list[Experiment]) -> Iterator[CheckLine]:
         with seal.workspace(self._lab, self._tree) as workspace:
@@ -73,10 +81,19 @@ class SmokeTest:
             else:
                 yield fatal(topic, f"{unwritten} is missing, and no model will write it.")
             return
+        yield from self._gpu(topic, command)
         yield self._try(workspace, topic, self._spec(experiment, arm), scales)
         if place := seeding.fixed_seed(command, seeding.sources(command, self._lab.root)):
             advice = "so every unit would be a copy. Take it from $LAB_SEED, or pass {seed}."
             yield CheckLine(topic, "warning", f"{place} sets a fixed seed, {advice}")
+
+    def _gpu(self, topic: str, command: str) -> Iterator[CheckLine]:
+        """Such a script falls back on the CPU without a word, so the owner must choose."""
+        if "gpus" in self._front.trial.model_fields_set or not surroundings.usable_gpus(self._lab):
+            return
+        if used := _GPU_LIBRARY.search("\n".join(seeding.sources(command, self._lab.root).values())):
+            choice = "Under `trial:`, add `gpus: 1`, or `gpus: 0` to run it on the CPU."
+            yield fatal(topic, f"It uses {used[1]}, and would get no GPU. {choice}", {"gpus": 1})
 
     def _unwritten(self, command: str) -> str | None:
         words = (os.path.normpath(w) for each in shell.commands(command) for w in each.words)
@@ -115,12 +132,15 @@ class SmokeTest:
         if earlier := note.exists():
             kept = strict_json.parse_object(note.read_text(), note.name)
             result, read = TrialResult.from_json(kept["result"]), kept["read"]
+            self._wrote[spec.version] = kept.get("wrote", [])
         else:
             result, output, read = self._run(workspace, spec)
         outlasted = spec.time_limit == LONGEST_SECONDS and result.seconds >= LONGEST_SECONDS
         if result.status != "ok" and not outlasted:
             return self._failure(topic, spec, result, output)
-        files.replace(note, strict_json.line({"result": result, "read": read}), durable=False)
+        wrote = self.written[spec.experiment, spec.arm] = self._wrote[spec.version]
+        kept = {"result": result, "read": read, "wrote": wrote}
+        files.replace(note, strict_json.line(kept), durable=False)
         if outlasted:
             advice = "so its metric is untried. Give the experiment `smoke:` arguments."
             return CheckLine(
@@ -148,7 +168,13 @@ class SmokeTest:
             SlotLease(executor, "", aborting) as lease,
         ):
             attempt = Attempt(workspace, spec, "smoke", out, aborting, lease.slot(spec))
+            written = [out, *granted(self._front.trial.write, lab.root)]
+            before = list(map(disks.size, written))
             result = attempt.run(lambda *_: None)
+        grown = [
+            max(disks.size(place) - was, 0) for place, was in zip(written, before, strict=True)
+        ]
+        self._wrote[spec.version] = grown
         lines = attempt.output.log.text(lab.record.redactor).splitlines()[-_LINES_READ:]
         # The trial's throwaway home stands for the owner's.
         home = rf"{re.escape(str(workspace.folder))}/home-\w+"
@@ -167,8 +193,8 @@ class SmokeTest:
         advice = (remedy.text for remedy in found)
         text = "\n".join([f"{result.note.rstrip('.')}.", *_last_words(output, lab.root), *advice])
         no_one_to_fix = result.status == "failed" and not self._a_model_builds
-        if no_one_to_fix or any(remedy.is_grant for remedy in found):
-            return fatal(topic, text)
+        if no_one_to_fix or any(remedy.grant for remedy in found):
+            return fatal(topic, text, remedies.grants_of(found))
         if self._a_model_builds and self._is_editable(spec.command):
             return CheckLine(topic, "warning", f"{text}\nThe build phase may fix this.")
         return CheckLine(topic, "failed", text)

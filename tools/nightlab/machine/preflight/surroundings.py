@@ -1,6 +1,5 @@
 """What the night needs of this machine: git, a sign-in, a sandbox, room, data and variables."""
 
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.phases import PHASES
 from nightlab.machine.analysis import review
-from nightlab.machine.budget import pacing
+from nightlab.machine.budget import pacing, room
 from nightlab.machine.preflight.rehearsal import CheckLine, fatal
 from nightlab.machine.study import current, formats, rows
 from nightlab.machine.study.lab import Lab
@@ -25,7 +24,9 @@ from nightlab.record import code
 from nightlab.record.dotenv import read_dotenv
 from nightlab.record.names import PlannedNames
 from nightlab.record.redaction import known_secrets
+from nightlab.sandbox import gpus
 from nightlab.sessions import session
+from nightlab.trials import evidence
 
 _MOST_NAMED = 5
 _GB = 2**30
@@ -111,10 +112,35 @@ def _room(lab: Lab) -> Iterator[CheckLine]:
         for each in shortages:
             yield CheckLine("room", "failed", f"{each.why}, so nothing would start. Free some.")
         return
-    disk, memory = shutil.disk_usage(lab.root).free, psutil.virtual_memory().available
+    disk, memory = room.fullest(lab)[1], psutil.virtual_memory().available
     yield CheckLine(
         "room", "ok", f"{disk / _GB:.1f} GB of disk and {memory / _GB:.1f} GB of memory"
     )
+
+
+def usable_gpus(lab: Lab) -> int:
+    """On this machine, if trials run here."""
+    installed = len(evidence.hardware().get("gpus", ()))
+    return gpus.usable(installed) if lab.host.conf.executor == "local" else 0
+
+
+def _gpus(lab: Lab) -> Iterator[CheckLine]:
+    grants, usable = current.protocol(lab.record).front.trial, usable_gpus(lab)
+    if lab.host.conf.executor != "local" or not (usable or grants.gpus):
+        return
+    if usable < grants.gpus:
+        lack = f"Each trial asks for {grants.gpus}, and the lab can use {usable} here"
+        yield CheckLine("gpu", "warning", f"{lack}, so a script may fall back on the CPU.")
+    elif grants.gpus:
+        at_once = min(grants.parallel, usable // grants.gpus)
+        yield CheckLine(
+            "gpu", "ok", f"each trial gets {grants.gpus} of {usable}; {at_once} at once"
+        )
+    elif "gpus" in grants.model_fields_set:
+        yield CheckLine("gpu", "ok", "trials run on the CPU, as the protocol says")
+    else:
+        choice = "Under `trial:`, add `gpus: 1`, or `gpus: 0` to keep it so."
+        yield CheckLine("gpu", "warning", f"This machine has a GPU, and trials get none. {choice}")
 
 
 def _doubts(table: Table, source: Data) -> Iterator[str]:
@@ -173,6 +199,7 @@ TOPICS: dict[str, Callable[[Lab], Iterator[CheckLine]]] = {
     "isolation": _isolation,
     "agent": _agents,
     "room": _room,
+    "gpu": _gpus,
     "data": _data,
 }
 

@@ -15,7 +15,7 @@ from nightlab.experiments import registry
 from nightlab.experiments.base import Unit
 from nightlab.judge.design import FEWEST_SIZED
 from nightlab.machine.budget import budgets
-from nightlab.machine.budget.pacing import Pacer, Pause
+from nightlab.machine.budget.pacing import POLL_SECONDS, Pacer, Pause
 from nightlab.machine.running.failing_arms import FailingArms
 from nightlab.machine.running.metric_units import MetricUnits
 from nightlab.machine.study import current
@@ -24,6 +24,7 @@ from nightlab.machine.study.lab import Lab
 from nightlab.protocol.schema import Experiment
 from nightlab.record.strict_json import Json
 from nightlab.report import history
+from nightlab.trials import disks
 from nightlab.trials import spec as trial_specs
 from nightlab.trials.executor import Executor, SlotLease
 from nightlab.trials.runner import Runner
@@ -200,7 +201,11 @@ class JobBench:
         """Run a trial until an attempt counts. Only the infrastructure's faults earn another."""
         attempts = self._attempts_at(spec)
         while (result := trial_specs.settled(attempts)) is None:
-            if faults := sum(not attempt.interrupted for attempt in attempts):
+            if attempts and attempts[-1].note == disks.IS_FULL:
+                self._lab.host.stopping.wait(
+                    POLL_SECONDS
+                )  # a quota shows in no count of free bytes
+            elif faults := sum(not attempt.interrupted for attempt in attempts):
                 self._lab.host.stopping.wait(self._lab.host.conf.backoff_sec * 2 ** (faults - 1))
             self._attempt(spec, lease)
             if counted := trial_specs.settled(attempts):

@@ -8,9 +8,10 @@ from functools import partial
 from itertools import product
 from random import Random
 
-from nightlab.contract import chance
+from nightlab.contract import chance, layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events import base
+from nightlab.contract.events.logged import Noted
 from nightlab.contract.events.trials import JobDone, JobKind, JobRequested, TrialResult
 from nightlab.contract.phases import Stage
 from nightlab.experiments import registry
@@ -31,6 +32,7 @@ from nightlab.record.git import RecordError
 from nightlab.record.pending import WaitingJob
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import shorten
+from nightlab.trials import disks
 from nightlab.trials.executor import Unplaceable
 from nightlab.trials.runner import Runner
 from nightlab.trials.spec import STAGES, ByRow, Inputs
@@ -100,6 +102,8 @@ def run_waiting(lab: Lab) -> list[JobDone]:
         except RecordError:
             raise
         except LabError as error:
+            if disks.is_cause_of(error):
+                raise
             with lab.transaction():
                 done.append(finish(lab, job, str(error)))
                 _ask_if_needed(lab, error)
@@ -190,7 +194,7 @@ def _run_sealed(lab: Lab, job: WaitingJob) -> _Environment:
         return confirmation.choices[experiment.id]
 
     # The tree is no commit's own, so a fresh clone must work it out again.
-    with seal.workspace(lab, code.tree(record, sealed.commit)) as space:
+    with seal.workspace(lab, code.tree(record, sealed.commit), sealed.commit) as space:
         runner = _runner(lab, job, space, sealed.commit)
         seal.require_same_environment(lab, sealed)
         admit = partial(placement.admit_to_sealed_run, lab, space, sealed.environment_digest)
@@ -202,8 +206,22 @@ def _run_sealed(lab: Lab, job: WaitingJob) -> _Environment:
                 for stages, experiment in product(passes, confirmation.plan.experiments):
                     _confirm(experiment, confirmation, bench, stages)
             here, changed = seal.environment_now(lab, sealed)
+            _tell_of_edits(lab, sealed.commit)
             after = executor.environment_after(here, _nodes_that_count(lab))
             return after, changed
+
+
+def _tell_of_edits(lab: Lab, commit: str) -> None:
+    """An owner who has edited a script since the seal may think that the trials ran the edit."""
+    changed = lab.record.git.paths("diff", "--name-only", "--ignore-submodules=dirty", commit, "--")
+    if edited := [
+        path
+        for path in changed
+        if code.reaches_trials(path) and not layout.within(path, layout.CONTROLS)
+    ]:
+        with lab.transaction() as tx:
+            msg = f"The trials ran the sealed code, without the later edits to {', '.join(edited)}"
+            tx.emit(msg, Noted.from_json({}))
 
 
 def _nodes_that_count(lab: Lab) -> set[str]:

@@ -46,11 +46,11 @@ class NothingToConfirm(LabError):
         super().__init__(f'{self.REASON} Run `lab run abandon --reason "…"`, which spends nothing.')
 
 
-def workspace(lab: Lab, tree: str) -> Workspace:
+def workspace(lab: Lab, tree: str, commit: str | None = None) -> Workspace:
     record = lab.record
     front = current.protocol(record).front
     secrets, rules = current.secrets(record), current.rules(record)
-    return Workspace(record, lab.host.isolation.trials, front, tree, secrets, rules)
+    return Workspace(record, lab.host.isolation.trials, front, tree, secrets, rules, commit)
 
 
 def outside_scorer(command: str | None, root: Path) -> dict[str, str]:

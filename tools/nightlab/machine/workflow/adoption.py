@@ -37,7 +37,7 @@ def adopt(record: Record) -> None:
     with record.transaction() as tx:
         describe(record, tx)
         if record.feed.size() < tx.state["lab"]["origin"]:
-            record.feed.append(b"\n")
+            record.feed.append(b"\n", record.feed.size())
         template.copy_into(record.root)
         ours = [*formats.sync(record.root), *template.FILES]
         old = [layout.RUNS, layout.REVISIONS, layout.PLAN]

@@ -13,7 +13,7 @@ from nightlab.machine.study import formats
 from nightlab.machine.study.lab import CONCLUDED, Lab
 from nightlab.protocol import conf, data, document
 from nightlab.protocol.document import Protocol
-from nightlab.record import code
+from nightlab.record import code, local_settings
 
 _NOTEBOOKS = {
     layout.NOTES: "# Notes\n\nPredictions, readings and surprises: dated, newest last.\n",
@@ -61,7 +61,8 @@ def create(lab: Lab, protocol: Protocol, *, force: bool) -> None:
             if not (lab.root / name).exists():
                 (lab.root / name).write_text(text)
         generated = formats.sync(lab.root)
-        ours, _ = code.uncommitted(record, [*template.FILES, *_NOTEBOOKS, *generated])
+        local_settings.protect(record.git)
+        ours, _ = code.uncommitted(record, [*template.FILES, *_NOTEBOOKS, *generated], ignored=True)
         tx.also_commit += ours
     make_run_folders(lab)
 

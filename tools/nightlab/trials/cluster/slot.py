@@ -13,11 +13,12 @@ from typing import Any
 from nightlab.contract.errors import LabError
 from nightlab.sandbox import gpus
 from nightlab.sandbox.base import Exit
+from nightlab.trials import disks
 from nightlab.trials.cluster import transfer
 from nightlab.trials.cluster.connection import ConnectionLost, Needs, RayConnection
 from nightlab.trials.cluster.worker import Ending, JobSettings, code_digest
 from nightlab.trials.executor import Node, Unplaceable
-from nightlab.trials.order import DISK_IS_FULL, Watch, WorkOrder, disk_is_full
+from nightlab.trials.order import Watch, WorkOrder
 from nightlab.trials.output import Output
 from nightlab.trials.packages import redacted
 from nightlab.trials.tree import Export
@@ -153,8 +154,8 @@ class RemoteSlot:
             mishap = Exit("broken", None, ended.seconds, self._was_lost)
         except (LabError, OSError) as error:
             mishap = Exit("stopped", None, ended.seconds, f"its files could not travel: {error}")
-            if disk_is_full(out):
-                mishap = Exit("broken", None, ended.seconds, DISK_IS_FULL)
+            if disks.any_full([out]):
+                mishap = Exit("broken", None, ended.seconds, disks.IS_FULL)
         else:
             self.lost = False
             return ended

@@ -20,11 +20,11 @@ from nightlab.record import files
 from nightlab.record.strict_json import Json
 from nightlab.sandbox import backends, gpus
 from nightlab.sandbox.base import Exit, Halt, Mount, Sandbox, Usage
-from nightlab.trials import evidence
+from nightlab.trials import disks, evidence
 from nightlab.trials import tree as trees
 from nightlab.trials.cluster import transfer
 from nightlab.trials.cluster.transfer import Batch
-from nightlab.trials.order import DISK_IS_FULL, WorkOrder, disk_is_full
+from nightlab.trials.order import WorkOrder
 from nightlab.trials.output import Output
 from nightlab.trials.reading.base import RESULTS
 from nightlab.trials.workspace import TrialMachine
@@ -163,8 +163,8 @@ class NodeWorker:
         ended = order.carry_out(self._machine, self._mounts, self._devices, out, output, watch)
         if ended.halt is Halt.LEASE_EXPIRED:
             ended = replace(ended, how="broken")
-        elif ended.code and disk_is_full(out):
-            ended = Exit("broken", None, ended.seconds, DISK_IS_FULL)
+        elif ended.code and disks.any_full([out]):
+            ended = Exit("broken", None, ended.seconds, disks.IS_FULL)
         entries, fault = _written(out)
         self._outputs: Iterator[Batch] = transfer.pack(entries)
         if fault and ended.code == 0:
