@@ -17,6 +17,7 @@ from nightlab.protocol.conf import Conf
 from nightlab.record import code
 from nightlab.sessions.access import Access
 from nightlab.sessions.session import Session
+from nightlab.trials import evidence
 from nightlab.trials.workspace import granted
 
 
@@ -31,9 +32,11 @@ class FinishedSession:
 def _access(lab: Lab, *, on_errand: bool) -> Access:
     front = current.protocol(lab.record).front
     shared = granted([*front.trial.read, *front.trial.write], lab.root)
+    edits = lab.state["phase"] in EDITING_PHASES and not on_errand
     return Access(
         run=lab.state["run"],
-        edit=front.edit if lab.state["phase"] in EDITING_PHASES and not on_errand else (),
+        edit=front.edit if edits else (),
+        gpus=min(front.trial.gpus, len(evidence.hardware().get("gpus", ()))) if edits else 0,
         reads=[path for path in shared if path.exists()],
         secrets=[*current.secrets(lab.record), *filter(None, [lab.host.sockets])],
     )

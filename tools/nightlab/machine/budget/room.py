@@ -32,7 +32,8 @@ def shortage(lab: Lab) -> str | None:
     least = lab.host.conf.min_free_disk_mb
     if free >= max(least * MB, disks.FULL_BYTES):
         return None
-    return f"{free // MB} MB of disk is free for {name_of(lab, place)}, and `min_free_disk_mb` is {least}"
+    has = f"{free // MB} MB of disk is free for {name_of(lab, place)}"
+    return f"{has}, and `min_free_disk_mb` is {least}"
 
 
 def name_of(lab: Lab, place: Path) -> str:

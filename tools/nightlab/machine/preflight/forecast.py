@@ -80,7 +80,7 @@ class Forecast:
             if total < room.MB:
                 continue
             free, name = disks.free(place), room.name_of(lab, place)
-            text = f"trials may write {disks.amount(total)} to {name}, which has {disks.amount(free)} free"
+            text = f"trials may write {disks.amount(total)} to {name}; {disks.amount(free)} is free"
             if total < free - lab.host.conf.min_free_disk_mb * room.MB:
                 yield CheckLine("room", "ok", text)
             else:

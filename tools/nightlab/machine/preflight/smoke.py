@@ -91,7 +91,9 @@ class SmokeTest:
         """Such a script falls back on the CPU without a word, so the owner must choose."""
         if "gpus" in self._front.trial.model_fields_set or not surroundings.usable_gpus(self._lab):
             return
-        if used := _GPU_LIBRARY.search("\n".join(seeding.sources(command, self._lab.root).values())):
+        if used := _GPU_LIBRARY.search(
+            "\n".join(seeding.sources(command, self._lab.root).values())
+        ):
             choice = "Under `trial:`, add `gpus: 1`, or `gpus: 0` to run it on the CPU."
             yield fatal(topic, f"It uses {used[1]}, and would get no GPU. {choice}", {"gpus": 1})
 
