@@ -100,7 +100,8 @@ def test_a_project_under_uv_run_reaches_a_verdict(study, monkeypatch):
     backend = '[build-system]\nrequires = ["uv_build"]\nbuild-backend = "uv_build"\n'
     study.write("pyproject.toml", project + backend)
     study.write("src/model/__init__.py", MODEL)
-    noisy = "import os, random\nprint('score:', SCORE + random.Random(os.environ['LAB_SEED']).random() / 50)"
+    noise = "random.Random(os.environ['LAB_SEED']).random() / 50"
+    noisy = f"import os, random\nprint('score:', SCORE + {noise})"
     study.write("code/train.py", f"from model import SCORE\n{noisy}")
     sync = ["uv", "sync", "--offline", "--python", os.path.realpath(sys.executable)]
     subprocess.run(sync, cwd=study.root, check=True)
@@ -140,7 +141,7 @@ def test_a_cache_is_read_and_added_to_and_never_changed(study):
 def test_fix_writes_each_grant_that_the_last_one_hid(study):
     backends.require("bubblewrap")
     for name in ("one", "two"):
-        study.write(Path.home() / name, "1")
+        study.write(Path.home() / name, "")
     command = f"cat {Path.home()}/one && cat {Path.home()}/two && echo score: 1"
     assert "gave score 1" in check(study, command, "--fix")
     assert "read: [~/one, ~/two]" in study.read("PROTOCOL.md")

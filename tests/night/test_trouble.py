@@ -51,11 +51,16 @@ def test_a_pause_longer_than_the_time_limit_fails_no_trial(study, whole_tree):
 
 
 def test_a_timing_that_spans_a_pause_is_run_again(study, monkeypatch):
-    steps = iter([0] * 3 + [600] * 10**6)
-    wall_clock = time.time
-    monkeypatch.setattr("nightlab.contract.clock.time", _Clock(lambda: wall_clock() + next(steps)))
+    def wall():
+        has_slept = bool(list(study.root.glob(".lab/out/*/*/asleep")))
+        return time.time() + 600 * has_slept
+
+    monkeypatch.setattr("nightlab.contract.clock.time", _Clock(wall))
     study.write(
-        "PROTOCOL.md", protocol([experiment(metric="wall_seconds", arms={"a": "sleep 0.3"})])
+        "PROTOCOL.md",
+        protocol(
+            [experiment(metric="wall_seconds", arms={"a": "sleep 0.1; touch $LAB_OUT/asleep"})]
+        ),
     )
     study.walk_to("pilot")
     done = [each["data"] for each in study.events("trial.done")]
@@ -108,13 +113,15 @@ def small_disk(tmp_path):
         with suppress(psutil.NoSuchProcess):
             for process in psutil.Process(loop.pid).children():
                 process.kill()
-        loop.communicate()
+        loop.stdout.close()
+        loop.wait()
 
 
 def read_until(loop, words):
     said = ""
     while words not in said:
-        assert (line := loop.stdout.readline()), said
+        line = loop.stdout.readline()
+        assert line, said
         said += line
 
 

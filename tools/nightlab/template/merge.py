@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 from nightlab import template
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.record import strict_json
+from nightlab.record import files, strict_json
 
 Side = Literal["mine", "new"]
 
