@@ -16,6 +16,7 @@ from support.messages_api import (
     Failure,
     MessagesApi,
     bash,
+    in_overage,
     say,
     step,
     usage_limit,
@@ -257,6 +258,22 @@ def test_a_usage_limit_says_when_it_resets(run):
     outcome, _, _ = run([bash("true"), usage_limit(1_900_000_000)], env=SUBSCRIBER | RETRIES)
     assert (outcome.status, outcome.resets_at) == ("usage_limit", 1_900_000_000)
     assert outcome.tokens == {OPUS: ONE_REPLY}
+
+
+@pytest.mark.parametrize(
+    ("overage", "status", "billed"), [(False, "usage_limit", False), (True, "ok", True)]
+)
+@loopback_only
+def test_overage_is_paid_for_only_if_the_owner_says_so(run, overage, status, billed):
+    outcome, _, _ = run([in_overage("true", 1_900_000_000)], env=SUBSCRIBER, overage=overage)
+    assert (outcome.status, outcome.billed) == (status, billed)
+    assert outcome.resets_at == (None if overage else 1_900_000_000)
+
+
+@pytest.mark.parametrize(("env", "billed"), [({}, True), (SUBSCRIBER, False)])
+@loopback_only
+def test_a_subscription_covers_a_session(run, env, billed):
+    assert run([say("Done.")], env=env)[0].billed == billed
 
 
 @pytest.mark.parametrize("limit", [{"max_turns": 2}, {"max_cost_usd": 0.001}])

@@ -51,3 +51,28 @@ def test_a_malformed_key_is_not_quoted():
     with Chat() as server, pytest.raises(EndpointError, match="not well formed") as caught:
         endpoint(server, key="made\nup").chat(HELLO)
     assert "made" not in str(caught.value)
+
+
+def test_a_model_that_refuses_max_tokens_is_asked_by_the_new_name():
+    refusal = {"error": {"message": "Use 'max_completion_tokens' instead."}}
+    with Chat((400, {}, refusal), completion("Hi")) as server:
+        endpoint(server).chat(HELLO, max_tokens=5)
+    assert server.requests[1][1] == {
+        "model": "alias",
+        "messages": HELLO,
+        "max_completion_tokens": 5,
+    }
+
+
+def test_an_errors_own_words_are_passed_on_without_the_key():
+    with Chat((404, {}, {"error": "no model for made-up"})) as server:
+        with pytest.raises(EndpointError, match="no model for …"):
+            endpoint(server).chat(HELLO)
+
+
+def test_a_prompt_that_ollama_cut_short_is_refused():
+    cut = {"system_fingerprint": "fp_ollama", "usage": {"prompt_tokens": 4096}}
+    with Chat(*[(200, {}, completion("Hi")[2] | cut)] * 2) as server:
+        assert endpoint(server).chat([{"role": "user", "content": "word " * 4000}]).text == "Hi"
+        with pytest.raises(EndpointError, match="OLLAMA_CONTEXT_LENGTH"):
+            endpoint(server).chat([{"role": "user", "content": "word " * 12000}])

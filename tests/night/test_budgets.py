@@ -231,3 +231,15 @@ def test_usage_totals_by_session_phase_model_and_role(study):
     assert [row["in_equiv"] for row in study.lab("usage", "--json").json] == [200, 400]
     assert "$3.50" in study.lab("usage").out
     assert study.lab("usage", "--json", "--since", "2999-01-01").json == []
+
+
+def test_list_prices_that_a_subscription_covers_are_not_billed(study):
+    priced(study, 0, billed_usd=5).conf(agent="claude")
+    study.lab("init")
+    lab = opened(study)
+    end_a_session(lab, agent="claude", cost_usd=50, billed=False)
+    assert terms(lab).max_cost_usd is None
+    assert "$50.00, $0.00 of $5.00 billed" in budgets.spent_words(lab)
+    end_a_session(lab, agent="claude", cost_usd=4)
+    with pytest.raises(gates.NeedsOwner, match="`billed_usd` is spent"):
+        terms(lab)

@@ -10,6 +10,7 @@ import pytest
 from nightlab.contract.events.logged import Noted
 from nightlab.record import code
 from nightlab.record.git import Git, RecordError
+from nightlab.record.lock import Lock
 from nightlab.record.store import Record
 from support.faults import assert_sound, killed_at, note, notes
 from support.study import Study
@@ -276,3 +277,17 @@ def test_a_note_reads_neither_the_ledger_nor_gits_copy_of_it(started, monkeypatc
     note(started)
     assert "state.json" in opened
     assert "LEDGER.md" not in opened
+
+
+@pytest.mark.parametrize("held", [".git", ".git/nightlab.flock"])
+def test_a_released_lab_and_one_on_another_host_are_both_excluded(started, held):
+    theirs, lock = Lock(started / held), Lock.of_project(Git(started.root))
+    assert theirs.try_acquire()
+    assert not lock.try_acquire()
+    theirs.release()
+    assert lock.try_acquire()
+
+
+def test_a_repository_that_git_distrusts_is_named_with_its_remedy(started, monkeypatch):
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    assert "--add safe.directory" in started.refused("log", "note", "--msg", "a note")

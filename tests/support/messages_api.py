@@ -29,6 +29,7 @@ class Reply:
     model: str | None = None
     """The model that answers, if it is not the one asked for."""
     stop_reason: str | None = None
+    headers: dict = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,14 @@ def usage_limit(resets_at):
     limit = {"status": "rejected", "reset": resets_at, "representative-claim": "five_hour"}
     headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in limit.items()}
     return Failure(429, "rate_limit_error", headers=headers)
+
+
+def in_overage(command, resets_at):
+    """A reply that is paid for, past a subscription's limit."""
+    headers = usage_limit(resets_at).headers | {
+        "anthropic-ratelimit-unified-overage-status": "allowed"
+    }
+    return bash(command, headers=headers)
 
 
 @dataclass(frozen=True)
@@ -116,7 +125,7 @@ class MessagesApi(ScriptedApi):
             error = {"type": reply.kind, "message": reply.message}
             return reply.status, reply.headers, {"type": "error", "error": error}
         message = _message(reply, asked)
-        return 200, {}, list(_events(message)) if asked.body.get("stream") else message
+        return 200, reply.headers, list(_events(message)) if asked.body.get("stream") else message
 
 
 def _blocks(content):

@@ -33,6 +33,8 @@ class Request:
     max_cost_usd: float | None = None
     command: str | None = None
     """loop.conf's `agent_command`."""
+    overage: bool = False
+    """Whether it may go on, for money, past a subscription's limit."""
     isolated: bool = False
     """Whether the owner's home, and so any interactive sign-in, is out of sight."""
 
@@ -71,6 +73,8 @@ class Outcome:
     detail: str = ""
     resets_at: float | None = None
     cost_usd: float | None = None
+    billed: bool = True
+    """False if a subscription covers it, so that its cost is only a list price."""
     tokens: Mapping[str, Tokens] = field(default_factory=dict)
     """By served model, subagents included. Under UNKNOWN_MODEL if the agent cannot name it."""
     subagent_tokens: Tokens = field(default_factory=Tokens)

@@ -17,6 +17,11 @@ Result = TypeVar("Result")
 
 CHAT, RESPONSES, MESSAGES = "chat/completions", "responses", "messages"
 
+OLLAMA = "fp_ollama"
+
+_NEW_LIMIT = "max_completion_tokens"
+_LONGEST_TOKENS = 6
+"""In characters, on average over a prompt."""
 _BUSY = (408, 429, *range(500, 600))
 _SUSPECTS = {401: "key", 402: "account's credit", 403: "key"}
 _LONGEST_WAIT_SECONDS = 60
@@ -56,6 +61,7 @@ class _Completion(BaseModel):
     choices: list[_Choice] = Field(min_length=1)
     model: str | None = None
     usage: _Usage | None = None
+    system_fingerprint: str | None = None
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,19 @@ class Endpoint:
     def chat(self, messages: Sequence[Mapping[str, str]], **options: object) -> Reply:
         """`options`, such as `temperature` or `max_tokens`, go into the request as they are."""
         body: Json = {"model": self.model, "messages": list(messages), **options}
-        return _reply(self.post(CHAT, body))
+        response = self.post(CHAT, body)
+        # Newer OpenAI models know only this name, and many other servers only the old one.
+        if response.status_code == 400 and _NEW_LIMIT in response.text and "max_tokens" in body:
+            body[_NEW_LIMIT] = body.pop("max_tokens")
+            response = self.post(CHAT, body)
+        if response.status_code != 200:
+            raise failure(response.status_code, self._complaint(response))
+        return _reply(response, sum(len(message["content"]) for message in messages))
+
+    def _complaint(self, response: requests.Response) -> str:
+        """Left out where the key is in doubt, since those quote a part of it."""
+        said = response.text.replace(self.key.strip(), "…") if self.key else response.text
+        return "" if response.status_code in _SUSPECTS else " ".join(said.split())[:300]
 
     def post(
         self,
@@ -149,11 +167,10 @@ def in_background(call: Callable[[], Result]) -> Future[Result]:
     return outcome
 
 
-def failure(status: int) -> EndpointError:
+def failure(status: int, said: str = "") -> EndpointError:
     suspect = _SUSPECTS.get(status, "address and the model's name")
-    return EndpointError(
-        f"The model's endpoint answered with status {status}. Check the {suspect}."
-    )
+    advice = f"Check the {suspect}.{f' It said: {said}' if said else ''}"
+    return EndpointError(f"The model's endpoint answered with status {status}. {advice}")
 
 
 def _asked_wait(response: requests.Response | None) -> float | None:
@@ -161,13 +178,18 @@ def _asked_wait(response: requests.Response | None) -> float | None:
     return min(float(asked), _LONGEST_WAIT_SECONDS) if asked.isdecimal() else None
 
 
-def _reply(response: requests.Response) -> Reply:
-    if response.status_code != 200:
-        raise failure(response.status_code)
+def _reply(response: requests.Response, prompt_chars: int) -> Reply:
     try:
         completion = _Completion.model_validate_json(response.content)
     except ValidationError:
         raise EndpointError("The model's endpoint did not send a chat completion.") from None
     usage = completion.usage or _Usage()
+    # Ollama cuts a prompt to its context, and says nothing. A count below 1000 may be a cache's.
+    read = usage.prompt_tokens or 0
+    if completion.system_fingerprint == OLLAMA and 1000 <= read < prompt_chars / _LONGEST_TOKENS:
+        raise EndpointError(
+            f"Ollama read only {read} tokens of a prompt of about {prompt_chars // 4}. Start it "
+            "with a larger OLLAMA_CONTEXT_LENGTH."
+        )
     text = completion.choices[0].message.content or ""
     return Reply(text, completion.model, usage.prompt_tokens, usage.completion_tokens)

@@ -119,7 +119,7 @@ def protocol(args: argparse.Namespace, root: Path) -> str:
     front = {
         "id": _name(root), "title": f"Measuring {args.metric}", "kind": "research", "revision": 1,
         "status": "active", "autonomy": "auto",
-        "budgets": {"max_wall_clock_per_trial": args.time_limit or "10m", "money_usd": 20},
+        "budgets": {"max_wall_clock_per_trial": args.time_limit or "10m", "billed_usd": 20},
         "created": today, "updated": today,
         **({"trial": {"read": outside}} if outside else {}),
         "experiments": [experiment],

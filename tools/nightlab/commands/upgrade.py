@@ -28,7 +28,7 @@ def _parser(parser: Parser) -> None:
 
 @contextmanager
 def _alone(git: Git) -> Iterator[None]:
-    lock = Lock(git.folder)
+    lock = Lock.of_project(git)
     if not lock.try_acquire():
         raise LabError("A loop or another `lab` is at work here. Wait for it, or run `lab stop`.")
     try:

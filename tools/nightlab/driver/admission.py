@@ -76,7 +76,8 @@ def terms(lab: Lab, pacer: Pacer) -> SessionSettings | Pause:
             raise
         return pacer.pause_before(0) or SessionSettings(replace(conf, agents={phase: "builtin"}))
     free = {key: left - kept.get(key, 0) for key, left in budgets.remaining(lab).items()}
-    dollars = [*pacer.headroom(), *([free["cost_usd"]] if "cost_usd" in free else [])]
+    money = {"cost_usd", "billed_usd"} if budgets.is_billed(lab, phase) else {"cost_usd"}
+    dollars = [*pacer.headroom(), *(free[key] for key in money & free.keys())]
     seconds = min(conf.session_timeout_sec, free.get("seconds", conf.session_timeout_sec))
     return pacer.pause_before(cost["cost_usd"]) or SessionSettings(
         replace(conf, session_timeout_sec=seconds), min(dollars, default=None)

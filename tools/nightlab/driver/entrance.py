@@ -71,7 +71,7 @@ def enter(call: Call) -> int | None:
         if _only_looks(call):
             return _look(call)
         raise LabError("This checkout is read-only. Work in a clone of it.")
-    lock, deadline = Lock(git.folder), time.monotonic() + LOCK_SECONDS
+    lock, deadline = Lock.of_project(git), time.monotonic() + LOCK_SECONDS
     while not lock.try_acquire():
         if call.args.needs == "reading":
             return _look(call)
@@ -80,7 +80,7 @@ def enter(call: Call) -> int | None:
         if time.monotonic() > deadline:
             raise LabError(
                 f"Another `lab` has held this project's lock for {LOCK_SECONDS} seconds. "
-                "Wait for it, or end it."
+                "It may be on another host that shares this folder. Wait for it, or end it."
             )
         time.sleep(0.02)
     try:

@@ -39,6 +39,7 @@ class Conf:
     session_reserve_usd: float = 2.0
     min_free_disk_mb: int = 500
     min_free_memory_mb: int = 200
+    overage: bool = False
     push: bool = False
     check_arms: bool = True
     skeptic: str | None = None
@@ -154,7 +155,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "executor": _choice("local", "ray"),
     "ray_address": lambda text: _cluster(text).lower(),
     "max_turns": lambda text: _whole(0)(text) or None,
-    **dict.fromkeys(("push", "check_arms"), _switch),
+    **dict.fromkeys(("push", "check_arms", "overage"), _switch),
     **dict.fromkeys(("remind_sec", "ray_wait_sec"), _positive),
     "link_port": _port,
 }

@@ -77,6 +77,7 @@ class Budgets(Strict):
     max_wall_clock: Seconds = Field(0, description="Sessions and trials, over the whole project.")
     total_gpu_hours: Amount = Field(0, description="GPU hours, over the whole project.")
     money_usd: Amount = Field(0, description="Sessions and trials, over the whole project.")
+    billed_usd: Amount = Field(0, description="The same, less what a subscription covers.")
     money_usd_per_hour: Amount = Field(0, description="Spending in any one hour.")
     money_usd_per_day: Amount = Field(0, description="Spending in any one day.")
     money_usd_per_week: Amount = Field(0, description="Spending in any one week.")

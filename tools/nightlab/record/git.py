@@ -64,6 +64,11 @@ class Git:
             raise GitError("git is not on PATH. Install it.") from None
         except subprocess.TimeoutExpired:
             raise GitError(f"`git {args[0]}` did not end within {timeout} seconds.") from None
+        if done.returncode != 0 and b"safe.directory" in done.stderr:
+            raise RecordError(
+                "Git distrusts this project, since another user owns it. Run the lab as that user, "
+                f"or run `git config --global --add safe.directory '{self.root}'`."
+            )
         if done.returncode != 0:
             reason = done.stderr.decode(errors="replace").strip().partition("\n\n")[0]
             raise GitError(f"`git {args[0]}` failed: {reason}")
@@ -226,10 +231,13 @@ class Git:
 
     def push(self, timeout: float) -> None:
         """The owner's hooks do run here: one may guard what becomes public."""
-        self.run(
-            "push", "--quiet", timeout=timeout, hooks=True,
-            env={"GIT_CONFIG_PARAMETERS": "'push.autoSetupRemote=true'"},
-        )  # fmt: skip
+        known, remotes = (
+            self.text("for-each-ref", "--format=%(upstream)", self.branch()),
+            self.text("remote").split(),
+        )
+        remote = "origin" if "origin" in remotes or not remotes else remotes[0]
+        first_time = () if known or not remotes else ("--set-upstream", remote, "HEAD")
+        self.run("push", "--quiet", *first_time, timeout=timeout, hooks=True)
 
     def tidy(self, allowed_bytes: int = 0) -> None:
         """Each commit stores the whole feed again, until git packs them."""

@@ -51,6 +51,7 @@ def request(root: Path, conf: Conf, phase: str, home: Path, isolation: Isolation
         permission_mode=conf.permission_mode,
         max_turns=conf.max_turns,
         command=conf.agent_command,
+        overage=conf.overage,
         isolated=isolated,
     )
 
@@ -224,6 +225,7 @@ class Session:
                 cost_usd=outcome.cost_usd, unpriced_tokens=0 if outcome.cost_usd else total,
                 tokens=tokens, subagent_tokens=asdict(outcome.subagent_tokens), turns=outcome.turns,
                 subagent_turns=outcome.subagent_turns, resets_at=outcome.resets_at,
+                billed=outcome.billed,
             ))  # fmt: skip
 
 

@@ -1,6 +1,7 @@
 """Claude Code's command line: it needs no trust dialog, and takes the project's settings alone."""
 
 import os
+import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -10,10 +11,11 @@ from nightlab.agents.base import Invocation, Request, SignIn
 from nightlab.agents.claude import sign_in
 from nightlab.agents.claude.stream import ClaudeConversation
 from nightlab.agents.claude.transcripts import read_spend
-from nightlab.agents.program import briefed_prompt, locate, owners_folder
+from nightlab.agents.program import briefed_prompt, locate, owners_folder, probe
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 
+TESTED_VERSION = (2, 1, 358)
 # The tools left out schedule later work, or run commands under names that no hook guards.
 TOOLS = "Agent,Bash,Edit,Glob,Grep,NotebookEdit,Read,WebFetch,WebSearch,Write"
 # From 10,000 characters on, the model is shown only the first lines of a hook's output.
@@ -37,7 +39,8 @@ class ClaudeAgent:
         if not (request.project / _settings(request)).is_file():
             remedy = f"Restore it with `git checkout -- {layout.SETTINGS}`."
             raise LabError(f"is missing, and it holds the lab's hooks. {remedy}", layout.SETTINGS)
-        return sign_in.describe(claude, request)
+        method, warning = sign_in.describe(claude, request)
+        return SignIn(method, "; ".join(filter(None, [warning, _if_outdated(claude, request)])))
 
     def start(self, request: Request) -> ClaudeConversation:
         session = str(uuid4())
@@ -50,9 +53,17 @@ class ClaudeAgent:
         argv = [str(_locate(request)), *_options(request, session)]
         invocation = Invocation(argv, _opening(request), env, sign_in.files(request.env))
         mode, settings = request.permission_mode, _settings(request)
-        return ClaudeConversation(
-            invocation, mode, partial(read_spend, root, config, session), settings
-        )
+        spend = partial(read_spend, root, config, session)
+        subscribed = sign_in.is_subscription(_locate(request), request)
+        return ClaudeConversation(invocation, mode, spend, settings, subscribed, request.overage)
+
+
+def _if_outdated(claude: Path, request: Request) -> str:
+    said = re.match(r"\d+(\.\d+)+", probe([str(claude), "--version"], request.env).stdout)
+    if not said or tuple(map(int, said[0].split("."))) >= TESTED_VERSION:
+        return ""
+    tested = ".".join(map(str, TESTED_VERSION))
+    return f"version {said[0]} may lack what the lab uses of {tested}. Run `claude update`"
 
 
 def _locate(request: Request) -> Path:

@@ -53,6 +53,13 @@ def describe(claude: Path, request: Request) -> SignIn:
     return SignIn(method)
 
 
+def is_subscription(claude: Path, request: Request) -> bool:
+    name = variable(request.env)
+    if name is None and not request.isolated:
+        return _has_subscription(claude, request)
+    return name == SUBSCRIPTION_TOKEN
+
+
 def _interactive(claude: Path, request: Request) -> str:
     if request.isolated:
         cause = "Claude Code has no key or token, and isolation hides an interactive sign-in."

@@ -14,10 +14,18 @@ OUT_OF_ROOM = {
     "max_turns": "The session used all its turns.",
     "budget_exhausted": "The session spent its budget.",
     "prompt_too_long": "The session filled the model's context.",
+    "blocking_limit": "The session filled the model's context.",
+    "rapid_refill_breaker": "The session's context filled again after each compaction.",
 }
 API_ERRORS: dict[str | None, tuple[Status, str]] = {
     "authentication_failed": ("unusable", f"Claude Code's sign-in was refused. {sign_in.REMEDY}"),
     "billing_error": ("unusable", "The account has no credit. Add some, or sign in another way."),
+    "account_on_hold": ("unusable", "The account is on hold. Sign in to it to see why."),
+    "oauth_org_not_allowed": (
+        "unusable",
+        f"Your organisation does not allow this sign-in. Ask it, or set {sign_in.API_KEY}.",
+    ),
+    "cloud_credential_error": ("unusable", "The cloud account's credentials failed. Renew them."),
     "model_not_found": ("unusable", f"The model is not available. Name another in {layout.CONF}."),
     "max_output_tokens": ("out_of_room", "The model's replies ran past its output limit."),
     "rate_limit": ("overloaded", "The API is limiting the rate of requests."),
@@ -28,6 +36,7 @@ NO_HOOKS = (
     "The SessionStart hook did not run. Claude Code ignores all of {settings} "
     "if one entry is invalid: fix the file, or restore it from git."
 )
+OVERAGE = f"The plan's limit is reached. `overage=true` in {layout.CONF} pays to go on."
 USE_DONT_ASK = f"Set `permission_mode=dontAsk` in {layout.CONF}."
 # The client would retry for three minutes. One retry stays, since it renews an expired sign-in.
 MAX_REFUSALS = 2
@@ -39,10 +48,13 @@ class ClaudeConversation:
     permission_mode: str
     read_spend: Callable[[], Spend]
     settings: str
+    subscribed: bool = False
+    pays_overage: bool = False
     served: list[str] = field(default_factory=list)
     _hooks_ran: bool = False
     _started: bool = False
     _refusals: int = 0
+    _used_overage: bool = False
     _unusable: str | None = None
     _api_error: str | None = None
     _limit: Mapping[str, Any] = field(default_factory=dict)
@@ -56,9 +68,14 @@ class ClaudeConversation:
                 self._note_reply(model, reply)
             case {"type": "rate_limit_event", "rate_limit_info": dict(limit)}:
                 self._limit = limit
+                self._used_overage |= limit.get("isUsingOverage") is True
             case {"type": "result", **result}:
                 self._result = result
-        return self._unusable
+        return self._unusable or (OVERAGE if self._must_wait else None)
+
+    @property
+    def _must_wait(self) -> bool:
+        return self._used_overage and not self.pays_overage
 
     def finish(self, exit_code: int | None) -> Outcome:
         status, detail = self._judge(exit_code)
@@ -70,6 +87,7 @@ class ClaudeConversation:
             detail,
             resets_at=self._limit.get("resetsAt") if status == "usage_limit" else None,
             cost_usd=self._result.get("total_cost_usd", spend.cost_usd) if spend.priced else None,
+            billed=not self.subscribed or (self._used_overage and self.pays_overage),
             tokens=tokens,
             subagent_tokens=sum(delegated, Tokens()),
             turns=len(spend.replies) - len(delegated) if tokens else None,
@@ -105,6 +123,8 @@ class ClaudeConversation:
     def _judge(self, exit_code: int | None) -> tuple[Status, str]:
         if self._unusable:
             return "unusable", self._unusable
+        if self._must_wait:
+            return "usage_limit", OVERAGE
         if self._result:
             return self._judge_result(exit_code)
         if not self._started:
@@ -118,7 +138,8 @@ class ClaudeConversation:
             return "ok", ""
         if reason in OUT_OF_ROOM:
             return "out_of_room", OUT_OF_ROOM[reason]
-        if self._api_error == "rate_limit" and self._limit.get("status") == "rejected":
+        rejected = self._api_error == "rate_limit" and self._limit.get("status") == "rejected"
+        if rejected or "five_hour_line_reached" in (reason, self._api_error):
             return "usage_limit", "The subscription has reached its usage limit."
         status, cause = API_ERRORS.get(self._api_error, ("failed", f"It ended as `{reason}`."))
         said = self._result.get("result")

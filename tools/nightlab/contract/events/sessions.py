@@ -56,6 +56,8 @@ class SessionEnded(SessionEvent, type="session.end"):
     handoff: bool = False
     errand: str | None = None
     cost_usd: float | None = None
+    billed: bool = True
+    """False if a subscription covered it."""
     unpriced_tokens: int = 0
     tokens: Mapping[str, Mapping[str, int]] = {}
     """By model, and by kind of token."""

@@ -9,6 +9,7 @@ from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.gates import GateResolved
 from nightlab.contract.events.runs import RunExtended, RunSealed
+from nightlab.contract.events.sessions import SessionEnded
 from nightlab.contract.events.trials import TrialResult
 from nightlab.experiments import registry
 from nightlab.machine.budget import spend
@@ -30,6 +31,7 @@ ROLLING_SECONDS = {
 }
 _TOTALS = {
     "cost_usd": "money_usd",
+    "billed_usd": "billed_usd",
     "gpu_hours": "total_gpu_hours",
     "seconds": "max_wall_clock",
     "unpriced_tokens": "tokens",
@@ -98,13 +100,19 @@ def mean_cost(lab: Lab, results: Iterable[TrialResult]) -> Cost:
          "unpriced_tokens": r.unpriced_tokens, "trials": 1}
         for r in results
     ]  # fmt: skip
-    mean = {key: fmean(each[key] for each in known) if known else 0 for key in _TOTALS}
-    return {**mean, "cost_usd": mean["cost_usd"] + spend.for_tokens(lab, mean["unpriced_tokens"])}
+    mean = {key: fmean(_part(each, key) for each in known) if known else 0 for key in _TOTALS}
+    usd = mean["cost_usd"] + spend.for_tokens(lab, mean["unpriced_tokens"])
+    return {**mean, "cost_usd": usd, "billed_usd": usd}
+
+
+def _part(cost: Cost, key: str) -> float:
+    """Money is billed, unless a cost says otherwise."""
+    return cost.get(key, cost.get("cost_usd", 0) if key == "billed_usd" else 0)
 
 
 def total(*parts: tuple[float, Cost]) -> dict[str, float]:
     """The sum of each cost times its count."""
-    return {key: sum(count * cost.get(key, 0) for count, cost in parts) for key in _TOTALS}
+    return {key: sum(count * _part(cost, key) for count, cost in parts) for key in _TOTALS}
 
 
 def session_reserve(lab: Lab, phase: str) -> float:
@@ -114,20 +122,36 @@ def session_reserve(lab: Lab, phase: str) -> float:
     return conf.session_reserve_usd if in_dollars else 0
 
 
+def is_billed(lab: Lab, phase: str) -> bool:
+    """Going by its agent's last session."""
+    agent, ended = lab.host.conf.agent_for(phase), reversed(lab.record.milestones(SessionEnded))
+    return next((each.billed for each in ended if each.agent == agent), True)
+
+
+def _reserves(lab: Lab, phases: Iterable[str]) -> Cost:
+    each = [(session_reserve(lab, phase), is_billed(lab, phase)) for phase in phases]
+    return {"cost_usd": sum(usd for usd, _ in each), "billed_usd": sum(usd * b for usd, b in each)}
+
+
 def session_cost(lab: Lab, phase: str) -> Cost:
     usd = max(session_reserve(lab, phase), SOME)
-    return {"cost_usd": usd, "seconds": SOME, "unpriced_tokens": SOME}
+    return {
+        "cost_usd": usd,
+        "billed_usd": usd * is_billed(lab, phase),
+        "seconds": SOME,
+        "unpriced_tokens": SOME,
+    }
 
 
 def wrap_up_cost(lab: Lab) -> Cost:
-    return {"cost_usd": sum(session_reserve(lab, phase) for phase in WRAP_UP_PHASES)}
+    return _reserves(lab, WRAP_UP_PHASES)
 
 
 def kept_for_later_phases(lab: Lab) -> Cost:
     """Once a run is sealed, no step may spend what the sessions after its phase will need."""
     phase = lab.state["phase"]
     later = WRAP_UP_PHASES[WRAP_UP_PHASES.index(phase) + 1 :] if phase in WRAP_UP_PHASES else ()
-    return {"cost_usd": sum(session_reserve(lab, each) for each in later)}
+    return _reserves(lab, later)
 
 
 def kept_from_sessions(lab: Lab) -> Cost:
@@ -143,14 +167,14 @@ def kept_from_sessions(lab: Lab) -> Cost:
 def shortfall(lab: Lab, cost: Cost) -> str | None:
     """The first total that cannot cover this cost."""
     left = remaining(lab)
-    return next((key for key in left if cost.get(key, 0) > max(left[key], 0) + _ROUNDING), None)
+    return next((key for key in left if _part(cost, key) > max(left[key], 0) + _ROUNDING), None)
 
 
 def admit(lab: Lab, cost: Cost, work: str) -> None:
     """Pass if the totals cover this work. Otherwise the owner is asked for more, once."""
     if (key := shortfall(lab, cost)) is None:
         return
-    cap, left, needed = caps(lab)[key], remaining(lab)[key], cost[key]
+    cap, left, needed = caps(lab)[key], remaining(lab)[key], _part(cost, key)
     needs = f"needs about {amount(key, needed)}" if needed > SOME else "needs some"
     has = f"{amount(key, max(left, 0))} of {amount(key, cap)} is left"
     if key == "trials":
@@ -205,8 +229,11 @@ def _ask_for_more(lab: Lab, key: str, cap: float, lacking: float, why: str) -> N
 
 def spent_words(lab: Lab) -> str:
     spent, limits = spend.totals(lab), caps(lab)
-    shown = (key for key in _TOTALS if spent[key] or key in limits or key == "cost_usd")
+    some = {key for key in _TOTALS if spent[key] and key != "billed_usd"}
+    shown = (key for key in _TOTALS if key in {"cost_usd", *limits, *some})
     return ", ".join(
-        amount(key, spent[key]) + (f" of {amount(key, limits[key])}" if key in limits else "")
+        amount(key, spent[key])
+        + (f" of {amount(key, limits[key])}" if key in limits else "")
+        + " billed" * (key == "billed_usd")
         for key in shown
     )

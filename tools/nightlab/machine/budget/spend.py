@@ -47,6 +47,10 @@ def totals(lab: Lab) -> dict[str, float]:
     spent = dict(lab.memory["spend"])
     kills = map(_for_a_kill, lab.record.milestones(SessionEnded))
     spent["cost_usd"] += for_tokens(lab, spent["unpriced_tokens"]) + sum(kills)
+    covered = (each for each in lab.record.milestones(SessionEnded) if not each.billed)
+    spent["billed_usd"] = spent["cost_usd"] - sum(
+        (e.cost_usd or 0) + assumed_usd(lab, e) for e in covered
+    )
     return {**spent, "trials": count_trials(lab) if _limits_trials(lab) else 0}
 
 

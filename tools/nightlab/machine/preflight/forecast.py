@@ -269,7 +269,7 @@ class Forecast:
                 return budgets.total((1 + folds, unit))
             if kind == "seed on all rows":
                 folds *= max(trials / len(experiment.arms) - exploratory, 1) / len(STAGES)
-            cost["cost_usd"] = unit["cost_usd"] * (exploratory + folds)
+            cost["cost_usd"] = cost["billed_usd"] = unit["cost_usd"] * (exploratory + folds)
         return cost
 
     def _costs(self) -> Iterator[CheckLine]:
@@ -305,8 +305,8 @@ class Forecast:
             rest = budgets.amount(key, max(left[key], 0))
             text = f"Only {rest} is left, so a gate may ask for more."
             yield CheckLine("budget", "warning", text)
-        if sessions and not (left.keys() & {"cost_usd"} or budgets.rolling_caps(lab)):
-            yield CheckLine("budget", "warning", "Nothing caps spending. Set `budgets.money_usd`.")
+        if sessions and not (left.keys() & {"cost_usd", "billed_usd"} or budgets.rolling_caps(lab)):
+            yield CheckLine("budget", "warning", "Nothing caps spending. Set `budgets.billed_usd`.")
 
 
 def _exploratory_units(experiment: Experiment) -> int:

@@ -30,6 +30,7 @@ from nightlab.trials import evidence
 
 _MOST_NAMED = 5
 _GB = 2**30
+_BULKY_FEED_BYTES = 50 * 2**20
 
 
 def _some(names: Sequence[str]) -> str:
@@ -46,6 +47,10 @@ def _git(lab: Lab) -> Iterator[CheckLine]:
         yield CheckLine(
             "git", "warning", "`push=true`, with no remote. Run `git remote add origin URL`."
         )
+    if (size := record.feed.size()) > _BULKY_FEED_BYTES:
+        advice = "Conclude, and go on in a new project; or push to a host that has no such limit."
+        text = f"{layout.EVENTS} has {size // 2**20} MB, and GitHub refuses 100. {advice}"
+        yield CheckLine("git", "warning", text)
     paths = current.code_paths(record)
     for problem in code.uncommitted(record, paths)[1]:
         yield CheckLine("git", "failed", problem)

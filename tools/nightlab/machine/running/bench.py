@@ -265,8 +265,8 @@ class JobBench:
             return not short and all(together["cost_usd"] <= room for room in headroom)
 
     def _with_wrap_up(self, cost: budgets.Cost) -> budgets.Cost:
-        kept = budgets.kept_for_later_phases(self._lab)["cost_usd"] if cost["cost_usd"] else 0
-        return {**cost, "cost_usd": cost["cost_usd"] + kept}
+        kept = budgets.kept_for_later_phases(self._lab) if cost["cost_usd"] else {}
+        return budgets.total((1, cost), (1, kept)) if any(kept.values()) else cost
 
     def _estimate(self, spec: TrialSpec) -> budgets.Cost:
         arm = spec.experiment, spec.arm

@@ -30,7 +30,7 @@ FEW_ROWS = 10
 """On fewer, a unit's score is too ragged for the pilot's larger folds to foretell its noise."""
 ROW_BLOCKS = 6
 """Under `unit: row`, over both stages. Twice as many where a guard is tested over the blocks."""
-_PAID_BY_THE_ROW = ("cost_usd", "unpriced_tokens")
+_PAID_BY_THE_ROW = ("cost_usd", "billed_usd", "unpriced_tokens")
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from nightlab.agents.endpoint import CHAT, MESSAGES, RESPONSES, Endpoint, EndpointError
+from nightlab.agents.endpoint import CHAT, MESSAGES, OLLAMA, RESPONSES, Endpoint, EndpointError
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.experiments.repair.subjects.base import Fault, Meter, SubjectSpec
@@ -26,7 +26,6 @@ CANARY = "Invent a name for a Python library that repairs bugs, and describe it 
 CANARY_TOKENS = 40
 
 _CANARY_SECONDS = 120
-_OLLAMA = "fp_ollama"
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 
@@ -52,7 +51,7 @@ class Model:
         finally:
             with self._lock:
                 self._users -= 1
-                if not self._users and any(c.fingerprint == _OLLAMA for c in meter.model_calls):
+                if not self._users and any(c.fingerprint == OLLAMA for c in meter.model_calls):
                     _unload_if_memory_is_short(endpoint)
 
     def is_reachable(self) -> bool:
