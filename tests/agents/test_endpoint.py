@@ -65,9 +65,9 @@ def test_a_model_that_refuses_max_tokens_is_asked_by_the_new_name():
 
 
 def test_an_errors_own_words_are_passed_on_without_the_key():
-    with Chat((404, {}, {"error": "no model for made-up"})) as server:
-        with pytest.raises(EndpointError, match="no model for …"):
-            endpoint(server).chat(HELLO)
+    answer = 404, {}, {"error": "no model for made-up"}
+    with Chat(answer) as server, pytest.raises(EndpointError, match="no model for …"):
+        endpoint(server).chat(HELLO)
 
 
 def test_a_prompt_that_ollama_cut_short_is_refused():
