@@ -182,7 +182,7 @@ def test_a_full_disk_stops_the_loop_and_loses_nothing(sealed, tmp_path):
 
 
 def test_a_short_fault_sweep_finds_nothing():
-    argv = [sys.executable, REPOSITORY / "benchmarks/fault_sweep.py", "--kills=15", "--writers=3"]
+    argv = [sys.executable, REPOSITORY / "benchmarks/fault_sweep.py", "--faults=15", "--writers=3"]
     done = subprocess.run(argv, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "| driver kills | 15 |" in done.stdout
+    assert "| faults | 15 |" in done.stdout

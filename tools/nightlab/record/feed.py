@@ -18,7 +18,7 @@ from nightlab.record.strict_json import Json
 _BLOCK_BYTES = 8 * 1024
 _OWN_STAMPS = tuple(b'{"format":"%s"' % version.encode() for version in FORMATS)
 _OPENING = re.compile(rb'\{"format":"[^"]*","ts":"[^"]*","type":"([\w.]*)"')
-_TAKEN_AWAY = (
+TAKEN_AWAY = (
     "changed under the lab, as in a pull or a stash, so it has stopped. Nothing is lost: let git "
     "finish, and run `./loop.sh`."
 )
@@ -184,10 +184,10 @@ class Feed:
         try:
             descriptor = os.open(self.path, flags, 0o666)
         except FileNotFoundError:
-            raise RecordError(_TAKEN_AWAY, layout.EVENTS) from None
+            raise RecordError(TAKEN_AWAY, layout.EVENTS) from None
         with open(descriptor, "ab", buffering=0) as file:
             if file.tell() != after:
-                raise RecordError(_TAKEN_AWAY, layout.EVENTS)
+                raise RecordError(TAKEN_AWAY, layout.EVENTS)
             try:
                 while content:
                     content = content[file.write(content) :]

@@ -12,7 +12,7 @@ from nightlab.contract import layout
 from nightlab.contract.events import Event, Role
 from nightlab.record import files, ledger
 from nightlab.record import state as states
-from nightlab.record.feed import Position
+from nightlab.record.feed import TAKEN_AWAY, Position
 from nightlab.record.git import Git, GitError, RecordError
 from nightlab.record.history import CommitHistory, Committed
 from nightlab.record.journal import Journal
@@ -255,10 +255,13 @@ class Record(View):
         if events or self.git.pending_files.read() or self._owner_committed_damage(last):
             paths = [*_ALWAYS_COMMITTED, *self._evidence(events, last)]
             commit = self.git.commit(self._branch, paths, message)
+            self.git.require_settled()
+            if not self._feed_is_whole():  # git rolled it back as it was read for this commit
+                raise GitError(TAKEN_AWAY, layout.EVENTS)
+            self._journal.clear()
             self._history.remember(Committed(commit, commit, self._state["offset"]))
             self._tell([], [".git"])
         self._commit_failed = False
-        self._journal.clear()
         self._history.mark(self._branch, self._end)
         files.replace(self._receipt, self._receipt_text().encode(), durable=False)
 

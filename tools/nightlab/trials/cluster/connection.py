@@ -1,5 +1,6 @@
 """The lab's end of the relay: joining a cluster, and asking things of it from any thread."""
 
+import importlib.metadata
 import importlib.util
 import itertools
 import os
@@ -34,6 +35,8 @@ _JOIN = (
 
 Needs = Mapping[str, float]
 """Amounts, by Ray's names for its resources."""
+
+LEAST_RAY = (2, 61)
 
 
 class ConnectionLost(Exception):
@@ -126,6 +129,10 @@ def _require_ray() -> None:
             "`executor=ray` needs Ray, in the version that `ray --version` gives on the cluster. "
             f"Run `{install_line('ray==VERSION')}`, or set `executor=local` in loop.conf."
         )
+    version = importlib.metadata.version("ray")
+    if tuple(map(int, version.split(".")[:2])) < LEAST_RAY:
+        least = ".".join(map(str, LEAST_RAY))
+        raise Unplaceable(f"Ray is {version} here, and the lab needs {least}. Upgrade every node.")
 
 
 def _knock(address: str) -> None:
