@@ -167,8 +167,12 @@ class Project:
         )
         for command in self.random.choice(commands):
             _git(self.study.root, *command)
-        while (self.study / ".git/rebase-merge").exists():
-            _git(self.study.root, "rebase", "--abort")
+        if (rebase := self.study / ".git/rebase-merge").exists():
+            _git(
+                self.study.root,
+                "rebase",
+                "--abort" if (rebase / "head-name").exists() else "--quit",
+            )
 
     def _strays(self) -> list[psutil.Process]:
         """What runs in the project and is no descendant of ours, so has lost its parent."""

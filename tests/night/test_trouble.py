@@ -210,8 +210,8 @@ def test_pulls_in_the_middle_of_a_run_lose_nothing(study):
             subprocess.run(pull, cwd=study.root, check=False)
             study.lab("stop", code=None)
             loop.communicate()
-        if (study / ".git/rebase-merge").exists():
-            study.git("rebase", "--abort")
+        if (rebase := study / ".git/rebase-merge").exists():
+            study.git("rebase", "--abort" if (rebase / "head-name").exists() else "--quit")
         study.lab("status")
     study.lab("loop")
     assert is_supported(study)

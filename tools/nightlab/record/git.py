@@ -118,6 +118,9 @@ class Git:
 
     def require_settled(self) -> None:
         """Refuse while the owner is in the middle of something."""
+        begun = self.folder / "rebase-merge"
+        if (begun / "autostash").exists() and not (begun / "head-name").exists():
+            raise GitError("A rebase is starting. If it has failed, run `git rebase --quit`.")
         for marker, work in _UNFINISHED.items():
             if (self.folder / marker).exists():
                 raise GitError(
