@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import subprocess
+import sys
 from pathlib import Path
 
 
@@ -36,6 +38,7 @@ def work(phase: str) -> str:
     return f"Did the {phase} phase."
 
 
+_NO_ROOM = re.compile("No space left on device|Disk quota exceeded|Out of diskspace")
 _CHOICE = "Fix that and approve, or reject to end the run."
 _COMMANDS = {
     "build": ("run", "smoke"),
@@ -52,6 +55,8 @@ def main() -> None:
     try:
         happened = work(phase)
     except CommandRefused as refusal:
+        if _NO_ROOM.search(str(refusal)):  # the loop waits for room, and starts another session
+            sys.exit(str(refusal))
         happened = f"The builtin agent cannot go on. {refusal}"
         kind = "question" if phase == "init" else "blocked"
         lab("gate", "request", "--type", kind, f"--question={happened} {_CHOICE}")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 FULL_BYTES = 2**20
 IS_FULL = "the disk is full"
-_NO_ROOM = re.compile("No space left on device|Disk quota exceeded")
+_NO_ROOM = re.compile("No space left on device|Disk quota exceeded|Out of diskspace")
 
 
 def free(place: Path) -> int:

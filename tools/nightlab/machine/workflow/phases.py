@@ -31,7 +31,7 @@ from nightlab.record import pending
 from nightlab.record.git import RecordError
 from nightlab.record.transaction import Transaction, shorten
 from nightlab.report import history
-from nightlab.trials import evidence, manual
+from nightlab.trials import disks, evidence, manual
 
 MOST_LAPS = 3
 
@@ -208,6 +208,8 @@ def advance(lab: Lab) -> None:
     except RecordError:
         raise  # a fault of the repository, which no session can fix
     except LabError as error:
+        if disks.is_cause_of(error):
+            raise
         reasons = error.reasons if isinstance(error, NotReady) else [str(error)]
         kept = [shorten(lab.record.redactor.text(reason), 450) for reason in reasons[:5]]
         with lab.transaction() as tx:
