@@ -36,9 +36,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from nightlab import cli
 from nightlab.record import state as states
+from nightlab.record.clone.journal import Journal
 from nightlab.record.feed import Feed
 from nightlab.record.git import Git
-from nightlab.record.journal import Journal
 from nightlab.record.lock import Lock
 from nightlab.record.store import Record
 from support.study import SCORE_SCRIPT, Study, experiment, protocol

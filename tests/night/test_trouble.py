@@ -58,9 +58,7 @@ def test_a_timing_that_spans_a_pause_is_run_again(study, monkeypatch):
     monkeypatch.setattr("nightlab.contract.clock.time", _Clock(wall))
     study.write(
         "PROTOCOL.md",
-        protocol(
-            [experiment(metric="wall_seconds", arms={"a": "sleep 0.1; touch $LAB_OUT/asleep"})]
-        ),
+        protocol([experiment(metric="wall_seconds", arms={"a": "sleep 0.1; : >{out}/asleep"})]),
     )
     study.walk_to("pilot")
     done = [each["data"] for each in study.events("trial.done")]

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from nightlab.contract.errors import LabError
 from nightlab.protocol.schema import KillRule
 from nightlab.record.redaction.redact import Redactor
-from nightlab.trials.builtin_scorers import SCORERS, read_pairs
 from nightlab.trials.output import KEPT_BYTES, Log, Output, strict_rows
 from nightlab.trials.printed import MAX_LINE_BYTES, last_object, values_in
 from nightlab.trials.reading.reader import WholeLabelReader
+from nightlab.trials.scorers.builtin_scorers import SCORERS, read_pairs
 from support.attempts import inputs
 from support.printing import read
 

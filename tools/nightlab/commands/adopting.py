@@ -71,8 +71,8 @@ def adjust_ignores(git: Git) -> None:
 
 
 def restore_own_words(git: Git) -> None:
-    """These two are the owner's writing, for which the template is no substitute."""
-    for name in (layout.PROTOCOL, layout.CONF):
+    """The owner's writing, and the template that it came from. Today's is no substitute."""
+    for name in (layout.PROTOCOL, layout.CONF, layout.TEMPLATE_BASE):
         if not (git.root / name).exists() and git.head() and (kept := git.read("HEAD", name)):
             (git.root / name).parent.mkdir(exist_ok=True)
             (git.root / name).write_bytes(kept)

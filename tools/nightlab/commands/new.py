@@ -10,7 +10,7 @@ from nightlab.commands.parser import Parser
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.machine.study import formats
-from nightlab.record import local_settings
+from nightlab.record.clone import local_settings
 from nightlab.record.git import Git
 
 _NO_MODEL = "\n# The protocol spells out its experiment, so no model is needed.\nagent=builtin\n"

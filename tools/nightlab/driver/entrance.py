@@ -15,9 +15,9 @@ from nightlab.contract.errors import LabError
 from nightlab.driver.groups import GROUPS
 from nightlab.machine.study.lab import Host, Lab
 from nightlab.notify import push
+from nightlab.record.clone.journal import Journal
 from nightlab.record.feed import Feed
 from nightlab.record.git import Git, RecordError
-from nightlab.record.journal import Journal
 from nightlab.record.lock import Lock
 from nightlab.record.store import Record, address_file
 
@@ -185,10 +185,10 @@ def _repair(call: Call, record: Record) -> None:
 
 def _after_changes(call: Call, record: Record) -> None:
     """A fresh clone, or the owner's git commands, may have undone what the record relies on."""
-    from nightlab.record import local_settings, seals
+    from nightlab.record.clone import local_settings, seals
 
     local_settings.protect(record.git)
-    for run in seals.reattach(record):
+    for run in seals.reattach(record, record.git):
         call.warn(
             f"The commit that run {run} sealed had left this branch's history, as after a rebase. "
             "It is attached again. Push, and clones can verify it."

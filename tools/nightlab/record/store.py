@@ -12,10 +12,10 @@ from nightlab.contract import layout
 from nightlab.contract.events import Event, Role
 from nightlab.record import files, ledger
 from nightlab.record import state as states
+from nightlab.record.clone.journal import Journal
 from nightlab.record.feed import TAKEN_AWAY, Position
 from nightlab.record.git import Git, GitError, RecordError
 from nightlab.record.history import CommitHistory, Committed
-from nightlab.record.journal import Journal
 from nightlab.record.names import PlannedNames
 from nightlab.record.redaction.redact import Redactor
 from nightlab.record.staging import Staging

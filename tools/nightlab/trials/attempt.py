@@ -17,15 +17,16 @@ from nightlab.protocol.units import Form
 from nightlab.record import files
 from nightlab.sandbox.base import Exit, Halt, Usage
 from nightlab.stats._inputs import Array
-from nightlab.trials import disks, pipes, scoring
-from nightlab.trials.builtin_scorers import PREDICTIONS
+from nightlab.trials import disks, pipes
 from nightlab.trials.executor import LocalSlot, Slot
 from nightlab.trials.order import WorkOrder
 from nightlab.trials.output import Output
-from nightlab.trials.owners_scorer import NotTheTrialsFault
 from nightlab.trials.reading.base import Reader, Reading
 from nightlab.trials.reading.reader import WholeLabelReader
 from nightlab.trials.reading.version1 import FirstReader
+from nightlab.trials.scorers import scoring
+from nightlab.trials.scorers.builtin_scorers import PREDICTIONS
+from nightlab.trials.scorers.owners_scorer import NotTheTrialsFault
 from nightlab.trials.spec import INFRA_EXIT_CODE, WALL_SECONDS, TrialSpec, scores_digest
 from nightlab.trials.workspace import Workspace, granted
 

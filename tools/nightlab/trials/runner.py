@@ -22,10 +22,11 @@ from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import shorten
 from nightlab.sandbox.base import Usage
-from nightlab.trials import disks, evidence, manual, row_sums
+from nightlab.trials import disks, evidence, manual
 from nightlab.trials.attempt import INTERRUPTED, Attempt, blank_result
 from nightlab.trials.executor import Node, Slot
 from nightlab.trials.output import Output, strict_rows
+from nightlab.trials.scorers import row_sums
 from nightlab.trials.spec import TrialSpec, cases_digest
 from nightlab.trials.workspace import Workspace, digest_of
 

@@ -13,7 +13,7 @@ from nightlab.machine.sealing.exploration import PILOT_UNITS, Explored
 from nightlab.machine.study import current
 from nightlab.machine.study.lab import Lab
 from nightlab.protocol.schema import Experiment
-from nightlab.trials.owners_scorer import CHEAP_SECONDS
+from nightlab.trials.scorers.owners_scorer import CHEAP_SECONDS
 
 CAREFUL_UNITS = PILOT_UNITS + 2 * 20
 """A pilot, and two stages of the usual size."""

@@ -13,7 +13,8 @@ from nightlab.machine.study import formats
 from nightlab.machine.study.lab import CONCLUDED, Lab
 from nightlab.protocol import conf, data, document
 from nightlab.protocol.document import Protocol
-from nightlab.record import code, local_settings
+from nightlab.record import code
+from nightlab.record.clone import local_settings
 
 _NOTEBOOKS = {
     layout.NOTES: "# Notes\n\nPredictions, readings and surprises: dated, newest last.\n",

@@ -18,10 +18,10 @@ from nightlab.sandbox.base import Mount, Stream
 from nightlab.stats import _deviations
 from nightlab.stats._inputs import Array
 from nightlab.trials import pipes
-from nightlab.trials.builtin_scorers import MAX_PREDICTION_BYTES, PREDICTIONS, lines_by_case
 from nightlab.trials.order import lay_out
 from nightlab.trials.output import Log
 from nightlab.trials.printed import json_object, last_object, values_in
+from nightlab.trials.scorers.builtin_scorers import MAX_PREDICTION_BYTES, PREDICTIONS, lines_by_case
 from nightlab.trials.spec import INFRA_EXIT_CODE, Inputs, Scorer, TrialSpec
 from nightlab.trials.workspace import Workspace, fill_in
 

@@ -1,13 +1,13 @@
 """Keeping each sealed commit in the branch's history, whatever the owner has rebased."""
 
 from nightlab.contract.events.runs import RunSealed
-from nightlab.record.git import GitError
-from nightlab.record.store import Record
+from nightlab.record.git import Git, GitError
+from nightlab.record.view import View
 
 
-def reattach(record: Record) -> list[int]:
+def reattach(record: View, git: Git) -> list[int]:
     """Make each one that a clone would lack a parent of a new commit. Returns their runs."""
-    git, runs = record.git, []
+    runs = []
     for sealed in record.milestones(RunSealed):
         try:
             is_lost = git.text("rev-list", "--max-count=1", sealed.commit, "^HEAD", "--")

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from nightlab.contract.errors import LabError
 from nightlab.stats import _deviations
 from nightlab.stats._inputs import Array
-from nightlab.trials.builtin_scorers import BY_ROW, SCORERS, read_pairs
-from nightlab.trials.owners_scorer import OwnersScorer
+from nightlab.trials.scorers.builtin_scorers import BY_ROW, SCORERS, read_pairs
+from nightlab.trials.scorers.owners_scorer import OwnersScorer
 from nightlab.trials.spec import WALL_SECONDS, TrialSpec
 from nightlab.trials.workspace import Workspace
 
