@@ -35,7 +35,8 @@ def test_a_trial_sees_the_sealed_tree_and_ignored_files_and_no_more(study, outsi
     script = probes(
         sealed="grep sealed code/version", home=f'[ "$PWD" = "{study.root}" ]',
         ignored="grep later .venv/lib", out='touch "$LAB_OUT/a" ~/a /tmp/a',
-        new="cat code/new", dotenv="grep later .env", drafts="cat drafts/x", git="ls .git/refs/heads/main",
+        new="cat code/new", dotenv="grep later .env", drafts="cat drafts/x",
+        git="ls .git/refs/heads/main",
         record="cat runs/r001/units.json", others="cat .lab/out/sealed/x",
         outside=f"cat {outside}/weights", edit="touch code/version", create="touch new",
         edit_ignored="touch .venv/lib",
@@ -104,7 +105,8 @@ def test_a_grant_over_everything_shows_no_secret(study, outside, tmp_path, kind,
     study.write(address_file(Git(study.root)), str(tmp_path / "sockets/socket"))
     script = probes(
         granted=f"cat {outside}/weights", data=f"grep reserved {outside}/rows.csv",
-        socket=f"cat {tmp_path}/sockets/socket", dotenv="grep filed .env", git="ls .git/refs/heads/main",
+        socket=f"cat {tmp_path}/sockets/socket", dotenv="grep filed .env",
+        git="ls .git/refs/heads/main",
         move=f"mv {outside} {tmp_path}/moved", edit="touch code/score.sh",
     )  # fmt: skip
     front = {"trial": {kind: str(tmp_path)}}
