@@ -1,7 +1,10 @@
 """What the lab relies on in the real Codex CLI. Only the model is scripted."""
 
+import json
+
 import pytest
 
+from nightlab.agents import registry
 from nightlab.agents.base import UNKNOWN_MODEL, Tokens
 from support.agent_clis import MADE_UP_KEY, codex_env
 from support.conversations import converse
@@ -65,8 +68,19 @@ def test_openais_own_service_gets_the_key_or_else_the_stored_sign_in(make_reques
         (home / ".codex/config.toml").write_text(f'openai_base_url = "{api.url}/v1"')
         (home / ".codex/auth.json").write_text('{"OPENAI_API_KEY": "made-up-login"}')
         _, outcome = converse("codex", make_request(env=env, model="asked-for"))
-    assert (outcome.status, outcome.turns) == ("ok", 1)
+    assert (outcome.status, outcome.turns, outcome.billed) == ("ok", 1, True)
     assert api.requests[0].headers["authorization"] == f"Bearer {key or 'made-up-login'}"
+
+
+@loopback_only
+def test_a_chatgpt_sign_in_is_not_billed(make_request, home):
+    token = "e30.e30.made-up"  # a JWT that claims nothing
+    tokens = dict.fromkeys(("id_token", "access_token", "refresh_token"), token)
+    env = codex_env("", home) | {"OPENAI_BASE_URL": "", "OPENAI_API_KEY": ""}
+    (home / ".codex/auth.json").write_text(json.dumps({"tokens": tokens}))
+    conversation = registry.get("codex").start(make_request(env=env))
+    conversation.read('{"type": "thread.started", "thread_id": "1"}')
+    assert not conversation.finish(0).billed
 
 
 @pytest.mark.parametrize(

@@ -171,6 +171,39 @@ def test_a_grant_leaves_the_owners_other_lines_alone(before, after):
 def one_gpu(monkeypatch):
     monkeypatch.delenv(gpus.VISIBLE, raising=False)
     monkeypatch.setattr(evidence, "hardware", lambda: {"gpus": ["A GPU"]})
+    monkeypatch.setattr(gpus, "installed", lambda: ["A GPU"])
+
+
+def test_a_gpu_that_stops_answering_pauses_the_night(study, one_gpu, monkeypatch):
+    def installed():
+        in_a_trial = len(study.events("trial.launch")) == 4
+        return [] if in_a_trial and "Paused" not in study.read("events.jsonl") else ["A GPU"]
+
+    monkeypatch.setattr(gpus, "installed", installed)
+    monkeypatch.setattr("nightlab.machine.budget.pacing.POLL_SECONDS", 0)
+    study.write("PROTOCOL.md", protocol([experiment(units=None, design="lean")], trial={"gpus": 1}))
+    study.walk_to("analyze")
+    lost = [each["data"] for each in study.events("trial.done") if each["data"]["status"] != "ok"]
+    assert [(each["status"], each.get("scores", {})) for each in lost] == [("infra", {})]
+    assert "Paused: 1 of this machine's 1 GPUs no longer answer" in study.read("events.jsonl")
+
+
+@pytest.mark.parametrize("variable", ["LD_LIBRARY_PATH", "CUDA_HOME"])
+def test_a_toolkit_that_a_variable_names_is_there(study, monkeypatch, variable):
+    study.write(Path.home() / "toolkit/libscore.so", "score: 1\n")
+    monkeypatch.setenv(variable, str(Path.home() / "toolkit"))
+    assert "gave score 1" in check(study, f'cat "${variable}/libscore.so"')
+
+
+def test_a_conda_environment_is_there_whole(study, monkeypatch):
+    prefix = Path.home() / "miniforge3/envs/research"
+    study.write(prefix / "conda-meta/history", "")
+    study.write(prefix / "etc/score", "score: 1\n")
+    study.write(prefix / "bin/train", '#!/bin/sh\ncat "$CONDA_PREFIX/etc/score"\n')
+    (prefix / "bin/train").chmod(0o755)
+    monkeypatch.setenv("CONDA_PREFIX", str(prefix))
+    monkeypatch.setenv("PATH", f"{prefix}/bin{os.pathsep}{os.environ['PATH']}")
+    assert "gave score 1" in check(study, "train")
 
 
 def test_a_script_that_could_use_the_gpu_never_loses_it_silently(study, one_gpu, monkeypatch):

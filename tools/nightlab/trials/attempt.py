@@ -17,7 +17,7 @@ from nightlab.protocol.units import Form
 from nightlab.record import files
 from nightlab.sandbox.base import Exit, Halt, Usage
 from nightlab.stats._inputs import Array
-from nightlab.trials import disks, pipes
+from nightlab.trials import disks, evidence, pipes
 from nightlab.trials.executor import LocalSlot, Slot
 from nightlab.trials.order import WorkOrder
 from nightlab.trials.output import Output
@@ -118,6 +118,8 @@ class Attempt:
         written = (self._out, space.folder, *granted(space.grants.write, space.root))
         if failed and (disks.any_full(written) or disks.said_in(result.note)):
             return replace(result, status="infra", note=disks.IS_FULL, interrupted=True)
+        if space.grants.gpus and not self._slot.node and (lost := evidence.lost_gpus()):
+            return replace(result, status="infra", note=lost, interrupted=True, scores={}, rows=0)
         scored_itself = (
             self.spec.scorer is None and self.spec.metrics[0] in self.output.reader.values
         )

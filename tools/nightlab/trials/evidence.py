@@ -38,6 +38,13 @@ def hardware() -> Json:
     }
 
 
+def lost_gpus() -> str | None:
+    """Says so if the driver names fewer than at first. A script would fall back on the CPU."""
+    had = len(hardware().get("gpus", ()))
+    lost = had and had - len(gpus.installed())
+    return f"{lost} of this machine's {had} GPUs no longer answer" if lost > 0 else None
+
+
 def new_id(record: Record) -> str:
     while True:
         trial = f"{time.strftime('%Y%m%dT%H%M', time.gmtime())}-{secrets.token_hex(2)}"

@@ -42,7 +42,8 @@ class CodexAgent:
         env = {"CODEX_HOME": str(config)} | ({KEYS[0]: request.env[key]} if key else {})
         argv = [str(_locate(request)), "exec", *_options(request), "-"]
         invocation = Invocation(argv, briefed_prompt(request), env)
-        return CodexConversation(invocation, Rollouts(root, config), pays_per_token=bool(key))
+        subscribed = root == config and "ChatGPT" in _login(_locate(request), request)
+        return CodexConversation(invocation, Rollouts(root, config), bool(key), subscribed)
 
 
 def _locate(request: Request) -> Path:
@@ -62,9 +63,15 @@ def _sign_in(codex: Path, request: Request) -> str:
     if request.isolated:
         cause = "Codex has no key, and isolation hides an interactive sign-in."
         raise LabError(f"{cause} {SIGN_IN_REMEDY}")
-    if probe([str(codex), "login", "status"], request.env).returncode != 0:
+    if not _login(codex, request):
         raise LabError(f"Codex is not signed in. {SIGN_IN_REMEDY}")
     return "your interactive sign-in, billed as `codex login status` says"
+
+
+def _login(codex: Path, request: Request) -> str:
+    """What Codex says of its interactive sign-in. Empty if it has none."""
+    status = probe([str(codex), "login", "status"], request.env)
+    return "" if status.returncode else f"{status.stdout}\n{status.stderr}"
 
 
 def _options(request: Request) -> Iterator[str]:

@@ -26,6 +26,7 @@ class CodexConversation:
     invocation: Invocation
     rollouts: Rollouts
     pays_per_token: bool
+    subscribed: bool = False
     served: list[str] = field(default_factory=list)
     _thread: str | None = None
     _completed: bool = False
@@ -50,6 +51,7 @@ class CodexConversation:
         return Outcome(
             status,
             f"{detail} {self._complaint}" if self._complaint else detail,
+            billed=not self.subscribed,
             resets_at=account.resets_at if status == "usage_limit" else None,
             tokens={UNKNOWN_MODEL: sum(replies, Tokens())} if replies else {},
             subagent_tokens=sum(account.delegated.values(), Tokens()),

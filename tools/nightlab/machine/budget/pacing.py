@@ -1,4 +1,4 @@
-"""Pauses that end by themselves: a rolling cap on money, a usage limit, low memory or disk."""
+"""Pauses that end by themselves: a rolling cap on money, a usage limit, or the machine's lack."""
 
 import time
 from collections.abc import Iterator
@@ -9,7 +9,9 @@ import psutil
 from nightlab.contract.clock import timestamp
 from nightlab.contract.events.logged import Noted
 from nightlab.machine.budget import budgets, room, spend
+from nightlab.machine.study import current
 from nightlab.machine.study.lab import Lab
+from nightlab.trials import evidence
 
 POLL_SECONDS = 2
 
@@ -30,6 +32,9 @@ def shortages(lab: Lab) -> Iterator[Pause]:
     if free < least:
         why = f"{free} MB of memory is free, and `min_free_memory_mb` is {least}"
         yield Pause("min_free_memory_mb", why)
+    uses_gpus = lab.host.conf.executor == "local" and current.protocol(lab.record).front.trial.gpus
+    if uses_gpus and (lost := evidence.lost_gpus()):
+        yield Pause("gpus", f"{lost}. See `nvidia-smi`")
 
 
 class Pacer:
