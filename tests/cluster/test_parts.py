@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -21,7 +22,7 @@ from nightlab.trials.order import WorkOrder
 from nightlab.trials.output import Output
 from nightlab.trials.reading.reader import WholeLabelReader
 from support import waiting
-from support.study import SCORE_SCRIPT, protocol
+from support.study import REPOSITORY, SCORE_SCRIPT, protocol
 
 
 def carried(folder, to, leave_out=()):
@@ -97,6 +98,27 @@ def test_without_the_extra_it_gives_the_install_line(tmp_path, monkeypatch, pyth
     with pytest.raises(Unplaceable) as refusal:
         connection.RayConnection("auto", tmp_path)
     assert f"Run `{typed} -m pip install ray==" in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("version", "refusal"),
+    [
+        ("2.60.1", r"Ray is 2\.60\.1 here, and the lab needs 2\.61"),
+        ("2.9.3", r"Ray is 2\.9\.3 here"),
+        ("2.61.0", "HOST:PORT"),
+        ("2.100.0", "HOST:PORT"),
+        ("3.0.0.dev0", "HOST:PORT"),
+    ],
+)
+def test_an_old_ray_is_refused_before_its_address_is_read(tmp_path, monkeypatch, version, refusal):
+    monkeypatch.setattr("importlib.metadata.version", {"ray": version}.get)
+    with pytest.raises(Unplaceable, match=refusal):
+        connection.RayConnection("no port", tmp_path)
+
+
+def test_the_extra_installs_no_ray_that_would_be_refused():
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
+    assert project["optional-dependencies"]["ray"] == ["ray>={}.{}".format(*connection.LEAST_RAY)]
 
 
 def test_a_trial_that_holds_hidden_tests_stays_off_the_cluster(started, monkeypatch):

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from support import backends, waiting
-from support.cluster import ADDRESS, PATH, RayCluster
+from support.cluster import ADDRESS, HOST, PATH, RayCluster
 from support.sealing import checks, failed, records, save, with_data
 from support.searching import code_search, diagnoses, with_agent
 from support.study import LAB, REPOSITORY, Study, experiment, protocol
@@ -162,7 +162,7 @@ def test_scores_equal_a_local_runs_and_no_reserved_answer_leaves(cluster, study)
     assert trial["node"] in (cluster.head["name"], cluster.worker["name"])
     assert (config["node"], config["sandbox"]) == (trial["node"], "bubblewrap")
     assert "hostname" not in config["hardware"]
-    assert "127.0.0.1" not in study.read("events.jsonl")
+    assert HOST not in study.read("events.jsonl")
     assert not list(cluster.scratch.glob("lab-slot-*"))
     found = checks(study.walk_to("decide").results()["H1"])
     assert (found["no drift"]["status"], found["same node"]["status"]) == ("passed", "passed")
@@ -362,7 +362,7 @@ def gate_after_smoke(cluster, study, **env):
     study.walk_to("build")
     lab(cluster, study, "run", "smoke", code=1, **env)
     assert not study.events("trial.launch")
-    assert "127.0.0.1" not in study.read("events.jsonl")
+    assert HOST not in study.read("events.jsonl")
     assert study.last("gate.requested")["gate_type"] == "blocked"
     return study.last("gate.requested")["question"]
 

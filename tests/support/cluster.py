@@ -6,6 +6,7 @@ Run as a script, this is the process that holds the namespaces and starts the no
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -16,7 +17,10 @@ from pathlib import Path
 import psutil
 
 PATH = "/usr/bin:/bin"
-ADDRESS = "127.0.0.1:6379"
+HOST = "127.0.0.2"  # Ray would replace 127.0.0.1 with its route to the outside
+ADDRESS = f"{HOST}:6379"
+_SEVERAL_NODES = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
+_RAY = [sys.executable, "-u", Path(sys.executable).with_name("ray")]
 _SET_UP = 'ip link set lo up && mount -t tmpfs none "$1" && shift && exec "$@"'
 
 
@@ -29,16 +33,15 @@ class RayCluster:
         self.home, self.scratch, self._cpus = self.folder / "lab", self.folder / "nodes", cpus
         self.home.mkdir()
         self.scratch.mkdir()
-        (self.folder / "ray_bootstrap_config.yaml").write_text(
-            "{}"
-        )  # or it asks which cloud it is in
+        # Without this, Ray asks which cloud it is in.
+        (self.folder / "ray_bootstrap_config.yaml").write_text("{}")
         self.env = {
             "PATH": PATH,
             "HOME": str(self.folder),
             "RAY_TMPDIR": str(self.folder),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:18080/",
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            _SEVERAL_NODES: "0",
             "RAY_worker_niceness": "0",  # at its 15, other tests would starve the nodes
         }
         self._started = []
@@ -54,7 +57,7 @@ class RayCluster:
                 start_new_session=True,
             )  # fmt: skip
         try:
-            self.head = self._ask(gcs_server_port=6379, include_dashboard=False, num_gpus=2)
+            self.head = self._ask(port=6379, include_dashboard=False, num_gpus=2)
             self.add_worker()
         except BaseException:
             self.__exit__()
@@ -75,7 +78,7 @@ class RayCluster:
         return json.loads(answer)
 
     def add_worker(self):
-        self.worker = self._ask(num_gpus=0)
+        self.worker = self._ask(address=ADDRESS, num_gpus=0)
 
     def processes(self):
         with suppress(psutil.NoSuchProcess):
@@ -108,18 +111,29 @@ def _kill(processes):
             process.kill()
 
 
-def _hold():
-    from ray.cluster_utils import Cluster
+def _start_node(options):
+    """`ray start` stays in the foreground, so that the node's processes are ours to find."""
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    # The switch that keeps Ray from seeking its route to the outside also forbids joining.
+    role, env = ([], {_SEVERAL_NODES: "1"}) if "address" in options else (["--head"], {})
+    start = psutil.Popen(
+        [*_RAY, "start", "--block", f"--node-ip-address={HOST}", '--resources={"TPU": 0}',
+         *role, *flags],
+        env={**os.environ, **env}, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True,
+    )  # fmt: skip
+    assert any("Ray runtime started" in line for line in start.stdout)
+    return start
 
+
+def _hold():
     os.environ["PATH"] = PATH
-    answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
-    cluster = Cluster()
+    subprocess.run([*_RAY, "get-auth-token", "--generate"], stdout=subprocess.DEVNULL, check=True)
+    starts = []  # kept, or their pipes would close
     for line in sys.stdin:
-        asked = json.loads(line)
-        node = cluster.add_node(node_ip_address="127.0.0.1", resources={"TPU": 0}, **asked)
-        raylet = node.all_processes["raylet"][0].process.pid
-        print(json.dumps({"name": node.node_id[:12], "pid": raylet}), file=answers, flush=True)
+        starts.append(_start_node(json.loads(line)))
+        raylet = next(child for child in starts[-1].children() if child.name() == "raylet")
+        name = re.search(r"--node_id=(\w{12})", " ".join(raylet.cmdline()))[1]
+        print(json.dumps({"name": name, "pid": raylet.pid}), flush=True)
 
 
 if __name__ == "__main__":

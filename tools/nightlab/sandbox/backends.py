@@ -1,6 +1,7 @@
 """Picks a back end, by really running something in it. Each is imported only when it is tried."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from nightlab.contract.errors import LabError
@@ -18,6 +19,8 @@ ALLOW_NAMESPACES = (
     "sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
     "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"
 )
+NAMESPACE_SWITCHES = {"user.max_user_namespaces": 15000, "kernel.unprivileged_userns_clone": 1}
+"""The kernel's settings that turn user namespaces off at 0, each with a value that allows them."""
 NAME_AN_IMAGE = "No image is named. Set `trial.image` in PROTOCOL.md."
 
 
@@ -42,7 +45,18 @@ def why_not(name: str, image: str | None = None) -> str | None:
         return failure
     from nightlab.sandbox.bubblewrap import is_installed
 
-    return f"{failure}. {ALLOW_NAMESPACES if is_installed() else INSTALL_BUBBLEWRAP}"
+    return f"{failure}. {_allow_namespaces() if is_installed() else INSTALL_BUBBLEWRAP}"
+
+
+def _allow_namespaces() -> str:
+    for switch, value in NAMESPACE_SWITCHES.items():
+        with suppress(OSError):  # not every kernel has it
+            if int(Path("/proc/sys", *switch.split(".")).read_text()) == 0:
+                return (
+                    "User namespaces are turned off on this machine. "
+                    f"Its administrator can allow them: sudo sysctl {switch}={value}"
+                )
+    return ALLOW_NAMESPACES
 
 
 def _probe(sandbox: Sandbox) -> str | None:

@@ -5,6 +5,7 @@ import select
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, cast
@@ -62,6 +63,12 @@ class Docker(Supervised):
     def __init__(self, image: str) -> None:
         self._image = image
 
+    @cached_property
+    def _engine(self) -> dict[str, Any]:
+        """What the engine says of itself."""
+        with closing(_connect()) as client:
+            return dict(client.info())
+
     def sweep(self, project: str) -> None:
         label: dict[str, Any] = {"label": f"{LABEL}={project}"}
         try:
@@ -79,7 +86,9 @@ class Docker(Supervised):
                 (folder / STDIN.name).write_bytes(launch.stdin)
                 (folder / DONE.name).touch()
                 client = cleanup.enter_context(closing(_connect()))
-                container = _create(client, launch.image or self._image, launch, folder)
+                _require_limits(self._engine, launch.limits)
+                image, user = launch.image or self._image, _owner(self._engine)
+                container = _create(client, image, user, launch, folder)
                 cleanup.callback(_remove, container)
                 attached = _Attached(container, launch.limits, folder / DONE.name)
                 cleanup.callback(attached.close)
@@ -191,14 +200,31 @@ def _remove(container: Container) -> None:
         container.remove(force=True, v=True)
 
 
-def _create(client: docker.DockerClient, image: str, launch: Launch, folder: Path) -> Container:
+def _owner(engine: dict[str, Any]) -> str:
+    """Whoever may write the owner's files. Under a rootless engine that is the container's root."""
+    rootless = engine.get("Rootless") or "name=rootless" in (engine.get("SecurityOptions") or ())
+    return "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
+
+
+def _require_limits(engine: dict[str, Any], limits: Limits) -> None:
+    """An engine without cgroups drops a limit with no more than a warning."""
+    if limits.memory_bytes is not None and not engine.get("MemoryLimit"):
+        raise SandboxFailure(
+            "This engine cannot limit memory. A rootless one needs cgroup v2 and systemd for that. "
+            "Use another engine, or take `trial.memory` out of the protocol."
+        )
+
+
+def _create(
+    client: docker.DockerClient, image: str, user: str, launch: Launch, folder: Path
+) -> Container:
     try:
         return client.containers.create(
             image,
             entrypoint=["/bin/sh", "-c", GUARD, "guard"],
             command=list(launch.argv),
             working_dir=str(launch.cwd),
-            user=f"{os.getuid()}:{os.getgid()}",
+            user=user,
             labels={LABEL: launch.project},
             stdin_open=True,
             log_config=LogConfig(type="none"),
