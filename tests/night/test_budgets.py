@@ -43,7 +43,7 @@ def end_a_session(lab, **data):
 
 
 def terms(lab):
-    return admission.terms(lab, pacing.Pacer(lab))
+    return admission.terms(lab, pacing.Pacer(lab), lab.state["phase"])
 
 
 def spent(study):
@@ -205,9 +205,9 @@ def test_a_usage_limit_is_held_against_the_wall_clock(study, monkeypatch):
     study.conf(agent="claude")
     lab, reset = opened(study.walk_to("init")), time.time() + 5 * 3600
     end_a_session(lab, status="usage_limit", resets_at=reset)
-    assert admission.usage_limit(opened(study)).until == reset
+    assert admission.usage_limit(opened(study), "init").until == reset
     monkeypatch.setattr(time, "time", lambda: reset + 1)  # as after a suspend
-    assert admission.usage_limit(lab) is None
+    assert admission.usage_limit(lab, lab.state["phase"]) is None
 
 
 def test_usage_totals_by_session_phase_model_and_role(study):

@@ -34,7 +34,7 @@ def folds(study, **data):
     searched = sorted((study.root.parent / "folds").glob("c0*.train"))
     found = [(read(path), read(path.with_suffix(".cases"))) for path in searched]
     seen = {row["day"] for fold in found for rows in fold for row in rows}
-    assert len(found) >= 6
+    assert len(found) >= 5
     assert len(seen) <= study.last("data.split")["open"] < 300
     assert not any("y" in case for _, cases in found for case in cases)
     return found

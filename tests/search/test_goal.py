@@ -5,13 +5,8 @@ from pydantic import ValidationError
 
 from nightlab.contract.errors import LabError
 from nightlab.experiments.search import memory, values
-from nightlab.experiments.search.history import (
-    Candidate,
-    Judgement,
-    Proposal,
-    SearchHistory,
-    Variant,
-)
+from nightlab.experiments.search.history import Variant
+from nightlab.experiments.search.rows import Row
 from nightlab.experiments.search.spec import SearchSpec
 from support.searching import X, candidates, explored, search
 from support.study import experiment
@@ -97,18 +92,12 @@ def test_other_values_are_refused(bad):
         values.validated(spec(), bad)
 
 
-def test_memory_is_capped_and_what_was_kept_outlasts_the_rest():
-    def tried(number):
-        proposal = Proposal(Variant({"x": number}), "Ein großer Einfall. " * 50, "agent")
-        return Candidate(
-            f"c{number:03d}", proposal, Judgement("crash", "why " * 99, kept=number == 3)
-        )
-
-    history = SearchHistory(None, "exp01", [])
-    history.candidates = [tried(number) for number in range(500)]
-    told = memory.brief(spec(), history, history.best, None, [])
-    lines = told.partition("Tried so far")[2].splitlines()[1:]
-    assert memory.MAX_BYTES * 0.9 < len("".join(lines).encode()) <= memory.MAX_BYTES + 30
-    assert lines[0].startswith("- c499")
-    assert lines[-2].startswith("- c003")
-    assert lines[-1] == f"- and {501 - len(lines)} older ones"
+def test_the_table_is_capped_and_the_baseline_and_what_was_kept_outlast_the_rest():
+    tried = [
+        Row(f"c{number:03d}", "Ein großer Einfall. " * 50, None, "crash", "why " * 99, number == 3)
+        for number in range(500)
+    ]
+    _, *lines, left_out = memory.table("score", tried).splitlines()
+    assert memory.MAX_BYTES * 0.9 < len("\n".join(lines).encode()) <= memory.MAX_BYTES
+    assert [line[:4] for line in (*lines[:2], lines[-1])] == ["c000", "c003", "c499"]
+    assert left_out == f"{500 - len(lines)} older ones are left out."

@@ -36,7 +36,9 @@ def test_the_builtin_agent_searches_certifies_and_concludes(study):
 
 def test_it_leaves_the_certificate_its_share_of_the_budget(study):
     costly = TUNE_SCRIPT + "echo cost_usd: 1\n"
-    search(study, costly, candidates=50, front={"budgets": {"money_usd": 55}}).lab("loop")
+    wide = {"x": {**X, "type": "float"}}
+    search(study, costly, candidates=None, parameters=wide, front={"budgets": {"money_usd": 55}})
+    study.lab("loop")
     assert "budget" in study.last("search.closed")["reason"]
     assert study.state["status"] == "concluded"
     assert study.last("run.done")["verdicts"] == {"H1": "GO"}

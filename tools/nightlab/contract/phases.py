@@ -42,3 +42,6 @@ PROTOCOL_SECTIONS = (
     "Experiment sketch", "Guardrails", "Out of scope", "Changelog",
 )  # fmt: skip
 PLACEHOLDER = "REPLACE-ME"
+
+ERRANDS = ("candidate",)
+"""Sessions that a job of the pilot phase asks for. Each may have its own agent and model."""

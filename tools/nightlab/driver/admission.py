@@ -52,9 +52,9 @@ def idle_sessions(lab: Lab) -> int:
     return count
 
 
-def usage_limit(lab: Lab) -> Pause | None:
-    """The limit that this phase's agent last met, if it still holds."""
-    agent = lab.host.conf.agent_for(lab.state["phase"])
+def usage_limit(lab: Lab, phase: str) -> Pause | None:
+    """The limit that the agent of a phase or an errand last met, if it still holds."""
+    agent = lab.host.conf.agent_for(phase)
     ended = reversed(lab.record.milestones(SessionEnded))
     resets_at = next((each.resets_at for each in ended if each.agent == agent), None)
     if resets_at and resets_at > time.time():
@@ -62,9 +62,9 @@ def usage_limit(lab: Lab) -> Pause | None:
     return None
 
 
-def terms(lab: Lab, pacer: Pacer) -> SessionSettings | Pause:
+def terms(lab: Lab, pacer: Pacer, phase: str) -> SessionSettings | Pause:
     """Raises if a budget is spent, except after the seal: the builtin agent can finish for free."""
-    conf, phase = lab.host.conf, lab.state["phase"]
+    conf = lab.host.conf
     if conf.agent_for(phase) == "builtin":
         return pacer.pause_before(0) or SessionSettings(conf)
     cost, kept = budgets.session_cost(lab, phase), budgets.kept_from_sessions(lab)

@@ -130,7 +130,7 @@ def _dry_run(call: Call, lab: Lab) -> None:
         call.print(f"Would run the exit check of the {phase} phase.")
     elif (agent := conf.agent_for(phase)) == "builtin":
         call.print(f"Would run the {phase} phase with the builtin agent.")
-    elif limit := admission.usage_limit(lab):
+    elif limit := admission.usage_limit(lab, phase):
         call.print(f"Would wait: {limit.why}.")
     else:
         call.print(

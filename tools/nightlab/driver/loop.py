@@ -118,14 +118,15 @@ class Loop:
         return True
 
     def _sessions_turn(self) -> bool:
-        lab, phase = self._lab, self._lab.state["phase"]
+        lab = self._lab
+        phase = self._errand.prompt if self._errand else lab.state["phase"]
         if (idle := admission.idle_sessions(lab)) >= self._conf.max_no_progress:
             why = " ".join(lab.memory["held"]) or "They ended without moving the record."
             gates.request(lab, "stalled", f"{idle} {phase} sessions made no progress. {why}")
         elif self._sessions_left == 0:
             self._say("Stopped at the cap on sessions. Run ./loop.sh again to go on.")
             return False
-        elif isinstance(terms := self._admit(), Pause):
+        elif isinstance(terms := self._admit(phase), Pause):
             self._pacer.nap(terms)
         elif terms:
             if terms.conf.agent_for(phase) != self._conf.agent_for(phase):
@@ -136,29 +137,31 @@ class Loop:
             held = sessions.hold(lab, terms.conf, terms.max_cost_usd, errand)
             # A job that asks for sessions has its own cap on them, so only failures count here.
             self._sessions_left += errand is not None and held.outcome.status in FINISHED
-            self._react(held)
+            self._react(held, phase)
         return True
 
-    def _admit(self) -> SessionSettings | Pause | None:
+    def _admit(self, phase: str) -> SessionSettings | Pause | None:
         """None if a spent budget has opened a gate, or has ended the run."""
         lab = self._lab
-        if not self._retry and (limit := admission.usage_limit(lab)):
+        if not self._retry and (limit := admission.usage_limit(lab, phase)):
             return limit
         try:
-            return admission.terms(lab, self._pacer)
+            return admission.terms(lab, self._pacer, phase)
         except gates.NeedsOwner as need:
             need.open_gate(lab)
         except budgets.BudgetExhausted:
             phases.abandon(lab, "The budget is spent, and the owner added no more.")
         return None
 
-    def _react(self, held: sessions.FinishedSession) -> None:
+    def _react(self, held: sessions.FinishedSession, phase: str) -> None:
         status = held.outcome.status
         if status == "unusable":
             raise LabError(f"{held.outcome.detail} The session's log: {held.log}")
         if status == "usage_limit":
             self._sessions_left += 1
-            if not admission.usage_limit(self._lab):  # it named no reset that is still to come
+            if not admission.usage_limit(
+                self._lab, phase
+            ):  # it named no reset that is still to come
                 self._setbacks += 1
                 self._rest(max(self._doubled_wait(), 1))
         elif status in ("failed", "overloaded"):

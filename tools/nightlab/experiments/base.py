@@ -1,7 +1,7 @@
 """The seam between the machine and a type of experiment."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import inf
 from pathlib import Path
@@ -12,7 +12,7 @@ from nightlab.contract.events.base import Kinds
 from nightlab.contract.events.trials import Purpose, TrialResult
 from nightlab.contract.rules import CURRENT
 from nightlab.judge.results import ReportTable
-from nightlab.judge.types import Claim, Condition, Observation
+from nightlab.judge.types import ChosenDesign, Claim, Condition, Observation
 from nightlab.protocol.conf import Conf
 from nightlab.protocol.schema import CONTROL, Experiment, Grants
 from nightlab.record.store import Record
@@ -69,6 +69,8 @@ class FrozenChoice:
     """A limit on what the finding may be said of."""
     tasks: Sequence[str] | None = None
     """Where each unit needs a task of its own, those from which the seal draws."""
+    fixed_seed: str = ""
+    """Where an arm's code sets a seed of its own, so that its units would be copies."""
 
 
 class NeedsSession(Exception):
@@ -95,14 +97,27 @@ class Bench(Protocol):
     @property
     def grants(self) -> Grants: ...
 
+    @property
+    def guardrails(self) -> str:
+        """That section of the protocol."""
+
+    @property
+    def slots(self) -> int:
+        """How many trials can run at once. Each needs a thread that waits in `attempt`."""
+
+    def design(self, experiment: Experiment) -> ChosenDesign: ...
+
+    def smoked(self, experiment: Experiment, arm: str) -> TrialResult | None:
+        """The smoke trial in which the arm gave its metric, on this code."""
+
     def run(self, experiment: Experiment, units: Sequence[Unit], version: str = "") -> None:
         """Run each unit's arms, but for those already run. By default `version` is each arm's."""
 
     def attempt(self, experiment: Experiment, unit: Unit, spec: TrialSpec) -> TrialResult:
         """Run one trial of the type's own making, unless it has been run. It may fail."""
 
-    def affords(self, experiment: Experiment, trials: int) -> bool:
-        """Whether the budgets cover these further trials, the rest of the plan, and the wrap-up."""
+    def spare_trials(self, experiment: Experiment) -> float:
+        """How many more it may explore with. The seal, and the rest of the plan, keep theirs."""
 
 
 class ExperimentType(ABC, Generic[Spec]):
@@ -131,6 +146,14 @@ class ExperimentType(ABC, Generic[Spec]):
     def preparatory_trials(self, experiment: Spec, units: int) -> int:
         """The fewest that exploring runs beside any pilot, for a forecast of the cost."""
         return 0
+
+    def smoke_arm(self, experiment: Spec, arm: str) -> str:
+        """The arm whose smoke trial speaks for this one."""
+        return arm
+
+    def timed(self, experiment: Spec, record: Record) -> Mapping[str, Sequence[TrialResult]]:
+        """By arm, trials of its own exploring that say what a sealed one will cost."""
+        return {}
 
     def shortens_smoke(self, experiment: Spec) -> bool:
         """Whether its smoke trials are cut short, and so forecast nothing of the cost."""

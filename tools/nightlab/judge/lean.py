@@ -9,6 +9,7 @@ from nightlab.judge.types import Claim, Design, LeanSchedule
 
 # Tuned on benchmarks/bench_error_rates.py. A seal holds its levels, so a change spares old ones.
 _FIRST_UNITS, _REPLICATION_UNITS = 32, 24
+MOST_UNITS = _FIRST_UNITS + _REPLICATION_UNITS
 _FEWEST_FIRST = 3
 _REPLICATION_SHARE = 0.42
 _HELD_BACK = 0.2

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from nightlab.contract.phases import Verdict
 from nightlab.contract.rules import FIRST
@@ -202,3 +202,11 @@ class Sizing:
     sd: float | None
     aim: Literal["GO", "NO-GO"] = "GO"
     """NO-GO where the effect misses the gate. `power` is then the chance of showing that."""
+
+
+class ChosenDesign(NamedTuple):
+    name: DesignName
+    why: str = ""
+    """Empty where there was no choice to make."""
+    unit: UnitKind = "seed"
+    has_pilot: bool = True

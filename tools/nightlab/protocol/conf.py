@@ -10,12 +10,13 @@ from typing import Any
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError, suggest
-from nightlab.contract.phases import PHASES
+from nightlab.contract.phases import ERRANDS, PHASES
 from nightlab.record import files
 
 AGENTS = ("claude", "codex", "command", "builtin")
 IGNORED_KEYS = ("supervise", "supervise_interval_sec", "wakeup_max_sec")
-_MODEL_KEYS = (*PHASES, "orchestrator")
+_SESSIONS = (*PHASES, *ERRANDS)
+_MODEL_KEYS = (*_SESSIONS, "orchestrator")
 
 
 @dataclass(frozen=True)
@@ -60,17 +61,25 @@ class Conf:
     warnings: list[str] = field(default_factory=list)
 
     def model(self, phase: str) -> str | None:
-        """The model asked for in a phase, or for `orchestrator`."""
-        return self.models.get(phase)
+        """The model asked for in a phase, on an errand, or for `orchestrator`."""
+        if phase in self.models or phase in (*PHASES, "orchestrator"):
+            return self.models.get(phase)
+        # Ideas need the strong model, which is the one that builds, if the same agent can run it.
+        agent, builder = self.agent_for(phase), self.agent_for("build")
+        shared = agent == builder or (agent, builder) == ("claude", "builtin")
+        return (shared and self.models.get("build")) or self.models.get("pilot")
 
     def agent_for(self, phase: str) -> str:
-        return self.agents.get(phase, self.agent)
+        usual = self.agent if phase in PHASES else self.agent_for("pilot")
+        return self.agents.get(phase, usual)
 
     def setting(self, key: str) -> str:
         """What a key is set to, or else its default."""
         if key not in _READERS:
             raise LabError(f"`{key}` is not a key of loop.conf. {suggest(key, _READERS)}")
-        default = self.agent if key.startswith("agent.") else getattr(self, key, None)
+        default = self.model(key) if key in ERRANDS else getattr(self, key, None)
+        if key.startswith("agent."):
+            default = self.agent_for(key.removeprefix("agent."))
         return self.values.get(key, _spelled(default, "" if default is None else str(default)))
 
 
@@ -141,7 +150,7 @@ _cluster = _matching(
 )
 _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys((*_MODEL_KEYS, "skeptic", "proposer", "supervise"), _model),
-    **dict.fromkeys(("agent", *(f"agent.{phase}" for phase in PHASES)), _choice(*AGENTS)),
+    **dict.fromkeys(("agent", *(f"agent.{name}" for name in _SESSIONS)), _choice(*AGENTS)),
     **dict.fromkeys(("max_iterations", "max_failures", "max_no_progress"), _whole(1)),
     **dict.fromkeys(("min_free_disk_mb", "min_free_memory_mb"), _whole(0)),
     **dict.fromkeys(("backoff_sec", "session_reserve_usd"), _amount),
@@ -168,11 +177,11 @@ def load(root: Path) -> Conf:
     values = {key: _spelled(read[key], text) for key, (text, _) in written.items()}
     conf = Conf(
         models={key: read.pop(key) for key in _MODEL_KEYS if key in read},
-        agents={phase: read.pop(f"agent.{phase}") for phase in PHASES if f"agent.{phase}" in read},
+        agents={name: read.pop(f"agent.{name}") for name in _SESSIONS if f"agent.{name}" in read},
         values=values,
         **read,
     )
-    for phase in PHASES:
+    for phase in dict.fromkeys((*PHASES, *conf.agents)):
         _check_phase(conf, phase, root)
     conf.warnings.extend(_warnings(conf, {key: line for key, (_, line) in written.items()}))
     return conf
@@ -232,8 +241,8 @@ def _warnings(conf: Conf, lines: dict[str, int]) -> Iterator[str]:
     for key in IGNORED_KEYS:
         if key in lines:
             yield f"{layout.CONF}:{lines[key]}: `{key}` is ignored: no model watches a trial."
-    for phase in PHASES:
-        model = conf.model(phase) or ""
+    for phase in _SESSIONS:
+        model = conf.models.get(phase, "")
         if conf.agent_for(phase) == "codex" and re.match("opus|sonnet|haiku|claude", model):
             yield (
                 f"{layout.CONF}:{lines[phase]}: codex runs the {phase} phase, but `{model}` is a "

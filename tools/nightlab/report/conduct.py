@@ -23,6 +23,7 @@ from nightlab.contract.events.runs import (
 )
 from nightlab.contract.events.sessions import AuditFound, SessionEnded
 from nightlab.contract.events.trials import (
+    PRUNED,
     JobDone,
     ManualTrialDone,
     TrialDone,
@@ -176,7 +177,9 @@ def purpose_of(trial: TrialDone) -> str:
 
 def status_of(trial: TrialDone) -> str:
     """A trial that was opened by hand has none of its own."""
-    return trial.status if isinstance(trial, TrialResult) else "failed" if trial.killed else "ok"
+    if isinstance(trial, TrialResult):
+        return "stopped early" if trial.ending == PRUNED else trial.status
+    return "failed" if trial.killed else "ok"
 
 
 def deviation(event: Event) -> str | None:
@@ -186,7 +189,7 @@ def deviation(event: Event) -> str | None:
         case GateResolved():
             note = f" Their note: {told.note}" if told.note else ""
             return f"The owner {told.decision} a {told.gate_type} gate: {told.question}{note}"
-        case TrialResult(status="failed" | "infra"):
+        case TrialResult(status="failed" | "infra") if told.ending != PRUNED:
             what = "was lost to the machine" if told.status == "infra" else "failed"
             return f"A trial of {told.exp} {told.arm} {told.purpose} {what}: {told.note or msg}"
         case ManualTrialDone(killed=True):

@@ -33,7 +33,7 @@ def _prompt(root: Path, name: str) -> str:
 
 
 def request(root: Path, conf: Conf, phase: str, home: Path, isolation: Isolation) -> Request:
-    """What an agent is told of a session in this phase, short of its briefing and its socket."""
+    """What an agent is told of a session in a phase or on an errand, short of its briefing."""
     builtin = conf.agent_for(phase) == "builtin"
     model = "builtin" if builtin else conf.model(phase)
     isolated = isolation.sessions.isolates
@@ -75,12 +75,9 @@ class Session:
         self._scratch = scratch
         self.access = access
         self.phase, self.run = record.state["phase"], record.state["run"]
-        self.agent = registry.get(conf.agent_for(self.phase))
+        self.agent = registry.get(conf.agent_for(errand or self.phase))
         (scratch / "home").mkdir()
-        self.request = request(record.root, conf, self.phase, scratch / "home", isolation)
-        if errand:
-            env = {**self.request.env, "LAB_PHASE": errand}
-            self.request = replace(self.request, prompt=_prompt(record.root, errand), env=env)
+        self.request = request(record.root, conf, errand or self.phase, scratch / "home", isolation)
         self.id = self.request.session_id
         self.log = f"{layout.SCRATCH}/sessions/{self.id}.log"
         self.exit_code: int | None = None

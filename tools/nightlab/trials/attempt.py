@@ -10,7 +10,7 @@ from nightlab.contract import layout
 from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.base import replace
-from nightlab.contract.events.trials import TrialResult
+from nightlab.contract.events.trials import PRUNED, TrialResult
 from nightlab.contract.rules import PIPEFAIL, WHOLE_LABELS
 from nightlab.protocol import units
 from nightlab.protocol.units import Form
@@ -20,7 +20,7 @@ from nightlab.stats._inputs import Array
 from nightlab.trials import disks, evidence, pipes
 from nightlab.trials.executor import LocalSlot, Slot
 from nightlab.trials.order import WorkOrder
-from nightlab.trials.output import Output
+from nightlab.trials.output import CURVE_BEST, CURVE_STEP, Output
 from nightlab.trials.reading.base import Reader, Reading
 from nightlab.trials.reading.reader import WholeLabelReader
 from nightlab.trials.reading.version1 import FirstReader
@@ -36,6 +36,7 @@ _USAGE = ("cost_usd", "tokens")
 
 def reader_for(spec: TrialSpec) -> Reader:
     followed = [rule.metric for rule in spec.kill if rule.metric]
+    followed += [spec.curve.metric] if spec.curve else []
     names = (*spec.metrics, *spec.watched, *followed)
     if spec.rules < WHOLE_LABELS:
         return FirstReader({*names, *_USAGE})
@@ -77,7 +78,8 @@ class Attempt:
         self.workspace, self.spec, self._slot = workspace, spec, slot or LocalSlot(workspace, {})
         self._out, self.should_stop = out, should_stop
         self.blank = blank_result(spec, trial, self._slot)
-        self.output = Output(out, reader_for(spec), spec.kill)
+        self.output = Output(out, reader_for(spec), spec.kill, spec.curve)
+        self._pruned: str | None = None
         self.readings: dict[str, Reading] = {}
         """Of the scores that the trial gave itself."""
         self.deviations: dict[str, Array] = {}
@@ -96,6 +98,8 @@ class Attempt:
         try:
             self.output.finish()
             result = self._with_usage(result)
+            if curve := self.output.curve:
+                result = replace(result, curve=curve.outline())
             result = self._judge_ending(result, ended) or self._scored(result)
         except NotTheTrialsFault as error:
             result = replace(result, status="infra", note=str(error))
@@ -141,8 +145,12 @@ class Attempt:
         def watch(usage: Usage, values: Mapping[str, float]) -> str | None:
             if self.should_stop():
                 return Halt.INTERRUPTED
+            values = dict(values)
+            step, best = values.pop(CURVE_STEP, None), values.pop(CURVE_BEST, None)
             on_progress(usage, values)
-            return None
+            if self.spec.pruner and step is not None and best is not None:
+                self._pruned = self._pruned or self.spec.pruner((step, best))
+            return self._pruned
 
         order = WorkOrder.of(self.spec)
         tree = self.workspace.export_for(order.command, self.spec)
@@ -167,7 +175,8 @@ class Attempt:
             "stopped": ended.detail,
         }.get(ended.how) or self.output.kill_reason()
         if killed:
-            ending = ended.how if ended.how in ("timeout", "memory") else ""
+            ending: str = ended.how if ended.how in ("timeout", "memory") else ""
+            ending = PRUNED if killed == self._pruned else ending
             return replace(result, status="failed", note=killed, killed=True, ending=ending)
         if ended.how == "broken":
             cause = ended.detail if self._slot.lost else f"the sandbox failed: {ended.detail}"
@@ -215,7 +224,7 @@ class Attempt:
         predictions = self._out / PREDICTIONS
         has_predictions = spec.scorer is not None and predictions.is_file()
         digest = files.sha256_of(predictions)[:16] if has_predictions else scores_digest(scores)
-        checked = (*scored, *spec.watched) if spec.purpose == "search" else ()
+        checked = (*scored, *spec.watched) if spec.purpose in ("smoke", "search") else ()
         return replace(
             result,
             claimed={n: v for n, v in reader.values.items() if n in checked and math.isfinite(v)},

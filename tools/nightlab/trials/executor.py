@@ -51,6 +51,9 @@ class Slot(Protocol):
 
 
 class Executor(Protocol):
+    slots: int
+    """How many it lends at once, at most."""
+
     def take(self, spec: TrialSpec, near: str, give_up: Callable[[], bool]) -> Slot | None:
         """Wait for a slot, on the node named `near` if that still lives."""
 
@@ -107,6 +110,7 @@ class Local:
         self._free: SimpleQueue[Slot] = SimpleQueue()
         for devices in local_devices(workspace.grants.gpus, workspace.grants.parallel):
             self._free.put(LocalSlot(workspace, devices))
+        self.slots = self._free.qsize()
 
     def take(self, spec: TrialSpec, near: str, give_up: Callable[[], bool]) -> Slot:
         return self._free.get()

@@ -55,7 +55,7 @@ class WorkOrder:
                 output.follow_results()
             except (LabError, PermissionError) as error:
                 return str(error)
-            return watch(usage, output.reader.values) or output.kill_reason()
+            return watch(usage, output.progress) or output.kill_reason()
 
         with ExitStack() as stack:
             home, own = Path(stack.enter_context(machine.scratch("home-"))), [Mount.write(out)]

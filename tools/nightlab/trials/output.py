@@ -4,7 +4,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,7 @@ from nightlab.protocol import patterns
 from nightlab.record import files, strict_json
 from nightlab.record.redaction.redact import Redactor
 from nightlab.sandbox.base import Stream
+from nightlab.trials.curve import Curve, CurveSpec
 from nightlab.trials.printed import Lines, json_object
 from nightlab.trials.reading.base import METRICS, RESULTS, Reader, Source
 
@@ -24,6 +25,9 @@ KEPT_BYTES = 128 * 1024
 """Of a log, at each end."""
 MAX_ROWS = 2000
 MAX_BYTES = {RESULTS: 64 * 2**20, METRICS: 16 * 2**20}
+
+CURVE_STEP, CURVE_BEST = "\0step", "\0best"
+"""Among the values that a watch hears. No metric can have these names."""
 
 _MARGIN = 8 * 1024  # longer than any secret
 _CHUNK_BYTES = 2**20
@@ -62,8 +66,16 @@ def _readable(content: bytes | bytearray) -> str:
 class Output:
     """Follows one trial's streams and its files of metrics, and holds them to its kill rules."""
 
-    def __init__(self, out: Path, reader: Reader, rules: Collection["KillRule"] = ()) -> None:
+    def __init__(
+        self,
+        out: Path,
+        reader: Reader,
+        rules: Collection["KillRule"] = (),
+        curve: CurveSpec | None = None,
+    ) -> None:
         self._out, self.reader, self._rules = out, reader, rules
+        self.curve = Curve(curve) if curve else None
+        self._finishing = False
         self._lines: dict[Source, Lines] = {each: Lines() for each in ("stdout", "stderr", RESULTS)}
         self._read_bytes, self._file_tail = 0, ""
         self._silence = Stopwatch()
@@ -77,6 +89,15 @@ class Output:
         """The last of the objects in results.jsonl."""
         lines = self._file_tail.split("\n")
         return [line for line in lines if line.lstrip().startswith("{")][-MAX_ROWS:]
+
+    @property
+    def progress(self) -> Mapping[str, float]:
+        """Its latest values, with the latest point of its curve."""
+        point = self.curve.latest() if self.curve else None
+        return {
+            **self.reader.values,
+            **dict(zip((CURVE_STEP, CURVE_BEST), point or (), strict=False)),
+        }
 
     def moved_to(self, out: Path) -> None:
         """It has come from another machine, whose paths and clock mean nothing here."""
@@ -95,6 +116,9 @@ class Output:
 
     def finish(self) -> None:
         """results.jsonl is read again from its start, since a trial may have rewritten it."""
+        while self.curve and self.follow_results():
+            pass
+        self._finishing = True
         self._read_bytes, self._file_tail, self._lines[RESULTS] = 0, "", Lines()
         self.reader.forget(RESULTS)
         while self.follow_results():
@@ -136,6 +160,8 @@ class Output:
     def _hear(self, source: Source, text: str) -> None:
         for name, value in self.reader.take(source, text):
             self._break(r for r in self._rules if r.metric == name and _meets(r, value))
+            if self.curve and name == self.curve.spec.metric and not self._finishing:
+                self.curve.add(value)
 
     def _break(self, rules: Iterator["KillRule"]) -> None:
         self._broken_rule = self._broken_rule or next(rules, None)

@@ -42,7 +42,7 @@ class Runner:
         should_stop: Callable[[], bool],
     ) -> None:
         """`agent` is the record of the session that asked for these trials."""
-        self._workspace, self._record, self._should_stop = workspace, workspace.record, should_stop
+        self.workspace, self._record, self._should_stop = workspace, workspace.record, should_stop
         self._isolation = isolation
         self._config = {
             "argv": sys.argv[1:],
@@ -67,7 +67,7 @@ class Runner:
         sums: Json = {}
         try:
             out = self._record.root / _outputs(spec, trial)
-            attempt = Attempt(self._workspace, spec, trial, out, self._should_stop, slot)
+            attempt = Attempt(self.workspace, spec, trial, out, self._should_stop, slot)
             try:
                 result = attempt.run(
                     (lambda *_: None) if spec.withheld else self._metric_logger(trial)
@@ -82,7 +82,7 @@ class Runner:
             raise
         except Exception as error:
             seconds = round(time.monotonic() - began, 4)
-            gpu_hours = round(self._workspace.grants.gpus * seconds / 3600, 6)
+            gpu_hours = round(self.workspace.grants.gpus * seconds / 3600, 6)
             result = replace(
                 result, status="infra", note=_cause(error, spec), scores={}, rows=0,
                 seconds=seconds, gpu_hours=gpu_hours,
@@ -107,7 +107,7 @@ class Runner:
         ), []
 
     def _open(self, spec: TrialSpec, node: Node | None) -> Json:
-        space = self._workspace
+        space = self.workspace
         place = {"arm": spec.arm, "purpose": spec.purpose, "unit": spec.unit, "seed": spec.seed}
         if spec.task:
             place |= {"task": spec.task, "rerun": spec.rerun}

@@ -13,6 +13,7 @@ from nightlab.protocol.data import Row
 from nightlab.protocol.schema import KillRule
 from nightlab.protocol.units import Form
 from nightlab.record import files, strict_json
+from nightlab.trials.curve import CurveSpec, Pruner
 
 STAGES: tuple[Stage, Stage] = ("first", "replication")
 
@@ -73,6 +74,9 @@ class TrialSpec:
     """Files that it sees in place of the tree's. None removes one."""
     watched: tuple[str, ...] = ()
     """Further names whose printed values are kept, as `claimed`."""
+    curve: CurveSpec | None = None
+    pruner: Pruner | None = None
+    """Only an exploratory trial may have one."""
     task: str = ""
     rerun: int = 0
     caps: TrialCaps = field(default_factory=TrialCaps)

@@ -4,8 +4,8 @@ import os
 import shlex
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -85,6 +85,10 @@ def _labs_own(record: Record) -> list[Path]:
 
 def digest_of(facts: Json) -> str:
     return files.sha256(strict_json.line(facts))[:16]
+
+
+def _frozen(overlay: Mapping[str, str | None]) -> tuple[object, ...]:
+    return tuple(sorted(overlay.items()))
 
 
 def portable(packages: Json) -> Json:
@@ -212,6 +216,7 @@ class Workspace(TrialMachine, AbstractContextManager["Workspace"]):
         self._rules, self._commit = rules, commit or record.git.head()
         self._always_hidden = [Mount.hide(path) for path in (*own, folder)]
         self._exports: dict[tuple[object, object], trees.Export] = {}
+        self._held: list[object] = []
 
     def __exit__(self, *_: object) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -219,11 +224,12 @@ class Workspace(TrialMachine, AbstractContextManager["Workspace"]):
     def export(
         self, omit: tuple[str, ...] = (), overlay: Mapping[str, str | None] | None = None
     ) -> trees.Export:
-        key = omit, tuple(sorted((overlay or {}).items()))
+        key = omit, _frozen(overlay or {})
         with self.record.mutex:
             if key not in self._exports:
-                # Candidates run one after another, so an earlier one's copy is no longer in use.
-                for spent in [other for other in self._exports if overlay and other[1]]:
+                # A search makes a copy for each candidate, and they must not pile up.
+                idle = (other for other in self._exports if other[1] not in ((), *self._held))
+                for spent in list(idle) if overlay else ():
                     shutil.rmtree(self._exports.pop(spent).folder, ignore_errors=True)
                 self._exports[key] = trees.Export(
                     self.record, self.tree, Path(tempfile.mkdtemp(dir=self.folder), "tree"),
@@ -231,6 +237,15 @@ class Workspace(TrialMachine, AbstractContextManager["Workspace"]):
                     overlay=overlay or {}, commit=self._commit,
                 )  # fmt: skip
             return self._exports[key]
+
+    @contextmanager
+    def holding(self, overlay: Mapping[str, str | None]) -> Iterator[None]:
+        """Keep the copy that has these files, while trials with others start beside it."""
+        self._held.append(_frozen(overlay))
+        try:
+            yield
+        finally:
+            self._held.remove(_frozen(overlay))
 
     def export_for(self, command: str, spec: TrialSpec) -> trees.Export:
         return self.export(self._scorers_own(command, spec.scorer), spec.overlay)

@@ -9,6 +9,7 @@ from nightlab.contract.phases import IsolationLevel, Stage, Verdict
 
 JobKind = Literal["smoke", "calibration", "pilot", "sealed"]
 Purpose = Literal["smoke", "pilot", "search", "calibration", Stage]
+PRUNED = "pruned"
 
 
 class JobRequested(EventData, type="job.requested"):
@@ -113,7 +114,8 @@ class TrialResult(TrialDone, marked_by="purpose"):
     version: str
     status: Literal["ok", "failed", "infra"]
     ending: str = ""
-    """`timeout` or `memory` if that limit ended it, and `asked` if it asked to be run again."""
+    """`timeout` or `memory` if that limit ended it, `pruned` if its curve was behind, and `asked`
+    if it asked to be run again."""
     interrupted: bool = False
     """The lab was stopped under it. That is `infra`, and uses up none of its reruns."""
     scores: Mapping[str, float] = {}
@@ -125,6 +127,8 @@ class TrialResult(TrialDone, marked_by="purpose"):
     """How many it was scored on, if its rows.json holds sums over them."""
     claimed: Mapping[str, float] = {}
     """In a search, what it printed of the values that the lab knows by other means."""
+    curve: Sequence[Sequence[float]] = ()
+    """In a search with a `curve`, some of its steps, each with the best value up to it."""
     output: str = ""
     """A digest of its predictions, or else of its scores."""
     seconds: float = 0

@@ -8,18 +8,17 @@ from random import Random
 from statistics import fmean, stdev
 
 from nightlab.contract import layout
-from nightlab.contract.events.trials import TrialResult
+from nightlab.contract.events.trials import PRUNED, TrialResult
 from nightlab.experiments.base import SEEDS, Bench, Unit
+from nightlab.experiments.search import keeping
 from nightlab.experiments.search.events import Diagnosis
 from nightlab.experiments.search.history import Candidate, Judgement, SearchHistory
+from nightlab.experiments.search.keeping import NOISE_FOLDS, Comparison
 from nightlab.experiments.search.spec import SearchSpec
 from nightlab.experiments.search.trials import trial_of
 from nightlab.protocol.schema import Guard
 from nightlab.record import files
-
-NOISE_FOLDS = 3
-"""The start is scored on at least this many, which measures the noise."""
-STANDARD_ERRORS = 1.96
+from nightlab.trials.curve import Pruner
 
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|MemoryError|Cannot allocate memory|bad_alloc", re.IGNORECASE
@@ -31,20 +30,47 @@ Trials = Sequence[TrialResult]
 
 class Evaluator:
     def __init__(self, spec: SearchSpec, history: SearchHistory, bench: Bench) -> None:
-        assert history.start
+        start = history.start
+        assert start
         self._spec, self._history, self._bench = spec, history, bench
-        self._seeds = Random(history.start.seed).sample(SEEDS, 2 * max(spec.folds, NOISE_FOLDS))
+        self._folds = spec.folds or start.folds
+        self._seeds = Random(start.seed).sample(SEEDS, 2 * max(self._folds, NOISE_FOLDS))
+        self._smoked = None
+        if start.first_seed is not None:
+            self._seeds[0] = start.first_seed
+            self._smoked = bench.smoked(spec, spec.first_arm)
+
+    def _so_far(self) -> dict[str, dict[int, TrialResult]]:
+        return self._history.trials(self._bench.record.this_run(TrialResult))
+
+    def _trial(self, candidate: Candidate, fold: int) -> TrialResult:
+        seed, smoked = self._seeds[fold], self._smoked
+        if smoked and smoked.seed == seed and candidate is self._history.candidates[0]:
+            return smoked
+        unit = Unit("search", fold, seed, (candidate.id,))
+        trial = trial_of(
+            self._spec, unit, candidate.id, candidate.source, candidate.proposal.time_factor
+        )
+        pruner = self._pruner(candidate) if fold == 0 and candidate.judgement is None else None
+        trial = replace(trial, version=candidate.digest[:12], pruner=pruner)
+        return self._bench.attempt(self._spec, unit, trial)
+
+    def _pruner(self, candidate: Candidate) -> Pruner | None:
+        history, keys = self._history, self._spec.curve
+        if keys is None or history.best is None or candidate.proposed.origin == "carried":
+            return None
+        from nightlab.experiments.search import pruning  # slow to import
+
+        firsts = {name: folds[0] for name, folds in self._so_far().items() if 0 in folds}
+        curves = {n: t.curve for n, t in firsts.items() if t.status == "ok" and len(t.curve) > 1}
+        best = curves.get(history.best.id)
+        return pruning.BehindTheRest(keys, best, list(curves.values())) if best else None
 
     def _trials(self, candidate: Candidate, count: int) -> list[TrialResult]:
         """Its results on the first folds, up to its first failure. None is ever run twice."""
         results: list[TrialResult] = []
-        for index, seed in enumerate(self._seeds[:count]):
-            unit = Unit("search", index, seed, (candidate.id,))
-            trial = trial_of(
-                self._spec, unit, candidate.id, candidate.source, candidate.proposal.time_factor
-            )
-            trial = replace(trial, version=candidate.source.digest[:12])
-            results.append(self._bench.attempt(self._spec, unit, trial))
+        for fold in range(count):
+            results.append(self._trial(candidate, fold))
             if results[-1].status != "ok" or self._wrong(candidate, results[-1]):
                 break
         return results
@@ -52,13 +78,20 @@ class Evaluator:
     def _scores(self, trials: Trials, metric: str | None = None) -> list[float]:
         return [trial.scores[metric or self._spec.metric] for trial in trials]
 
+    def _is_start(self, candidate: Candidate) -> bool:
+        return self._history.baseline is None and self._history.is_start(candidate)
+
+    def first_trials(self, candidate: Candidate) -> list[TrialResult]:
+        """Those that it gets whatever it scores. Two folds cannot measure their own noise."""
+        for_noise = self._folds > 1 and self._is_start(candidate)
+        return self._trials(candidate, max(self._folds, NOISE_FOLDS * for_noise))
+
     def judge(self, candidate: Candidate) -> Judgement:
         spec, history = self._spec, self._history
-        is_start = history.baseline is None and candidate.source == history.candidates[0].source
-        trials = self._trials(candidate, max(spec.folds, NOISE_FOLDS) if is_start else spec.folds)
+        is_start, trials = self._is_start(candidate), self.first_trials(candidate)
         if failure := self._failure(candidate, trials[-1]):
             return failure
-        trials = trials[: spec.folds]
+        trials = trials[: self._folds]
         guards = {guard.metric: fmean(self._scores(trials, guard.metric)) for guard in spec.guards}
         measured = Judgement("start", "the starting point", fmean(self._scores(trials)), guards)
         if broken := next((g for g in spec.guards if not self._holds(g, trials)), None):
@@ -67,6 +100,8 @@ class Evaluator:
             value = worst if broken.of == "each" else fmean(seen)
             detail = f"{broken.metric} was {value:.4g}, against {broken.words()}"
             judgement = replace(measured, diagnosis="broken guard", detail=detail)
+        elif candidate.proposed.origin == "carried":
+            judgement = replace(measured, detail="where this night begins", valid=True, kept=True)
         elif history.best is None:
             judgement = replace(measured, valid=True, kept=True)
             if not is_start:
@@ -79,6 +114,8 @@ class Evaluator:
         if last.status == "ok":
             wrong = self._wrong(candidate, last)
             return Judgement("wrong result", wrong) if wrong else None
+        if last.ending == PRUNED:
+            return Judgement("regression", last.note)
         record = self._bench.record
         log = files.read_untrusted(
             record.root, f"{layout.trial(record.state['run'], last.trial)}/console.log"
@@ -124,47 +161,63 @@ class Evaluator:
             return start > 0 and within(fmean(values) / start)
         return within(fmean(values) - start)
 
-    def _gain(
-        self, candidate: Candidate, best: Candidate, count: int
-    ) -> tuple[float, float] | None:
-        """Its mean gain over the best on the same folds, and the most that noise would explain."""
-        ours, theirs = self._trials(candidate, count), self._trials(best, count)
+    def _compared(self, candidate: Candidate, best: Candidate, count: int) -> Comparison | None:
+        """None if it fails, or breaks a guard, on any of these folds."""
+        ours = self._trials(candidate, count)
         if self._failure(candidate, ours[-1]):
             return None
         if not all(self._holds(guard, ours) for guard in self._spec.guards if guard.of == "each"):
             return None
+        theirs = self._trials(best, count)
         if self._failure(best, theirs[-1]):  # a further fold, which then tells nothing
-            count = len(theirs) - 1
-            ours, theirs = ours[:count], theirs[:count]
-        gains = [
-            self._spec.sign * (a - b)
-            for a, b in zip(self._scores(ours), self._scores(theirs), strict=True)
-        ]
-        if count >= NOISE_FOLDS:
-            spread = stdev(gains)
+            theirs.pop()
+        pairs = zip(self._scores(ours), self._scores(theirs), strict=False)
+        gains = [self._spec.sign * (a - b) for a, b in pairs]
+        return Comparison(gains, stdev(gains) if len(gains) >= NOISE_FOLDS else self._noise(best))
+
+    def _repeats(self) -> list[tuple[float, float]]:
+        twice = ([folds[0], folds[1]] for folds in self._so_far().values() if {0, 1} <= {*folds})
+        scores = (self._scores(pair) for pair in twice if all(t.status == "ok" for t in pair))
+        return [(first, second) for first, second in scores]
+
+    def _noise(self, best: Candidate) -> float | None:
+        if self._folds == 1:
+            return keeping.noise_in_repeats(self._repeats())
+        start = self._trials(self._history.baseline or best, NOISE_FOLDS)
+        scores = self._scores([trial for trial in start if trial.status == "ok"])
+        return math.sqrt(2) * stdev(scores) if len(scores) > 1 else None
+
+    def _earns_a_repeat(self, candidate: Candidate, found: Comparison) -> bool:
+        history, folds = self._history, self._folds
+        if folds in self._so_far()[candidate.id]:  # a kill came before its judgement
+            return True
+        if self._spec.recovery != "diagnose":
+            return False
+        if candidate.proposal.simpler:
+            wanted = found.gain < 0 and found.noise is None
         else:
-            start = self._trials(self._history.baseline or best, NOISE_FOLDS)
-            scores = self._scores([trial for trial in start if trial.status == "ok"])
-            spread = math.sqrt(2) * stdev(scores) if len(scores) > 1 else math.inf
-        return fmean(gains), STANDARD_ERRORS * spread / math.sqrt(count)
+            steps = [gain for each in history.judged if (gain := history.gain(each)) is not None]
+            allowed = folds > 1 or len(self._repeats()) < keeping.repeats_allowed(len(history.run))
+            wanted = allowed and keeping.is_doubtful(found, folds, steps)
+        # The best may need the further folds too, and those that are running need their first.
+        needed = folds * (1 + len(history.waiting))
+        return wanted and self._bench.spare_trials(self._spec) >= needed
 
     def _against_best(
         self, candidate: Candidate, best: Candidate, measured: Judgement
     ) -> Judgement:
-        spec = self._spec
-        compared, count = self._gain(candidate, best, spec.folds), spec.folds
-        if compared and 0 < compared[0] <= compared[1] and spec.recovery == "diagnose":
-            count *= 2  # the one remedy for noise: as many folds again, once
-            compared = self._gain(candidate, best, count)
-        if compared is None:
+        found = self._compared(candidate, best, self._folds)
+        if found and self._earns_a_repeat(candidate, found):
+            found = self._compared(candidate, best, 2 * self._folds)
+        if found is None:
             detail = "on further folds it failed, or broke a guard"
             return replace(measured, diagnosis="noise", detail=detail, valid=False)
-        gain, noise = compared
-        diagnosis: Diagnosis = (
-            "better" if gain > noise else "regression" if gain < -noise else "noise"
-        )
-        detail = f"{gain:+.3g} on {best.id} over {count} folds, where noise explains {noise:.2g}"
-        return replace(measured, diagnosis=diagnosis, detail=detail, kept=gain > noise)
+        diagnosis, detail, kept = keeping.rule(found, best.id, self._folds)
+        top = self._history.top(self._history.kept) or best
+        lead = abs((top.score or 0) - (best.score or 0))
+        if not kept and candidate.proposal.simpler and keeping.is_a_tie(found, lead):
+            diagnosis, detail, kept = "noise", f"as good, and simpler: {detail}", True
+        return replace(measured, diagnosis=diagnosis, detail=detail, kept=kept)
 
     def _noting_miss(self, judgement: Judgement) -> Judgement:
         missed = self._spec.target is not None and not reaches_target(self._spec, judgement.score)

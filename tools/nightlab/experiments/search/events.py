@@ -26,12 +26,30 @@ class SearchStarted(SearchEvent, type="search.started"):
     direction: Literal[">=", "<="]
     target: float | None
     most: int
+    folds: int = 3
+    """Where the plan states none."""
+    first_seed: int | None = None
+    """That of the smoke trial, where it is the start's first score."""
+    follows: int | None = None
+    """The run whose winner it goes on from."""
+
+
+class SearchContinued(SearchEvent, type="search.continued"):
+    """The owner asks for another night, from the last winner."""
 
 
 class CandidateAsked(SearchEvent, type="candidate.asked"):
     """A session is asked for a candidate."""
 
     parent: str
+
+
+class CandidatesQueued(SearchEvent, type="candidate.queued"):
+    """A proposer has left further ideas, which need no session."""
+
+    parent: str
+    count: int
+    file: str
 
 
 class CandidateProposed(SearchEvent, type="candidate.proposed"):
@@ -84,4 +102,12 @@ class SearchClosed(SearchEvent, type="search.closed"):
     best_observed: CandidateScore | None
 
 
-SEARCH_KINDS = (SearchStarted, CandidateAsked, CandidateProposed, CandidateJudged, SearchClosed)
+SEARCH_KINDS = (
+    SearchStarted,
+    CandidateAsked,
+    CandidateProposed,
+    CandidateJudged,
+    SearchClosed,
+    CandidatesQueued,
+    SearchContinued,
+)

@@ -2,14 +2,17 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from random import Random
 
+from nightlab.contract.events.trials import Purpose, TrialResult
 from nightlab.experiments.base import Bench, ExperimentType, Exploration, FrozenChoice, Unit
-from nightlab.experiments.search import loop, proposers
+from nightlab.experiments.search import goal, loop, nights, proposers, seeds
 from nightlab.experiments.search.events import SEARCH_KINDS, CandidateProposed
 from nightlab.experiments.search.history import SearchHistory, Variant
-from nightlab.experiments.search.spec import WINNER, SearchSpec
+from nightlab.experiments.search.spec import WINNER, WITHOUT_A_BUDGET, SearchSpec
 from nightlab.experiments.search.trials import trial_of
 from nightlab.protocol.conf import Conf
+from nightlab.protocol.schema import CONTROL
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import shorten
@@ -21,22 +24,48 @@ _JOINT = "for its axes changed together, which cannot say which of them brought 
 class Search(ExperimentType[SearchSpec]):
     spec = SearchSpec
     reserve_share = 1
+    can_be_lean = True
     events = SEARCH_KINDS
     progress = (CandidateProposed,)
     place_in_format = 1
 
     def obstacle(self, experiment: SearchSpec, conf: Conf, root: Path) -> str | None:
+        if experiment.advice and not (root / experiment.advice).is_file():
+            return f"The `advice` of {experiment.id} is {experiment.advice}, which is no file here."
         return proposers.obstacle(experiment, conf)
 
     def explore(self, experiment: SearchSpec, request: Exploration, bench: Bench) -> None:
-        loop.search(experiment, bench, request.units)
+        loop.search(experiment, bench)
         # The winner was picked for its scores on the search's folds, so only new ones can size it.
-        if experiment.units is None and not self.freeze(experiment, bench.record).problems:
+        unsized = experiment.units is None and bench.design(experiment).has_pilot
+        if unsized and not self.freeze(experiment, bench.record).problems:
             super().explore(experiment, request, bench)
 
+    def draw(
+        self, experiment: SearchSpec, purpose: Purpose, count: int, random: Random
+    ) -> list[Unit]:
+        """The smoke trial is the first fold, so a stated `seed` draws it."""
+        seeded = purpose == "smoke" and experiment.seed is not None
+        return super().draw(
+            experiment, purpose, count, Random(experiment.seed) if seeded else random
+        )
+
+    def smoke_arm(self, experiment: SearchSpec, arm: str) -> str:
+        return experiment.first_arm
+
+    def timed(self, experiment: SearchSpec, record: Record) -> dict[str, list[TrialResult]]:
+        history = SearchHistory(record, experiment.id)
+        trials = history.trials(record.this_run(TrialResult))
+        return {
+            arm: [trial for trial in trials[candidate.id].values() if trial.status == "ok"]
+            for arm, candidate in ((CONTROL, history.baseline), (WINNER, history.best))
+            if candidate
+        }
+
     def preparatory_trials(self, experiment: SearchSpec, units: int) -> int:
-        """If it runs all its candidates, and none needs further folds."""
-        return experiment.candidates * experiment.folds
+        """If no budget ends it, and no candidate needs further folds."""
+        candidates = experiment.candidates or WITHOUT_A_BUDGET["candidates"]
+        return candidates * (experiment.folds or WITHOUT_A_BUDGET["folds"])
 
     def shortens_smoke(self, experiment: SearchSpec) -> bool:
         return bool(experiment.smoke)
@@ -49,7 +78,7 @@ class Search(ExperimentType[SearchSpec]):
 
     def freeze(self, experiment: SearchSpec, record: Record) -> FrozenChoice:
         history, name = SearchHistory(record, experiment.id), experiment.id
-        if fault := loop.stale(experiment, history, record):
+        if fault := goal.stale(experiment, history, record):
             return FrozenChoice(problems=[fault])
         if history.close is None:
             return FrozenChoice(
@@ -75,7 +104,8 @@ class Search(ExperimentType[SearchSpec]):
                 f"Certify {winner.id} of {name}{values}? It scored {winner.score:.4g} in the "
                 f"search{start}. This opens the reserve, and can be done only once."
             ),
-            arms_differ=winner.source != history.candidates[0].source,
+            arms_differ=not history.is_start(winner) and nights.is_new(history),
+            fixed_seed=seeds.fixed(experiment, history, record.root),
             scope=_JOINT if len(experiment.axes) > 1 else "",
         )
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from nightlab.contract.events import Event
-from nightlab.contract.events.base import picked
+from nightlab.contract.events.base import picked, types_of
+from nightlab.contract.events.runs import RunSealed
+from nightlab.contract.events.trials import TrialResult
 from nightlab.experiments.search.events import (
     SEARCH_KINDS,
     CandidateJudged,
@@ -41,7 +43,7 @@ class Proposal:
     source: Variant
     hypothesis: str
     origin: str
-    """`start`, the proposer's name, or `recovery`."""
+    """`start`, the proposer's name, `queue`, `recovery`, `merge` or `carried`."""
     parent: str | None = None
     mends: Diagnosis | None = None
     """The parent's diagnosis, if this is a recovery from it."""
@@ -52,6 +54,12 @@ class Proposal:
     void: Diagnosis | None = None
     fault: str = ""
     """Why it is void."""
+    simpler: bool = False
+    """Whether it is offered as no better, but simpler."""
+    merges: str | None = None
+    """The overtaken candidate whose change this brings to its parent."""
+    change: str = ""
+    """Its own diff: from the kept candidate that it builds on."""
 
 
 @dataclass(frozen=True)
@@ -66,11 +74,25 @@ class Judgement:
     """Whether it became the best so far."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Candidate:
-    id: str
-    proposal: Proposal
+    proposed: CandidateProposed
     judgement: Judgement | None
+    _record: View
+
+    @cached_property
+    def proposal(self) -> Proposal:
+        """It holds whole files, so it is read only when asked for."""
+        stored = self._record.read_json(self.proposed)
+        return Proposal(**{**stored, "source": Variant(**stored["source"])})
+
+    @property
+    def id(self) -> str:
+        return self.proposed.id
+
+    @property
+    def digest(self) -> str:
+        return self.proposed.digest
 
     @property
     def source(self) -> Variant:
@@ -79,6 +101,14 @@ class Candidate:
     @property
     def score(self) -> float | None:
         return self.judgement.score if self.judgement else None
+
+    @property
+    def kept(self) -> bool:
+        return bool(self.judgement and self.judgement.kept)
+
+    @property
+    def void(self) -> bool:
+        return bool(self.judgement and self.judgement.diagnosis in NOT_RUN)
 
 
 class SearchHistory:
@@ -91,64 +121,115 @@ class SearchHistory:
         self.events = [each for each in found if each.exp == experiment]
         self.start = next((e for e in self.events if isinstance(e, SearchStarted)), None)
         self.close = next((e for e in self.events if isinstance(e, SearchClosed)), None)
+        judged = {
+            e.id: Judgement(**e.judgement) for e in self.events if isinstance(e, CandidateJudged)
+        }
+        proposed = (each for each in self.events if isinstance(each, CandidateProposed))
+        self._by_id = {each.id: Candidate(each, judged.get(each.id), record) for each in proposed}
+        self.candidates = list(self._by_id.values())
+        self.judged = [self._by_id[name] for name in judged]
+        """In the order of their judgements, which is another where several run at once."""
+        self.kept = [candidate for candidate in self.judged if candidate.kept]
+
+    @classmethod
+    def of_run(cls, record: View, experiment: str, run: int) -> "SearchHistory":
+        events = record.events(types=types_of(*SEARCH_KINDS))
+        return cls(record, experiment, (each for each in events if each["run"] == run))
 
     @cached_property
-    def candidates(self) -> list[Candidate]:
-        judged = {e.id: e.judgement for e in self.events if isinstance(e, CandidateJudged)}
-        found = []
-        for event in (each for each in self.events if isinstance(each, CandidateProposed)):
-            name, stored = event.id, self._record.read_json(event)
-            proposal = Proposal(**{**stored, "source": Variant(**stored["source"])})
-            found.append(
-                Candidate(name, proposal, Judgement(**judged[name]) if name in judged else None)
-            )
-        return found
+    def earlier(self) -> "SearchHistory | None":
+        """The search whose winner this one goes on from."""
+        run = self.start.follows if self.start else None
+        return self.of_run(self._record, self.experiment, run) if run else None
+
+    @property
+    def was_sealed(self) -> bool:
+        return bool(self.start and self._record.latest(RunSealed, run=self.start.event["run"]))
 
     def get(self, name: str) -> Candidate:
-        return next(candidate for candidate in self.candidates if candidate.id == name)
+        return self._by_id[name]
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.start and self.start.direction == ">=" else -1
 
     @property
     def run(self) -> list[Candidate]:
         """Those that were run, or are being run."""
-        return [
-            c for c in self.candidates if not (c.judgement and c.judgement.diagnosis in NOT_RUN)
-        ]
+        return [candidate for candidate in self.candidates if not candidate.void]
+
+    @property
+    def waiting(self) -> list[Candidate]:
+        return [candidate for candidate in self.candidates if candidate.judgement is None]
+
+    def is_start(self, candidate: Candidate) -> bool:
+        return candidate.digest == self.candidates[0].digest
 
     @property
     def baseline(self) -> Candidate | None:
         """The starting point, the first time that it gave a score."""
-        digest = self.candidates[0].source.digest if self.candidates else None
-        return next(
-            (c for c in self.candidates if c.source.digest == digest and c.score is not None), None
-        )
+        return next((c for c in self.candidates if self.is_start(c) and c.score is not None), None)
 
     @property
     def best(self) -> Candidate | None:
-        """The best valid candidate: it holds every guard, and its gain was beyond the noise."""
-        return next(
-            (c for c in reversed(self.candidates) if c.judgement and c.judgement.kept), None
-        )
+        """The best valid candidate: the last that was kept."""
+        return self.kept[-1] if self.kept else None
 
     @property
     def best_observed(self) -> Candidate | None:
         """The best score of all, be it from luck or from a broken guard."""
-        sign = 1 if self.start and self.start.direction == ">=" else -1
-        scored = (candidate for candidate in self.candidates if candidate.score is not None)
-        return max(scored, key=lambda candidate: sign * (candidate.score or 0), default=None)
+        return self.top(self.candidates)
+
+    def top(self, candidates: Iterable[Candidate]) -> Candidate | None:
+        scored = (candidate for candidate in candidates if candidate.score is not None)
+        return max(scored, key=lambda candidate: self.sign * (candidate.score or 0), default=None)
+
+    def base_of(self, parent: str | None) -> Candidate:
+        """What a child of this parent builds on: its nearest kept ancestor, or else the start."""
+        while parent and not self.get(parent).kept:
+            parent = self.get(parent).proposed.parent
+        return self.get(parent) if parent else self.candidates[0]
+
+    def gain(self, candidate: Candidate) -> float | None:
+        """Over what it builds on. More is better."""
+        ours, theirs = candidate.score, self.base_of(candidate.proposed.parent).score
+        if ours is None or theirs is None or self.is_start(candidate):
+            return None
+        return self.sign * (ours - theirs)
+
+    @property
+    def lineage(self) -> list[Candidate]:
+        """The kept changes that make up the best, oldest first, with those of earlier nights."""
+        found: list[Candidate] = []
+        step = self.best
+        while step and not self.is_start(step):
+            if step.proposed.origin == "carried" and self.earlier:
+                return [*self.earlier.lineage, *found]
+            found.insert(0, step)
+            step = self.base_of(step.proposed.parent)
+        return found
 
     @property
     def recoveries(self) -> int:
-        return sum(candidate.proposal.mends is not None for candidate in self.candidates)
+        return sum(candidate.proposed.mends is not None for candidate in self.candidates)
 
     @property
     def since_progress(self) -> int:
-        return len(self.candidates) - 1 - (self.candidates.index(self.best) if self.best else 0)
+        return len(self.judged) - 1 - (self.judged.index(self.best) if self.best else 0)
 
     def recoveries_behind(self, candidate: Candidate) -> int:
         """How many recoveries in a row have led to it."""
-        proposal = candidate.proposal
-        return (
-            1 + self.recoveries_behind(self.get(proposal.parent))
-            if proposal.mends and proposal.parent
-            else 0
-        )
+        mends, parent = candidate.proposed.mends, candidate.proposed.parent
+        return 1 + self.recoveries_behind(self.get(parent)) if mends and parent else 0
+
+    def trials(self, results: Iterable[TrialResult]) -> dict[str, dict[int, TrialResult]]:
+        """Of these results of its run, each candidate's by fold. A smoke trial may be the first."""
+        found: dict[str, dict[int, TrialResult]] = {name: {} for name in self._by_id}
+        for each in results:
+            if each.exp != self.experiment or each.status == "infra" or not self.start:
+                continue
+            if each.purpose == "search" and each.arm in found:
+                found[each.arm][each.unit] = each
+            elif (each.purpose, each.seed, each.status) == ("smoke", self.start.first_seed, "ok"):
+                found[self.candidates[0].id][0] = each
+        return found

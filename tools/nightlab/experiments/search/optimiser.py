@@ -49,7 +49,7 @@ def suggest(spec: SearchSpec, history: SearchHistory, seed: int, *, at_random: b
     for candidate in history.run:
         tried, value = dict(candidate.source.values), scores.get(candidate.id, worst)
         study.add_trial(optuna.trial.create_trial(params=tried, distributions=space, value=value))
-    seen = {candidate.source.digest for candidate in history.run}
+    seen = {candidate.digest for candidate in history.run}
     for _ in range(_TRIES_FOR_SOMETHING_NEW):
         asked = study.ask(space).params
         source = Variant({name: _tidy(asked[name], spec.parameters[name]) for name in space})

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from nightlab.agents import endpoint
 from nightlab.agents.base import FINISHED
@@ -9,13 +10,14 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.sessions import SessionEnded
 from nightlab.experiments.base import Bench, NeedsSession
-from nightlab.experiments.search import memory, staging, values
+from nightlab.experiments.search import ending, ideas, memory, merging, staging, values
 from nightlab.experiments.search.events import CandidateAsked
 from nightlab.experiments.search.history import Candidate, Proposal, SearchHistory, Variant
 from nightlab.experiments.search.recovery import FixRequest
 from nightlab.experiments.search.spec import SearchSpec
 from nightlab.protocol.conf import Conf
 from nightlab.record import dotenv, files, strict_json
+from nightlab.record.strict_json import Json
 
 PROMPT = "candidate"
 KEY_VARIABLE = "LAB_PROPOSER_KEY"
@@ -29,12 +31,19 @@ def editable(spec: SearchSpec, edit: Sequence[str]) -> list[str]:
 
 
 def obstacle(spec: SearchSpec, conf: Conf) -> str | None:
-    if not spec.parameters and conf.agent_for("pilot") == "builtin":
-        remedy = f"Set `agent.pilot=` in {layout.CONF}, or give it `parameters`."
+    if not spec.parameters and conf.agent_for(PROMPT) == "builtin":
+        remedy = f"Set `agent.{PROMPT}=` in {layout.CONF}, or give it `parameters`."
         return f"{spec.id} searches code, which needs an agent with a model. {remedy}"
     if spec.proposer == "model" and not (conf.proposer and conf.proposer_url):
         return f"`proposer: model` needs `proposer=MODEL` and `proposer_url=URL` in {layout.CONF}."
     return None
+
+
+class Answer(NamedTuple):
+    proposal: Proposal
+    parent: str
+    """What the proposer was shown, and so what its queue is written for."""
+    queue: Sequence[Json] = ()
 
 
 class Proposer:
@@ -44,35 +53,77 @@ class Proposer:
         assert history.start
         self._spec, self._history, self._bench, self._fix = spec, history, bench, fix
         self._start = history.start
+        self._committed = staging.committed(bench.record, history.start.commit)
+        self._allowed = editable(spec, bench.edit)
         self._seed = (history.start.seed + len(history.candidates)) % 2**31
         fixable = fix is not None and fix.diagnosis != "schema error"
         self._parent: Candidate = (
             fix.candidate if fix and fixable else history.best or history.candidates[0]
         )
-        no_model = spec.proposer == "agent" and bench.conf.agent_for("pilot") == "builtin"
+        no_model = spec.proposer == "agent" and bench.conf.agent_for(PROMPT) == "builtin"
         self._origin = "builtin" if no_model else spec.proposer
 
-    def propose(self) -> Proposal:
+    def propose(self, *, may_ask: bool) -> Answer | None:
+        """None if it needs a session, and may not ask for one."""
         if why := obstacle(self._spec, self._bench.conf):
             raise LabError(why)
-        blank = Proposal(Variant(), "", self._origin, self._parent.id)
+        parent, text = self._parent.id, None
+        blank = Proposal(Variant(), "", self._origin, parent)
         if self._fix:
             blank = replace(blank, parent=self._fix.candidate.id, mends=self._fix.diagnosis)
         if self._origin in ("builtin", "random"):
-            return self._from_optimiser(blank)
-        answer = None
+            return Answer(self._from_optimiser(blank), parent)
+        queue = ideas.waiting(self._bench.record, self._history)
+        if queue and not (self._fix and may_ask):
+            return Answer(self._from_queue(queue[0]), parent)
         if self._origin == "model":
-            blank, answer = self._from_model(blank)
-        else:
+            blank, text = self._from_model(blank)
+        elif may_ask:
             self._await_session()
+        else:
+            return None
         try:
-            return self._read(blank, answer)
+            return self._read(blank, text)
         except LabError as error:
-            return replace(blank, void="schema error", fault=str(error))
+            return Answer(replace(blank, void="schema error", fault=str(error)), parent)
 
     def _brief(self) -> str:
-        paths = editable(self._spec, self._bench.edit)
-        return memory.brief(self._spec, self._history, self._parent, self._fix, paths)
+        spec, history, bench = self._spec, self._history, self._bench
+        spare = bench.spare_trials(spec)
+        in_all = ending.most_candidates(spec, spare) - len(history.run)
+        affordable = spare / (spec.folds or self._start.folds) - len(history.waiting)
+        situation = memory.Situation(
+            parent=self._parent,
+            fix=self._fix,
+            files=self._allowed,
+            left=int(min(in_all, affordable)),
+            slots=bench.slots,
+            queued=[
+                str(each.idea.get("hypothesis")) for each in ideas.waiting(bench.record, history)
+            ],
+            guardrails=bench.guardrails,
+            advice=self._committed(spec.advice) if spec.advice else None,
+        )
+        return memory.brief(spec, history, situation)
+
+    def _from_queue(self, queued: ideas.Queued) -> Proposal:
+        """It goes on top of the best. Where they change the same thing, it is run as written."""
+        written_for, best = self._history.get(queued.parent), self._history.best
+        proposal = Proposal(Variant(), "", "queue", written_for.id)
+        try:
+            proposal = ideas.described(proposal, queued.idea, self._bench.record)
+            if self._spec.parameters:
+                parent = best or written_for
+                proposal = replace(proposal, parent=parent.id)
+                return ideas.with_values(proposal, self._spec, queued.idea, parent.source)
+            source = ideas.edited(queued.idea, written_for.source, self._committed, self._allowed)
+        except LabError as error:
+            return replace(proposal, void="schema error", fault=str(error))
+        if best and (
+            both := merging.merged(written_for.source, source, best.source, self._committed)
+        ):
+            return replace(proposal, source=both, parent=best.id)
+        return replace(proposal, source=source)
 
     def _from_optimiser(self, blank: Proposal) -> Proposal:
         from nightlab.experiments.search import optimiser  # slow to import
@@ -119,23 +170,17 @@ class Proposer:
             tx.emit(f"{name}: asked for a child of {parent.id}", asking)
         raise NeedsSession(PROMPT, self._brief())
 
-    def _read(self, blank: Proposal, answer: str | None) -> Proposal:
-        record, spec = self._bench.record, self._spec
-        text = (
-            files.read_untrusted(record.root, layout.CANDIDATE_NOTE) if answer is None else answer
-        )
+    def _read(self, blank: Proposal, text: str | None) -> Answer:
+        record, spec, allowed = self._bench.record, self._spec, self._allowed
+        if text is None:
+            text = files.read_untrusted(record.root, layout.CANDIDATE_NOTE)
         note = strict_json.parse_object(text or "{}", "the proposal")
-        hypothesis = note.get("hypothesis")
-        if not (isinstance(hypothesis, str) and hypothesis.strip()):
-            raise LabError("The proposal needs a `hypothesis`: why should this change help?")
-        proposal = replace(blank, hypothesis=record.redactor.text(hypothesis)[:1000])
+        proposal = ideas.described(blank, note, record)
         if spec.parameters:
-            given, repairs = values.validated(spec, note.get("parameters"))
-            source = Variant({**self._parent.source.values, **given})
-            return replace(proposal, source=source, repairs=tuple(repairs))
-        source = staging.collect(record, self._start.commit)
-        allowed = editable(spec, self._bench.edit)
-        if strays := [path for path in source.files if not layout.within(path, allowed)]:
+            proposal = ideas.with_values(proposal, spec, note, self._parent.source)
+        else:
+            proposal = replace(proposal, source=staging.collect(record, self._start.commit))
+        if strays := [path for path in proposal.source.files if not layout.within(path, allowed)]:
             fault = f"it changed {', '.join(strays[:5])}, outside {', '.join(allowed)}"
-            return replace(proposal, source=source, void="off axis", fault=fault)
-        return replace(proposal, source=source)
+            proposal = replace(proposal, void="off axis", fault=fault)
+        return Answer(proposal, self._parent.id, ideas.queue_in(note, record))

@@ -25,16 +25,27 @@ class FixRequest:
     diagnosis: Diagnosis
 
 
-def next_step(spec: SearchSpec, history: SearchHistory) -> Proposal | FixRequest | None:
-    """What the last candidate's failure calls for, if it failed and any recoveries are left."""
-    last = history.candidates[-1]
+def next_step(spec: SearchSpec, history: SearchHistory, among: int) -> Proposal | FixRequest | None:
+    """What a failure among the last few judged calls for. Those that need no proposer go first."""
+    mended = {each.proposed.parent for each in history.candidates if each.proposed.mends}
+    steps = [
+        step
+        for each in history.judged[-among:]
+        if each.id not in mended and (step := _step(spec, history, each))
+    ]
+    return min(steps, key=lambda step: isinstance(step, FixRequest), default=None)
+
+
+def _step(
+    spec: SearchSpec, history: SearchHistory, last: Candidate
+) -> Proposal | FixRequest | None:
     diagnosis = last.judgement.diagnosis if last.judgement else None
     if diagnosis is None or diagnosis not in _FAILURES or history.recoveries >= spec.recoveries:
         return None
     if spec.recovery == "none" or history.recoveries_behind(last) >= MOST_IN_A_ROW:
         return None
     if diagnosis == "schema error":
-        return FixRequest(last, diagnosis)
+        return None if last.proposed.origin == "queue" else FixRequest(last, diagnosis)
     if spec.recovery == "retry":
         return _again(last, diagnosis, last.source, "The same again.")
     return _strategy(spec, history, last, diagnosis)
@@ -52,7 +63,7 @@ def _strategy(
     spec: SearchSpec, history: SearchHistory, last: Candidate, diagnosis: Diagnosis
 ) -> Proposal | FixRequest | None:
     is_code, retried = not spec.parameters, last.proposal.mends == diagnosis
-    unedited = last.source == history.candidates[0].source
+    unedited = history.is_start(last)
     if diagnosis == "wrong result" or (diagnosis == "crash" and (unedited or not is_code)):
         again = _again(last, diagnosis, last.source, "Once more, in a fresh process.")
         return None if retried else again

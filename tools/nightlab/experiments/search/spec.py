@@ -8,10 +8,26 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from nightlab.contract.errors import suggest
 from nightlab.experiments.compare.experiment import CommandSpec
 from nightlab.protocol.schema import CONTROL, Strict
-from nightlab.protocol.values import AnyCase, EditPath, Number, OneOrMore, Text, Whole, Word
+from nightlab.protocol.values import (
+    AnyCase,
+    Direction,
+    EditPath,
+    Line,
+    Metric,
+    Number,
+    OneOrMore,
+    Text,
+    Whole,
+    Word,
+)
 
 WINNER = "winner"
 PLACEHOLDER = re.compile(r"(?<!\$)\{([\w-]+)\}")
+
+MOST_CANDIDATES = 1000
+WITHOUT_A_BUDGET = {"candidates": 30, "patience": 15, "folds": 3}
+
+_LOWER_IS_BETTER = re.compile(r"loss|err|perplexity|ppl|bpb|nll|mse|mae", re.IGNORECASE)
 
 Value = bool | int | float | str
 
@@ -66,18 +82,55 @@ class Axis(Strict):
     instructions: Text | None = Field(None, description="What to try there, and what to leave.")
 
 
+class CurveKeys(Strict):
+    metric: Metric = Field(description="A value that a trial prints again and again as it learns.")
+    direction: Direction = Field(description="`<=` if lower is better.")
+    by: Annotated[Literal["count", "seconds"], AnyCase] = Field(
+        "count", description="Whether curves are compared at the same report, or the same time."
+    )
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.direction == ">=" else -1
+
+
 class SearchSpec(CommandSpec):
+    protocols_keys = ("unit", "advice")
+
     parameters: dict[Word, Parameter] = Field({}, max_length=100)
     joint: bool = Field(False, description="Whether several axes may change together.")
     axes: dict[Word, Axis] = Field({}, max_length=20, description="Default: the `edit` paths.")
     proposer: Annotated[Literal["agent", "model", "builtin", "random"], AnyCase] = "agent"
     target: Number | None = Field(None, description="A score at which the search may stop.")
-    candidates: Whole = Field(30, ge=2, le=1000, description="To run at most, with the start.")
+    candidates: Whole | None = Field(
+        None, ge=2, le=MOST_CANDIDATES, description="To run at most, with the start."
+    )
     recoveries: Whole = Field(6, ge=0, le=1000)
-    patience: Whole = Field(15, ge=1, le=1000, description="Candidates in a row with no gain.")
-    folds: Whole = Field(3, ge=1, le=100, description="Units on which a candidate is scored.")
+    patience: Whole | None = Field(
+        None, ge=1, le=1000, description="Candidates in a row with no gain."
+    )
+    folds: Whole | None = Field(
+        None, ge=1, le=100, description="Units on which a candidate is scored."
+    )
     seed: Whole | None = Field(None, ge=0, description="Of its folds and draws; not of the seal.")
     recovery: Annotated[Literal["diagnose", "retry", "none"], AnyCase] = "diagnose"
+    curve: CurveKeys | None = Field(None, description="A candidate far behind on it is stopped.")
+    advice: Line | None = Field(None, description="A file of the owner's, for the proposer.")
+
+    @field_validator("curve", mode="before")
+    @classmethod
+    def _which_way(cls, curve: object, info: ValidationInfo) -> object:
+        """A name will do, where that tells the direction."""
+        keys = {"metric": curve} if isinstance(curve, str) else curve
+        if not isinstance(keys, dict) or "direction" in keys or "metric" not in keys:
+            return keys
+        if keys["metric"] == info.data.get("metric") and "gate" in info.data:
+            return {**keys, "direction": info.data["gate"].direction}
+        if _LOWER_IS_BETTER.search(str(keys["metric"])):
+            return {**keys, "direction": "<="}
+        raise ValueError(
+            f'must say which way is better, such as {{metric: {keys["metric"]}, direction: ">="}}.'
+        )
 
     @field_validator("arms", mode="before")
     @classmethod
@@ -133,6 +186,11 @@ class SearchSpec(CommandSpec):
     @property
     def sign(self) -> int:
         return 1 if self.gate.direction == ">=" else -1
+
+    @property
+    def first_arm(self) -> str:
+        """The one that runs the start. Until the search ends, the winner is that too."""
+        return CONTROL if CONTROL in self.arms else WINNER
 
     @property
     def defaults(self) -> dict[str, Value]:

@@ -1,21 +1,25 @@
 """Code candidates as files: the copy that an agent edits, its changes, and the winner's branch."""
 
 import difflib
+import functools
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.experiments.search.history import Variant
+from nightlab.experiments.search.merging import Committed
 from nightlab.record import code, files
 from nightlab.record.git import COMMITTER
 from nightlab.record.store import Record
 from nightlab.trials.tree import apply_overlay
 
 MAX_CHANGED_BYTES = 2**20
+
+Files = Mapping[str, str | None]
 
 _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".venv"}
 
@@ -48,7 +52,7 @@ def _contents(root: Path, folder: str) -> dict[str, bytes]:
     return found
 
 
-def _committed(record: Record, commit: str) -> dict[str, bytes]:
+def _exported(record: Record, commit: str) -> dict[str, bytes]:
     with tempfile.TemporaryDirectory() as scratch:
         record.git.export(code.tree(record, commit), Path(scratch, "tree"))
         return _contents(Path(scratch), "tree")
@@ -58,7 +62,7 @@ def collect(record: Record, commit: str) -> Variant:
     """How the staged copy now differs from the code that the search started on."""
     if (record.root / layout.CANDIDATE).is_symlink():
         raise LabError("is a link, which the lab does not follow.", layout.CANDIDATE)
-    before, after = _committed(record, commit), _contents(record.root, layout.CANDIDATE)
+    before, after = _exported(record, commit), _contents(record.root, layout.CANDIDATE)
     changed = {
         path: after.get(path)
         for path in sorted({*before, *after})
@@ -78,31 +82,59 @@ def collect(record: Record, commit: str) -> Variant:
     return Variant(files=texts)
 
 
-def diff(record: Record, commit: str, changed: Mapping[str, str | None]) -> str:
-    def lines(text: str | None) -> list[str]:
-        return [f"{line}\n" for line in (text or "").splitlines()]
+def committed(record: Record, commit: str) -> Committed:
+    @functools.cache
+    def text(path: str) -> str | None:
+        content = record.git.read(commit, path)
+        if content is None:
+            return None
+        return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
 
-    parts: list[str] = []
-    for path, text in changed.items():
-        old = (record.git.read(commit, path) or b"").decode(errors="replace")
-        parts += difflib.unified_diff(lines(old), lines(text), f"a/{path}", f"b/{path}")
-    return "".join(parts)
+    return text
+
+
+def _texts(before: Files, after: Files, original: Committed) -> Iterator[tuple[str, str, str]]:
+    for path in sorted({*before, *after}):
+        old, new = (each.get(path, original(path)) or "" for each in (before, after))
+        yield path, old, new
+
+
+def diff(before: Files, after: Files, original: Committed) -> str:
+    def lines(text: str) -> list[str]:
+        return [f"{line}\n" for line in text.splitlines()]
+
+    return "".join(
+        line
+        for path, old, new in _texts(before, after, original)
+        for line in difflib.unified_diff(lines(old), lines(new), f"a/{path}", f"b/{path}")
+    )
+
+
+def growth(before: Files, after: Files, original: Committed) -> int:
+    """In characters."""
+    return sum(len(new) - len(old) for _, old, new in _texts(before, after, original))
 
 
 def put_on_branch(
-    record: Record, commit: str, changed: Mapping[str, str | None], branch: str, message: str
-) -> None:
-    """One commit, on top of the code that the search started on. No working file changes."""
-    git = record.git
+    record: Record, commit: str, steps: Sequence[tuple[Files, str]], branch: str
+) -> list[str]:
+    """A commit for each step's files and message, on the start's. No working file changes."""
+    git, made = record.git, [commit]
     name, _, address = COMMITTER.removesuffix(">").partition(" <")
     with tempfile.TemporaryDirectory() as scratch:
-        env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_WORK_TREE": f"{scratch}/tree"}
+        work = Path(scratch, "tree")
+        env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_WORK_TREE": str(work)}
         for role in ("AUTHOR", "COMMITTER"):
             env |= {f"GIT_{role}_NAME": name, f"GIT_{role}_EMAIL": address}
-        git.export(code.tree(record, commit), Path(scratch, "tree"))
-        apply_overlay(Path(scratch, "tree"), changed)
-        git.run("read-tree", commit, env=env)
-        git.run("update-index", "--add", "--remove", "--replace", "--", *changed, env=env)
-        tree = git.run("write-tree", env=env).decode().strip()
-        made = git.run("commit-tree", "--no-gpg-sign", "-p", commit, "-m", message, tree, env=env)
-    git.run("update-ref", f"refs/heads/{branch}", made.decode().strip())
+        git.export(code.tree(record, commit), work)
+        for changed, message in steps:
+            apply_overlay(work, changed)
+            git.run("read-tree", commit, env=env)
+            git.run("update-index", "--add", "--remove", "--replace", "--", *changed, env=env)
+            tree = git.run("write-tree", env=env).decode().strip()
+            new = git.run(
+                "commit-tree", "--no-gpg-sign", "-p", made[-1], "-m", message, tree, env=env
+            )
+            made.append(new.decode().strip())
+    git.run("update-ref", f"refs/heads/{branch}", made[-1])
+    return made[1:]

@@ -9,6 +9,7 @@ from nightlab.experiments.base import Unit
 from nightlab.experiments.compare.experiment import command_trial
 from nightlab.experiments.search.history import Variant
 from nightlab.experiments.search.spec import PLACEHOLDER, WINNER, SearchSpec
+from nightlab.trials.curve import CurveSpec
 from nightlab.trials.spec import TrialSpec
 
 
@@ -17,6 +18,10 @@ def trial_of(
 ) -> TrialSpec:
     """Values reach it as JSON in LAB_PARAMS, and in the command wherever that says `{name}`."""
     plain = command_trial(spec, unit, WINNER)
+
+    curve = None
+    if spec.curve and unit.purpose in ("smoke", "search"):
+        curve = CurveSpec(spec.curve.metric, spec.curve.sign, spec.curve.by)
 
     def filled(place: re.Match[str]) -> str:
         value = source.values.get(place[1])
@@ -31,5 +36,6 @@ def trial_of(
         env={"LAB_PARAMS": json.dumps(source.values)} if source.values else {},
         overlay=source.files,
         watched=tuple(name for name, each in spec.parameters.items() if each.echoed),
+        curve=curve,
         time_limit=spec.time_limit and spec.time_limit * time_factor,
     )

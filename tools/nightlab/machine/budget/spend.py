@@ -43,14 +43,22 @@ def assumed_usd(lab: Lab, spent: Spending) -> float:
     return for_tokens(lab, spent.unpriced_tokens) + kill
 
 
+def of_session(lab: Lab, ended: SessionEnded) -> dict[str, float]:
+    usd = (ended.cost_usd or 0) + assumed_usd(lab, ended)
+    return {
+        "cost_usd": usd,
+        "billed_usd": usd * ended.billed,
+        "seconds": ended.seconds,
+        "unpriced_tokens": ended.unpriced_tokens,
+    }
+
+
 def totals(lab: Lab) -> dict[str, float]:
     spent = dict(lab.memory["spend"])
     kills = map(_for_a_kill, lab.record.milestones(SessionEnded))
     spent["cost_usd"] += for_tokens(lab, spent["unpriced_tokens"]) + sum(kills)
     covered = (each for each in lab.record.milestones(SessionEnded) if not each.billed)
-    spent["billed_usd"] = spent["cost_usd"] - sum(
-        (e.cost_usd or 0) + assumed_usd(lab, e) for e in covered
-    )
+    spent["billed_usd"] = spent["cost_usd"] - sum(of_session(lab, e)["cost_usd"] for e in covered)
     return {**spent, "trials": count_trials(lab) if _limits_trials(lab) else 0}
 
 

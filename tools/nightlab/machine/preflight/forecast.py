@@ -10,13 +10,13 @@ from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.runs import RunSealed
 from nightlab.contract.events.trials import TrialResult
-from nightlab.contract.phases import PHASES
+from nightlab.contract.phases import ERRANDS, PHASES
 from nightlab.experiments import registry
 from nightlab.experiments.registry import spec_for
 from nightlab.judge import design, lean
 from nightlab.judge.budget import slot_level
 from nightlab.judge.methods.on_rows import fewest_clusters
-from nightlab.judge.types import Claim, Condition, UnitKind
+from nightlab.judge.types import ChosenDesign, Claim, Condition, UnitKind
 from nightlab.machine.budget import budgets, room
 from nightlab.machine.preflight.rehearsal import CheckLine, fatal
 from nightlab.machine.sealing import designs, objections
@@ -121,7 +121,9 @@ class Forecast:
 
     def _self_reported(self, experiment: Experiment) -> Iterator[CheckLine]:
         lab, front = self._lab, self._protocol.front
-        by_a_model = any(lab.host.conf.agent_for(each) != "builtin" for each in ("build", "pilot"))
+        by_a_model = any(
+            lab.host.conf.agent_for(each) != "builtin" for each in ("build", "pilot", *ERRANDS)
+        )
         if not by_a_model or "self-reported" in front.accept:
             return
         if scorer := current.scorer(lab.record, experiment):
@@ -145,9 +147,9 @@ class Forecast:
         assert self._reserve
         return self._reserve.takeable()
 
-    def _design(self, experiment: Experiment) -> designs.ChosenDesign:
-        smoked = (trial for (name, _), trial in self._smoked.items() if name == experiment.id)
-        return designs.choose(self._lab, experiment, smoked)
+    def _design(self, experiment: Experiment) -> ChosenDesign:
+        smoked = [trial for (name, _), trial in self._smoked.items() if name == experiment.id]
+        return designs.choose(self._lab, experiment, smoked, smoked)
 
     def _unit(self, experiment: Experiment) -> UnitKind:
         try:
@@ -187,7 +189,7 @@ class Forecast:
         except LabError as error:
             return CheckLine(topic, "warning", str(error))
 
-    def _on_rows(self, experiment: Experiment, chosen: designs.ChosenDesign) -> CheckLine:
+    def _on_rows(self, experiment: Experiment, chosen: ChosenDesign) -> CheckLine:
         assert self._reserve
         topic, dealing = experiment.id, Dealing.of(chosen.unit, chosen.name)
         first, again = self._reserve.stages(dealing)
@@ -234,7 +236,8 @@ class Forecast:
 
     def _trials(self, experiment: Experiment) -> tuple[int, int]:
         """The fewest and the most: one smoke trial an arm, and all that follow."""
-        smoke, each = len(experiment.arms), registry.trials_per_unit(experiment)
+        kind, each = registry.named(experiment.type), registry.trials_per_unit(experiment)
+        smoke = len({kind.smoke_arm(experiment, arm) for arm in experiment.arms})
         if self._unit(experiment) == "row":
             least, left = smoke + each * len(STAGES), budgets.trials_left(self._lab)
             return least, int(max(least, min(smoke + each * ROW_BLOCKS, left)))
@@ -244,9 +247,11 @@ class Forecast:
                 level = slot_level(self._slot) / self._claim_count
                 left = budgets.remaining(self._lab).get("trials", len(STAGES) * MOST_UNITS * each)
                 stages = lean.designs(claim, level, int(left - smoke) // each)
-                most = sum(stage.units for stage in stages)
-                return smoke + each * lean.fewest_units(claim, level), smoke + each * most
-        kind, pilot = registry.named(experiment.type), _exploratory_units(experiment) - 1
+                fewest = smoke + each * lean.fewest_units(claim, level)
+                most = smoke + each * sum(stage.units for stage in stages)
+                explored = kind.preparatory_trials(experiment, 0)
+                return fewest, int(max(most, min(most + explored, budgets.trials_left(self._lab))))
+        pilot = _exploratory_units(experiment) - 1
         fewest, most = (
             smoke
             + kind.preparatory_trials(experiment, units)

@@ -59,10 +59,17 @@ class SmokeTest:
                 if obstacle := self._obstacle(experiment):
                     yield fatal(experiment.id, obstacle)
                     continue
-                scales = MetricUnits(experiment)
-                for arm in experiment.arms:
-                    if not self._lab.host.aborting.is_set():
-                        yield from self._arm(workspace, experiment, arm, scales)
+                yield from self._arms(workspace, experiment)
+
+    def _arms(self, workspace: Workspace, experiment: Experiment) -> Iterator[CheckLine]:
+        name, kind, scales = experiment.id, registry.named(experiment.type), MetricUnits(experiment)
+        for arm in experiment.arms:
+            if (other := kind.smoke_arm(experiment, arm)) == arm:
+                if not self._lab.host.aborting.is_set():
+                    yield from self._arm(workspace, experiment, arm, scales)
+            elif (name, other) in self.results:
+                self.results[name, arm] = self.results[name, other]
+                self.written[name, arm] = self.written[name, other]
 
     def _obstacle(self, experiment: Experiment) -> str | None:
         lab = self._lab

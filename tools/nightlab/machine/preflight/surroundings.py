@@ -9,7 +9,7 @@ import psutil
 from nightlab.agents import registry
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.contract.phases import PHASES
+from nightlab.contract.phases import ERRANDS, PHASES
 from nightlab.machine.analysis import review
 from nightlab.machine.budget import pacing, room
 from nightlab.machine.preflight.rehearsal import CheckLine, fatal
@@ -102,7 +102,7 @@ def _isolation(lab: Lab) -> Iterator[CheckLine]:
 
 def _agents(lab: Lab) -> Iterator[CheckLine]:
     conf = lab.host.conf
-    for name, phase in {conf.agent_for(phase): phase for phase in PHASES}.items():
+    for name, phase in {conf.agent_for(phase): phase for phase in (*ERRANDS, *PHASES)}.items():
         with tempfile.TemporaryDirectory() as home:
             request = session.request(lab.root, conf, phase, Path(home), lab.host.isolation)
             method, warning = registry.get(name).check(request)

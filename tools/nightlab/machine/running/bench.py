@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cached_property
 from itertools import accumulate, product
 from threading import Condition, Event
 
@@ -13,11 +14,14 @@ from nightlab.contract.events.trials import TrialDone, TrialResult
 from nightlab.contract.rules import WHOLE_LABELS
 from nightlab.experiments import registry
 from nightlab.experiments.base import Unit
-from nightlab.judge.design import FEWEST_SIZED
+from nightlab.judge.types import ChosenDesign
 from nightlab.machine.budget import budgets
 from nightlab.machine.budget.pacing import POLL_SECONDS, Pacer, Pause
+from nightlab.machine.running import allowance
 from nightlab.machine.running.failing_arms import FailingArms
 from nightlab.machine.running.metric_units import MetricUnits
+from nightlab.machine.sealing import designs
+from nightlab.machine.sealing.exploration import Explored
 from nightlab.machine.study import current
 from nightlab.machine.study.gates import OR_ABANDON, NeedsOwner
 from nightlab.machine.study.lab import Lab
@@ -43,6 +47,11 @@ def _place(experiment: str, trial: TrialSpec | TrialResult) -> tuple[object, ...
     return experiment, trial.arm, trial.purpose, trial.seed, trial.rerun, trial.version
 
 
+def _alike(experiment: str, trial: TrialSpec | TrialResult) -> tuple[str, str]:
+    """Trials that cost about the same. Each candidate is a new arm, so its forerunners must do."""
+    return experiment, "" if trial.purpose == "search" else trial.arm
+
+
 def _within(units: Sequence[Unit], trials: float) -> list[Unit]:
     totals = accumulate(each.trials for each in units)
     return [unit for unit, total in zip(units, totals, strict=True) if total <= trials]
@@ -63,7 +72,8 @@ class JobBench:
         self._lab, self._runner, self._version, self._inputs = lab, runner, version, inputs
         self._front = current.protocol(lab.record).front
         self.record, self.conf, self.edit = lab.record, lab.host.conf, self._front.edit
-        self.grants = self._front.trial
+        self.grants, self.slots = self._front.trial, executor.slots
+        self.guardrails = current.protocol(lab.record).sections["Guardrails"]
         self._plan, self._rules = current.plan(lab.record), current.rules(lab.record)
         sealed = history.seal_of(lab.record, lab.state["run"])
         self._planned_in = sealed.event["run"] if sealed else lab.state["run"]
@@ -89,7 +99,7 @@ class JobBench:
         versions = {(e.id, version(e, arm)) for e in self._plan.experiments for arm in e.arms}
         for result in so_far:
             self._remember(result)
-            if (result.exp, result.version) in versions:
+            if (result.exp, result.version) in versions or result.purpose == "search":
                 self._aligned(result)
 
     def _aligned(self, result: TrialResult) -> TrialResult:
@@ -102,7 +112,7 @@ class JobBench:
             self._nodes[result.exp, result.purpose, result.seed] = result.node
         if result.status == "ok":
             by_arm = self._smoked if result.purpose == "smoke" else self._in_full
-            by_arm[result.exp, result.arm].append(result)
+            by_arm[_alike(result.exp, result)].append(result)
 
     def run(self, experiment: Experiment, units: Sequence[Unit], version: str = "") -> None:
         choice = self._choice(experiment)
@@ -123,33 +133,30 @@ class JobBench:
         return _within(units, budgets.trials_left(self._lab))
 
     def attempt(self, experiment: Experiment, unit: Unit, spec: TrialSpec) -> TrialResult:
+        assert not (spec.sealed and spec.pruner), "a sealed trial always runs to its end"
         if known := trial_specs.settled(self._attempts_at(spec)):
             return known
-        spec = self._completed(experiment, spec, self._inputs(experiment, unit))
-        with self._lease(experiment, unit) as lease:
+        with self.record.mutex:
+            spec = self._completed(experiment, spec, self._inputs(experiment, unit))
+        with self._runner.workspace.holding(spec.overlay), self._lease(experiment, unit) as lease:
             return self._settle(spec, lease)
 
-    def affords(self, experiment: Experiment, trials: int) -> bool:
-        lab = self._lab
-        others = (
-            (
-                len(STAGES) * (each.units or FEWEST_SIZED) * registry.trials_per_unit(each),
-                self._mean_cost(each),
-            )
-            for each in self._plan.experiments
-            if each.id != experiment.id
-        )
-        sessions = (1, budgets.session_cost(lab, "pilot")), (1, budgets.wrap_up_cost(lab))
-        return not budgets.shortfall(
-            lab, budgets.total((trials, self._mean_cost(experiment)), *others, *sessions)
-        )
+    def smoked(self, experiment: Experiment, arm: str) -> TrialResult | None:
+        """It sets each metric's unit for the trials whose scores will stand beside its own."""
+        version = self._version(experiment, arm)
+        found = next((t for t in self._smoked[experiment.id, arm] if t.version == version), None)
+        return found and self._scales[experiment.id, False].aligned(found)
 
-    def _mean_cost(self, experiment: Experiment) -> budgets.Cost:
-        full, smoked = (
-            [each for (name, _), done in by_arm.items() if name == experiment.id for each in done]
-            for by_arm in (self._in_full, self._smoked)
-        )
-        return budgets.mean_cost(self._lab, full or smoked)
+    def design(self, experiment: Experiment) -> ChosenDesign:
+        return designs.of(self._lab, self._explored, experiment)
+
+    def spare_trials(self, experiment: Experiment) -> float:
+        with self.record.mutex:
+            return allowance.spare_trials(self._lab, self._explored, experiment)
+
+    @cached_property
+    def _explored(self) -> Explored:
+        return Explored(self.record)
 
     def _run_unit(self, experiment: Experiment, unit: Unit, choice: Json, version: str) -> None:
         if self._halted.is_set():
@@ -258,7 +265,7 @@ class JobBench:
             headroom = self._pacer.headroom()
             if not (headroom or budgets.caps(lab)):
                 return True
-            if not self._in_full[spec.experiment, spec.arm]:
+            if not self._in_full[_alike(spec.experiment, spec)]:
                 return False
             together = budgets.total(*((1, c) for c in [*self._in_flight, self._estimate(spec)]))
             short = budgets.shortfall(lab, self._with_wrap_up(together))
@@ -269,7 +276,7 @@ class JobBench:
         return budgets.total((1, cost), (1, kept)) if any(kept.values()) else cost
 
     def _estimate(self, spec: TrialSpec) -> budgets.Cost:
-        arm = spec.experiment, spec.arm
+        arm = _alike(spec.experiment, spec)
         if known := self._in_full[arm] or self._smoked[arm]:
             return budgets.mean_cost(self._lab, known[-_TRIALS_TO_ESTIMATE_FROM:])
         gpu_hours = budgets.SOME if self._front.trial.gpus else 0

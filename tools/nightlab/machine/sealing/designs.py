@@ -1,13 +1,12 @@
 """Which design an experiment gets, and why."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.trials import TrialResult
 from nightlab.experiments import registry
-from nightlab.judge.types import DesignName, UnitKind
+from nightlab.judge.types import ChosenDesign, UnitKind
 from nightlab.machine.budget import budgets
 from nightlab.machine.sealing.exploration import PILOT_UNITS, Explored
 from nightlab.machine.study import current
@@ -26,23 +25,21 @@ _CHEAP_SECONDS = 30 * 60
 _CHEAP_SHARE = 0.25
 
 
-class ChosenDesign(NamedTuple):
-    name: DesignName
-    why: str = ""
-    """Empty where there was no choice to make."""
-    unit: UnitKind = "seed"
-    has_pilot: bool = True
-
-
 def of(lab: Lab, explored: Explored | None, experiment: Experiment) -> ChosenDesign:
     if explored is None:
-        return choose(lab, experiment, [])
+        return choose(lab, experiment, [], [])
     tried = explored.current(experiment, "smoke", "pilot")
-    return choose(lab, experiment, tried, piloted=explored.is_piloted(experiment))
+    timed = [trial for trials in explored.timed(experiment) for trial in trials]
+    return choose(lab, experiment, tried, timed, piloted=explored.is_piloted(experiment))
 
 
 def choose(
-    lab: Lab, experiment: Experiment, tried: Iterable[TrialResult], *, piloted: bool = False
+    lab: Lab,
+    experiment: Experiment,
+    tried: Iterable[TrialResult],
+    timed: Sequence[TrialResult],
+    *,
+    piloted: bool = False,
 ) -> ChosenDesign:
     """Once a pilot has been paid for, only a budget of trials can still call for lean."""
     front, kind = current.protocol(lab.record).front, registry.named(experiment.type)
@@ -50,7 +47,7 @@ def choose(
     unit = _unit(experiment, ran) if front.data and not kind.scores_itself else "seed"
     wants_lean = experiment.design == "lean" or experiment.unit == "row"
     if wants_lean and not kind.can_be_lean:
-        raise LabError(f"{experiment.id} needs `type: compare` for `design: lean` or `unit: row`.")
+        raise LabError(f"{experiment.id} is of a type that takes no `design: lean` or `unit: row`.")
     in_blocks = bool(front.data) and unit == "seed"
     if in_blocks and wants_lean:
         raise LabError(f"{experiment.id} cannot be tested as it asks. {NEEDS_ROW_SCORES}")
@@ -64,8 +61,7 @@ def choose(
         has_room = left >= _LEAST_WITH_A_PILOT * registry.trials_per_unit(experiment)
         why = "as the plan states" if experiment.design else ""
         return ChosenDesign("careful", why, unit, has_room or piloted)
-    smoked = [] if piloted else [trial for trial in ran if trial.purpose == "smoke"]
-    if dear := _cost_if_dear(lab, experiment, smoked):
+    if dear := _cost_if_dear(lab, experiment, [] if piloted else timed):
         return ChosenDesign("lean", f"since careful would take about {dear}", unit, has_pilot=False)
     return ChosenDesign("careful", "since that is cheap here", unit)
 
@@ -78,9 +74,9 @@ def _unit(experiment: Experiment, ran: Sequence[TrialResult]) -> UnitKind:
     return "row" if experiment.unit == "row" else "seed on all rows"
 
 
-def _cost_if_dear(lab: Lab, experiment: Experiment, smoked: Sequence[TrialResult]) -> str | None:
+def _cost_if_dear(lab: Lab, experiment: Experiment, timed: Sequence[TrialResult]) -> str | None:
     trials = CAREFUL_UNITS * registry.trials_per_unit(experiment)
-    cost = budgets.total((trials, {**budgets.mean_cost(lab, smoked), "trials": 1}))
+    cost = budgets.total((trials, {**budgets.mean_cost(lab, timed), "trials": 1}))
     for key, cap in budgets.caps(lab).items():
         if cost[key] > _CHEAP_SHARE * cap:
             return f"{budgets.amount(key, cost[key])}, and the budget is {budgets.amount(key, cap)}"

@@ -50,7 +50,10 @@ class Explored:
         self._record = record
         self.plan = current.plan(record)
         self.tree = code.tree(record)
-        self.results = record.this_run(TrialResult)
+
+    @property
+    def results(self) -> list[TrialResult]:
+        return self._record.this_run(TrialResult)
 
     @cached_property
     def untracked(self) -> str:
@@ -85,7 +88,26 @@ class Explored:
         ]
         proven = {each.arm for each in tried if each.status == "ok"}
         latest = {each.arm: each for each in tried}
-        return {arm: latest.get(arm) for arm in experiment.arms if arm not in proven}
+        kind = registry.named(experiment.type)
+        arms = (kind.smoke_arm(experiment, arm) for arm in experiment.arms)
+        return {arm: latest.get(arm) for arm in arms if arm not in proven}
+
+    def timed(self, experiment: Experiment) -> list[list[TrialResult]]:
+        """For each arm, the trials that best say what it costs. Smoke trials come last."""
+        kind = registry.named(experiment.type)
+        own = kind.timed(experiment, self._record)
+
+        def ran(arm: str, purpose: Purpose) -> list[TrialResult]:
+            return [
+                t for t in self.current(experiment, purpose) if (t.arm, t.status) == (arm, "ok")
+            ]
+
+        return [
+            ran(arm, "pilot")
+            or list(own.get(arm, ()))
+            or ran(kind.smoke_arm(experiment, arm), "smoke")
+            for arm in experiment.arms
+        ]
 
     def smoke_problems(self) -> Iterator[str]:
         unproven = {

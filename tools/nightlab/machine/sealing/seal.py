@@ -155,6 +155,7 @@ def _sealed(record: Record, explored: Explored, sized: SizedExperiment) -> Seale
         own_chance=explored.own_chance(experiment)
         if sized.design.unit == "seed on all rows"
         else {},
+        fixed_seed="" if current.protocol(record).front.data else frozen.fixed_seed,
         versions={arm: explored.version(experiment, arm) for arm in experiment.arms},
         unit_cost=dict(sized.unit_cost),
         agents_scorer=scorer is not None and (touched or not scorer.trusted),

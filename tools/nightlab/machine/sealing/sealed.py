@@ -26,6 +26,8 @@ class SealedExperiment(BaseModel):
     why_this_design: str = ""
     own_chance: dict[str, str] = {}
     """By arm, where its code may draw on a seed that is not the lab's."""
+    fixed_seed: str = ""
+    """Where the code sets a seed of its own, and takes none from the lab."""
 
 
 class SealedData(BaseModel):

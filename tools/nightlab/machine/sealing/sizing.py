@@ -8,14 +8,13 @@ from nightlab.contract.errors import LabError
 from nightlab.contract.events.runs import RunSealed
 from nightlab.contract.events.trials import TrialResult
 from nightlab.experiments import registry
-from nightlab.judge import design, sealing
+from nightlab.judge import design, lean, sealing
 from nightlab.judge.budget import slot_level
 from nightlab.judge.sealing import NoiseOf, SealedClaim
-from nightlab.judge.types import Claim, Design
+from nightlab.judge.types import ChosenDesign, Claim, Design
 from nightlab.machine.budget import budgets
 from nightlab.machine.sealing import designs
-from nightlab.machine.sealing.designs import ChosenDesign
-from nightlab.machine.sealing.exploration import Explored
+from nightlab.machine.sealing.exploration import PILOT_UNITS, Explored
 from nightlab.machine.sealing.noise import Foretold, is_accuracy
 from nightlab.machine.sealing.reserve import Dealing, Reserve
 from nightlab.machine.study import current, gates
@@ -30,6 +29,7 @@ FEW_ROWS = 10
 """On fewer, a unit's score is too ragged for the pilot's larger folds to foretell its noise."""
 ROW_BLOCKS = 6
 """Under `unit: row`, over both stages. Twice as many where a guard is tested over the blocks."""
+_SPARED = 1 / 8
 _PAID_BY_THE_ROW = ("cost_usd", "billed_usd", "unpriced_tokens")
 
 
@@ -121,10 +121,7 @@ class Sizer:
         return max(design.fewest_units(claim, level) for claim in self._claims[experiment.id])
 
     def timed(self, experiment: Experiment) -> list[list[TrialResult]]:
-        """For each arm, the trials that say what it costs: the pilot's, or else smoke trials."""
-        tried = self._explored.current(experiment, "pilot", "smoke") if self._explored else []
-        arms = ([t for t in tried if t.arm == arm and t.status == "ok"] for arm in experiment.arms)
-        return [[t for t in trials if t.purpose == "pilot"] or trials for trials in arms]
+        return self._explored.timed(experiment) if self._explored else [[] for _ in experiment.arms]
 
     def _design(self, experiment: Experiment) -> ChosenDesign:
         return designs.of(self._lab, self._explored, experiment)
@@ -185,6 +182,23 @@ class Sizer:
         )
         fitting = (int((left[key] - fixed[key]) / each[key]) for key in left if each[key])
         return min([len(STAGES) * MOST_UNITS, *fitting])
+
+    def least_cost(self, experiment: Experiment, explored_trials: int) -> budgets.Cost:
+        """What exploring must leave for its seal, and for any pilot before that.
+
+        A lean test of a large gain ends in its fewest units, or one more. A long night can spare
+        more than that, and so certify a smaller gain.
+        """
+        chosen, cost = self._design(experiment), self._unit_cost(experiment)
+        if stated := self._stated_units(experiment):
+            return budgets.total((stated, cost))
+        if chosen.name == "careful":
+            pilot = PILOT_UNITS * chosen.has_pilot
+            return budgets.total((len(STAGES) * design.FEWEST_SIZED + pilot, cost))
+        level = slot_level(self.slot) / self.claim_count
+        claim = _under(chosen, experiment, self._claims[experiment.id][0])
+        spared = min(explored_trials * _SPARED // cost["trials"], lean.MOST_UNITS)
+        return budgets.total((max(lean.fewest_units(claim, level) + 1, spared), cost))
 
     def tasks(self, experiment: Experiment) -> Sequence[str] | None:
         """Those that the seal may draw. None if it needs none, or they are not yet known."""

@@ -38,6 +38,7 @@ class Cluster(AbstractContextManager["Cluster"]):
         """`admit` may refuse a node before it runs a trial. Nothing is joined until one is due."""
         self._workspace, self._conf, self._admit = workspace, conf, admit
         grants = workspace.grants
+        self.slots = grants.parallel
         self.needs: Needs = {"CPU": grants.cpus, "GPU": grants.gpus, "memory": grants.memory or 0}
         self._connection: RayConnection | None = None
         self._numbers, self._changed = itertools.count(), Condition()

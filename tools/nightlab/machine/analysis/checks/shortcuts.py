@@ -44,6 +44,9 @@ def _seed_matters(
     # Predictions for a replication's other rows differ, whatever becomes of the seed.
     stages = STAGES[:1] if claims[0].unit == "seed on all rows" else STAGES
     outputs = _outputs(evidence, experiment, *stages, with_guards=not own_metric)
+    if place := confirmation.seal.experiments[experiment.id].fixed_seed:
+        why = "so its trials repeat one run, and a search can fit that run's luck"
+        yield "failed", f"{place} sets a fixed seed, {why}. Take the seed from $LAB_SEED"
     yield from (attacks.seed_matters(claim, outputs) for claim in claims)
     tested = {arm for claim in claims for arm in claim.real_arms}
     for arm, place in confirmation.seal.experiments[experiment.id].own_chance.items():

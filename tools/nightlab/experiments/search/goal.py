@@ -1,0 +1,31 @@
+"""What a search freezes when it starts."""
+
+from nightlab.experiments.search.history import SearchHistory
+from nightlab.experiments.search.spec import WITHOUT_A_BUDGET, SearchSpec
+from nightlab.record import code, files, strict_json
+from nightlab.record.store import Record
+
+_OF_THE_CERTIFICATE = {"units", "design", "expect", "worst", "looks", "smoke"}
+_SINCE_THE_FIRST_RELEASE = ("unit", "pattern", "curve", "advice")
+"""They count only where they are set, so that an earlier digest holds."""
+
+
+def digest(spec: SearchSpec) -> str:
+    goal = spec.model_dump(mode="json", exclude=_OF_THE_CERTIFICATE)
+    goal |= {key: usual for key, usual in WITHOUT_A_BUDGET.items() if goal[key] is None}
+    for keys in (goal, goal["gate"], *goal["guards"]):
+        for unset in [key for key in _SINCE_THE_FIRST_RELEASE if keys.get(key, "") is None]:
+            del keys[unset]
+    return files.sha256(strict_json.line(goal))
+
+
+def stale(spec: SearchSpec, history: SearchHistory, record: Record) -> str | None:
+    """Why a search that has started no longer speaks for the plan and the code."""
+    if (start := history.start) is None:
+        return None
+    remedy = 'Put it back, or run `lab run abandon --reason "…"`.'
+    if start.goal != digest(spec):
+        return f"The plan has changed the goal of {spec.id}, which its search had frozen. {remedy}"
+    if changed := code.differing(record, start.commit, start.edit):
+        return f"{changed[0]} has changed since the search of {spec.id} started from it. {remedy}"
+    return None

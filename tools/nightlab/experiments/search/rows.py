@@ -1,0 +1,72 @@
+"""The table of candidates, as the proposer and the owner both read it."""
+
+from dataclasses import dataclass, replace
+
+from nightlab.experiments.search.history import Candidate, SearchHistory
+
+_OUTCOMES = {"regression": "worse", "noise": "no better", "plain miss": "kept", "better": "kept"}
+
+
+@dataclass(frozen=True)
+class Row:
+    id: str
+    idea: str
+    score: float | None
+    outcome: str
+    """`baseline`, `kept`, `running`, or why it was not kept."""
+    detail: str
+    kept: bool
+    settings: str = ""
+    """The values that it changes."""
+    diff: str = ""
+
+    @property
+    def score_words(self) -> str:
+        return "-" if self.score is None else f"{self.score:.6g}"
+
+    @property
+    def has_failed(self) -> bool:
+        return not self.kept and self.outcome not in ("worse", "no better", "running")
+
+
+def _outcome(history: SearchHistory, candidate: Candidate) -> str:
+    if (judgement := candidate.judgement) is None:
+        return "running"
+    if candidate is history.baseline and judgement.valid:
+        return "baseline"
+    if judgement.kept:
+        return "kept, as simpler" if judgement.diagnosis == "noise" else "kept"
+    if judgement.diagnosis == "regression" and judgement.score is None:
+        return "stopped early"
+    return _OUTCOMES.get(judgement.diagnosis, judgement.diagnosis)
+
+
+def row(history: SearchHistory, candidate: Candidate) -> Row:
+    proposal, judgement = candidate.proposal, candidate.judgement
+    was, now = history.base_of(proposal.parent).source.values, proposal.source.values
+    return Row(
+        id=candidate.id,
+        idea=" ".join(proposal.hypothesis.split()),
+        score=candidate.score,
+        outcome=_outcome(history, candidate),
+        detail=judgement.detail if judgement else "",
+        kept=candidate.kept,
+        settings=", ".join(
+            f"{name} {was[name]} → {now[name]}" for name in now if was[name] != now[name]
+        ),
+        diff=proposal.change,
+    )
+
+
+def of(history: SearchHistory) -> list[Row]:
+    return [row(history, candidate) for candidate in history.candidates]
+
+
+def of_all_nights(history: SearchHistory) -> list[Row]:
+    """An earlier night's have their run before their id."""
+    found, night = of(history), history
+    while (earlier := night.earlier) and earlier.start:
+        run = earlier.start.event["run"]
+        found[:0] = [replace(each, id=f"r{run:03d}/{each.id}") for each in of(earlier)]
+        night = earlier
+    return found
