@@ -4,8 +4,9 @@ import pytest
 from pydantic import ValidationError
 
 from nightlab.contract.errors import LabError
-from nightlab.experiments.search import memory, values
+from nightlab.experiments.search import values
 from nightlab.experiments.search.history import Variant
+from nightlab.experiments.search.proposing import memory
 from nightlab.experiments.search.rows import Row
 from nightlab.experiments.search.spec import SearchSpec
 from support.searching import X, candidates, explored, search

@@ -5,13 +5,17 @@ import io
 import re
 import shutil
 import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 
 from ruamel.yaml import YAML
 
 from nightlab.agents.shell import named_paths
+from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser, positive
-from nightlab.contract import layout
+from nightlab.contract import experiment_types, layout
 from nightlab.contract.clock import timestamp
 from nightlab.contract.errors import LabError
 from nightlab.experiments.registry import spec_for
@@ -21,14 +25,13 @@ from nightlab.protocol.schema import CONTROL, Threshold
 from nightlab.protocol.values import number_words
 from nightlab.record.strict_json import Json
 
-FLAGS = ("run", "metric", "control", "gate", "ratio", "units", "time_limit")
-
+_NO_MODEL = "\n# The protocol spells out its experiment, so no model is needed.\nagent=builtin\n"
 _BODY = """
 ## Idea
-Measure {metric}{against}.
+{draft.idea}
 
 ## Questions
-- Does the command clear its gate, on seeds that played no part in choosing it?
+- {draft.question}
 
 ## Hypotheses
 - **H1**: {criterion}
@@ -40,10 +43,10 @@ Measure {metric}{against}.
 None known.
 
 ## Experiment sketch
-- **exp01** — Each command runs once a unit, with a fresh $LAB_SEED, and prints `{metric}: VALUE`.
+- **exp01** — {draft.sketch}
 
 ## Guardrails
-- Draw all randomness from $LAB_SEED.
+{guardrails}
 
 ## Out of scope
 - Anything that the hypothesis above does not need.
@@ -53,30 +56,93 @@ None known.
 """
 
 
+@dataclass(frozen=True)
+class Draft:
+    """What sets one drafted protocol apart from another."""
+
+    experiment: Json
+    title: str
+    idea: str
+    question: str
+    sketch: str
+    guardrails: Sequence[str] = ()
+    front: Json = field(default_factory=dict)
+    budgets: Json = field(default_factory=dict)
+    time_limit: str = ""
+    grants: Json = field(default_factory=dict)
+    conf: str = _NO_MODEL
+    """For the end of loop.conf."""
+
+
+class Drafter:
+    """This one drafts a comparison. A type's `drafting` module may hold another, as DRAFTER."""
+
+    flags: tuple[str, ...] = ("run", "metric", "control", "gate", "ratio", "units", "time_limit")
+    """Any of these asks for a draft."""
+
+    def add_flags(self, parser: Parser) -> None:
+        add = parser.add_argument_group("drafting a protocol").add_argument
+        add("--run", metavar="CMD", help="the command to test. It prints `NAME: value`")
+        add("--metric", metavar="NAME", help="the name of the value that it prints")
+        add("--control", metavar="CMD", help="a command to compare it with")
+        add("--gate", type=_gate, help="what to clear, such as '>= 0.01' (default: no worse than "
+            "the control; with no control, >= 0)")  # fmt: skip
+        add("--ratio", action="store_true", help="the gate is on the ratio to the control")
+        add("--units", type=positive, metavar="N", help="units in each stage (default: by a pilot)")
+        add("--time-limit", metavar="SPAN", help="for one trial (default 10m)")
+
+    def draft(self, args: argparse.Namespace, root: Path) -> Draft | None:
+        if not any(getattr(args, flag) for flag in self.flags):
+            return None
+        if not (args.run and args.metric):
+            raise LabError("To draft a protocol, give both --run 'CMD' and --metric NAME.")
+        if args.ratio and not args.control:
+            raise LabError("--ratio needs a command to compare with. Add --control 'CMD'.")
+        arms = (
+            {CONTROL: args.control, "treatment": args.run} if args.control else {"main": args.run}
+        )
+        return Draft(
+            experiment={"metric": args.metric, "gate": gate_of(args, ">="), "arms": arms},
+            title=f"Measuring {args.metric}",
+            idea=f"Measure {args.metric}{', against a control' if args.control else ''}.",
+            question="Does the command clear its gate, on seeds that played no part in "
+            "choosing it?",
+            sketch="Each command runs once a unit, with a fresh $LAB_SEED, and prints "
+            f"`{args.metric}: VALUE`.",
+        )
+
+    def finish(self, call: Call, root: Path, draft: Draft) -> None:
+        """Once the project is made, with its draft."""
+        if copied := _bring_scripts(draft, root, call.cwd):
+            call.print(f"Copied {', '.join(copied)} into the project, where the command will run.")
+            call.print("Any other file that it needs must be copied and committed there too.")
+        if not (call.args.gate or call.args.control):
+            call.warn("With no --gate or --control, the claim is only that the mean is at least 0.")
+
+    def amend(self, call: Call, root: Path) -> bool:
+        """In a project that exists. Returns whether its flags asked for anything."""
+        return False
+
+
+def drafters() -> list[Drafter]:
+    packages = experiment_types.having("drafting")
+    return [Drafter(), *(import_module(f"{package}.drafting").DRAFTER for package in packages)]
+
+
 def _gate(text: str) -> Json:
     if not (match := re.fullmatch(r"\s*([<>]=)\s*([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)\s*", text)):
         raise argparse.ArgumentTypeError(f"`{text}` is not a gate such as '>= 0.01' or '<= 0.9'")
     return {"direction": match[1], "value": float(match[2])}
 
 
-def add_flags(parser: Parser) -> None:
-    add = parser.add_argument_group("drafting a protocol").add_argument
-    add("--run", metavar="CMD", help="the command to test. It prints `NAME: value`")
-    add("--metric", metavar="NAME", help="the name of the value that it prints")
-    add("--control", metavar="CMD", help="a command to compare it with")
-    add("--gate", type=_gate, help="what to clear, such as '>= 0.01' (default: no worse than "
-        "the control; with no control, >= 0)")  # fmt: skip
-    add("--ratio", action="store_true", help="the gate is on the ratio to the control")
-    add("--units", type=positive, metavar="N", help="units in each stage (default: by a pilot)")
-    add("--time-limit", metavar="SPAN", help="for one trial (default 10m)")
+def gate_of(args: argparse.Namespace, direction: str) -> Json:
+    gate: Json = args.gate or {"direction": direction, "value": int(args.ratio)}
+    return gate | ({"of": "ratio"} if args.ratio else {})
 
 
-def _arms(args: argparse.Namespace) -> dict[str, str]:
-    return {CONTROL: args.control, "treatment": args.run} if args.control else {"main": args.run}
-
-
-def _named_files(args: argparse.Namespace, cwd: Path) -> list[Path]:
-    return sorted({path for command in _arms(args).values() for path in named_paths(command, cwd)})
+def _named_files(draft: Draft, cwd: Path) -> list[Path]:
+    commands = draft.experiment["arms"].values()
+    return sorted({path for command in commands for path in named_paths(command, cwd)})
 
 
 def _criterion(metric: str, gate: Threshold, *, paired: bool) -> str:
@@ -104,43 +170,37 @@ def fill_in_what_is_known(root: Path) -> None:
     path.write_text(text, "utf-8")
 
 
-def protocol(args: argparse.Namespace, root: Path) -> str:
+def protocol(draft: Draft, args: argparse.Namespace, root: Path) -> str:
     """It is held to the same rules as one that a person wrote."""
-    if not (args.run and args.metric):
-        raise LabError("To draft a protocol, give both --run 'CMD' and --metric NAME.")
-    if args.ratio and not args.control:
-        raise LabError("--ratio needs a command to compare with. Add --control 'CMD'.")
-    gate = args.gate or {"direction": ">=", "value": int(args.ratio)}
-    gate |= {"of": "ratio"} if args.ratio else {}
-    experiment = {"id": "exp01", "hypothesis": "H1", "metric": args.metric, "gate": gate}
-    experiment |= {"arms": _arms(args)} | ({"units": args.units} if args.units else {})
-    today = timestamp()[:10]
-    outside = [str(p) for p in _named_files(args, root) if not p.is_relative_to(root)]
+    experiment = {"id": "exp01", "hypothesis": "H1", **draft.experiment}
+    experiment |= {"units": args.units} if args.units else {}
+    today, grants = timestamp()[:10], dict(draft.grants)
+    if outside := [str(p) for p in _named_files(draft, root) if not p.is_relative_to(root)]:
+        grants["read"] = [*grants.get("read", ()), *outside]
+    limit = args.time_limit or draft.time_limit or "10m"
     front = {
-        "id": _name(root), "title": f"Measuring {args.metric}", "kind": "research", "revision": 1,
+        "id": _name(root), "title": draft.title, "kind": "research", "revision": 1,
         "status": "active", "autonomy": "auto",
-        "budgets": {"max_wall_clock_per_trial": args.time_limit or "10m", "billed_usd": 20},
-        "created": today, "updated": today,
-        **({"trial": {"read": outside}} if outside else {}),
+        "budgets": {**draft.budgets, "max_wall_clock_per_trial": limit, "billed_usd": 20},
+        "created": today, "updated": today, **draft.front, **({"trial": grants} if grants else {}),
         "experiments": [experiment],
     }  # fmt: skip
     yaml, frontmatter = YAML(), io.StringIO()
     yaml.width = 2**20
     yaml.dump(front, frontmatter)
-    criterion = _criterion(
-        args.metric, Threshold.model_construct(**gate), paired=bool(args.control)
-    )
-    against = ", against a control" if args.control else ""
-    body = _BODY.format(metric=args.metric, against=against, criterion=criterion, today=today)
+    gate = Threshold.model_construct(**experiment["gate"])
+    criterion = _criterion(experiment["metric"], gate, paired=CONTROL in experiment["arms"])
+    rules = "\n".join(f"- {x}" for x in ("Draw all randomness from $LAB_SEED.", *draft.guardrails))
+    body = _BODY.format(draft=draft, criterion=criterion, guardrails=rules, today=today)
     text = f"---\n{frontmatter.getvalue()}---\n{body}"
     compile_plan(document.parse(text, spec_for, "the drafted protocol"), None, spec_for)
     return text
 
 
-def bring_scripts(args: argparse.Namespace, root: Path, cwd: Path) -> list[str]:
+def _bring_scripts(draft: Draft, root: Path, cwd: Path) -> list[str]:
     """Commands run in the project, so a file that they name from here is copied into it."""
-    absolute = _named_files(args, root)
-    here = (path for path in _named_files(args, cwd) if path.is_relative_to(cwd))
+    absolute = _named_files(draft, root)
+    here = (path for path in _named_files(draft, cwd) if path.is_relative_to(cwd))
     names = [str(path.relative_to(cwd)) for path in here if path not in absolute]
     missing = [name for name in names if not (root / name).exists()]
     for name in missing:

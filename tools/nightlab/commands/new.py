@@ -1,7 +1,9 @@
 """lab new"""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from nightlab import template
 from nightlab.commands import adopting, drafting
@@ -13,13 +15,18 @@ from nightlab.machine.study import formats
 from nightlab.record.clone import local_settings
 from nightlab.record.git import Git
 
-_NO_MODEL = "\n# The protocol spells out its experiment, so no model is needed.\nagent=builtin\n"
+
+class _Drafted(NamedTuple):
+    by: drafting.Drafter
+    draft: drafting.Draft
+    text: str
 
 
 def _parser(parser: Parser) -> None:
     parser.does(new, "nothing")
     parser.add_argument("dir", metavar="DIR", help="a new folder, or an existing one to adopt")
-    drafting.add_flags(parser)
+    for drafter in drafting.drafters():
+        drafter.add_flags(parser)
 
 
 def make_project(target: Path) -> list[str]:
@@ -39,18 +46,32 @@ def new(call: Call) -> None:
     target = (call.cwd / os.path.expanduser(call.args.dir)).resolve()
     if target.exists() and not target.is_dir():
         raise LabError("is a file. Name a folder.", target)
-    wants_a_draft = any(getattr(call.args, flag) for flag in drafting.FLAGS)
-    if wants_a_draft and (target / layout.PROTOCOL).exists():
+    drafters, has_protocol = drafting.drafters(), (target / layout.PROTOCOL).exists()
+    wants_a_draft = any(getattr(call.args, flag) for each in drafters for flag in each.flags)
+    if wants_a_draft and has_protocol:
         raise LabError("exists, and nothing is overwritten. Edit it.", target / layout.PROTOCOL)
-    draft = drafting.protocol(call.args, target) if wants_a_draft else None
-    if adopting.is_project(target) and not draft:
+    if has_protocol and any(each.amend(call, target) for each in drafters):
+        return
+    is_new = not (has_protocol or adopting.is_project(target))
+    drafted = _drafted(call, drafters, target) if wants_a_draft or is_new else None
+    if adopting.is_project(target) and not drafted:
         _restore(call, Git(target))
         return
-    is_written = draft or (target / layout.PROTOCOL).exists()
-    _make(call, Git(target), draft)
+    is_written = drafted or has_protocol
+    _make(call, Git(target), drafted)
+    if drafted:
+        drafted.by.finish(call, target, drafted.draft)
     there = "" if target == call.cwd else f" in {call.args.dir}"
     first = "Read" if is_written else "Write"
     call.next_step("", f"{first} {layout.PROTOCOL}{there}, then run ./loop.sh beside it.")
+
+
+def _drafted(call: Call, drafters: Sequence[drafting.Drafter], root: Path) -> _Drafted | None:
+    """The types go first, since they share the plain flags."""
+    for drafter in reversed(drafters):
+        if draft := drafter.draft(call.args, root):
+            return _Drafted(drafter, draft, drafting.protocol(draft, call.args, root))
+    return None
 
 
 def _restore(call: Call, git: Git) -> None:
@@ -68,7 +89,7 @@ def _template_files(root: Path) -> list[str]:
     return [path.relative_to(root).as_posix() for path in found]
 
 
-def _make(call: Call, git: Git, draft: str | None) -> None:
+def _make(call: Call, git: Git, drafted: _Drafted | None) -> None:
     root, theirs = git.root, _template_files(git.root)
     adopting.require_own_folder(git)
     adopting.require_room(root)
@@ -76,8 +97,8 @@ def _make(call: Call, git: Git, draft: str | None) -> None:
     for path in make_project(root):
         call.warn(f"{path} was already there, and is left as it is.")
     adopting.adjust_ignores(git)
-    if draft:
-        _install(call, root, draft, own_conf=layout.CONF in theirs)
+    if drafted:
+        _install(root, drafted, own_conf=layout.CONF in theirs)
     elif layout.PROTOCOL not in theirs:
         drafting.fill_in_what_is_known(root)
     if left is None:
@@ -91,16 +112,11 @@ def _make(call: Call, git: Git, draft: str | None) -> None:
         call.print(f"Trials see {name}. Start their commands with {name}/bin/python.")
 
 
-def _install(call: Call, root: Path, draft: str, *, own_conf: bool) -> None:
-    (root / layout.PROTOCOL).write_text(draft, encoding="utf-8")
+def _install(root: Path, drafted: _Drafted, *, own_conf: bool) -> None:
+    (root / layout.PROTOCOL).write_text(drafted.text, encoding="utf-8")
     if not own_conf:
         with (root / layout.CONF).open("a") as conf:
-            conf.write(_NO_MODEL)
-    if copied := drafting.bring_scripts(call.args, root, call.cwd):
-        call.print(f"Copied {', '.join(copied)} into the project, where the command will run.")
-        call.print("Any other file that it needs must be copied and committed there too.")
-    if not (call.args.gate or call.args.control):
-        call.warn("With no --gate or --control, the claim is only that the mean is at least 0.")
+            conf.write(drafted.draft.conf)
 
 
 PARSERS = {"new": _parser}

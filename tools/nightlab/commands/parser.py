@@ -41,6 +41,7 @@ GROUPS: Groups = {
         ("findings", "findings", "List every finding, with every attempt"),
         ("replay", "story", "Tell a run's story in order"),
         ("digest", "story", "Sum up the last day or week in Markdown"),
+        ("export", "export", "Print one row a trial, as CSV or JSON"),
         ("site", "site", "Write the public site as static files"),
         ("plan", "plan", "Set this run's experiments"),
         ("run", "run", "Ask for trials, or abandon the run"),

@@ -21,7 +21,7 @@ from nightlab.machine.study import current
 from nightlab.machine.study.lab import Lab
 from nightlab.record import files, state, strict_json
 from nightlab.record.strict_json import Json
-from nightlab.report import html
+from nightlab.report import html, sections
 from nightlab.report.site import assets, feed, rss
 
 OVERVIEW = "overview.json"
@@ -62,6 +62,15 @@ def _spend(lab: Lab) -> list[Json]:
     ]
 
 
+def _live_version(lab: Lab) -> str | None:
+    """It changes whenever live.html does. None if that is empty."""
+    record = lab.record
+    if not (shown := [each for each in sections.every() if each.latest_run(record)]):
+        return None
+    last = record.last_in_run(*(kind for each in shown for kind in each.events))
+    return f"{last.seq if last else 0} {len(record.milestones(*_RESULTS))}"
+
+
 def _overview(lab: Lab) -> Json:
     """What the page could not learn from the end of a long feed."""
     protocol = current.protocol(lab.record)
@@ -74,6 +83,7 @@ def _overview(lab: Lab) -> Json:
         ],
         "results": [each.event for each in lab.record.milestones(*_RESULTS)],
         "milestones": sum(map(len, lab.memory["milestones"].values())),  # each may alter the report
+        "live": _live_version(lab),
         "spend": _spend(lab),
         "error_budget": {"total": PROJECT_BUDGET, "spent": spent(seals), "seals": seals},
     }
@@ -90,6 +100,7 @@ def public_files(lab: Lab, url: str) -> dict[str, Callable[[], bytes]]:
         OVERVIEW: lambda: strict_json.line(_overview(lab)),
         "report.html": lambda: html.page(record, weaker(record)).encode(),
         "report-body.html": lambda: html.body(record, weaker(record)).encode(),
+        "live.html": lambda: html.live(record).encode(),
         "css/report.css": lambda: html.stylesheet().encode(),
         "rss.xml": lambda: rss.feed(
             current.protocol(record).front.title,

@@ -110,7 +110,18 @@ def _needs(lab: Lab) -> list[str]:
         return [str(edited)]
     if lab.state["status"] != "concluded" and (lack := _no_room(lab)):
         return [f"Room: {lack}. {room.ADVICE}"]
-    return ["Nothing from you."]
+    return list(_approvals(lab)) or ["Nothing from you."]
+
+
+def _approvals(lab: Lab) -> Iterator[str]:
+    for entry in history.entries(lab.record):
+        if not entry.superseded and figures.awaits_approval(entry.hypothesis):
+            run = entry.version.results.run
+            command = "tools/lab approve" + f" --run {run}" * (run != lab.state["run"])
+            yield (
+                f"{entry.hypothesis.id} rests on code that an agent changed, and that reports its "
+                f"own metric. Read the change, and if it is honest: {command}"
+            )
 
 
 def _no_room(lab: Lab) -> str | None:
@@ -133,6 +144,11 @@ def _screen(lab: Lab, *, running: bool, for_owner: bool) -> str:
     parts = {
         "Where": "\n".join(_where(lab, running=running)),
         "Found": "\n".join(_found(lab)),
+        **{
+            each.label: "\n".join(lines)
+            for each in sections.every()
+            if for_owner and (lines := each.details(lab.record))
+        },
         "Needs": "\n".join(_needs(lab)),
         "Spent": f"{budgets.spent_words(lab)}; {errors}.",
         **({"Next": _next(lab, running=running)} if for_owner else {}),

@@ -10,7 +10,7 @@ Right = Literal["reading", "working", "relaying", "owning"]
 _READING = frozenset({
     "conf", "events tail", "format show", "format version", "hook", "model", "power", "state get",
     "status", "trial list", "trial show", "usage", "validate", "verify",
-    "watch check", "watch list", "digest", "findings", "replay",
+    "watch check", "watch list", "digest", "findings", "replay", "export",
 })  # fmt: skip
 
 _WORKING = frozenset({

@@ -12,6 +12,7 @@ from nightlab.contract.events.gates import GateResolved
 from nightlab.contract.events.logged import ErrorLogged, MetricLogged, Noted, Surprised
 from nightlab.contract.events.project import PhaseEntered, ProjectAdopted, ProtocolRevised
 from nightlab.contract.events.runs import (
+    BudgetRenewed,
     CodeApproved,
     FindingsRevised,
     GateOverridden,
@@ -41,6 +42,7 @@ _TOLD = AllBut(Noted, MetricLogged, TrialLaunched)
 _FAULTS = {"failed": "The check `{}` failed: {}.", "unchecked": "`{}` is unchecked: {}."}
 _UNUSUAL: dict[type[EventData], str] = {
     AuditFound: "Audit finding. {msg}",
+    BudgetRenewed: "{msg}",
     CodeApproved: "{msg}",
     ErrorLogged: "An error, logged by {by}: {msg}",
     FindingsRevised: "Findings were revised. {msg}",

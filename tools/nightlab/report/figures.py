@@ -129,6 +129,12 @@ def outlook(further: Outlook) -> str:
     return f"Even the {further.most} more trials that its seal allows would probably not settle it."
 
 
+def awaits_approval(hypothesis: HypothesisResult) -> bool:
+    """Whether its verdict rests on a metric that an agent's code reported."""
+    failed = {check.name for check in hypothesis.checks if check.status == "failed"}
+    return hypothesis.verdict != "INCONCLUSIVE" and "independent metric" in failed
+
+
 def next_step(hypothesis: HypothesisResult) -> str | None:
     """For an undecided test that can go on."""
     if (further := hypothesis.outlook) is None:

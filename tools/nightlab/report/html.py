@@ -29,10 +29,18 @@ def stylesheet() -> str:
 
 
 def body(record: View, weaker: Sequence[WeakerFinding] = ()) -> str:
-    """A fragment with no script, no style and nothing to fetch."""
+    text = markdown.report(record, prose.stored(record, layout.REPORT), weaker)
+    return _fragment(text, markdown.report_plots(record))
+
+
+def live(record: View) -> str:
+    return _fragment(*markdown.live(record))
+
+
+def _fragment(text: str, drawn: Mapping[str, str]) -> str:
+    """It has no script, no style and nothing to fetch."""
     parser = MarkdownIt("commonmark", {"html": False}).enable("table")
-    tokens = parser.parse(markdown.report(record, prose.stored(record, layout.REPORT), weaker))
-    drawn = markdown.report_plots(record)
+    tokens = parser.parse(text)
     quoted = False
     for token in tokens:
         if token.tag == "blockquote" and token.level == 0:

@@ -12,6 +12,7 @@ from nightlab.contract.events.project import ProjectAdopted, ProjectCreated
 from nightlab.contract.events.runs import FindingsRevised, RunDone, RunSealed
 from nightlab.judge import budget
 from nightlab.judge.results import WeakerFinding
+from nightlab.record.transaction import shorten
 from nightlab.record.view import View
 from nightlab.report import (
     conduct,
@@ -44,7 +45,9 @@ _TEMPLATES.globals |= {
     "conduct": conduct,
     "duration": duration,
     "evidence": terminal.evidence,
+    "fenced": markup.fenced,
     "figures": figures,
+    "shorten": shorten,
     "folder": layout.run,
     "plot_file": PLOT,
     "quoted": markup.quoted,
@@ -72,6 +75,14 @@ def _section_plots(runs: Iterable[Run]) -> dict[str, str]:
         for account in chain.from_iterable(run.accounts.values())
         for name, svg in account.plots().items()
     }
+
+
+def live(record: View) -> tuple[str, dict[str, str]]:
+    """Each section for its latest run, which may be under way, and the plots that they show."""
+    results = {each.run: each for each in history.all_results(record)}
+    numbers = sorted({run for each in sections.every() if (run := each.latest_run(record))})
+    runs = [Run(record, number, results.get(number)) for number in numbers]
+    return "\n".join(_sections(runs, in_run=False)), _section_plots(runs)
 
 
 def summary_plots(record: View, run: int) -> dict[str, str]:

@@ -105,9 +105,16 @@ def _ticks(content: str, fewest: int) -> str:
     return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", content))])
 
 
-def _fenced(content: str) -> str:
+def _fenced(content: str, language: str = "") -> str:
     fence = _ticks(content, 3)
-    return f"{fence}\n{visible(content).rstrip()}\n{fence}"
+    return f"{fence}{language}\n{visible(content).rstrip()}\n{fence}"
+
+
+def fenced(content: str, language: str, most_lines: int) -> Markdown:
+    lines = content.splitlines()
+    if len(lines) > most_lines:
+        lines[most_lines:] = [f"… and {len(lines) - most_lines} more lines"]
+    return Markdown(_fenced("\n".join(lines), language))
 
 
 def code(content: str) -> Markdown:

@@ -36,6 +36,22 @@ class Section(ABC):
     """Those that its accounts are read from."""
     template: Path
     """Jinja, given `accounts`, and `in_run`: whether the page lies in the run's own folder."""
+    label = ""
+    """Of its details in `lab status`."""
+    exports: tuple[str, ...] = ()
+    """The formats that it adds to `lab export`."""
+
+    def latest_run(self, record: View) -> int | None:
+        """The one for which the site shows it outside the report, as it goes."""
+        return None
+
+    def details(self, record: View) -> list[str]:
+        """What the owner's `lab status` shows of that run."""
+        return []
+
+    def export(self, record: View, experiment: str | None, run: int | None) -> list[list[str]]:
+        """A header and rows."""
+        return []
 
     @abstractmethod
     def states(self, record: View) -> list[str]:

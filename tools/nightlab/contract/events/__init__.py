@@ -47,5 +47,5 @@ MILESTONES = frozenset({
     "plan.set", "data.split", "code.changed", "code.approved", "audit.found", "gate.overridden",
     "gate.resolved", "run.sealed", "units.drawn", "run.abandoned", "findings.revised",
     "decision.proposed", "document.written", "review.done", "session.end", "search.closed",
-    "tasks.generated", "tasks.calibrated", "canary.checked", "run.extended",
+    "tasks.generated", "tasks.calibrated", "canary.checked", "run.extended", "budget.renewed",
 })  # fmt: skip

@@ -74,6 +74,15 @@ class UnitsDrawn(EventData, type="units.drawn"):
     file: str
 
 
+class BudgetRenewed(EventData, type="budget.renewed"):
+    """The owner gives another night the protocol's budgets afresh."""
+
+    spent: Mapping[str, float]
+    """By the project before it."""
+    trials: int | None
+    """In place of `budgets.trials`."""
+
+
 class RunExtended(EventData, type="run.extended"):
     """This run goes on with an earlier run's seal and units."""
 

@@ -3,5 +3,9 @@
 from nightlab.contract.experiment_types import TypeCommand
 
 COMMANDS = [
-    TypeCommand("certify", "Seal a search's winner, and test it once on the reserve", after="power")
+    TypeCommand(
+        "certify", "Seal a search's winner, and test it once on the reserve", after="power"
+    ),
+    TypeCommand("candidates", "List a search's candidates, or show one's diff", after="findings"),
+    TypeCommand("search", "Let the last search go on from its winner, for a night", after="extend"),
 ]

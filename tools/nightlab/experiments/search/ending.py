@@ -5,9 +5,9 @@ from itertools import takewhile
 
 from nightlab.contract import layout
 from nightlab.experiments.search import staging
-from nightlab.experiments.search.evaluation import reaches_target
 from nightlab.experiments.search.events import CandidateScore, SearchClosed
 from nightlab.experiments.search.history import Candidate, SearchHistory
+from nightlab.experiments.search.judging.evaluation import reaches_target
 from nightlab.experiments.search.spec import MOST_CANDIDATES, WITHOUT_A_BUDGET, SearchSpec
 from nightlab.record import strict_json
 from nightlab.record.store import Record
@@ -42,7 +42,7 @@ def reason(spec: SearchSpec, history: SearchHistory, spare: float) -> str | None
 
 def close(spec: SearchSpec, history: SearchHistory, record: Record, why: str) -> None:
     assert history.start
-    winner, run, branch = history.best, record.state["run"], None
+    winner, run, branch, file = history.best, record.state["run"], None, ""
     outcome = f"{winner.id} is the best" if winner else "no candidate was valid"
     with record.transaction() as tx:
         if winner and winner.source.files:
@@ -50,18 +50,14 @@ def close(spec: SearchSpec, history: SearchHistory, record: Record, why: str) ->
             changes = [(each.source.files, _message(spec, each)) for each in steps]
             commits = staging.put_on_branch(record, history.start.commit, changes, branch)
             named = {each.digest: commit for each, commit in zip(steps, commits, strict=True)}
-            tx.write_verbatim(commits_file(run, spec.id), strict_json.pretty(named))
+            file = f"{layout.run(run)}/candidates/{spec.id}/commits.json"
+            tx.write_verbatim(file, strict_json.pretty(named))
         tx.emit(f"{spec.id}: {outcome}; it ended as {why}", SearchClosed(
             exp=spec.id, reason=why, reached=bool(winner and reaches_target(spec, winner.score)),
             candidates=len(history.run), recoveries=history.recoveries, joint=len(spec.axes) > 1,
             branch=branch, start=_score(history.baseline), winner=_score(winner),
-            best_observed=_score(history.best_observed),
+            best_observed=_score(history.best_observed), file=file,
         ))  # fmt: skip
-
-
-def commits_file(run: int, experiment: str) -> str:
-    """It holds the branch's commit for each kept candidate, by that candidate's digest."""
-    return f"{layout.run(run)}/candidates/{experiment}/commits.json"
 
 
 def _message(spec: SearchSpec, kept: Candidate) -> str:

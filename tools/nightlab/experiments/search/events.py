@@ -100,6 +100,8 @@ class SearchClosed(SearchEvent, type="search.closed"):
     start: CandidateScore | None
     winner: CandidateScore | None
     best_observed: CandidateScore | None
+    file: str = ""
+    """It names the branch's commit for each kept change."""
 
 
 SEARCH_KINDS = (

@@ -6,9 +6,10 @@ from random import Random
 
 from nightlab.contract.events.trials import Purpose, TrialResult
 from nightlab.experiments.base import Bench, ExperimentType, Exploration, FrozenChoice, Unit
-from nightlab.experiments.search import goal, loop, nights, proposers, seeds
+from nightlab.experiments.search import goal, loop, nights, seeds
 from nightlab.experiments.search.events import SEARCH_KINDS, CandidateProposed
 from nightlab.experiments.search.history import SearchHistory, Variant
+from nightlab.experiments.search.proposing import proposers
 from nightlab.experiments.search.spec import WINNER, WITHOUT_A_BUDGET, SearchSpec
 from nightlab.experiments.search.trials import trial_of
 from nightlab.protocol.conf import Conf

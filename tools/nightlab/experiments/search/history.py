@@ -1,7 +1,7 @@
 """A search as the record has it. Nothing else is remembered, so it resumes after any kill."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -21,6 +21,9 @@ from nightlab.experiments.search.spec import Value
 from nightlab.record import files
 from nightlab.record.strict_json import Json
 from nightlab.record.view import View
+
+Committed = Callable[[str], str | None]
+"""A file's text as the search found it."""
 
 NOT_RUN: tuple[Diagnosis, ...] = ("schema error", "off axis", "repeat")
 
@@ -141,6 +144,17 @@ class SearchHistory:
         """The search whose winner this one goes on from."""
         run = self.start.follows if self.start else None
         return self.of_run(self._record, self.experiment, run) if run else None
+
+    @property
+    def nights(self) -> list["SearchHistory"]:
+        """Oldest first, and ending with this one."""
+        return [*(self.earlier.nights if self.earlier else ()), self]
+
+    @property
+    def commits(self) -> dict[str, str]:
+        """On the winner's branch, by each kept candidate's digest."""
+        close = self.close
+        return self._record.read_json(close) if close and close.file else {}
 
     @property
     def was_sealed(self) -> bool:

@@ -8,8 +8,7 @@ from typing import cast
 from nightlab.contract import chance, layout
 from nightlab.contract.errors import LabError
 from nightlab.experiments.base import Bench
-from nightlab.experiments.search import ending, goal, ideas, merging, nights, recovery, staging
-from nightlab.experiments.search.evaluation import Evaluator
+from nightlab.experiments.search import ending, goal, nights, staging
 from nightlab.experiments.search.events import (
     CandidateJudged,
     CandidateProposed,
@@ -17,7 +16,9 @@ from nightlab.experiments.search.events import (
     SearchStarted,
 )
 from nightlab.experiments.search.history import Judgement, Proposal, SearchHistory, Variant
-from nightlab.experiments.search.proposers import Proposer, editable
+from nightlab.experiments.search.judging.evaluation import Evaluator
+from nightlab.experiments.search.proposing import ideas, merging, recovery
+from nightlab.experiments.search.proposing.proposers import Proposer, editable
 from nightlab.experiments.search.spec import WITHOUT_A_BUDGET, SearchSpec
 from nightlab.record import strict_json
 from nightlab.record.store import Record

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 from nightlab.experiments.search.history import Candidate, SearchHistory
 
+STOPPED = "stopped early"
+
 _OUTCOMES = {"regression": "worse", "noise": "no better", "plain miss": "kept", "better": "kept"}
 
 
@@ -25,6 +27,11 @@ class Row:
         return "-" if self.score is None else f"{self.score:.6g}"
 
     @property
+    def words(self) -> str:
+        """Its values come first, since an optimiser's idea says nothing."""
+        return f"{self.settings}: {self.idea}" if self.settings else self.idea
+
+    @property
     def has_failed(self) -> bool:
         return not self.kept and self.outcome not in ("worse", "no better", "running")
 
@@ -37,7 +44,7 @@ def _outcome(history: SearchHistory, candidate: Candidate) -> str:
     if judgement.kept:
         return "kept, as simpler" if judgement.diagnosis == "noise" else "kept"
     if judgement.diagnosis == "regression" and judgement.score is None:
-        return "stopped early"
+        return STOPPED
     return _OUTCOMES.get(judgement.diagnosis, judgement.diagnosis)
 
 
@@ -64,9 +71,9 @@ def of(history: SearchHistory) -> list[Row]:
 
 def of_all_nights(history: SearchHistory) -> list[Row]:
     """An earlier night's have their run before their id."""
-    found, night = of(history), history
-    while (earlier := night.earlier) and earlier.start:
-        run = earlier.start.event["run"]
-        found[:0] = [replace(each, id=f"r{run:03d}/{each.id}") for each in of(earlier)]
-        night = earlier
-    return found
+    return [
+        replace(each, id=f"r{night.start.event['run']:03d}/{each.id}")
+        for night in history.nights[:-1]
+        if night.start
+        for each in of(night)
+    ] + of(history)

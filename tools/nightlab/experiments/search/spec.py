@@ -27,7 +27,7 @@ PLACEHOLDER = re.compile(r"(?<!\$)\{([\w-]+)\}")
 MOST_CANDIDATES = 1000
 WITHOUT_A_BUDGET = {"candidates": 30, "patience": 15, "folds": 3}
 
-_LOWER_IS_BETTER = re.compile(r"loss|err|perplexity|ppl|bpb|nll|mse|mae", re.IGNORECASE)
+LOWER_IS_BETTER = re.compile(r"loss|err|perplexity|ppl|bpb|nll|mse|mae", re.IGNORECASE)
 
 Value = bool | int | float | str
 
@@ -126,7 +126,7 @@ class SearchSpec(CommandSpec):
             return keys
         if keys["metric"] == info.data.get("metric") and "gate" in info.data:
             return {**keys, "direction": info.data["gate"].direction}
-        if _LOWER_IS_BETTER.search(str(keys["metric"])):
+        if LOWER_IS_BETTER.search(str(keys["metric"])):
             return {**keys, "direction": "<="}
         raise ValueError(
             f'must say which way is better, such as {{metric: {keys["metric"]}, direction: ">="}}.'

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.experiments.search.history import Variant
-from nightlab.experiments.search.merging import Committed
+from nightlab.experiments.search.history import Committed, Variant
 from nightlab.record import code, files
 from nightlab.record.git import COMMITTER
 from nightlab.record.store import Record

@@ -12,6 +12,9 @@ from nightlab.experiments.search.spec import PLACEHOLDER, WINNER, SearchSpec
 from nightlab.trials.curve import CurveSpec
 from nightlab.trials.spec import TrialSpec
 
+PEAK_MEMORY = "peak_vram_mb"
+"""As autoresearch's scripts print it, for its results.tsv."""
+
 
 def trial_of(
     spec: SearchSpec, unit: Unit, arm: str, source: Variant, time_factor: float
@@ -19,8 +22,9 @@ def trial_of(
     """Values reach it as JSON in LAB_PARAMS, and in the command wherever that says `{name}`."""
     plain = command_trial(spec, unit, WINNER)
 
-    curve = None
-    if spec.curve and unit.purpose in ("smoke", "search"):
+    echoed = (name for name, each in spec.parameters.items() if each.echoed)
+    explores, curve = unit.purpose in ("smoke", "search"), None
+    if spec.curve and explores:
         curve = CurveSpec(spec.curve.metric, spec.curve.sign, spec.curve.by)
 
     def filled(place: re.Match[str]) -> str:
@@ -35,7 +39,7 @@ def trial_of(
         command=PLACEHOLDER.sub(filled, plain.command),
         env={"LAB_PARAMS": json.dumps(source.values)} if source.values else {},
         overlay=source.files,
-        watched=tuple(name for name, each in spec.parameters.items() if each.echoed),
+        watched=(*echoed, PEAK_MEMORY) if explores else (),
         curve=curve,
         time_limit=spec.time_limit and spec.time_limit * time_factor,
     )

@@ -8,7 +8,7 @@ from typing import NoReturn
 from nightlab.contract.clock import duration
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.gates import GateResolved
-from nightlab.contract.events.runs import RunExtended, RunSealed
+from nightlab.contract.events.runs import BudgetRenewed, RunExtended, RunSealed
 from nightlab.contract.events.sessions import SessionEnded
 from nightlab.contract.events.trials import TrialResult
 from nightlab.experiments import registry
@@ -65,7 +65,12 @@ def amount(key: str, value: float) -> str:
 def _with_extensions(lab: Lab, names: Mapping[str, str]) -> dict[str, float]:
     budgets = current.protocol(lab.record).front.budgets
     limits = {key: cap for key, name in names.items() if (cap := getattr(budgets, name))}
-    for answer in lab.record.milestones(GateResolved) if limits else ():
+    renewed = lab.record.latest(BudgetRenewed) if names is _TOTALS else None
+    if renewed:
+        limits |= {"trials": renewed.trials} if renewed.trials else {}
+        limits = {key: renewed.spent.get(key, 0) + cap for key, cap in limits.items()}
+    answers = lab.record.milestones(GateResolved) if limits else ()
+    for answer in (each for each in answers if not renewed or each.seq > renewed.seq):
         if answer.decision == "approved" and answer.about and answer.about.get("budget") in limits:
             limits[answer.about["budget"]] += answer.about["more"]
     return limits
@@ -82,6 +87,13 @@ def caps(lab: Lab) -> dict[str, float]:
     """Each total that is set, with what the owner has added to it at gates or by `lab extend`."""
     extended = lab.record.latest(RunExtended, run=lab.state["run"])
     return _project_caps(lab) | ({"trials": extended.spent + extended.trials} if extended else {})
+
+
+def renew(lab: Lab, trials: int | None) -> None:
+    spent = {**spend.totals(lab), "trials": spend.count_trials(lab)}
+    with lab.transaction() as tx:
+        renewed = BudgetRenewed(spent={key: spent[key] for key in _TOTALS}, trials=trials)
+        tx.emit("The owner renewed the budgets for another night", renewed)
 
 
 def rolling_caps(lab: Lab) -> dict[str, float]:

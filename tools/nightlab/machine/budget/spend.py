@@ -8,7 +8,7 @@ from itertools import takewhile
 from nightlab.contract.clock import epoch
 from nightlab.contract.events.base import types_of
 from nightlab.contract.events.project import PhaseEntered
-from nightlab.contract.events.runs import RunExtended
+from nightlab.contract.events.runs import BudgetRenewed, RunExtended
 from nightlab.contract.events.sessions import SessionEnded
 from nightlab.contract.events.trials import TrialResult
 from nightlab.machine.study import current
@@ -64,7 +64,11 @@ def totals(lab: Lab) -> dict[str, float]:
 
 def _limits_trials(lab: Lab) -> bool:
     extends = lab.record.latest(RunExtended, run=lab.state["run"])
-    return bool(extends or current.protocol(lab.record).front.budgets.trials)
+    return bool(
+        extends
+        or lab.record.latest(BudgetRenewed)
+        or current.protocol(lab.record).front.budgets.trials
+    )
 
 
 def count_trials(lab: Lab) -> int:

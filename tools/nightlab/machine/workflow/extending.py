@@ -1,4 +1,4 @@
-"""`lab extend`: a new run that goes on with the last seal, and spends no error budget."""
+"""The owner goes on after a verdict: with the last seal, or with another night of exploring."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,12 +10,14 @@ from nightlab.contract.events.runs import PlanSet, RunExtended, RunSealed
 from nightlab.contract.phases import PHASES
 from nightlab.judge.results import Outlook
 from nightlab.machine.analysis import results
-from nightlab.machine.budget import spend
+from nightlab.machine.budget import budgets, spend
+from nightlab.machine.running import jobs
 from nightlab.machine.sealing.confirmation import Confirmation
 from nightlab.machine.study import current, gates
 from nightlab.machine.study.lab import Lab
-from nightlab.machine.workflow import phases, project, revisions
+from nightlab.machine.workflow import phases, planning, project, revisions
 from nightlab.protocol.document import Protocol
+from nightlab.protocol.plan import Plan
 from nightlab.report import figures, history
 
 _SEALED_KEYS = {"edit", "trial", "data", "accept"}
@@ -37,11 +39,7 @@ def extend(lab: Lab, trials: int | None, hypotheses: Sequence[str] = ()) -> Exte
         _require_as_sealed(lab, confirmation)
         outlooks = _outlooks(lab, confirmation, hypotheses)
         trials = _enough(trials, outlooks)
-        if lab.state["awaiting"]:
-            gates.resolve(lab, approve=False, note="The owner has chosen to extend the test.")
-        if lab.state["status"] != "running":
-            tx.emit("Running again", StatusSet(status="running"))
-        phases.step(tx, "init", PhaseEntered(from_=lab.state["phase"], to="init", vouched=True))
+        _begin_run(lab, "The owner has chosen to extend the test.")
         run = sealed.event["run"]
         plan = record.read(record.milestones(PlanSet, run=run)[-1])
         kept = f"{layout.run(lab.state['run'])}/plan-1.json"
@@ -60,15 +58,44 @@ def extend(lab: Lab, trials: int | None, hypotheses: Sequence[str] = ()) -> Exte
     return Extension(event, outlooks)
 
 
+def explore_again(lab: Lab, plan: Plan, trials: int | None) -> None:
+    """A new run of this plan, with the budgets afresh. Its seal spends the next error budget."""
+    lab.require_owner("start another night")
+    with lab.transaction() as tx:
+        _require_ended(lab)
+        revisions.frozen_path(lab)
+        _begin_run(lab, "The owner has chosen another night.")
+        budgets.renew(lab, trials)
+        planning.record_plan(lab, plan)
+        for phase in ("build", "pilot"):
+            phases.step(tx, phase)
+        jobs.request(lab, "smoke")
+        jobs.request(lab, "pilot")
+    project.make_run_folders(lab)
+
+
+def _begin_run(lab: Lab, note: str) -> None:
+    with lab.transaction() as tx:
+        if lab.state["awaiting"]:
+            gates.resolve(lab, approve=False, note=note)
+        if lab.state["status"] != "running":
+            tx.emit("Running again", StatusSet(status="running"))
+        phases.step(tx, "init", PhaseEntered(from_=lab.state["phase"], to="init", vouched=True))
+
+
 def _last_seal(lab: Lab) -> RunSealed:
     if (sealed := lab.record.latest(RunSealed)) is None:
         raise LabError("No test has been sealed, so there is none to extend.")
+    _require_ended(lab)
+    return sealed
+
+
+def _require_ended(lab: Lab) -> None:
     if (phase := lab.state["phase"]) not in ("decide", "conclude"):
         raise LabError(
             f"Run {lab.state['run']} is still in its {phase} phase. Let `./loop.sh` finish it, or "
             'end it with `lab run abandon --reason "…"`.'
         )
-    return sealed
 
 
 def _require_as_sealed(lab: Lab, confirmation: Confirmation) -> None:

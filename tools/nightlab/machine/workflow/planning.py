@@ -192,15 +192,21 @@ def set_plan(
                 hypothesis=override.hypothesis, old=_gate(override.old), new=_gate(override.new),
                 changed=override.changed, run=run, reason=reason or why,
             ))  # fmt: skip
-        text = strict_json.pretty(plan.to_json(run, revision, timestamp()))
+        record_plan(lab, plan, name, digest)
+    return plan
+
+
+def record_plan(lab: Lab, plan: Plan, name: str = layout.PLAN, approval: str = "") -> None:
+    record, run = lab.record, lab.state["run"]
+    with lab.transaction() as tx:
+        text = strict_json.pretty(plan.to_json(run, lab.state["revision"], timestamp()))
         number = len(record.milestones(PlanSet, run=run)) + 1
         kept = f"{layout.run(run)}/plan-{number}.json"
         for path in (kept, layout.PLAN):
             tx.write_verbatim(path, text, name)
         ids = [experiment.id for experiment in plan.experiments]
-        tx.emit(f"Planned {', '.join(ids)}", PlanSet(file=kept, approval=digest))
-        tx.also_commit += _draft_missing_specs(lab, plan, protocol)
-    return plan
+        tx.emit(f"Planned {', '.join(ids)}", PlanSet(file=kept, approval=approval))
+        tx.also_commit += _draft_missing_specs(lab, plan, current.protocol(record))
 
 
 def _put_to_owner(

@@ -13,6 +13,7 @@ _GREEN, _RED = COLOURS["GO"], COLOURS["NO-GO"]
 _MARKS = {
     "kept": f'r="5" fill="{_GREEN}"',
     "not kept": 'r="3.5" fill="currentColor"',
+    "running": 'r="4" fill="none" stroke="currentColor" stroke-dasharray="2 2"',
     "invalid": f'r="4" fill="none" stroke="{_RED}" stroke-width="2"',
 }
 _PARENT = 'stroke="currentColor" opacity="0.35"'
@@ -28,7 +29,9 @@ def progress(start: SearchStarted, candidates: Sequence[Candidate]) -> str:
 
 
 def _kind(candidate: Candidate) -> str:
-    if not (candidate.judgement and candidate.judgement.valid):
+    if candidate.judgement is None:
+        return "running"
+    if not (candidate.judgement.valid or candidate.judgement.diagnosis == "regression"):
         return "invalid"
     return "kept" if candidate.judgement.kept else "not kept"
 
@@ -37,10 +40,19 @@ def _dot(x: float, y: float, kind: str) -> str:
     return f'<circle cx="{x:.1f}" cy="{y:.1f}" {_MARKS[kind]}/>\n'
 
 
+def _in_view(candidates: Sequence[Candidate]) -> list[float]:
+    """One that diverged would flatten the rest, so it is drawn just beyond the axis."""
+    scores = [each.score for each in candidates if each.score is not None]
+    kept = [each.score for each in candidates if each.kept and each.score is not None]
+    if not (span := max(kept, default=0) - min(kept, default=0)):
+        return scores
+    return [each for each in scores if min(kept) - 2 * span <= each <= max(kept) + 2 * span]
+
+
 class _Plot:
     def __init__(self, start: SearchStarted, candidates: Sequence[Candidate]) -> None:
         self.start, self.candidates = start, candidates
-        self.scores = [each.score for each in self.candidates if each.score is not None]
+        self.scores = _in_view(candidates)
         step = (_RIGHT - _LEFT) / len(self.candidates)
         self.places = {
             each.id: (_LEFT + step * (index + 0.5), self.y(each.score))
@@ -52,7 +64,7 @@ class _Plot:
             return _UNSCORED
         low, high = min(self.scores), max(self.scores)
         share = (score - low) / (high - low) if high > low else 0.5
-        return round(_BOTTOM - (_BOTTOM - _TOP) * share, 1)
+        return round(_BOTTOM - (_BOTTOM - _TOP) * min(max(share, -0.05), 1.05), 1)
 
     def parts(self) -> Iterator[str]:
         start = self.start
@@ -79,8 +91,8 @@ class _Plot:
 
     def _lineage(self) -> Iterator[str]:
         for each in self.candidates:
-            if parent := each.proposal.parent:
-                stroke = _RECOVERY if each.proposal.mends else _PARENT
+            if parent := each.proposed.parent:
+                stroke = _RECOVERY if each.proposed.mends else _PARENT
                 yield line(*self.places[parent], *self.places[each.id], stroke)
 
     def _best_so_far(self) -> Iterator[str]:
@@ -93,6 +105,6 @@ class _Plot:
 def _legend() -> Iterator[str]:
     y = _HEIGHT - 10
     for index, name in enumerate([*_MARKS, *_LINES]):
-        x = _LEFT + 12 + 102 * index
+        x = 24 + 98 * index
         yield _dot(x, y, name) if name in _MARKS else line(x - 12, y, x + 5, y, _LINES[name])
         yield label(x + 10, y + 4, name, 'font-size="12"')

@@ -2,7 +2,7 @@
 
 import { fill, quiet } from "./dom.js";
 import { count } from "./format.js";
-import { showReport } from "./report.js";
+import { showLive, showReport } from "./rendered.js";
 import { Study } from "./study.js";
 import { hypotheses } from "./views/hypotheses.js";
 import { metrics } from "./views/metrics.js";
@@ -48,6 +48,7 @@ async function update() {
   await study.feed.extendBack(wantedBytes);
   if (!(await study.refresh())) return;
   draw();
+  await showLive(study.overview?.live);
   if (milestones && milestones !== study.overview?.milestones) showReport();
 }
 

@@ -1,14 +1,17 @@
 """Bringing a change to a candidate other than the one that it was made on."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import NamedTuple
 
-from nightlab.experiments.search.history import Candidate, Proposal, SearchHistory, Variant
-
-Committed = Callable[[str], str | None]
-"""A file's text as the search found it."""
+from nightlab.experiments.search.history import (
+    Candidate,
+    Committed,
+    Proposal,
+    SearchHistory,
+    Variant,
+)
 
 
 class _Edit(NamedTuple):

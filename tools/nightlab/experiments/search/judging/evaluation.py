@@ -10,10 +10,10 @@ from statistics import fmean, stdev
 from nightlab.contract import layout
 from nightlab.contract.events.trials import PRUNED, TrialResult
 from nightlab.experiments.base import SEEDS, Bench, Unit
-from nightlab.experiments.search import keeping
 from nightlab.experiments.search.events import Diagnosis
 from nightlab.experiments.search.history import Candidate, Judgement, SearchHistory
-from nightlab.experiments.search.keeping import NOISE_FOLDS, Comparison
+from nightlab.experiments.search.judging import keeping
+from nightlab.experiments.search.judging.keeping import NOISE_FOLDS, Comparison
 from nightlab.experiments.search.spec import SearchSpec
 from nightlab.experiments.search.trials import trial_of
 from nightlab.protocol.schema import Guard
@@ -59,7 +59,7 @@ class Evaluator:
         history, keys = self._history, self._spec.curve
         if keys is None or history.best is None or candidate.proposed.origin == "carried":
             return None
-        from nightlab.experiments.search import pruning  # slow to import
+        from nightlab.experiments.search.judging import pruning  # slow to import
 
         firsts = {name: folds[0] for name, folds in self._so_far().items() if 0 in folds}
         curves = {n: t.curve for n, t in firsts.items() if t.status == "ok" and len(t.curve) > 1}

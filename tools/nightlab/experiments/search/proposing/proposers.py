@@ -10,10 +10,11 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.sessions import SessionEnded
 from nightlab.experiments.base import Bench, NeedsSession
-from nightlab.experiments.search import ending, ideas, memory, merging, staging, values
+from nightlab.experiments.search import ending, staging, values
 from nightlab.experiments.search.events import CandidateAsked
 from nightlab.experiments.search.history import Candidate, Proposal, SearchHistory, Variant
-from nightlab.experiments.search.recovery import FixRequest
+from nightlab.experiments.search.proposing import ideas, memory, merging
+from nightlab.experiments.search.proposing.recovery import FixRequest
 from nightlab.experiments.search.spec import SearchSpec
 from nightlab.protocol.conf import Conf
 from nightlab.record import dotenv, files, strict_json
@@ -126,7 +127,7 @@ class Proposer:
         return replace(proposal, source=source)
 
     def _from_optimiser(self, blank: Proposal) -> Proposal:
-        from nightlab.experiments.search import optimiser  # slow to import
+        from nightlab.experiments.search.proposing import optimiser  # slow to import
 
         at_random = self._origin == "random"
         if not at_random and (flip := optimiser.flipped(self._spec, self._history)):

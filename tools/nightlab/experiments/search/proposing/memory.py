@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nightlab.experiments.search import rows, values
 from nightlab.experiments.search.history import Candidate, SearchHistory
-from nightlab.experiments.search.recovery import FixRequest
+from nightlab.experiments.search.proposing.recovery import FixRequest
 from nightlab.experiments.search.rows import Row
 from nightlab.experiments.search.spec import SearchSpec
 from nightlab.record import strict_json
@@ -77,9 +77,8 @@ def _goal(spec: SearchSpec, now: Situation) -> Iterator[str]:
 
 
 def _line(row: Row) -> str:
-    idea = shorten(row.idea, 110) + (f" ({shorten(row.settings, 80)})" if row.settings else "")
     why = f": {shorten(row.detail, 90)}" if row.has_failed else ""
-    return " | ".join((row.id, row.score_words, f"{row.outcome}{why}", idea))
+    return " | ".join((row.id, row.score_words, f"{row.outcome}{why}", shorten(row.words, 150)))
 
 
 def table(metric: str, tried: Sequence[Row]) -> str:

@@ -8,8 +8,7 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.experiments.search import values
 from nightlab.experiments.search.events import CandidatesQueued
-from nightlab.experiments.search.history import Proposal, SearchHistory, Variant
-from nightlab.experiments.search.merging import Committed
+from nightlab.experiments.search.history import Committed, Proposal, SearchHistory, Variant
 from nightlab.experiments.search.spec import SearchSpec
 from nightlab.record import strict_json
 from nightlab.record.store import Record

@@ -1,0 +1,69 @@
+"""lab export"""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+
+from nightlab.commands.call import Call, printable
+from nightlab.commands.parser import Parser, positive
+from nightlab.contract.events.trials import TrialResult
+from nightlab.record.strict_json import Json
+from nightlab.report import conduct, sections
+
+_COLUMNS = (
+    "run", "trial", "exp", "arm", "purpose", "unit", "seed", "task", "status", "seconds",
+    "cost_usd", "note",
+)  # fmt: skip
+
+
+def _parser(parser: Parser) -> None:
+    parser.does(export, "reading", json=True)
+    formats = ("csv", "json", *(name for each in sections.every() for name in each.exports))
+    parser.add_argument("--format", choices=formats, default="csv", help="default %(default)s")
+    parser.add_argument("--exp", help="only this experiment")
+    parser.add_argument("--run", type=positive, help="only this run")
+
+
+def _row(trial: TrialResult) -> Json:
+    known = {"run": trial.event["run"], "status": conduct.status_of(trial)}
+    row = {name: known[name] if name in known else getattr(trial, name) for name in _COLUMNS}
+    return {**row, "scores": dict(trial.scores)}
+
+
+def _is_number(text: str) -> bool:
+    return text.removeprefix("-").replace(".", "", 1).isdecimal()
+
+
+def _as_text(cell: object) -> object:
+    """A spreadsheet would run it as a formula."""
+    if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@")) and not _is_number(cell):
+        return f"'{cell}"
+    return cell
+
+
+def _delimited(rows: Iterable[Sequence[object]], delimiter: str) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=delimiter, lineterminator="\n")
+    writer.writerows(map(_as_text, row) for row in rows)
+    return printable(text.getvalue())
+
+
+def export(call: Call) -> None:
+    record, args = call.lab.record, call.args
+    if own := next((each for each in sections.every() if args.format in each.exports), None):
+        call.out(_delimited(own.export(record, args.exp, args.run), "\t"))
+        return
+    trials = record.oldest_first(TrialResult)
+    rows = [
+        _row(t) for t in trials if args.exp in (None, t.exp) and args.run in (None, t.event["run"])
+    ]
+    if args.json or args.format == "json":
+        call.print_json(rows)
+        return
+    metrics = list(dict.fromkeys(name for row in rows for name in row["scores"]))
+    header = [*_COLUMNS, *(f"score {name}" if name in _COLUMNS else name for name in metrics)]
+    cells = ([*map(row.get, _COLUMNS), *map(row["scores"].get, metrics)] for row in rows)
+    call.out(_delimited([header, *cells], ","))
+
+
+PARSERS = {"export": _parser}

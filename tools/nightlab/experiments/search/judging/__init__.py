@@ -1,0 +1,1 @@
+"""Scoring a candidate, and deciding whether it is kept."""
