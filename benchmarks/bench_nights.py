@@ -114,7 +114,7 @@ def row(cell: tuple[str, str, float], found: Sequence[dict]) -> str:
     certified = sum(each["finding"] == "SUPPORTED" for each in large)
     overstated = fmean(each["rival_reports"] for each in found) / rival - 1
     cells = (
-        *cell, f"{fmean(each['ideas'] for each in found):.0f}", f"{share:.0%} ± {error / rival:.0%}",
+        *cell, round(fmean(each["ideas"] for each in found)), f"{share:.0%} ± {error / rival:.0%}",
         f"{certified} of {len(large)}", f"{overstated:.0%}",
     )  # fmt: skip
     return f"| {' | '.join(map(str, cells))} |"

@@ -7,7 +7,7 @@ from nightlab.contract.errors import LabError
 from nightlab.experiments.search import values
 from nightlab.experiments.search.history import Variant
 from nightlab.experiments.search.proposing import memory
-from nightlab.experiments.search.rows import Row
+from nightlab.experiments.search.rows import CandidateRow
 from nightlab.experiments.search.spec import SearchSpec
 from support.searching import X, candidates, explored, search
 from support.study import experiment
@@ -95,7 +95,9 @@ def test_other_values_are_refused(bad):
 
 def test_the_table_is_capped_and_the_baseline_and_what_was_kept_outlast_the_rest():
     tried = [
-        Row(f"c{number:03d}", "Ein großer Einfall. " * 50, None, "crash", "why " * 99, number == 3)
+        CandidateRow(
+            f"c{number:03d}", "Ein großer Einfall. " * 50, None, "crash", "why " * 99, number == 3
+        )
         for number in range(500)
     ]
     _, *lines, left_out = memory.table("score", tried).splitlines()

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from nightlab.commands.call import Call, printable
 from nightlab.commands.parser import Parser, positive
+from nightlab.contract.errors import LabError
 from nightlab.contract.events.trials import TrialResult
 from nightlab.record.strict_json import Json
 from nightlab.report import conduct, sections
@@ -53,10 +54,13 @@ def export(call: Call) -> None:
     if own := next((each for each in sections.every() if args.format in each.exports), None):
         call.out(_delimited(own.export(record, args.exp, args.run), "\t"))
         return
-    trials = record.oldest_first(TrialResult)
-    rows = [
-        _row(t) for t in trials if args.exp in (None, t.exp) and args.run in (None, t.event["run"])
-    ]
+    rows = list(map(_row, record.oldest_first(TrialResult)))
+    for key in ("run", "exp"):
+        if (wanted := getattr(args, key)) is not None:
+            if wanted not in (known := dict.fromkeys(row[key] for row in rows)):
+                listed = ", ".join(map(str, known)) or "none"
+                raise LabError(f"No trial is of --{key} {wanted}. There are: {listed}.")
+            rows = [row for row in rows if row[key] == wanted]
     if args.json or args.format == "json":
         call.print_json(rows)
         return

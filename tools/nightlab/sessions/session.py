@@ -214,7 +214,8 @@ class Session:
             self.audit = None
             tokens = {model: asdict(counts) for model, counts in outcome.tokens.items()}
             total = sum(sum(counts.values()) for counts in tokens.values())
-            tx.emit(f"{self.phase}: {outcome.detail or outcome.status}", SessionEnded(
+            ending = outcome.detail or outcome.status
+            tx.emit(f"{self.errand or self.phase}: {ending}", SessionEnded(
                 **self.agent_record, phase_ran=self.phase, run_ran=self.run, session=self.id,
                 agent=self.agent.name, isolation=self._isolation.level, status=outcome.status,
                 handoff=self.wrote_handoff or bool(self.errand), errand=self.errand,

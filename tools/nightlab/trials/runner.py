@@ -14,7 +14,7 @@ from nightlab.contract.events import METRIC_MIN_INTERVAL_SEC
 from nightlab.contract.events.base import replace
 from nightlab.contract.events.logged import MetricLogged
 from nightlab.contract.events.sessions import AgentRecord
-from nightlab.contract.events.trials import LabTrialLaunched, TrialResult
+from nightlab.contract.events.trials import PRUNED, LabTrialLaunched, TrialResult
 from nightlab.contract.phases import IsolationLevel
 from nightlab.record import files, strict_json
 from nightlab.record.git import RecordError
@@ -215,6 +215,7 @@ def _close(
 ) -> TrialResult:
     result = replace(result, note=shorten(record.redactor.text(result.note), 300))
     outcome = _words(result.scores) if result.status == "ok" else f"{result.status}: {result.note}"
+    outcome = result.note if result.ending == PRUNED else outcome
     title = f"{result.exp} {result.arm}, {result.purpose} unit {result.unit + 1}"
     last_row = strict_json.line({"ts": timestamp(), "status": result.status, **result.scores})
     texts = {

@@ -46,7 +46,7 @@ def close(spec: SearchSpec, history: SearchHistory, record: Record, why: str) ->
     outcome = f"{winner.id} is the best" if winner else "no candidate was valid"
     with record.transaction() as tx:
         if winner and winner.source.files:
-            branch, steps = f"nightlab/r{run:03d}-{spec.id}", history.lineage
+            branch, steps = staging.branch_name(record, f"r{run:03d}-{spec.id}"), history.lineage
             changes = [(each.source.files, _message(spec, each)) for each in steps]
             commits = staging.put_on_branch(record, history.start.commit, changes, branch)
             named = {each.digest: commit for each, commit in zip(steps, commits, strict=True)}

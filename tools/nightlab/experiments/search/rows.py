@@ -10,7 +10,7 @@ _OUTCOMES = {"regression": "worse", "noise": "no better", "plain miss": "kept", 
 
 
 @dataclass(frozen=True)
-class Row:
+class CandidateRow:
     id: str
     idea: str
     score: float | None
@@ -48,10 +48,10 @@ def _outcome(history: SearchHistory, candidate: Candidate) -> str:
     return _OUTCOMES.get(judgement.diagnosis, judgement.diagnosis)
 
 
-def row(history: SearchHistory, candidate: Candidate) -> Row:
+def row(history: SearchHistory, candidate: Candidate) -> CandidateRow:
     proposal, judgement = candidate.proposal, candidate.judgement
     was, now = history.base_of(proposal.parent).source.values, proposal.source.values
-    return Row(
+    return CandidateRow(
         id=candidate.id,
         idea=" ".join(proposal.hypothesis.split()),
         score=candidate.score,
@@ -65,11 +65,11 @@ def row(history: SearchHistory, candidate: Candidate) -> Row:
     )
 
 
-def of(history: SearchHistory) -> list[Row]:
+def of(history: SearchHistory) -> list[CandidateRow]:
     return [row(history, candidate) for candidate in history.candidates]
 
 
-def of_all_nights(history: SearchHistory) -> list[Row]:
+def of_all_nights(history: SearchHistory) -> list[CandidateRow]:
     """An earlier night's have their run before their id."""
     return [
         replace(each, id=f"r{night.start.event['run']:03d}/{each.id}")

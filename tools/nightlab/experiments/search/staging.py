@@ -114,6 +114,11 @@ def growth(before: Files, after: Files, original: Committed) -> int:
     return sum(len(new) - len(old) for _, old, new in _texts(before, after, original))
 
 
+def branch_name(record: Record, name: str) -> str:
+    """Git has no room for `nightlab/…` beside the branch on which a repository is adopted."""
+    return f"nightlab{'-' if record.git.text('branch', '--list', 'nightlab') else '/'}{name}"
+
+
 def put_on_branch(
     record: Record, commit: str, steps: Sequence[tuple[Files, str]], branch: str
 ) -> list[str]:

@@ -89,7 +89,11 @@ class SmokeTest:
                 yield fatal(topic, f"{unwritten} is missing, and no model will write it.")
             return
         yield from self._gpu(topic, command)
-        yield self._try(workspace, topic, self._spec(experiment, arm), scales)
+        spec = self._spec(experiment, arm)
+        yield self._try(workspace, topic, spec, scales)
+        if spec.curve and (ran := self.results.get((experiment.id, arm))) and len(ran.curve) < 2:
+            fault = f"did not print {spec.curve.metric} as it went, so no loser will be stopped."
+            yield CheckLine(topic, "warning", f"{fault} Check the name in `curve`.")
         if place := seeding.fixed_seed(command, seeding.sources(command, self._lab.root)):
             advice = "so every unit would be a copy. Take it from $LAB_SEED, or pass {seed}."
             yield CheckLine(topic, "warning", f"{place} sets a fixed seed, {advice}")

@@ -142,9 +142,11 @@ class JobBench:
             return self._settle(spec, lease)
 
     def smoked(self, experiment: Experiment, arm: str) -> TrialResult | None:
-        """It sets each metric's unit for the trials whose scores will stand beside its own."""
+        """It sets each metric's unit, and a first cost, for the trials that stand beside it."""
         version = self._version(experiment, arm)
         found = next((t for t in self._smoked[experiment.id, arm] if t.version == version), None)
+        if found and not (candidates := self._in_full[experiment.id, ""]):
+            candidates.append(found)
         return found and self._scales[experiment.id, False].aligned(found)
 
     def design(self, experiment: Experiment) -> ChosenDesign:

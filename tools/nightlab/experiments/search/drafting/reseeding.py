@@ -19,10 +19,10 @@ def _candidates(tree: ast.Module) -> Iterator[ast.expr | None]:
         if isinstance(node, ast.Call) and _SEEDING.fullmatch(_name(node.func)):
             yield from node.args[:1]
             yield from (each.value for each in node.keywords if each.arg == "seed")
-        elif (isinstance(node, ast.Assign) and _SEED_NAME.fullmatch(_name(node.targets[0]))) or (
-            isinstance(node, ast.AnnAssign) and _SEED_NAME.fullmatch(_name(node.target))
-        ):
-            yield node.value
+        elif isinstance(node, ast.Assign | ast.AnnAssign):
+            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+            if _SEED_NAME.fullmatch(_name(target)):
+                yield node.value
 
 
 def _is_preamble(statement: ast.stmt) -> bool:

@@ -13,7 +13,7 @@ from nightlab.experiments.base import SEEDS, Bench, Unit
 from nightlab.experiments.search.events import Diagnosis
 from nightlab.experiments.search.history import Candidate, Judgement, SearchHistory
 from nightlab.experiments.search.judging import keeping
-from nightlab.experiments.search.judging.keeping import NOISE_FOLDS, Comparison
+from nightlab.experiments.search.judging.keeping import NOISE_FOLDS, Margin
 from nightlab.experiments.search.spec import SearchSpec
 from nightlab.experiments.search.trials import trial_of
 from nightlab.protocol.schema import Guard
@@ -23,7 +23,7 @@ from nightlab.trials.curve import Pruner
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|MemoryError|Cannot allocate memory|bad_alloc", re.IGNORECASE
 )
-_ERROR_LINES = 6
+_ERROR_LINES = 5
 
 Trials = Sequence[TrialResult]
 
@@ -120,7 +120,7 @@ class Evaluator:
         log = files.read_untrusted(
             record.root, f"{layout.trial(record.state['run'], last.trial)}/console.log"
         )
-        end = " / ".join(log.strip().splitlines()[-_ERROR_LINES:])[-400:]
+        end = _last_words(log.replace(f"{record.root}/", ""))
         diagnosis: Diagnosis = "crash"
         if last.ending == "timeout":
             diagnosis = "timeout"
@@ -161,7 +161,7 @@ class Evaluator:
             return start > 0 and within(fmean(values) / start)
         return within(fmean(values) - start)
 
-    def _compared(self, candidate: Candidate, best: Candidate, count: int) -> Comparison | None:
+    def _compared(self, candidate: Candidate, best: Candidate, count: int) -> Margin | None:
         """None if it fails, or breaks a guard, on any of these folds."""
         ours = self._trials(candidate, count)
         if self._failure(candidate, ours[-1]):
@@ -173,7 +173,7 @@ class Evaluator:
             theirs.pop()
         pairs = zip(self._scores(ours), self._scores(theirs), strict=False)
         gains = [self._spec.sign * (a - b) for a, b in pairs]
-        return Comparison(gains, stdev(gains) if len(gains) >= NOISE_FOLDS else self._noise(best))
+        return Margin(gains, stdev(gains) if len(gains) >= NOISE_FOLDS else self._noise(best))
 
     def _repeats(self) -> list[tuple[float, float]]:
         twice = ([folds[0], folds[1]] for folds in self._so_far().values() if {0, 1} <= {*folds})
@@ -187,7 +187,7 @@ class Evaluator:
         scores = self._scores([trial for trial in start if trial.status == "ok"])
         return math.sqrt(2) * stdev(scores) if len(scores) > 1 else None
 
-    def _earns_a_repeat(self, candidate: Candidate, found: Comparison) -> bool:
+    def _earns_a_repeat(self, candidate: Candidate, found: Margin) -> bool:
         history, folds = self._history, self._folds
         if folds in self._so_far()[candidate.id]:  # a kill came before its judgement
             return True
@@ -237,6 +237,13 @@ class Evaluator:
                 diagnosis: Diagnosis = "corrupt metric" if judgement.valid else judgement.diagnosis
                 return replace(judgement, diagnosis=diagnosis, detail=detail)
         return judgement
+
+
+def _last_words(log: str) -> str:
+    """The last line comes first, since it names the fault and a table has room for little more."""
+    *before, last = [line.strip() for line in log.splitlines() if line.strip(" \t^~")] or [""]
+    context = " / ".join(before[-_ERROR_LINES:])[-250:]
+    return f"{last[:200]} (after: {context})" if context else last[:400]
 
 
 def reaches_target(spec: SearchSpec, score: float | None) -> bool:

@@ -17,7 +17,7 @@ _NOISE_OF_A_USUAL_STEP = 0.5
 _FIRST_REPEATS, _REPEATS_AN_IDEA = 2, 0.03
 
 
-class Comparison(NamedTuple):
+class Margin(NamedTuple):
     """A candidate against the best, on the folds that they share."""
 
     gains: Sequence[float]
@@ -33,7 +33,7 @@ class Comparison(NamedTuple):
         return math.inf if self.noise is None else self.noise / math.sqrt(len(self.gains))
 
 
-class Ruling(NamedTuple):
+class KeepDecision(NamedTuple):
     diagnosis: Diagnosis
     detail: str
     kept: bool
@@ -48,7 +48,7 @@ def repeats_allowed(ideas: int) -> float:
     return _FIRST_REPEATS + _REPEATS_AN_IDEA * ideas
 
 
-def is_doubtful(found: Comparison, folds: int, steps: Sequence[float]) -> bool:
+def is_doubtful(found: Margin, folds: int, steps: Sequence[float]) -> bool:
     """Whether as many folds again could change what is kept. `steps` are the earlier gains."""
     if found.gain <= 0:
         return False
@@ -60,7 +60,7 @@ def is_doubtful(found: Comparison, folds: int, steps: Sequence[float]) -> bool:
     return found.gain < _DOUBTFUL * noise
 
 
-def rule(found: Comparison, best: str, folds: int) -> Ruling:
+def rule(found: Margin, best: str, folds: int) -> KeepDecision:
     """On one fold, any gain is kept. Those who pay for more keep only what clears the noise."""
     gain, explained = found.gain, STANDARD_ERRORS * found.error
     detail = f"{gain:+.3g} on {best}"
@@ -69,11 +69,11 @@ def rule(found: Comparison, best: str, folds: int) -> Ruling:
     if found.noise is not None:
         detail += f", where noise explains {explained:.2g}"
     if gain > (explained if folds > 1 else 0):
-        return Ruling("better", detail, kept=True)
+        return KeepDecision("better", detail, kept=True)
     is_worse = gain < (0 if found.noise is None and folds == 1 else -explained)
-    return Ruling("regression" if is_worse else "noise", detail, kept=False)
+    return KeepDecision("regression" if is_worse else "noise", detail, kept=False)
 
 
-def is_a_tie(found: Comparison, lead: float) -> bool:
+def is_a_tie(found: Margin, lead: float) -> bool:
     """`lead` is by how much the best trails the top score, so that ties cannot add up to a loss."""
     return found.gain - lead >= (0 if found.noise is None else -found.error)

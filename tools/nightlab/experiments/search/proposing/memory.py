@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from nightlab.experiments.search import rows, values
 from nightlab.experiments.search.history import Candidate, SearchHistory
 from nightlab.experiments.search.proposing.recovery import FixRequest
-from nightlab.experiments.search.rows import Row
+from nightlab.experiments.search.rows import CandidateRow
 from nightlab.experiments.search.spec import SearchSpec
 from nightlab.record import strict_json
 from nightlab.record.transaction import shorten
@@ -76,12 +76,12 @@ def _goal(spec: SearchSpec, now: Situation) -> Iterator[str]:
         yield f"Fix {now.fix.candidate.id}, and keep its idea. {fault}"
 
 
-def _line(row: Row) -> str:
+def _line(row: CandidateRow) -> str:
     why = f": {shorten(row.detail, 90)}" if row.has_failed else ""
     return " | ".join((row.id, row.score_words, f"{row.outcome}{why}", shorten(row.words, 150)))
 
 
-def table(metric: str, tried: Sequence[Row]) -> str:
+def table(metric: str, tried: Sequence[CandidateRow]) -> str:
     """Where there is no room for all, the baseline and those that were kept outlast the rest."""
     newest_first = tried[::-1]
     by_worth = sorted(newest_first[1:], key=lambda row: not (row.kept or row is tried[0]))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import pairwise
-from typing import NamedTuple
 
 from nightlab.experiments.search.history import (
     Candidate,
@@ -13,25 +12,29 @@ from nightlab.experiments.search.history import (
     Variant,
 )
 
-
-class _Edit(NamedTuple):
-    start: int
-    end: int
-    lines: tuple[str, ...]
+Span = tuple[int, int]
 
 
 class _Conflict(Exception):
     pass
 
 
-def _edits(before: list[str], text: str) -> set[_Edit]:
+def _edits(before: list[str], text: str) -> dict[Span, list[str]]:
+    """Line by line where that can be told, since a script's settings stand on neighbouring lines.
+
+    Git would refuse to merge those.
+    """
     after = text.splitlines(keepends=True)
-    found = SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
-    return {_Edit(i, j, tuple(after[k:end])) for how, i, j, k, end in found if how != "equal"}
+    edits: dict[Span, list[str]] = {}
+    for how, i, j, k, end in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
+        if how == "replace" and j - i == end - k:
+            edits |= {(at, at + 1): [line] for at, line in enumerate(after[k:end], i)}
+        elif how != "equal":
+            edits[i, j] = after[k:end]
+    return edits
 
 
-def _text(base: str | None, ours: str | None, theirs: str | None) -> str | None:
-    """Not by git, which refuses edits to neighbouring lines, such as a script's settings are."""
+def _text(base: str | None, ours: str | None, theirs: str | None, *, overrule: bool) -> str | None:
     if base == ours or ours == theirs:
         return theirs
     if base == theirs:
@@ -39,16 +42,20 @@ def _text(base: str | None, ours: str | None, theirs: str | None) -> str | None:
     if base is None or ours is None or theirs is None:
         raise _Conflict
     lines = base.splitlines(keepends=True)
-    edits = sorted(_edits(lines, ours) | _edits(lines, theirs))
-    if any(b.start < a.end or b.start == a.start for a, b in pairwise(edits)):
+    others = _edits(lines, theirs)
+    edits = others | _edits(lines, ours)
+    overlap = any(start < end for (_, end), (start, _) in pairwise(sorted(edits)))
+    if overlap or not (overrule or all(edits[span] == new for span, new in others.items())):
         raise _Conflict
-    for edit in reversed(edits):
-        lines[edit.start : edit.end] = edit.lines
+    for start, end in sorted(edits, reverse=True):
+        lines[start:end] = edits[start, end]
     return "".join(lines)
 
 
-def merged(base: Variant, changed: Variant, onto: Variant, committed: Committed) -> Variant | None:
-    """None if both have changed the same value or line."""
+def merged(
+    base: Variant, changed: Variant, onto: Variant, committed: Committed, *, overrule: bool = False
+) -> Variant | None:
+    """None if they conflict. With `overrule`, `changed` has its way on the very same lines."""
     values, files = dict(onto.values), {}
     for name, value in changed.values.items():
         if value != base.values[name]:
@@ -57,8 +64,9 @@ def merged(base: Variant, changed: Variant, onto: Variant, committed: Committed)
             values[name] = value
     for path in sorted({*base.files, *changed.files, *onto.files}):
         original = committed(path)
+        texts = (each.files.get(path, original) for each in (base, changed, onto))
         try:
-            text = _text(*(each.files.get(path, original) for each in (base, changed, onto)))
+            text = _text(*texts, overrule=overrule)
         except _Conflict:
             return None
         if text != original:

@@ -108,7 +108,7 @@ class Proposer:
         return memory.brief(spec, history, situation)
 
     def _from_queue(self, queued: ideas.Queued) -> Proposal:
-        """It goes on top of the best. Where they change the same thing, it is run as written."""
+        """It goes on top of the best. Where the two cannot be merged, it is run as written."""
         written_for, best = self._history.get(queued.parent), self._history.best
         proposal = Proposal(Variant(), "", "queue", written_for.id)
         try:
@@ -120,11 +120,10 @@ class Proposer:
             source = ideas.edited(queued.idea, written_for.source, self._committed, self._allowed)
         except LabError as error:
             return replace(proposal, void="schema error", fault=str(error))
-        if best and (
-            both := merging.merged(written_for.source, source, best.source, self._committed)
-        ):
-            return replace(proposal, source=both, parent=best.id)
-        return replace(proposal, source=source)
+        onto = best or written_for
+        sources = (written_for.source, source, onto.source)
+        both = merging.merged(*sources, self._committed, overrule=True)
+        return replace(proposal, source=both or source, parent=(onto if both else written_for).id)
 
     def _from_optimiser(self, blank: Proposal) -> Proposal:
         from nightlab.experiments.search.proposing import optimiser  # slow to import

@@ -9,7 +9,7 @@ from nightlab.experiments.search import rows
 from nightlab.experiments.search.events import SearchStarted
 from nightlab.experiments.search.history import Candidate, SearchHistory
 from nightlab.experiments.search.report import plot
-from nightlab.experiments.search.rows import Row
+from nightlab.experiments.search.rows import CandidateRow
 from nightlab.experiments.search.spec import MOST_CANDIDATES
 from nightlab.judge.results import ClaimResult, HypothesisResult, Results
 from nightlab.record.view import View
@@ -51,11 +51,11 @@ class SearchAccount(ExperimentSummary):
         return bool(self._hypothesis and figures.awaits_approval(self._hypothesis))
 
     @cached_property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[CandidateRow]:
         return rows.of(self.history)
 
     @property
-    def kept_changes(self) -> list[Row]:
+    def kept_changes(self) -> list[CandidateRow]:
         """Those that make up the winner, and were made in this run."""
         names = {each.id for each in self.history.lineage if each.proposed.event["run"] == self.run}
         return [row for row in self.rows if row.id in names and row.diff]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from nightlab.experiments.search.report.account import SearchAccount
-from nightlab.experiments.search.rows import Row
+from nightlab.experiments.search.rows import CandidateRow
 from nightlab.record.transaction import shorten
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -43,7 +43,7 @@ def _best_so_far(search: SearchAccount) -> str | None:
     return f"Best {search.start.metric} so far: {scores[0]:.6g} {bars} {scores[-1]:.6g}"
 
 
-def _table(rows: Sequence[Row]) -> Iterator[str]:
+def _table(rows: Sequence[CandidateRow]) -> Iterator[str]:
     scores = max(len(row.score_words) for row in rows)
     outcomes = max(len(row.outcome) for row in rows)
     for row in rows:

@@ -1,0 +1,126 @@
+"""What the owner sees of a night's search, and the night after it."""
+
+import csv
+import io
+import json
+
+import pytest
+
+from support.nights import ideas_night, setting
+from support.searching import candidates, search
+from support.study import Study
+
+MARKUP = "<b>Bold</b> | [a link](https://example.invalid)\t\x1b[31m"
+IDEAS = [setting(0, 0.5), setting(1, -0.4, MARKUP), setting(2, 0.3)]
+
+
+@pytest.fixture(scope="module")
+def night(tmp_path_factory):
+    study = ideas_night(Study(tmp_path_factory.mktemp("night") / "study"), IDEAS, candidates=4)
+    study.write("PROTOCOL.md", study.read("PROTOCOL.md").replace("rails\nNone.", "rails\nBe kind."))
+    study.lab("loop")
+    return study
+
+
+def test_the_proposer_is_told_the_guardrails_and_the_baseline(night):
+    told = night.read("drafts/told")
+    assert "Guardrails, which bind you:\nBe kind." in told
+    assert "| baseline | The code as it stands." in told
+
+
+def test_status_has_the_table_the_chart_and_both_gains(night):
+    said = night.lab("status").out
+    assert " ▁▅▅█ " in said
+    assert all(words in said for words in ("baseline", "worse", "Step 2 by 0.3."))
+    assert "in the search. Certified: " in said
+    assert "\x1b" not in said
+
+
+def test_the_report_has_each_idea_as_text_and_each_kept_diff(night):
+    report = night.read("REPORT.md")
+    [row] = [line for line in report.splitlines() if line.startswith("| [c002]")]
+    assert "<b>" not in row
+    assert row.replace("\\|", "").count("|") == 6
+    assert "-s02 0\n+s02 0.3" in report
+    assert "+s01 -0.4" not in report
+
+
+def test_a_candidates_diff_is_its_own_and_the_winners_is_whole(night):
+    own, whole = (night.lab("candidates", name).out for name in ("c003", "winner"))
+    assert ("+s02 0.3" in own, "+s00 0.5" in own) == (True, False)
+    assert ("+s02 0.3" in whole, "+s00 0.5" in whole) == (True, True)
+    assert "c003" in night.refused("candidates", "c03")
+    assert "Run 7 has no search" in night.refused("candidates", "--run", 7)
+
+
+def test_the_branch_has_one_commit_for_each_kept_change(night):
+    log = night.git("log", "--reverse", "--format=%s", "--shortstat", "HEAD..nightlab/r001-exp01")
+    one_line = " 1 file changed, 1 insertion(+), 1 deletion(-)"
+    assert log == f"Step 0 by 0.5.\n\n{one_line}\nStep 2 by 0.3.\n\n{one_line}"
+
+
+def test_export_has_one_row_a_trial(night):
+    rows = list(csv.DictReader(io.StringIO(night.lab("export").out)))
+    done = [event["data"] for event in night.events("trial.done")]
+    assert [(row["trial"], float(row["score"])) for row in rows] == [
+        (each["trial"], each["scores"]["score"]) for each in done
+    ]
+    assert [row["scores"] for row in night.lab("export", "--format=json").json] == [
+        each["scores"] for each in done
+    ]
+
+
+@pytest.mark.parametrize(("flag", "value"), [("--exp", "exp02"), ("--run", 9)])
+def test_export_refuses_what_is_not_there(night, flag, value):
+    assert str(value) in night.refused("export", flag, value)
+
+
+def second_night(study, *ideas):
+    study.write("ideas.json", json.dumps([*IDEAS, *ideas]))
+    said = study.lab("search").out
+    study.lab("loop")
+    return said
+
+
+def test_the_next_night_goes_on_from_the_winner_and_certifies_the_whole(study):
+    ideas_night(study, IDEAS).lab("loop")
+    assert "goes on from its winner" in second_night(study, setting(3, 0.4))
+    first, second = (study.results(run)["H1"] for run in (1, 2))
+    gains = [each["claims"][0]["first"]["gate"]["estimate"]["value"] for each in (first, second)]
+    assert gains == pytest.approx([0.8, 1.2], abs=0.01)
+    assert second["finding"] == "SUPPORTED"
+    assert "r001/c002 | 0.1" in study.read("drafts/told")
+    assert study.git("rev-parse", "nightlab/r002-exp01~") == study.git(
+        "rev-parse", "nightlab/r001-exp01"
+    )
+    assert "the rows must not be added up" in study.read("REPORT.md")
+    assert study.lab("export", "--format=autoresearch").out.count("\tkeep\t") == 4
+    study.clone().lab("verify")
+
+
+def test_a_night_that_finds_nothing_new_gives_the_old_winner_no_second_chance(study):
+    ideas_night(study, IDEAS).lab("loop")
+    second_night(study, setting(3, -0.4))
+    assert len(study.events("run.sealed")) == 1
+    assert study.last("project.concluded")["findings"] == {"H1": "SUPPORTED"}
+
+
+def test_once_the_winner_is_merged_the_next_night_starts_from_the_code_as_it_stands(study):
+    ideas_night(study, IDEAS).lab("loop")
+    study.git("merge", "--quiet", "--no-edit", "nightlab/r001-exp01")
+    assert "starts afresh, since code/steps has changed" in second_night(study, setting(3, 0.4))
+    gate = study.results(2)["H1"]["claims"][0]["first"]["gate"]
+    assert gate["estimate"]["value"] == pytest.approx(0.4, abs=0.01)
+
+
+def test_only_the_owner_starts_another_night_and_only_after_a_search(study):
+    assert "No search has ended" in search(study).walk_to("pilot").refused("search")
+    study.lab("run", "pilot")
+    assert "still in its pilot phase" in study.refused("search")
+    study.lab("loop")
+    study.refused("search", role="phase")
+    tried = len(candidates(study))
+    study.lab("search", "--trials", 60)
+    study.lab("loop")
+    assert len(study.events("candidate.judged")) > tried
+    assert sum(event["run"] == 2 for event in study.events("trial.done")) <= 60
