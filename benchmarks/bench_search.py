@@ -4,15 +4,13 @@ Each campaign is an ordinary project, worked through `lab`. Run it again to resu
 """
 
 import argparse
-import contextlib
 import json
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ruamel.yaml import YAML
+from nights import Project
 
-from nightlab import cli
 from nightlab.driver import demo
 from nightlab.record import files
 from nightlab.record.git import Git
@@ -62,17 +60,12 @@ GOALS = {
 }
 
 
-class Campaign:
-    def __init__(self, root: Path) -> None:
-        self.root = root
-
+class Campaign(Project):
     def make(self, goal: Goal, target: float, policy: dict[str, str], time_limit: str) -> None:
         if self.events("project.created"):
             return
         demo.lay_out("mnist", self.root, print)
-        path = self.root / "PROTOCOL.md"
-        _, head, body = path.read_text().split("---\n", 2)
-        front = YAML(typ="safe").load(head)
+        front, body = self.protocol()
         (search,) = front["experiments"]
         for name, value in (DEFAULT | goal.start).items():
             search["parameters"][name]["default"] = value
@@ -83,31 +76,16 @@ class Campaign:
             "candidates": goal.candidates,
             "time_limit": time_limit,
             "seed": SEED,
+            "smoke": "once",  # so that the start is run again as c000, where the fault waits
         }
         body = body.replace("1 point higher than the control's", str(target))
         body = body.replace("more accurately than the untuned ones", "as accurately as the target")
-        keys = "".join(f"{key}: {json.dumps(value, default=str)}\n" for key, value in front.items())
-        path.write_text(f"---\n{keys}---\n{body}")
+        self.write_protocol(front, body)
         script = f'if [ "$LAB_ARM" = c000 ]; then {FAULTS[goal.fault]}; else {TRAIN}; fi\n'
         (self.root / "code/trial.sh").write_text(script)
         # Every campaign gets the same open rows, and so the same folds.
         files.replace(Git(self.root).private / "split-seed", SEED.to_bytes(8))
         self.lab("init")
-
-    def lab(self, *arguments: str) -> None:
-        with (
-            self.root.with_suffix(".log").open("a") as log,
-            contextlib.chdir(self.root),
-            contextlib.redirect_stdout(log),
-            contextlib.redirect_stderr(log),
-        ):
-            if cli.main(list(arguments)):
-                raise SystemExit(f"`lab {' '.join(arguments)}` failed. See {log.name}.")
-
-    def events(self, event_type: str) -> list[dict]:
-        feed = self.root / "events.jsonl"
-        events = map(json.loads, feed.read_bytes().splitlines() if feed.exists() else [])
-        return [event["data"] for event in events if event["type"] == event_type]
 
     def search(self) -> dict:
         steps = (("init", ["plan", "set"], "build"), ("build", ["run", "smoke"], "pilot"))

@@ -19,8 +19,8 @@ def settings_text(values: Mapping[str, object]) -> str:
     return "".join(f"[{name}] {json.dumps(value)}\n" for name, value in values.items())
 
 
-class Night:
-    """A search of settings.txt, in which each idea sets one line."""
+class Project:
+    """One that is worked through `lab`, in this process."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -34,6 +34,23 @@ class Night:
         ):
             if cli.main(list(arguments)):
                 raise SystemExit(f"`lab {' '.join(arguments)}` failed. See {log.name}.")
+
+    def events(self, event_type: str) -> list[dict]:
+        feed = self.root / "events.jsonl"
+        events = map(json.loads, feed.read_bytes().splitlines() if feed.exists() else [])
+        return [event["data"] for event in events if event["type"] == event_type]
+
+    def protocol(self) -> tuple[dict, str]:
+        _, head, body = (self.root / "PROTOCOL.md").read_text().split("---\n", 2)
+        return YAML(typ="safe").load(head), body
+
+    def write_protocol(self, front: Mapping[str, object], body: str) -> None:
+        keys = "".join(f"{key}: {json.dumps(value, default=str)}\n" for key, value in front.items())
+        (self.root / "PROTOCOL.md").write_text(f"---\n{keys}---\n{body}")
+
+
+class Night(Project):
+    """A search of settings.txt, in which each idea sets one line."""
 
     def make(
         self,
@@ -49,18 +66,11 @@ class Night:
         (self.root / SETTINGS).write_text(settings_text(start))
         (self.root / "ideas.json").write_text(json.dumps(ideas))
         self.lab("new", ".", "--edit", SETTINGS, "--metric", "val_bpb", *flags)
-        protocol = self.root / "PROTOCOL.md"
-        _, head, body = protocol.read_text().split("---\n", 2)
-        front = YAML(typ="safe").load(head) | {"budgets": budgets, "accept": ["self-reported"]}
-        keys = "".join(f"{key}: {json.dumps(value, default=str)}\n" for key, value in front.items())
-        protocol.write_text(f"---\n{keys}---\n{body}")
+        front, body = self.protocol()
+        self.write_protocol(front | {"budgets": budgets, "accept": ["self-reported"]}, body)
         with (self.root / ".claude/loop.conf").open("a") as conf:
             conf.write(f"agent.candidate=command\nagent_command={sys.executable} propose.py\n")
             conf.write("check_arms=false\n")
-
-    def events(self, event_type: str) -> list[dict]:
-        events = map(json.loads, (self.root / "events.jsonl").read_bytes().splitlines())
-        return [event["data"] for event in events if event["type"] == event_type]
 
     def winner(self) -> dict[str, object]:
         name = self.events("search.closed")[0]["winner"]["id"]

@@ -75,7 +75,9 @@ def gradients() -> list[np.ndarray]:
 
 def update(step: int, progress: float) -> None:
     rate = s.lr * min(1, (progress + 1e-3) / (s.warmup + 1e-3), (1 - progress) / (s.decay + 1e-9))
-    for parameter, gradient, mean, square in zip(parameters, gradients(), means, squares, strict=True):
+    for parameter, gradient, mean, square in zip(
+        parameters, gradients(), means, squares, strict=True
+    ):
         mean += (1 - s.beta1) * (gradient - mean)
         square += (1 - s.beta2) * (gradient * gradient - square)
         change = mean / (np.sqrt(square / (1 - s.beta2**step)) + s.epsilon) / (1 - s.beta1**step)

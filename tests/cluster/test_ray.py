@@ -15,6 +15,7 @@ import pytest
 
 from support import backends, waiting
 from support.cluster import ADDRESS, HOST, PATH, RayCluster
+from support.nights import SUM_SCRIPT, ideas_night, setting
 from support.sealing import checks, failed, records, save, with_data
 from support.searching import code_search, diagnoses, with_agent
 from support.study import LAB, REPOSITORY, Study, experiment, protocol
@@ -411,6 +412,23 @@ def test_a_whole_search_runs_with_each_candidates_own_code(cluster, study):
     assert study.last("run.done")["verdicts"] == {"H1": "GO"}
     launches = [event["data"] for event in study.events("trial.launch")]
     assert {(each["sandbox"], "node" in each) for each in launches} == {("process", True)}
+
+
+def test_a_search_fills_two_slots_and_stops_a_loser_there(cluster, study):
+    learning = """score=$(sh code/learnt.sh | cut -d' ' -f2)
+    for step in $(seq 10); do
+        awk -v s=$score -v n=$step 'BEGIN { print "loss: " 2 - s + 1 / n }'
+        case $LAB_ARM in c00[12]) sleep 0.5; esac
+        case $LAB_ARM$step in c0025) sleep 987; esac
+    done"""
+    ideas, front = [setting(0, 0.5), setting(1, -1)], {"trial": {"parallel": 2}}
+    ideas_night(study, ideas, before=learning, front=front, candidates=3, curve="loss")
+    study.write("code/learnt.sh", SUM_SCRIPT)
+    lab(cluster, study, "loop")
+    searched = [e for e in study.events("trial.launch", "trial.done") if e["phase"] == "pilot"]
+    assert [each["type"] for each in searched[:2]] == ["trial.launch"] * 2
+    assert diagnoses(study) == ["start", "better", "regression"]
+    assert [e["data"]["arm"] for e in searched if e["data"].get("ending") == "pruned"] == ["c002"]
 
 
 # The first trial that fails on a node has its slot lost before its outputs have come back.

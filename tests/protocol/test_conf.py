@@ -38,6 +38,20 @@ def test_the_shipped_file_shows_the_real_defaults(load):
     assert dataclasses.replace(uncommented, values=shipped.values) == shipped
 
 
+@pytest.mark.parametrize(
+    ("lines", "agent", "model"),
+    [
+        ("", "claude", "opus"),
+        ("candidate=haiku\n", "claude", "haiku"),
+        ("agent=builtin\nagent.candidate=claude\n", "claude", "opus"),
+        ("agent.build=codex\nbuild=gpt\n", "claude", "sonnet"),
+    ],
+)
+def test_the_proposer_has_the_strong_model_unless_it_is_given_its_own(load, lines, agent, model):
+    read = load(SHIPPED + lines)
+    assert (read.agent_for("candidate"), read.model("candidate")) == (agent, model)
+
+
 def test_appended_lines_win(load):
     read = load(
         SHIPPED + "agent=builtin\nagent.build=codex\nbuild=\nmax_turns=0\nbackoff_sec=0.5\n"

@@ -5,6 +5,9 @@ import json
 import pytest
 
 from nightlab.contract import rules
+from nightlab.experiments.search import goal
+from nightlab.machine.study import current
+from nightlab.record.store import Record
 from support import events
 from support.released import STORE
 
@@ -44,6 +47,18 @@ def finish(study):
 @pytest.mark.parametrize("name", [*FINDINGS, *KILLED])
 def test_its_events_are_as_declared(released, name):
     assert [fault for event in released(name).events() for fault in events.faults(event)] == []
+
+
+def test_a_search_keeps_its_goal_and_is_shown_and_exported(released):
+    study = released("search")
+    [spec] = current.plan(Record(study.root)).experiments
+    assert goal.digest(spec) == study.last("search.started")["goal"]
+    rows = study.lab("candidates", "--json").json
+    assert [row["id"] for row in rows if row["kept"]][-1] == study.last("search.closed")["winner"][
+        "id"
+    ]
+    assert "\tkeep\tbaseline\n" in study.lab("export", "--format=autoresearch").out
+    assert "goes on from its winner" in study.lab("search").out
 
 
 def test_every_stored_project_is_tested():

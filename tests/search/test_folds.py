@@ -59,3 +59,11 @@ def test_with_no_data_it_stops_and_says_why(study, content, said):
     ended = study.lab("loop", code=1)
     assert said in ended.out + ended.err
     assert not (study / "events.jsonl").exists() or not study.events("trial.launch")
+
+
+def test_a_second_night_on_a_spent_reserve_is_told_before_it_begins(study):
+    rows = "".join(f"{day},{day % 60},{7 + day % 3}\n" for day in range(300))
+    on_rows(study).write_text(f"day,site,y\n{rows}")
+    study.lab("loop")
+    assert study.last("run.done")["verdicts"] == {"H1": "GO"}
+    assert "reserve" in study.lab("search").err

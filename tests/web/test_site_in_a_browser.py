@@ -11,6 +11,7 @@ from nightlab.contract.manifest import manifest
 from nightlab.experiments.registry import event_kinds
 from nightlab.record.store import Record
 from nightlab.report.site import assets
+from support.nights import ideas_night, setting
 from support.sealing import rerun
 from support.study import Study, experiment, protocol
 from support.web import MARKUP, served, static_host
@@ -58,6 +59,23 @@ def test_a_static_site_under_a_path_shows_the_whole_study(study, tmp_path, scree
     expect(screen.locator("#trials tbody tr")).to_contain_text(["The loss blew up"])
     screen.get_by_role("button", name="news").click()
     expect(screen.locator("#timeline .badge")).to_have_text(["run.done", "project.created"])
+
+
+def test_a_search_is_shown_as_it_goes_and_then_beside_its_certificate(study, screen):
+    ideas_night(study, [setting(0, 0.5), setting(1, -0.4, MARKUP)], candidates=3).walk_to("pilot")
+    with served(study) as url:
+        screen.goto(url)
+        live = screen.locator("#live")
+        expect(screen.locator(".hypothesis")).to_be_visible()
+        expect(live).to_be_hidden()
+        study.lab("loop", "--max-iterations", 2)
+        expect(live.locator("table").nth(1).locator("tbody tr")).to_contain_text(
+            ["baseline", "Step 0 by 0.5.", MARKUP]
+        )
+        expect(live.locator("svg circle").first).to_be_visible()
+        expect(live.locator("pre")).to_contain_text("+s00 0.5")
+        study.lab("loop")
+        expect(live.locator("table").first).to_contain_text("GO")
 
 
 def test_a_run_abandoned_before_its_seal_replaces_no_verdict(study, page):
