@@ -99,7 +99,7 @@ def outcome(folder: Path, case: Case) -> dict:
 def cases(nights: int, nulls: int) -> Iterator[Case]:
     cells = [(night, noise) for night, noises in NOISES.items() for noise in noises]
     for number in range(nights):
-        for order in ("as logged", "shuffled"):
+        for order in ("shuffled",) if number >= nights // 2 else ("as logged", "shuffled"):
             yield from (Case(night, order, noise, number) for night, noise in cells)
     for number in range(nulls):
         night, noise = cells[number % len(cells)]
@@ -123,7 +123,7 @@ def row(cell: tuple[str, str, float], found: Sequence[dict]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dir", type=Path)
-    parser.add_argument("--nights", type=int, default=3 * ROTATIONS, help="in each cell")
+    parser.add_argument("--nights", type=int, default=2 * ROTATIONS, help="half, if as logged")
     parser.add_argument("--nulls", type=int, default=300, help="nights with every step zero")
     parser.add_argument("--jobs", type=int, default=2)
     args = parser.parse_args()

@@ -19,7 +19,7 @@ SHIPPED = (REPOSITORY / layout.CONF).read_text()
 @pytest.fixture
 def load(tmp_path):
     (tmp_path / ".claude/prompts").mkdir(parents=True)
-    for phase in PHASES:
+    for phase in (*PHASES, "candidate"):
         (tmp_path / layout.prompt(phase)).touch()
 
     def load(text):

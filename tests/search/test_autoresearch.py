@@ -113,7 +113,7 @@ def test_without_consent_the_search_runs_and_the_finding_is_uncertain(theirs):
     assert theirs.last("project.concluded")["findings"] == {"H1": "UNCERTAIN"}
     assert "seed" in theirs.lab("findings").out
     theirs.lab("approve")
-    assert theirs.lab("findings", "--json").json["findings"][0]["finding"] == "UNCERTAIN"
+    assert theirs.lab("findings", "--json").json["findings"][-1]["finding"] == "UNCERTAIN"
 
 
 def edit(old, new):
@@ -165,7 +165,7 @@ def test_with_two_consents_claude_code_takes_it_to_a_supported_branch(theirs):
     assert "UNCERTAIN" in morning
     assert re.search(r"\+CONTEXT = 1.*lab approve", morning, re.DOTALL)
     theirs.lab("approve")
-    assert theirs.lab("findings", "--json").json["findings"][0]["finding"] == "SUPPORTED"
+    assert theirs.lab("findings", "--json").json["findings"][-1]["finding"] == "SUPPORTED"
     log = theirs.git("log", "--format=%h %s", "--abbrev=7", "HEAD..nightlab-r001-exp01")
     smoother, longer = (line.split(" ", 1) for line in log.splitlines())
     assert (longer[1], smoother[1]) == ("Look back a byte.", "Smooth less.")

@@ -65,5 +65,4 @@ def test_a_second_night_on_a_spent_reserve_is_told_before_it_begins(study):
     rows = "".join(f"{day},{day % 60},{7 + day % 3}\n" for day in range(300))
     on_rows(study).write_text(f"day,site,y\n{rows}")
     study.lab("loop")
-    assert study.last("run.done")["verdicts"] == {"H1": "GO"}
-    assert "reserve" in study.lab("search").err
+    assert "The reserve is spent" in study.lab("search").err

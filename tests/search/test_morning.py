@@ -90,9 +90,8 @@ def test_the_next_night_goes_on_from_the_winner_and_certifies_the_whole(study):
     assert gains == pytest.approx([0.8, 1.2], abs=0.01)
     assert second["finding"] == "SUPPORTED"
     assert "r001/c002 | 0.1" in study.read("drafts/told")
-    assert study.git("rev-parse", "nightlab/r002-exp01~") == study.git(
-        "rev-parse", "nightlab/r001-exp01"
-    )
+    log = study.git("log", "--format=%s", "HEAD..nightlab/r002-exp01")
+    assert log.splitlines() == ["Step 3 by 0.4.", "Step 2 by 0.3.", "Step 0 by 0.5."]
     assert "the rows must not be added up" in study.read("REPORT.md")
     assert study.lab("export", "--format=autoresearch").out.count("\tkeep\t") == 4
     study.clone().lab("verify")

@@ -14,10 +14,17 @@ from nightlab.experiments.search.spec import WINNER, SearchSpec
 from nightlab.machine.analysis import judging
 from nightlab.machine.budget import budgets
 from nightlab.machine.running import jobs
+from nightlab.machine.sealing.sizing import Sizer
 from nightlab.machine.study import current, gates
+from nightlab.machine.study import rows as study_rows
 from nightlab.machine.workflow import extending, phases
 from nightlab.record.transaction import shorten
 from nightlab.report import history, terminal
+
+_RESERVE_SPENT = (
+    "The reserve is spent. Add rows to the data, or the certificate will ask to reuse the old "
+    "ones, and its finding will be UNCERTAIN."
+)
 
 
 def _candidates_parser(parser: Parser) -> None:
@@ -97,6 +104,8 @@ def search_on(call: Call) -> None:
                 f"{spec.id} {f'starts afresh, since {why}' if why else 'goes on from its winner'}."
             )
             tx.emit(lines[-1], SearchContinued(exp=spec.id))
+        if Sizer(lab, plan, None, study_rows.current_rows(lab)).reuse:
+            call.warn(_RESERVE_SPENT)
     left = budgets.remaining(lab)
     room = ", ".join(budgets.amount(key, value) for key, value in left.items())
     lines.append(f"Run {lab.state['run']} has {room or 'no budget'}, and a certificate of its own.")

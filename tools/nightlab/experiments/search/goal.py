@@ -6,15 +6,15 @@ from nightlab.record import code, files, strict_json
 from nightlab.record.store import Record
 
 _OF_THE_CERTIFICATE = {"units", "design", "expect", "worst", "looks", "smoke"}
-_SINCE_THE_FIRST_RELEASE = ("unit", "pattern", "curve", "advice")
-"""They count only where they are set, so that an earlier digest holds."""
+_NEWER_KEYS = ("unit", "pattern", "curve", "advice")
+"""Of a search and of its guards. They count only where set, so that a released digest holds."""
 
 
 def digest(spec: SearchSpec) -> str:
     goal = spec.model_dump(mode="json", exclude=_OF_THE_CERTIFICATE)
     goal |= {key: usual for key, usual in WITHOUT_A_BUDGET.items() if goal[key] is None}
-    for keys in (goal, goal["gate"], *goal["guards"]):
-        for unset in [key for key in _SINCE_THE_FIRST_RELEASE if keys.get(key, "") is None]:
+    for keys in (goal, *goal["guards"]):
+        for unset in [key for key in _NEWER_KEYS if keys.get(key, "") is None]:
             del keys[unset]
     return files.sha256(strict_json.line(goal))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from nightlab.experiments.search.history import NOT_RUN
 from nightlab.experiments.search.report.account import SearchAccount
 from nightlab.experiments.search.rows import CandidateRow
 from nightlab.record.transaction import shorten
@@ -17,7 +18,8 @@ def lines(search: SearchAccount) -> Iterator[str]:
     if chart := _best_so_far(search):
         yield chart
     kept = [row for row in tried[1:] if row.kept][-_MOST_KEPT:]
-    shown = [row for row in tried if row in (tried[0], *kept, *tried[-_LATEST:])]
+    ran = [row for row in tried if row.outcome not in NOT_RUN]
+    shown = [row for row in tried if row in (tried[0], *kept, *ran[-_LATEST:])]
     yield from _table(shown)
     if len(shown) < len(tried):
         yield f"`lab candidates` lists all {len(tried)}, and why each was kept or not."
