@@ -82,3 +82,14 @@ def test_the_last_output_survives_a_reader_that_stalls(sh):
     stalls = [2.5]
     ran = sh("head -c 1350000 /dev/zero", on_output=lambda *_: stalls and time.sleep(stalls.pop()))
     assert (ran.ending, len(ran.out)) == (("exited", 0), 1_350_000)
+
+
+def test_an_engine_that_cannot_limit_memory_is_refused_and_a_rootless_one_runs_as_its_root(
+    sh, monkeypatch
+):
+    """The engine is real, but for what it says of itself."""
+    rootless = {"SecurityOptions": ["name=rootless"], "MemoryLimit": False}
+    monkeypatch.setattr(docker.DockerClient, "info", lambda _: rootless)
+    monkeypatch.setattr("os.getuid", lambda: 1234)
+    assert sh("id -u").out == "0\n"
+    assert "cannot limit memory" in sh("true", limits=Limits(memory_bytes=2**28)).exit.detail

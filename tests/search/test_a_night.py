@@ -32,7 +32,7 @@ def test_each_idea_gets_one_trial_until_only_the_certificates_are_left(study):
         f"c{number:03d}": 1 for number in range(1, len(searched) + 1)
     }
     assert 33 <= len(searched) <= 37  # past both the candidates and the patience of no budget
-    assert "kept for the certificate" in study.last("search.closed")["reason"]
+    assert "budgets.trials is kept for the certificate" in study.last("search.closed")["reason"]
     assert len(study.events("trial.done")) <= 50
     assert study.last("project.concluded")["findings"] == {"H1": "SUPPORTED"}
     assert sum(bool(e["data"]["errand"]) for e in study.events("session.end")) == 2
@@ -112,7 +112,25 @@ def test_changes_are_merged_unless_they_touch_the_same_lines(ours, theirs, both)
     def variant(letters):
         return letters and Variant(files={"f": "".join(f"{each}\n" for each in letters)})
 
-    assert merged(*map(variant, ("abcd", ours, theirs)), lambda _: None) == variant(both)
+    three = [*map(variant, ("abcd", ours, theirs)), lambda _: None]
+    assert merged(*three) == variant(both)
+    assert merged(*three, overrule=True) == variant(ours if ours == "aXcd" and not both else both)
+
+
+def test_a_winner_that_adds_a_seed_of_its_own_is_uncertain(study):
+    lucky = {"file": "code/steps", "old": "# two\n", "new": "seed(137)\n"}
+    idea = setting(0, 0.5)
+    ideas_night(study, [{**idea, "edits": [*idea["edits"], lucky]}], candidates=2).lab("loop")
+    assert study.last("run.done")["verdicts"] == {"H1": "GO"}
+    assert "code/steps:52 sets a fixed seed" in study.lab("findings").out
+    assert study.last("project.concluded")["findings"] == {"H1": "UNCERTAIN"}
+
+
+def test_advice_need_not_be_committed(study):
+    ideas_night(study, [setting(0, 0.5)], candidates=2, advice="my advice.md")
+    (study / "my advice.md").write_text("Go far.\r\n", "utf-16")
+    study.lab("loop")
+    assert "\n> Go far.\n" in study.read("drafts/told")
 
 
 def test_candidates_run_side_by_side_on_their_own_gpus_and_their_gains_are_joined(

@@ -70,6 +70,8 @@ def test_a_fork_may_have_its_own_command_and_metric(theirs, advice, command, met
          "\ufeffimport os\r\né = 1; f(np.random.default_rng(seed={}))\r\n"),
         ("from __future__ import annotations\n@a\nclass C:\n    seed: int = 42\n",
          "from __future__ import annotations\nimport os\n@a\nclass C:\n    seed: int = {}\n"),
+        ("import os\nseed(45), seed(42)\n", "import os\nseed(({0} + 3)), seed({0})\n"),
+        ("import os\nadd('--seed', default=42)\n", "import os\nadd('--seed', default={})\n"),
         ("# seed(42)\nseed(args.seed); n_seeds = 42\n", None),
         ("seed(42\n", None),
     ],
@@ -89,6 +91,17 @@ def test_the_seed_is_shown_and_changed_only_with_consent(theirs):
     assert TAKEN in theirs.git("show", "HEAD:train.py")
     assert TAKEN not in theirs.git("show", "master:train.py")
     assert "No hard-coded seed" in theirs.lab("new", ".", "--fix-seed").out
+
+
+def test_a_seed_that_the_lab_cannot_change_is_named(theirs):
+    theirs.write("train.py", "print('val_bpb:', fit(random_state=7))\n")
+    theirs.git("commit", "--quiet", "--all", "--message=Fit")
+    assert "train.py:1 sets a fixed seed" in theirs.lab("new", ".").err
+
+
+def test_with_a_curve_the_night_is_a_span_of_time(theirs):
+    assert "in 8h and at most $20 billed" in theirs.lab("new", ".", "--curve", "loss").out
+    assert "trials:" not in theirs.read("PROTOCOL.md")
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,7 @@ def second_night(study, *ideas):
     return said
 
 
+@pytest.mark.slow
 def test_the_next_night_goes_on_from_the_winner_and_certifies_the_whole(study):
     ideas_night(study, IDEAS).lab("loop")
     assert "goes on from its winner" in second_night(study, setting(3, 0.4))
@@ -97,13 +98,20 @@ def test_the_next_night_goes_on_from_the_winner_and_certifies_the_whole(study):
     study.clone().lab("verify")
 
 
-def test_a_night_that_finds_nothing_new_gives_the_old_winner_no_second_chance(study):
-    ideas_night(study, IDEAS).lab("loop")
+@pytest.mark.slow
+@pytest.mark.parametrize("arm", ["control", "winner"])
+def test_a_night_that_finds_nothing_new_gives_the_old_winner_no_second_chance(study, arm):
+    text = ideas_night(study, IDEAS).read("PROTOCOL.md").replace('"control":', f'"{arm}":')
+    if arm == "winner":
+        text = text.replace(" higher than the control's", "")
+    study.write("PROTOCOL.md", text)
+    study.lab("loop")
     second_night(study, setting(3, -0.4))
     assert len(study.events("run.sealed")) == 1
     assert study.last("project.concluded")["findings"] == {"H1": "SUPPORTED"}
 
 
+@pytest.mark.slow
 def test_once_the_winner_is_merged_the_next_night_starts_from_the_code_as_it_stands(study):
     ideas_night(study, IDEAS).lab("loop")
     study.git("merge", "--quiet", "--no-edit", "nightlab/r001-exp01")
@@ -112,6 +120,22 @@ def test_once_the_winner_is_merged_the_next_night_starts_from_the_code_as_it_sta
     assert gate["estimate"]["value"] == pytest.approx(0.4, abs=0.01)
 
 
+@pytest.mark.slow
+def test_a_revision_between_nights_is_taken_up_and_the_optimiser_remembers(study):
+    search(study, candidates=4, proposer="random").lab("loop")
+    study.write("PROTOCOL.md", study.read("PROTOCOL.md").replace('ates": 4', 'ates": 6'))
+    assert "revision" in study.refused("search")
+    search(study, candidates=6, proposer="random", front={"revision": 2}).lab("search")
+    study.lab("loop")
+    assert study.last("search.closed")["candidates"] == 6
+    drawn = [
+        e["data"] for e in study.events("candidate.proposed") if e["data"]["origin"] == "random"
+    ]
+    assert len({each["digest"] for each in drawn}) == len(drawn) == 7
+    study.clone().lab("verify")
+
+
+@pytest.mark.slow
 def test_only_the_owner_starts_another_night_and_only_after_a_search(study):
     assert "No search has ended" in search(study).walk_to("pilot").refused("search")
     study.lab("run", "pilot")

@@ -25,6 +25,8 @@ from nightlab.protocol.schema import CONTROL, Threshold
 from nightlab.protocol.values import number_words
 from nightlab.record.strict_json import Json
 
+BILLED_USD = 20
+
 _NO_MODEL = "\n# The protocol spells out its experiment, so no model is needed.\nagent=builtin\n"
 _BODY = """
 ## Idea
@@ -181,7 +183,7 @@ def protocol(draft: Draft, args: argparse.Namespace, root: Path) -> str:
     front = {
         "id": _name(root), "title": draft.title, "kind": "research", "revision": 1,
         "status": "active", "autonomy": "auto",
-        "budgets": {**draft.budgets, "max_wall_clock_per_trial": limit, "billed_usd": 20},
+        "budgets": {**draft.budgets, "max_wall_clock_per_trial": limit, "billed_usd": BILLED_USD},
         "created": today, "updated": today, **draft.front, **({"trial": grants} if grants else {}),
         "experiments": [experiment],
     }  # fmt: skip

@@ -65,6 +65,8 @@ class FrozenChoice:
     """What the owner must approve first, under `autonomy: gated`."""
     arms_differ: bool = True
     """False if exploring found nothing, so the arms are known to be the same."""
+    is_new: bool = True
+    """False if an earlier seal has tested this very choice."""
     scope: str = ""
     """A limit on what the finding may be said of."""
     tasks: Sequence[str] | None = None
@@ -118,6 +120,9 @@ class Bench(Protocol):
 
     def spare_trials(self, experiment: Experiment) -> float:
         """How many more it may explore with. The seal, and the rest of the plan, keep theirs."""
+
+    def scarcest_budget(self, experiment: Experiment) -> str:
+        """The key, as the protocol names it, of the budget that sets `spare_trials`."""
 
 
 class ExperimentType(ABC, Generic[Spec]):

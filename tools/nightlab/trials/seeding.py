@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from nightlab.agents import shell
@@ -14,16 +14,24 @@ _SEED = re.compile(
     \s*\d+\b""",
     re.IGNORECASE | re.VERBOSE,
 )
+_IMPORT = re.compile(r"(?:import|from) (\w{1,100})\b")
 _CHANCE = re.compile(r"seed|random|rand\(|shuffle|default_rng", re.IGNORECASE)
 
 
-def sources(command: str, root: Path, beside: Iterable[Path] = ()) -> dict[str, str]:
-    """The project's files that a command names, and those `beside` them, by their paths."""
+def sources(command: str, root: Path, *, imported: bool = False) -> dict[str, str]:
+    """The project's files that a command names, and maybe the modules beside them that they use."""
+    named = shell.named_paths(command, root)
     return {
         os.path.relpath(path, root): path.read_text("utf-8", errors="replace")
-        for path in (*shell.named_paths(command, root), *beside)
+        for path in (*named, *(_imported_by(named) if imported else ()))
         if path.is_relative_to(root) and path.stat().st_size <= code.MAX_FILE_BYTES
     }
+
+
+def _imported_by(named: Iterable[Path]) -> Iterator[Path]:
+    for script in (path for path in named if path.suffix == ".py"):
+        names = _IMPORT.findall(script.read_text("utf-8", errors="replace"))
+        yield from filter(Path.is_file, (script.with_name(f"{name}.py") for name in names))
 
 
 def _takes_the_labs(command: str, texts: Mapping[str, str]) -> bool:
@@ -48,20 +56,18 @@ def fixed_seed(command: str, texts: Mapping[str, str]) -> str | None:
     return None if _takes_the_labs(command, texts) else _place(_SEED, command, texts)
 
 
+def added_seed(path: str, before: str, after: str) -> str | None:
+    """Where an edit sets a seed of its own, whatever the rest of the code takes from the lab."""
+    known = set(before.splitlines())
+    codes = ("" if line in known else line.partition("#")[0] for line in after.splitlines())
+    return _place(_SEED, "", {path: "\n".join(codes)})
+
+
 def own_chance(command: str, root: Path) -> str | None:
     """Where an arm may draw on something other than the lab's seed.
 
     If its output never varies, this tells a fixed seed from a model that has no use for one.
     """
-    scripts = [path for path in shell.named_paths(command, root) if path.suffix == ".py"]
-    imported = (
-        module
-        for script in scripts
-        for module in script.parent.glob("*.py")
-        if re.search(
-            rf"(?:import|from) {re.escape(module.stem)}\b", script.read_text("utf-8", "replace")
-        )
-    )
-    texts = sources(command, root, filter(Path.is_file, imported))
+    texts = sources(command, root, imported=True)
     loose = None if _takes_the_labs(command, texts) else _place(_CHANCE, command, texts)
     return _place(_SEED, command, texts) or loose

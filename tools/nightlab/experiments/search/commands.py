@@ -90,14 +90,15 @@ def search_on(call: Call) -> None:
     lab, record = call.lab, call.lab.record
     if (closed := record.latest(SearchClosed)) is None:
         raise LabError("No search has ended, so there is none to go on with. Run `./loop.sh`.")
-    plan = current.plan_of(record, record.milestones(PlanSet, run=closed.event["run"])[-1])
-    searches = [each for each in plan.experiments if isinstance(each, SearchSpec)]
-    tested = {each.hypothesis for each in searches}
+    planned = record.milestones(PlanSet, run=closed.event["run"])[-1]
+    plan = current.plan_of(record, planned)
+    tested = {each.hypothesis for each in plan.experiments if isinstance(each, SearchSpec)}
     plan = replace(plan, experiments=tuple(e for e in plan.experiments if e.hypothesis in tested))
     lines = []
     with lab.transaction() as tx:
-        extending.explore_again(lab, plan, call.args.trials)
-        for spec in searches:
+        extending.explore_again(lab, plan, planned.event["revision"], call.args.trials)
+        plan = current.plan(record)
+        for spec in (each for each in plan.experiments if isinstance(each, SearchSpec)):
             last = nights.last_night(spec, record)
             why = nights.why_afresh(spec, last, record) if last else "it has not been searched"
             lines.append(

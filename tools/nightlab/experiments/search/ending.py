@@ -4,6 +4,7 @@ import math
 from itertools import takewhile
 
 from nightlab.contract import layout
+from nightlab.experiments.base import Bench
 from nightlab.experiments.search import staging
 from nightlab.experiments.search.events import CandidateScore, SearchClosed
 from nightlab.experiments.search.history import Candidate, SearchHistory
@@ -21,9 +22,10 @@ def most_candidates(spec: SearchSpec, spare: float) -> int:
     return spec.candidates or usual
 
 
-def reason(spec: SearchSpec, history: SearchHistory, spare: float) -> str | None:
-    """Why no further candidate may start. `spare` is how many trials the budgets still allow."""
+def reason(spec: SearchSpec, history: SearchHistory, bench: Bench) -> str | None:
+    """Why no further candidate may start."""
     assert history.start
+    spare = bench.spare_trials(spec)
     patience = spec.patience or (WITHOUT_A_BUDGET["patience"] if spare == math.inf else None)
     if history.best and reaches_target(spec, history.best.score):
         return "it reached its target"
@@ -36,7 +38,7 @@ def reason(spec: SearchSpec, history: SearchHistory, spare: float) -> str | None
     if not patience and sum(each.proposed.origin != "queue" for each in void) >= _VOID_IN_A_ROW:
         return "the proposer had nothing new"
     if spare < (spec.folds or history.start.folds) * (len(history.waiting) + 1):
-        return "the rest of the budget is kept for the certificate"
+        return f"the rest of budgets.{bench.scarcest_budget(spec)} is kept for the certificate"
     return None
 
 

@@ -8,7 +8,7 @@ from nightlab.contract.events.trials import Purpose, TrialResult
 from nightlab.experiments.base import Bench, ExperimentType, Exploration, FrozenChoice, Unit
 from nightlab.experiments.search import goal, loop, nights, seeds
 from nightlab.experiments.search.events import SEARCH_KINDS, CandidateProposed
-from nightlab.experiments.search.history import SearchHistory, Variant
+from nightlab.experiments.search.history import Candidate, SearchHistory, Variant
 from nightlab.experiments.search.proposing import proposers
 from nightlab.experiments.search.spec import WINNER, WITHOUT_A_BUDGET, SearchSpec
 from nightlab.experiments.search.trials import trial_of
@@ -19,6 +19,7 @@ from nightlab.record.strict_json import Json
 from nightlab.record.transaction import shorten
 from nightlab.trials.spec import TrialSpec
 
+_SLOWER_WINNER = 3
 _JOINT = "for its axes changed together, which cannot say which of them brought the gain"
 
 
@@ -57,11 +58,18 @@ class Search(ExperimentType[SearchSpec]):
     def timed(self, experiment: SearchSpec, record: Record) -> dict[str, list[TrialResult]]:
         history = SearchHistory(record, experiment.id)
         trials = history.trials(record.this_run(TrialResult))
-        return {
-            arm: [trial for trial in trials[candidate.id].values() if trial.status == "ok"]
-            for arm, candidate in ((CONTROL, history.baseline), (WINNER, history.best))
-            if candidate
-        }
+        valid = (each for each in history.judged if each.judgement and each.judgement.valid)
+
+        def ran(candidate: Candidate | None) -> list[TrialResult]:
+            folds = trials[candidate.id].values() if candidate else ()
+            return [trial for trial in folds if trial.status == "ok"]
+
+        winner = ran(history.best)
+        if winner and not history.close:  # a slower one may yet win, and must be certified too
+            most = _SLOWER_WINNER * winner[0].seconds
+            rivals = (each for each in map(ran, valid) if each and each[0].seconds <= most)
+            winner = max(rivals, key=lambda each: each[0].seconds, default=winner)
+        return {CONTROL: ran(history.baseline), WINNER: winner}
 
     def preparatory_trials(self, experiment: SearchSpec, units: int) -> int:
         """If no budget ends it, and no candidate needs further folds."""
@@ -105,8 +113,9 @@ class Search(ExperimentType[SearchSpec]):
                 f"Certify {winner.id} of {name}{values}? It scored {winner.score:.4g} in the "
                 f"search{start}. This opens the reserve, and can be done only once."
             ),
-            arms_differ=not history.is_start(winner) and nights.is_new(history),
-            fixed_seed=seeds.fixed(experiment, history, record.root),
+            arms_differ=not history.is_start(winner),
+            is_new=nights.is_new(history),
+            fixed_seed=seeds.fixed(experiment, history, record),
             scope=_JOINT if len(experiment.axes) > 1 else "",
         )
 

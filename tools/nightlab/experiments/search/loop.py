@@ -37,7 +37,7 @@ def search(spec: SearchSpec, bench: Bench) -> None:
     with ThreadPoolExecutor(bench.slots) as pool:
         running: dict[str, Future[object]] = {}
         while (history := SearchHistory(bench.record, spec.id)).close is None:
-            why = ending.reason(spec, history, bench.spare_trials(spec))
+            why = ending.reason(spec, history, bench)
             if not why and _propose(spec, history, bench, may_ask=not running):
                 continue
             if history.waiting:

@@ -50,7 +50,5 @@ def to_follow(spec: SearchSpec, record: Record) -> Earlier | None:
 
 def is_new(history: SearchHistory) -> bool:
     """Whether its winner is one that no seal has tested. A second try would be a second chance."""
-    best, earlier = history.best, history.earlier
-    if not (best and best.proposed.origin == "carried" and earlier):
-        return True
-    return not earlier.was_sealed and is_new(earlier)
+    tested = (night.best for night in history.nights[:-1] if night.was_sealed)
+    return not any(each and history.best and each.digest == history.best.digest for each in tested)

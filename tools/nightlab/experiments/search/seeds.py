@@ -1,22 +1,24 @@
 """Whether a search's code sets a seed of its own. On a GPU, its scores would not show that."""
 
-from pathlib import Path
-
-from nightlab.agents import shell
+from nightlab.experiments.search import staging
 from nightlab.experiments.search.history import SearchHistory
 from nightlab.experiments.search.spec import WINNER, SearchSpec
 from nightlab.protocol import units
+from nightlab.record.store import Record
 from nightlab.trials import seeding
 
 
-def fixed(spec: SearchSpec, history: SearchHistory, root: Path) -> str:
-    """Where the start or the winner does, and takes none from the lab. A timing needs none."""
+def fixed(spec: SearchSpec, history: SearchHistory, record: Record) -> str:
+    """Where the start does and takes none from the lab, or the winner adds one."""
+    assert history.start
     assert history.best
-    command = spec.arms[WINNER]
-    if units.is_timing(spec.metric, ""):
+    command, committed = spec.arms[WINNER], staging.committed(record, history.start.commit)
+    if units.is_timing(spec.metric, ""):  # it needs none
         return ""
-    scripts = (path for path in shell.named_paths(command, root) if path.suffix == ".py")
-    beside = (module for script in scripts for module in script.parent.glob("*.py"))
-    start = seeding.sources(command, root, filter(Path.is_file, beside))
-    winner = start | {path: text or "" for path, text in history.best.source.files.items()}
-    return seeding.fixed_seed(command, start) or seeding.fixed_seed(command, winner) or ""
+    start = seeding.sources(command, record.root, imported=True)
+    edited = {path: text or "" for path, text in history.best.source.files.items()}
+    places = (
+        *(seeding.fixed_seed(command, texts) for texts in (start, start | edited)),
+        *(seeding.added_seed(path, committed(path) or "", text) for path, text in edited.items()),
+    )
+    return next(filter(None, places), "")

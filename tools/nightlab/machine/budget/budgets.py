@@ -54,6 +54,10 @@ class OutOfTrials(LabError):
         super().__init__(f'{why} Run `lab run abandon --reason "budget"` for the verdicts.')
 
 
+def name_in_protocol(key: str) -> str:
+    return _TOTALS[key]
+
+
 def amount(key: str, value: float) -> str:
     if key == "seconds":
         return duration(value)

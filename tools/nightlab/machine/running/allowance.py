@@ -1,6 +1,5 @@
 """How far an experiment may explore, so that the budgets still cover all that must follow."""
 
-import math
 from collections.abc import Sequence
 
 from nightlab.contract.events.sessions import SessionEnded
@@ -17,10 +16,10 @@ from nightlab.protocol.schema import Experiment
 _ROUNDING = 1e-9
 
 
-def spare_trials(lab: Lab, explored: Explored, experiment: Experiment) -> float:
-    """Infinite if it draws on no budget. Those that explore after it get equal shares."""
+def spare_trials(lab: Lab, explored: Explored, experiment: Experiment) -> dict[str, float]:
+    """By each budget that it draws on. Those that explore after it get equal shares."""
     if not (left := budgets.remaining(lab)):
-        return math.inf
+        return {}
     planned = explored.plan.experiments
     own = [each for each in explored.results if each.exp == experiment.id]
     ran = [each for each in own if each.purpose != "smoke" and each.status != "infra"]
@@ -34,12 +33,10 @@ def spare_trials(lab: Lab, explored: Explored, experiment: Experiment) -> float:
     whole = [each for each in ran if each.status == "ok"] or own
     each = budgets.total((1, budgets.mean_cost(lab, whole)), (1, _errands(lab, explored.results)))
     each["trials"] = 1
-    spare = min(
-        ((left[key] - kept[key]) / each[key] for key in left if each[key]), default=math.inf
-    )
+    spare = {key: (left[key] - kept[key]) / each[key] for key in left if each[key]}
     later = planned[planned.index(experiment) + 1 :]
     rivals = sum(registry.named(e.type).preparatory_trials(e, 0) > 0 for e in later)
-    return (spare + len(ran)) / (1 + rivals) - len(ran) + _ROUNDING
+    return {key: (n + len(ran)) / (1 + rivals) - len(ran) + _ROUNDING for key, n in spare.items()}
 
 
 def _errands(lab: Lab, trials: Sequence[TrialResult]) -> budgets.Cost:

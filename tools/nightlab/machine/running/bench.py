@@ -1,5 +1,6 @@
 """Running a job's units: their arms back to back, within the budgets and the failure limit."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -153,6 +154,13 @@ class JobBench:
         return designs.of(self._lab, self._explored, experiment)
 
     def spare_trials(self, experiment: Experiment) -> float:
+        return min(self._spare(experiment).values(), default=math.inf)
+
+    def scarcest_budget(self, experiment: Experiment) -> str:
+        spare = self._spare(experiment)
+        return budgets.name_in_protocol(min(spare, key=spare.__getitem__))
+
+    def _spare(self, experiment: Experiment) -> dict[str, float]:
         with self.record.mutex:
             return allowance.spare_trials(self._lab, self._explored, experiment)
 

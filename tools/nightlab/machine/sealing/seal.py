@@ -40,7 +40,7 @@ _PARTS = {
 class NothingToConfirm(LabError):
     """No seal could give a finding, and one would still spend rows and error budget."""
 
-    REASON = "Nothing beat the starting point, so the arms would be the same."
+    REASON = "Nothing beat the starting point, so there is nothing new to test."
 
     def __init__(self) -> None:
         super().__init__(f'{self.REASON} Run `lab run abandon --reason "…"`, which spends nothing.')
@@ -62,9 +62,8 @@ def outside_scorer(command: str | None, root: Path) -> dict[str, str]:
 def seal(lab: Lab, tx: Transaction, explored: Explored) -> None:
     """Add the seal and its draw to a transaction. The code must already be committed."""
     record, run = lab.record, lab.state["run"]
-    if all(
-        len(e.arms) > 1 and not explored.frozen(e).arms_differ for e in explored.plan.experiments
-    ):
+    choices = ((len(each.arms), explored.frozen(each)) for each in explored.plan.experiments)
+    if not any(chosen.is_new and (chosen.arms_differ or arms == 1) for arms, chosen in choices):
         raise NothingToConfirm
     objections.require_answered(lab)
     sizer = Sizer(lab, explored.plan, explored, project_rows.current_rows(lab))

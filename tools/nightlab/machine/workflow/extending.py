@@ -18,6 +18,7 @@ from nightlab.machine.study.lab import Lab
 from nightlab.machine.workflow import phases, planning, project, revisions
 from nightlab.protocol.document import Protocol
 from nightlab.protocol.plan import Plan
+from nightlab.record.strict_json import Json
 from nightlab.report import figures, history
 
 _SEALED_KEYS = {"edit", "trial", "data", "accept"}
@@ -58,20 +59,39 @@ def extend(lab: Lab, trials: int | None, hypotheses: Sequence[str] = ()) -> Exte
     return Extension(event, outlooks)
 
 
-def explore_again(lab: Lab, plan: Plan, trials: int | None) -> None:
-    """A new run of this plan, with the budgets afresh. Its seal spends the next error budget."""
+def explore_again(lab: Lab, plan: Plan, revision: int, trials: int | None) -> None:
+    """A new run of a plan that was made under `revision`, with the budgets afresh.
+
+    Its seal spends the next error budget. What the owner has revised since is taken up.
+    """
     lab.require_owner("start another night")
     with lab.transaction() as tx:
         _require_ended(lab)
-        revisions.frozen_path(lab)
         _begin_run(lab, "The owner has chosen another night.")
+        if (written := revisions.working(lab)).text != current.protocol(lab.record).text:
+            revisions.activate(lab, written, "For another night.", vouched=True)
         budgets.renew(lab, trials)
-        planning.record_plan(lab, plan)
+        if lab.state["revision"] == revision:
+            planning.record_plan(lab, plan)
+        else:
+            planning.set_plan(lab, _not_spelled(lab, plan, revision), layout.PLAN, ask=False)
         for phase in ("build", "pilot"):
             phases.step(tx, phase)
         jobs.request(lab, "smoke")
         jobs.request(lab, "pilot")
     project.make_run_folders(lab)
+
+
+def _not_spelled(lab: Lab, plan: Plan, revision: int) -> Json:
+    """As a draft: what a plan added to its protocol, where today's is silent too."""
+    then = history.protocol_of(lab.record, history.revision(lab.record, revision))
+    entries = []
+    for each in plan.experiments:
+        owners = {
+            key for p in (then, current.protocol(lab.record)) for key in p.spelled.get(each.id, ())
+        }
+        entries.append(each.model_dump(mode="json", exclude_defaults=True, exclude=owners - {"id"}))
+    return {"experiments": entries}
 
 
 def _begin_run(lab: Lab, note: str) -> None:

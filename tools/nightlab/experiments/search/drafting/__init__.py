@@ -24,9 +24,11 @@ from nightlab.record import files
 from nightlab.record.git import Git
 from nightlab.record.strict_json import Json
 from nightlab.sandbox import gpus
+from nightlab.trials import seeding
 
-A_NIGHTS_TRIALS = 100
+A_NIGHTS_TRIALS, A_NIGHTS_HOURS = 100, "8h"
 
+_UNCERTAIN = "the finding will be UNCERTAIN."
 _CONF = (
     "\n# The protocol spells out its search, so a model is needed only to propose candidates.\n"
     "agent=builtin\nagent.candidate=claude\n"
@@ -42,9 +44,8 @@ class SearchDrafter(Drafter):
             "--run. A repository in autoresearch's convention needs no flags")  # fmt: skip
         add("--advice", metavar="FILE", help="your advice to the agent")
         add("--curve", metavar="NAME", help="a loss that it prints as it learns, to stop losers by")
-        add(
-            "--trials", type=positive, metavar="N", help=f"in the night (default {A_NIGHTS_TRIALS})"
-        )
+        add("--trials", type=positive, metavar="N", help=f"in the night (default "
+            f"{A_NIGHTS_TRIALS}; with --curve, as many as fit in {A_NIGHTS_HOURS})")  # fmt: skip
         add("--fix-seed", action="store_true", help="let the lab replace a hard-coded seed")
 
     def draft(self, args: Namespace, root: Path) -> Draft | None:
@@ -74,7 +75,7 @@ class SearchDrafter(Drafter):
             sketch="An agent proposes each change. The lab runs it, and keeps it if it is better.",
             guardrails=[f"Leave the way in which {metric} is computed and printed as it is."],
             front={"edit": edit},
-            budgets={"trials": args.trials or A_NIGHTS_TRIALS},
+            budgets=_budgets(args),
             time_limit=known.time_limit,
             grants=_grants(root, edit, known),
             conf=_CONF,
@@ -84,16 +85,20 @@ class SearchDrafter(Drafter):
         keys, edit = draft.experiment, draft.front["edit"]
         way = "lower" if keys["gate"]["direction"] == "<=" else "raise"
         command = keys["arms"][CONTROL]
+        size = draft.budgets.get("max_wall_clock") or f"{draft.budgets['trials']} trials"
         call.print(
             f"Drafted a search: change {', '.join(edit)} to {way} the {keys['metric']} of "
-            f"`{command}`, in {draft.budgets['trials']} trials."
+            f"`{command}`, in {size} and at most ${drafting.BILLED_USD} billed."
         )
         if command.startswith("uv run") and not (root / ".venv").exists():
             call.warn("Trials have no network, so run `uv sync` before the night.")
         for cache in draft.grants.get("read", ()):
             if not Path(cache).expanduser().exists():
                 call.warn(f"{cache} is missing. Run {autoresearch.FIXED} before the night.")
-        _offer_the_labs_seed(call, root, edit)
+        if not _offer_the_labs_seed(call, root, edit) and (
+            place := seeding.fixed_seed(command, seeding.sources(command, root, imported=True))
+        ):
+            call.warn(f"{place} sets a fixed seed. Take it from $LAB_SEED, or {_UNCERTAIN}")
 
     def amend(self, call: Call, root: Path) -> bool:
         if not call.args.fix_seed:
@@ -103,6 +108,13 @@ class SearchDrafter(Drafter):
         if not _offer_the_labs_seed(call, root, edit):
             call.print(f"No hard-coded seed was found in {', '.join(edit)}.")
         return True
+
+
+def _budgets(args: Namespace) -> Json:
+    """A loser that is stopped saves time, and no trial."""
+    if args.curve and not args.trials:
+        return {"max_wall_clock": A_NIGHTS_HOURS}
+    return {"trials": args.trials or A_NIGHTS_TRIALS}
 
 
 def _gate(args: Namespace, metric: str, known: Convention) -> Json:
@@ -146,8 +158,7 @@ def _offer_the_labs_seed(call: Call, root: Path, edit: Sequence[str]) -> bool:
         call.print("\n".join(diff))
     if not _consents(call):
         call.warn(
-            "The seed is left as it is, so the finding will be UNCERTAIN. "
-            "`lab new . --fix-seed` makes that change."
+            f"The seed is left as it is, so {_UNCERTAIN} `lab new . --fix-seed` makes that change."
         )
         return True
     for name, new in after.items():

@@ -19,6 +19,8 @@ def _candidates(tree: ast.Module) -> Iterator[ast.expr | None]:
         if isinstance(node, ast.Call) and _SEEDING.fullmatch(_name(node.func)):
             yield from node.args[:1]
             yield from (each.value for each in node.keywords if each.arg == "seed")
+        elif isinstance(node, ast.Call) and "--seed" in (getattr(x, "value", 0) for x in node.args):
+            yield from (each.value for each in node.keywords if each.arg == "default")
         elif isinstance(node, ast.Assign | ast.AnnAssign):
             target = node.targets[0] if isinstance(node, ast.Assign) else node.target
             if _SEED_NAME.fullmatch(_name(target)):
@@ -39,16 +41,19 @@ def reseeded(script: bytes) -> bytes:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):
         return script
-    seeds = [n for n in _candidates(tree) if isinstance(n, ast.Constant) and type(n.value) is int]
+    constants = (each for each in _candidates(tree) if isinstance(each, ast.Constant))
+    seeds = {each: each.value for each in constants if type(each.value) is int}
     if not seeds:
         return script
-    lines = source.splitlines(keepends=True)
-    seeds.sort(key=lambda seed: (seed.lineno, seed.col_offset))
-    for seed in reversed(seeds):
+    lines, least = source.splitlines(keepends=True), min(seeds.values())
+    in_order = sorted(seeds, key=lambda seed: (seed.lineno, seed.col_offset))
+    for seed in reversed(in_order):
         line, start, end = lines[seed.lineno - 1], seed.col_offset, seed.end_col_offset
-        taken = b'int(os.environ.get("LAB_SEED", %s))' % line[start:end]
+        taken = b'int(os.environ.get("LAB_SEED", %d))' % least
+        if apart := seeds[seed] - least:  # or a training set and a test set might become one
+            taken = b"(%s + %d)" % (taken, apart)
         lines[seed.lineno - 1] = line[:start] + taken + line[end:]
-    imports = (n for n in tree.body if isinstance(n, ast.Import) and n.lineno < seeds[0].lineno)
+    imports = (n for n in tree.body if isinstance(n, ast.Import) and n.lineno < in_order[0].lineno)
     if not any((each.name, each.asname) == ("os", None) for n in imports for each in n.names):
         first = next(each for each in tree.body if not _is_preamble(each))
         place = min(each.lineno for each in (first, *getattr(first, "decorator_list", ())))

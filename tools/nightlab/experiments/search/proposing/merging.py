@@ -45,7 +45,8 @@ def _text(base: str | None, ours: str | None, theirs: str | None, *, overrule: b
     others = _edits(lines, theirs)
     edits = others | _edits(lines, ours)
     overlap = any(start < end for (_, end), (start, _) in pairwise(sorted(edits)))
-    if overlap or not (overrule or all(edits[span] == new for span, new in others.items())):
+    lost = [span for span, new in others.items() if edits[span] != new]
+    if overlap or any(start == end or not overrule for start, end in lost):
         raise _Conflict
     for start, end in sorted(edits, reverse=True):
         lines[start:end] = edits[start, end]
@@ -55,7 +56,7 @@ def _text(base: str | None, ours: str | None, theirs: str | None, *, overrule: b
 def merged(
     base: Variant, changed: Variant, onto: Variant, committed: Committed, *, overrule: bool = False
 ) -> Variant | None:
-    """None if they conflict. With `overrule`, `changed` has its way on the very same lines."""
+    """None if they conflict. With `overrule`, `changed` has its way where both set a line."""
     values, files = dict(onto.values), {}
     for name, value in changed.values.items():
         if value != base.values[name]:

@@ -8,6 +8,8 @@ from optuna.distributions import (
     IntDistribution,
 )
 
+from nightlab.contract.errors import LabError
+from nightlab.experiments.search import values
 from nightlab.experiments.search.history import SearchHistory, Variant
 from nightlab.experiments.search.spec import Parameter, SearchSpec
 
@@ -36,20 +38,27 @@ def flipped(spec: SearchSpec, history: SearchHistory) -> tuple[str, Variant] | N
     return None
 
 
+def _fits(spec: SearchSpec, source: Variant) -> bool:
+    """An earlier night may have had other bounds."""
+    try:
+        return values.validated(spec, source.values)[0].keys() == spec.parameters.keys()
+    except LabError:
+        return False
+
+
 def suggest(spec: SearchSpec, history: SearchHistory, seed: int, *, at_random: bool) -> Variant:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     space = {name: _distribution(parameter) for name, parameter in spec.parameters.items()}
     learner = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_AT_FIRST)
     blind = optuna.samplers.RandomSampler(seed)
     study = optuna.create_study(direction="maximize", sampler=blind if at_random else learner)
-    scores = {
-        c.id: spec.sign * (c.score or 0) for c in history.run if c.judgement and c.judgement.valid
-    }
+    known = [c for night in history.nights for c in night.run if _fits(spec, c.source)]
+    scores = {c: spec.sign * (c.score or 0) for c in known if c.judgement and c.judgement.valid}
     worst = min(scores.values(), default=0) - 1
-    for candidate in history.run:
-        tried, value = dict(candidate.source.values), scores.get(candidate.id, worst)
+    for candidate in known:
+        tried, value = dict(candidate.source.values), scores.get(candidate, worst)
         study.add_trial(optuna.trial.create_trial(params=tried, distributions=space, value=value))
-    seen = {candidate.digest for candidate in history.run}
+    seen = {candidate.digest for candidate in known}
     for _ in range(_TRIES_FOR_SOMETHING_NEW):
         asked = study.ask(space).params
         source = Variant({name: _tidy(asked[name], spec.parameters[name]) for name in space})

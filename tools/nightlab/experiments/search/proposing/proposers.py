@@ -56,7 +56,7 @@ class Proposer:
         self._start = history.start
         self._committed = staging.committed(bench.record, history.start.commit)
         self._allowed = editable(spec, bench.edit)
-        self._seed = (history.start.seed + len(history.candidates)) % 2**31
+        self._seed = (history.start.seed + sum(len(x.candidates) for x in history.nights)) % 2**31
         fixable = fix is not None and fix.diagnosis != "schema error"
         self._parent: Candidate = (
             fix.candidate if fix and fixable else history.best or history.candidates[0]
@@ -103,7 +103,7 @@ class Proposer:
                 str(each.idea.get("hypothesis")) for each in ideas.waiting(bench.record, history)
             ],
             guardrails=bench.guardrails,
-            advice=self._committed(spec.advice) if spec.advice else None,
+            advice=spec.advice and files.read_text(bench.record.root / spec.advice, spec.advice),
         )
         return memory.brief(spec, history, situation)
 
