@@ -90,10 +90,14 @@ class Record(View):
     def rehearsal(self, by: Role = "lab") -> Iterator[Transaction]:
         """A transaction that this thread's readers see, and that is never written."""
         self._mine.transaction = Transaction(self._state, by, self.redactor)
+        self._mine.rehearses = True
         try:
             yield self._mine.transaction
         finally:
-            self._mine.transaction = None
+            self._mine.transaction, self._mine.rehearses = None, False
+
+    def is_only_rehearsed(self, event: EventData) -> bool:
+        return getattr(self._mine, "rehearses", False) and event.seq > self._state["seq"]
 
     def _carry_out(self, transaction: Transaction, *, batched: bool) -> None:
         launches = batched and any(e["type"] == "trial.launch" for _, e in transaction.events)

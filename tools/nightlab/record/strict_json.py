@@ -25,7 +25,7 @@ def parse(text: str, name: str, line: int | None = None) -> Any:
     if not text.strip():
         raise LabError("is empty, and should hold JSON.", name, line)
     try:
-        value = json.loads(text, object_pairs_hook=_once_each)
+        value = json.loads(text, object_pairs_hook=once_each)
         _check(value, MAX_DEPTH)
     except json.JSONDecodeError as error:
         message = f"is not valid JSON: {error.msg}. {_hint(text, error.pos)}"
@@ -54,12 +54,13 @@ def _hint(text: str, position: int) -> str:
     return next((hint for starts, hint in _HINTS if rest.startswith(starts)), "")
 
 
-def _once_each(pairs: list[tuple[str, Any]]) -> Json:
-    found: Json = {}
-    for key, value in pairs:
-        if key in found:
-            raise LabError(f"gives the key `{key[:80]}` twice in one object. Keep one.")
-        found[key] = value
+def once_each(pairs: list[tuple[str, Any]]) -> Json:
+    if len(found := dict(pairs)) < len(pairs):
+        seen = set()
+        for key, _ in pairs:
+            if key in seen:
+                raise LabError(f"gives the key `{key[:80]}` twice in one object. Keep one.")
+            seen.add(key)
     return found
 
 

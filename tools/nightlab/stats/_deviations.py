@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import combinations_with_replacement
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nightlab.stats._inputs import Array, Numbers
 
 
-def of_rows(scores: Numbers, clusters: Sequence[int]) -> Array:
+def of_rows(scores: Numbers, clusters: Sequence[int] | NDArray[np.intp]) -> Array:
     """Their sum of squares is the variance of the mean score."""
     values = np.asarray(scores, dtype=float)
     shifted = values - values[0]  # so that equal scores give exactly 0

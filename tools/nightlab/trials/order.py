@@ -7,7 +7,6 @@ from pathlib import Path
 
 from nightlab.contract.errors import LabError
 from nightlab.contract.rules import PIPEFAIL
-from nightlab.protocol import data
 from nightlab.sandbox.base import Exit, Mount, Usage
 from nightlab.trials import pipes
 from nightlab.trials.output import Output
@@ -34,7 +33,7 @@ class WorkOrder:
         env = {**spec.env, "LAB_SEED": str(spec.seed), "LAB_ARM": spec.arm}
         rows = {}
         if inputs := spec.inputs:
-            rows = {"train": inputs.train, "cases": data.case_lines(inputs.cases, inputs.target)}
+            rows = {"train": inputs.train, "cases": inputs.cases.case_lines(inputs.target)}
         return cls(
             fill_in(spec.command, spec.seed), env, spec.time_limit, rows, spec.rules >= PIPEFAIL
         )

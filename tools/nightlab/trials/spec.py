@@ -1,19 +1,23 @@
 """What a trial is asked to do, and what came of it."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from nightlab.contract.events.trials import LabTrialLaunched, Purpose, TrialCaps, TrialResult
 from nightlab.contract.phases import Stage
 from nightlab.contract.rules import CURRENT
-from nightlab.protocol import splits
-from nightlab.protocol.data import Row
 from nightlab.protocol.schema import KillRule
 from nightlab.protocol.units import Form
 from nightlab.record import files, strict_json
 from nightlab.trials.curve import CurveSpec, Pruner
+
+if TYPE_CHECKING:
+    from nightlab.protocol.fingerprints import Indices
+    from nightlab.protocol.tables.table import Selection
 
 STAGES: tuple[Stage, Stage] = ("first", "replication")
 
@@ -31,14 +35,16 @@ class Inputs:
     """A trial's rows. It learns from `train`, and is scored on `cases`."""
 
     train: bytes
-    cases: Sequence[Row]
+    cases: Selection
     target: str
     by_row: ByRow = "never"
     order: str | None = None
     """The column of time, where rows that are near in it may be alike."""
 
     @cached_property
-    def clusters(self) -> list[int]:
+    def clusters(self) -> Indices:
+        from nightlab.protocol import splits  # numpy is slow to import
+
         return splits.independent(self.cases, self.order)
 
 

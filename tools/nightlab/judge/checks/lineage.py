@@ -1,49 +1,72 @@
 """Recognising rows after a table's columns were added, dropped or renamed."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+from numpy.typing import NDArray
+
+from nightlab.protocol.fingerprints import Digests, Fingerprints
+
 Pairs = Sequence[tuple[int, int]]
 """Columns that are taken to be the same: the old one's place, and the new one's."""
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, so that multiplying by it loses nothing
 
 
 @dataclass(frozen=True)
 class Cells:
     columns: Sequence[str]
-    rows: Mapping[str, Sequence[int]]
-    """By fingerprint, a checksum of each cell."""
+    rows: Digests
+    """Their fingerprints."""
+    checksums: NDArray[np.uint32]
+    """Of each cell, by row and column."""
 
     @cached_property
-    def tallies(self) -> list[Counter[int]]:
-        return [Counter(column) for column in zip(*self.rows.values(), strict=True)]
+    def tallies(self) -> list[tuple[NDArray[np.uint32], NDArray[np.intp]]]:
+        return [np.unique(column, return_counts=True) for column in self.checksums.T]
 
-    def keys(self, places: Sequence[int]) -> dict[str, tuple[int, ...]]:
-        return {row: tuple(cells[place] for place in places) for row, cells in self.rows.items()}
+    def keys(self, places: Sequence[int]) -> Digests:
+        """For each row, one checksum of its cells in these columns."""
+        keys = np.zeros(len(self.rows), np.uint64)
+        for place in places:
+            keys = (keys ^ (keys >> np.uint64(32)) ^ self.checksums[:, place]) * _MIXER
+        return keys
 
 
 @dataclass(frozen=True)
 class RowMatch:
-    """Each old and new row's cells in the columns that they share."""
+    """Each old and new row, and its key in the columns that they share."""
 
-    old: Mapping[str, tuple[int, ...]]
-    new: Mapping[str, tuple[int, ...]]
+    old_rows: Digests
+    old_keys: Digests
+    new_rows: Digests
+    new_keys: Digests
 
-    def successors(self, rows: frozenset[str]) -> frozenset[str]:
+    def successors(self, rows: Fingerprints) -> Fingerprints:
         """The new rows that cannot be told from one of these old ones."""
-        keys = {self.old[row] for row in rows if row in self.old}
-        return frozenset(row for row, key in self.new.items() if key in keys)
+        keys = Fingerprints(self.old_keys[rows.holds(self.old_rows)])
+        return Fingerprints(self.new_rows[keys.holds(self.new_keys)])
+
+    @cached_property
+    def _counts(self) -> tuple[int, int, int]:
+        """Of different keys: the old, the new and the shared."""
+        old, new = Fingerprints(self.old_keys), Fingerprints(self.new_keys)
+        return len(old), len(new), int(old.holds(new.numbers).sum())
 
     def is_convincing(self) -> bool:
         """Whether it tells apart, and finds again, half of the smaller table's rows."""
-        shared = set(self.old.values()) & set(self.new.values())
-        return 2 * len(shared) >= min(len(self.old), len(self.new))
+        *_, shared = self._counts
+        return 2 * shared >= min(len(self.old_rows), len(self.new_rows))
 
     def is_complete(self) -> bool:
         """Whether rows were only added, or only removed, with none unaccounted for."""
-        old, new = set(self.old.values()), set(self.new.values())
-        return self.is_convincing() and (old <= new or new <= old)
+        old, new, shared = self._counts
+        return self.is_convincing() and shared in (old, new)
+
+
+NO_MATCH = RowMatch(*np.empty((4, 0), np.uint64))
 
 
 def trace(old: Cells, new: Cells) -> RowMatch | None:
@@ -64,12 +87,12 @@ def trace(old: Cells, new: Cells) -> RowMatch | None:
         return _match(old, new, named)  # mostly new rows, or columns too few to tell them apart
     if 2 * len(alike) >= min(len(old.columns), len(new.columns)):
         return None
-    return RowMatch({}, {})
+    return NO_MATCH
 
 
 def _match(old: Cells, new: Cells, pairs: Pairs) -> RowMatch:
     before, after = zip(*pairs, strict=True)
-    return RowMatch(old.keys(before), new.keys(after))
+    return RowMatch(old.rows, old.keys(before), new.rows, new.keys(after))
 
 
 def _by_place(old: Cells, new: Cells) -> Pairs:
@@ -77,8 +100,9 @@ def _by_place(old: Cells, new: Cells) -> Pairs:
 
 
 def _overlap(old: Cells, new: Cells, pair: tuple[int, int]) -> float:
-    shared = old.tallies[pair[0]] & new.tallies[pair[1]]
-    return shared.total() / min(len(old.rows), len(new.rows))
+    (before, had), (after, has) = old.tallies[pair[0]], new.tallies[pair[1]]
+    _, then, now = np.intersect1d(before, after, assume_unique=True, return_indices=True)
+    return int(np.minimum(had[then], has[now]).sum()) / min(len(old.rows), len(new.rows))
 
 
 def _alike(old: Cells, new: Cells, gone: list[int], came: list[int]) -> Iterator[tuple[int, int]]:

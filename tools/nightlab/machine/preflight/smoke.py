@@ -90,7 +90,7 @@ class SmokeTest:
             return
         yield from self._gpu(topic, command)
         spec = self._spec(experiment, arm)
-        yield self._try(workspace, topic, spec, scales)
+        yield self._try(workspace, topic, experiment, spec, scales)
         if spec.curve and (ran := self.results.get((experiment.id, arm))) and len(ran.curve) < 2:
             fault = f"did not print {spec.curve.metric} as it went, so no loser will be stopped."
             yield CheckLine(topic, "warning", f"{fault} Check the name in `curve`.")
@@ -134,11 +134,15 @@ class SmokeTest:
             self._rows and (self._rows.table.sha256, not experiment.units),
             self._lab.host.isolation.trials.name,
         )  # fmt: skip
-        inputs = self._rows.trying(experiment, unit.seed) if self._rows else None
-        return replace(spec, version=version, inputs=inputs, kill=experiment.kill)
+        return replace(spec, version=version, kill=experiment.kill)
 
     def _try(
-        self, workspace: Workspace, topic: str, spec: TrialSpec, scales: MetricUnits
+        self,
+        workspace: Workspace,
+        topic: str,
+        experiment: Experiment,
+        spec: TrialSpec,
+        scales: MetricUnits,
     ) -> CheckLine:
         """What has passed once is not paid for again, until its code or its grants change."""
         note, output = self._memory / spec.version, ""
@@ -147,7 +151,8 @@ class SmokeTest:
             result, read = TrialResult.from_json(kept["result"]), kept["read"]
             self._wrote[spec.version] = kept.get("wrote", [])
         else:
-            result, output, read = self._run(workspace, spec)
+            inputs = self._rows.trying(experiment, spec.seed) if self._rows else None
+            result, output, read = self._run(workspace, replace(spec, inputs=inputs))
         outlasted = spec.time_limit == LONGEST_SECONDS and result.seconds >= LONGEST_SECONDS
         if result.status != "ok" and not outlasted:
             return self._failure(topic, spec, result, output)
@@ -202,7 +207,7 @@ class SmokeTest:
         secrets = current.secrets(lab.record)
         found = remedies.for_output(output, spec.command, grants, lab.root, variables, secrets)
         if self._rows:
-            found += remedies.for_columns(output, self._rows.table.rows[0].values)
+            found += remedies.for_columns(output, self._rows.table.columns)
         advice = (remedy.text for remedy in found)
         text = "\n".join([f"{result.note.rstrip('.')}.", *_last_words(output, lab.root), *advice])
         no_one_to_fix = result.status == "failed" and not self._a_model_builds

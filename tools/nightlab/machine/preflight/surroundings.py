@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import psutil
 
@@ -17,9 +18,7 @@ from nightlab.machine.study import current, formats, rows
 from nightlab.machine.study.lab import Lab
 from nightlab.machine.workflow import upgrading, validation
 from nightlab.notify import messages
-from nightlab.protocol.data import Table
 from nightlab.protocol.schema import Data
-from nightlab.protocol.tables.labels import LIKELY_CLASS
 from nightlab.record import code
 from nightlab.record.dotenv import read_dotenv
 from nightlab.record.names import PlannedNames
@@ -27,6 +26,9 @@ from nightlab.record.redaction import known_secrets
 from nightlab.sandbox import gpus
 from nightlab.sessions import session
 from nightlab.trials import evidence
+
+if TYPE_CHECKING:
+    from nightlab.protocol.tables.table import Table
 
 _MOST_NAMED = 5
 _GB = 2**30
@@ -148,7 +150,9 @@ def _gpus(lab: Lab) -> Iterator[CheckLine]:
         yield CheckLine("gpu", "warning", f"This machine has a GPU, and trials get none. {choice}")
 
 
-def _doubts(table: Table, source: Data) -> Iterator[str]:
+def _doubts(table: "Table", source: Data) -> Iterator[str]:
+    from nightlab.protocol.tables.labels import LIKELY_CLASS
+
     if left_out := table.counters.left_out:
         yield (
             f"Trials do not get {_some(left_out)}: a column that counts the rows gives the answer "
@@ -164,8 +168,7 @@ def _doubts(table: Table, source: Data) -> Iterator[str]:
             f"Some labels in `{source.target}` are spelled differently and read as one number, as "
             "1.1 and 1.10 would be. If they are different classes, put a letter before each."
         )
-    answers = (row.values[source.target] for row in table.rows)
-    if LIKELY_CLASS not in source.not_missing and LIKELY_CLASS in answers:
+    if LIKELY_CLASS not in source.not_missing and LIKELY_CLASS in table.text_labels(source.target):
         yield (
             f"The label `{LIKELY_CLASS}` is read as a class. If it marks a missing label, delete "
             "its rows. If not, list it under `data.not_missing`."
@@ -177,9 +180,8 @@ def _data(lab: Lab) -> Iterator[CheckLine]:
     if (source := current.protocol(lab.record).front.data) and (table := rows.table(lab.record)):
         yield from (CheckLine("data", "warning", text) for text in _doubts(table, source))
     if lab.record.git.exists and (found := rows.current_rows(lab)):
-        reserved = sum(row.fingerprint in found.split.reserved for row in found.table.rows)
-        counts = f"{len(found.table.rows)} rows, of which {reserved} are reserved"
-        text = found.table.text_columns()
+        size, text = len(found.table), found.table.text_columns
+        counts = f"{size} rows, of which {size - found.open_count} are reserved"
         yield CheckLine("data", "ok", f"{counts}; read as text: {_some(text)}" if text else counts)
         metrics = {entry.get("metric") for entry in current.protocol(lab.record).spelled.values()}
         target = found.source.target

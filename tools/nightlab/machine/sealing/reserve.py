@@ -48,25 +48,27 @@ class Reserve:
     def __init__(
         self, rows: Rows, experiments: Sequence[Experiment], *, reuse: bool = False
     ) -> None:
-        self.rows, self._used = rows, frozenset() if reuse else rows.used
+        self.rows, self._used = rows, frozenset[str]() if reuse else rows.used
         self._share = registry.per_seal(rows.source, experiments)
         metrics = {m for e in experiments for m in (e.metric, *(g.metric for g in e.guards))}
         self.labels = rows.source.target if "roc_auc" in metrics else None
+        self._takeable: dict[str | None, tuple[int, int]] = {}
 
     def _order(self, unit: UnitKind) -> str | None:
         return None if unit == "seed" else self.rows.order
 
     def takeable(self, unit: UnitKind = "seed") -> tuple[int, int]:
         """The rows that the seal will take, and how many independent clusters they make."""
-        table, split = self.rows.table, self.rows.split
-        return splits.takeable(
-            table, split, self._used, self._share, self.labels, self._order(unit)
-        )
+        table, split, order = self.rows.table, self.rows.split, self._order(unit)
+        if order not in self._takeable:
+            counts = splits.takeable(table, split, self._used, self._share, self.labels, order)
+            self._takeable[order] = counts
+        return self._takeable[order]
 
     @cached_property
     def fold_rows(self) -> int:
         """About how many an exploratory trial is scored on."""
-        return len(self.rows.exploratory(0).cases)
+        return len(splits.fold(self.rows.table, self.rows.source, self.rows.split, 0)[1])
 
     def stages(self, dealing: Dealing) -> tuple[StageRows, StageRows]:
         rows, clusters = self.takeable(dealing.unit)
@@ -88,4 +90,4 @@ class Reserve:
             self.rows.table, self.rows.split, self._used, self._share, dealing.blocks,
             chance.fresh_seed(64), self.labels, self._order(dealing.unit),
         )  # fmt: skip
-        return [sorted({row.fingerprint for row in block}) for block in blocks]
+        return [list(block.fingerprints) for block in blocks]

@@ -4,44 +4,47 @@ Following a row takes a checksum of each of its cells. Those could give reserved
 stay in git's private folder, and a clone makes its own from the data file.
 """
 
+from __future__ import annotations
+
+import io
 import json
-import zlib
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.runs import DataSplit
-from nightlab.judge.checks.lineage import Cells, RowMatch, trace
-from nightlab.protocol import data
-from nightlab.protocol.data import Table
+from nightlab.judge.checks.lineage import NO_MATCH, Cells, RowMatch, trace
+from nightlab.protocol.fingerprints import Fingerprints, from_hex
 from nightlab.protocol.schema import Data
 from nightlab.record import files, strict_json
 from nightlab.record.store import Record
 
-
-def cells_of(table: Table, source: Data) -> Cells:
-    rows = {row.fingerprint: data.cells(row.values, source.target) for row in table.rows}
-    columns = list(dict.fromkeys(name for cells in rows.values() for name in cells))
-    return Cells(columns, {
-        row: [zlib.crc32(ascii(cells.get(name)).encode()) for name in columns]
-        for row, cells in rows.items()
-    })  # fmt: skip
+if TYPE_CHECKING:
+    from nightlab.protocol.tables.table import Table
 
 
-def columns_digest(cells: Cells) -> str:
-    return files.sha256(strict_json.line(sorted(cells.columns)))[:16]
+def _cells(table: Table, source: Data) -> Cells:
+    return Cells(table.content, table.distinct, table.checksums(source.target))
 
 
-def _path(record: Record, split: DataSplit) -> Path:
-    name = f"{split.sha256[:16]}-{split.columns}.json"
-    return record.git.private / "cells" / name
+def columns_digest(table: Table) -> str:
+    return files.sha256(strict_json.line(sorted(table.content)))[:16]
+
+
+def _paths(record: Record, split: DataSplit) -> tuple[Path, Path]:
+    """Where its cells are kept, and where release 1.5 kept them."""
+    path = record.git.private / "cells" / f"{split.sha256[:16]}-{split.columns}.npz"
+    return path, path.with_suffix(".json")
 
 
 def is_kept(record: Record, split: DataSplit) -> bool:
-    return _path(record, split).exists()
+    return any(map(Path.exists, _paths(record, split)))
 
 
 def _agreement(record: Record, split: DataSplit) -> Path:
-    return _path(record, split).with_suffix(".agreed")
+    return _paths(record, split)[0].with_suffix(".agreed")
 
 
 def note_agreement(record: Record, split: DataSplit) -> None:
@@ -54,31 +57,45 @@ def has_agreed(record: Record, split: DataSplit) -> bool:
 
 
 def _kept(record: Record, split: DataSplit) -> Cells | None:
-    path = _path(record, split)
-    return Cells(**json.loads(path.read_bytes())) if path.exists() else None
+    path, as_json = _paths(record, split)
+    if path.exists():
+        with np.load(path) as kept:
+            return Cells(kept["columns"].tolist(), kept["rows"], kept["checksums"])
+    if as_json.exists():
+        found = json.loads(as_json.read_bytes())
+        checksums = np.array(list(found["rows"].values()), np.uint32)
+        return Cells(found["columns"], from_hex(found["rows"]), checksums)
+    return None
 
 
-def keep(record: Record, split: DataSplit, cells: Cells, before: DataSplit | None = None) -> None:
+def keep(
+    record: Record, split: DataSplit, table: Table, source: Data, before: DataSplit | None = None
+) -> None:
     """Rows that have left the file since the split `before` are kept, in case they come back."""
-    same_columns = before and before.columns == split.columns
-    if before and same_columns and (old := _kept(record, before)):
-        places = [old.columns.index(name) for name in cells.columns]
-        cells = Cells(cells.columns, {**old.keys(places), **cells.rows})
-    path = _path(record, split)
-    files.replace(path, strict_json.line({"columns": cells.columns, "rows": cells.rows}))
+    if record.is_only_rehearsed(split):
+        return
+    cells = _cells(table, source)
+    rows, checksums = cells.rows, cells.checksums
+    if before and before.columns == split.columns and (old := _kept(record, before)):
+        gone, places = ~Fingerprints(rows).holds(old.rows), map(old.columns.index, cells.columns)
+        rows = np.append(old.rows[gone], rows)
+        checksums = np.vstack([old.checksums[gone][:, list(places)], checksums])
+    path, packed = _paths(record, split)[0], io.BytesIO()
+    np.savez(packed, columns=np.array(cells.columns, str), rows=rows, checksums=checksums)
+    files.replace(path, packed.getvalue())
     # The split before stays too, in case this one never reaches the record.
-    for stale in set(path.parent.iterdir()) - {path, _path(record, before or split)}:
+    for stale in set(path.parent.iterdir()) - {path, *_paths(record, before or split)}:
         stale.unlink(missing_ok=True)
 
 
-def match(record: Record, last: DataSplit, cells: Cells, source: Data) -> RowMatch:
+def match(record: Record, last: DataSplit, table: Table, source: Data) -> RowMatch:
     """How the rows now stand to those of the last split. It refuses rather than guess."""
-    if last.columns == columns_digest(cells):
-        return RowMatch({}, {})  # a row keeps its fingerprint
+    if last.columns == columns_digest(table):
+        return NO_MATCH  # a row keeps its fingerprint
     fault = "has other columns than before, and the lab cannot tell which rows were already seen"
     if (old := _kept(record, last)) is None:
         remedy = "Put the earlier file back and run `lab power`, so that this clone knows it first"
-    elif (found := trace(old, cells)) is None:
+    elif (found := trace(old, _cells(table, source))) is None:
         remedy = "Change the columns and the rows in two steps, with `lab run smoke` after each"
     else:
         return found

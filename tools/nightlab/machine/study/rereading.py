@@ -4,37 +4,42 @@ A row has another fingerprint once its counter is left out, or its quotes are re
 the file both ways, and matching the rows by their lines, tells which recorded row each one is.
 """
 
-from bisect import bisect_right
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from nightlab.contract.events.runs import DataSplit
 from nightlab.contract.rules import CHECKED_TABLES
-from nightlab.protocol.data import Row, Table
+from nightlab.protocol.fingerprints import Fingerprints, Indices
+
+if TYPE_CHECKING:
+    from nightlab.protocol.tables.table import Table
 
 
 @dataclass(frozen=True)
 class Rereading:
-    pairs: list[tuple[Row, Row]]
-    """Each row of today, after the row that held its line under the first rules."""
+    first: Table
+    now: Table
 
-    def successors(self, rows: frozenset[str]) -> frozenset[str]:
-        return frozenset(new.fingerprint for old, new in self.pairs if old.fingerprint in rows)
+    @property
+    def _holders(self) -> Indices:
+        """For each row of today, the row that held its line under the first rules."""
+        return (self.first.lines.searchsorted(self.now.lines, side="right") - 1).clip(0)
 
-    def is_covered_by(self, known: frozenset[str]) -> bool:
-        return all(old.fingerprint in known for old, _ in self.pairs)
+    def successors(self, rows: Fingerprints) -> Fingerprints:
+        return self.now.fingerprints_of(self.first.is_among(rows)[self._holders])
 
-    def untraceable(self, known: frozenset[str]) -> frozenset[str]:
+    def is_covered_by(self, known: Fingerprints) -> bool:
+        return bool(self.first.is_among(known)[self._holders].all())
+
+    def untraceable(self, known: Fingerprints) -> Fingerprints:
         """The rows that used to be misread, and not as any known row. They may have been seen."""
-        return frozenset(
-            new.fingerprint
-            for old, new in self.pairs
-            if old.fingerprint not in known and not new.values.items() <= old.values.items()
+        unknown = ~self.first.is_among(known)[self._holders]
+        pairs = zip(self.first.rows[self._holders[unknown]], self.now.rows[unknown], strict=True)
+        return Fingerprints.of(
+            new.fingerprint for old, new in pairs if not new.values.items() <= old.values.items()
         )
-
-
-def reread(first: Table, now: Table) -> Rereading:
-    holders = (first.rows[max(bisect_right(first.lines, line) - 1, 0)] for line in now.lines)
-    return Rereading(list(zip(holders, now.rows, strict=True)))
 
 
 def predates(split: DataSplit, rules: int) -> bool:

@@ -1,23 +1,25 @@
 """The project's data on the record: which rows are open, which reserved, and which used up."""
 
-import functools
+from __future__ import annotations
+
 import math
 import os
 from collections.abc import Collection
-from dataclasses import asdict, dataclass
-from functools import cached_property
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from operator import or_
+from typing import TYPE_CHECKING
 
 from nightlab.contract import chance, layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.runs import DataSplit, UnitsDrawn
 from nightlab.contract.rules import FIRST
-from nightlab.judge.checks.lineage import Cells, RowMatch
+from nightlab.judge.checks.lineage import RowMatch
 from nightlab.machine.study import current, lineage, rereading
 from nightlab.machine.study.lab import Lab
 from nightlab.machine.study.rereading import Rereading
 from nightlab.protocol import data, splits
-from nightlab.protocol.data import Row, Table
+from nightlab.protocol.fingerprints import Fingerprints
 from nightlab.protocol.schema import Data, Experiment
 from nightlab.protocol.splits import Split
 from nightlab.record import files, strict_json
@@ -25,6 +27,9 @@ from nightlab.record.store import Record
 from nightlab.record.transaction import shorten
 from nightlab.record.view import View
 from nightlab.trials.spec import ByRow, Inputs
+
+if TYPE_CHECKING:
+    from nightlab.protocol.tables.table import Table
 
 _MOST_RECORDED = 10  # an event is small
 
@@ -34,19 +39,18 @@ class Rows:
     source: Data
     table: Table
     split: Split
-    used: frozenset[str] = frozenset()
+    used: Fingerprints
     """The reserved rows that a seal has taken."""
+    _latest_fold: dict[int, Inputs] = field(default_factory=dict, compare=False)
+    """By its seed. Arms, and pairs of seeds, ask for the same one in turn."""
 
     @cached_property
     def open(self) -> bytes:
-        return data.training_lines(splits.open_rows(self.table, self.split))
+        return self.table.select(self.table.is_among(self.split.open)).training_lines()
 
-    @cached_property
-    def _by_fingerprint(self) -> dict[str, list[Row]]:
-        found: dict[str, list[Row]] = {}
-        for row in self.table.rows:
-            found.setdefault(row.fingerprint, []).append(row)
-        return found
+    @property
+    def open_count(self) -> int:
+        return int(self.table.is_among(self.split.open).sum())
 
     @property
     def order(self) -> str | None:
@@ -54,28 +58,20 @@ class Rows:
         return None if self.source.group else self.source.order
 
     def exploratory(self, seed: int, by_row: ByRow = "never") -> Inputs:
-        train, cases = splits.fold(self.table, self.source, self.split, seed)
-        return Inputs(data.training_lines(train), cases, self.source.target, by_row, self.order)
+        if (fold := self._latest_fold.get(seed)) is None:
+            self._latest_fold.clear()
+            train, cases = splits.fold(self.table, self.source, self.split, seed)
+            fold = Inputs(train.training_lines(), cases, self.source.target, order=self.order)
+            self._latest_fold[seed] = fold
+        return replace(fold, by_row=by_row)
 
     def trying(self, experiment: Experiment, seed: int) -> Inputs:
         """For a smoke or pilot trial, which also finds out whether its scorer tells of rows."""
         return self.exploratory(seed, "if free" if experiment.units else "if cheap")
 
     def reserved(self, block: Collection[str], by_row: ByRow = "never") -> Inputs:
-        cases = [row for fingerprint in block for row in self._by_fingerprint[fingerprint]]
-        cases.sort(key=lambda row: row.id)
+        cases = self.table.select(self.table.is_among(Fingerprints.of(block)))
         return Inputs(self.open, cases, self.source.target, by_row, self.order)
-
-
-@functools.lru_cache(maxsize=1)
-def _load(source: Data, path: Path, rules: int, _version: tuple[int, int]) -> Table:
-    return data.load(source, path, rules)
-
-
-def _table(record: View, source: Data) -> Table:
-    path = data.locate(source, record.root, os.environ)
-    version = path.stat().st_size, path.stat().st_ctime_ns
-    return _load(source, path, current.rules(record), version)
 
 
 def table(record: Record) -> Table | None:
@@ -87,7 +83,7 @@ def recorded_split(record: View) -> Split | None:
     if (event := record.latest(DataSplit)) is None:
         return None
     sides = record.read_json(event)
-    return Split(frozenset(sides["open"]), frozenset(sides["reserved"]))
+    return Split(Fingerprints.of(sides["open"]), Fingerprints.of(sides["reserved"]))
 
 
 def used(record: View, before: float = math.inf) -> frozenset[str]:
@@ -114,8 +110,10 @@ def _awaits_rereading(record: Record, split: DataSplit) -> bool:
 
 
 def _first_reading(record: Record, source: Data) -> Table | None:
+    from nightlab.protocol.tables import loading
+
     try:
-        return data.load(source, data.locate(source, record.root, os.environ), FIRST)
+        return loading.load(source, data.locate(source, record.root, os.environ), FIRST)
     except LabError:
         return None
 
@@ -128,8 +126,8 @@ def _read(record: Record) -> tuple[Data, Table] | None:
     if last and _awaits_rereading(record, last) and not lineage.is_kept(record, last):
         first = _first_reading(record, source)
         if first and _is_of(last, source, first):
-            lineage.keep(record, last, lineage.cells_of(first, source))
-    return source, _table(record, source)
+            lineage.keep(record, last, first, source)
+    return source, data.table(source, record.root, current.rules(record))
 
 
 def _is_of(split: DataSplit, source: Data, loaded: Table) -> bool:
@@ -142,31 +140,32 @@ def _as_recorded(record: Record, source: Data, loaded: Table) -> Rows | None:
     last, split = record.latest(DataSplit), recorded_split(record)
     if not (last and split and _is_of(last, source, loaded)):
         return None
-    if not split.known.issuperset(row.fingerprint for row in loaded.rows):
+    if not split.known.holds(loaded.distinct).all():
         return None  # the same file, read otherwise
     if not lineage.is_kept(record, last):
-        lineage.keep(record, last, lineage.cells_of(loaded, source))
+        lineage.keep(record, last, loaded, source)
     if _awaits_rereading(record, last):
         lineage.note_agreement(record, last)
-    return Rows(source, loaded, split, used(record))
+    return Rows(source, loaded, split, Fingerprints.of(used(record)))
 
 
-def _divided(record: Record, source: Data, loaded: Table, cells: Cells) -> Rows:
+def _divided(record: Record, source: Data, loaded: Table) -> Rows:
     """A row that was open, reserved or used up stays so, whatever its columns are now."""
-    last, earlier, taken = record.latest(DataSplit), recorded_split(record), used(record)
+    last, earlier = record.latest(DataSplit), recorded_split(record)
+    taken = Fingerprints.of(used(record))
     if last and earlier:
         reread = _reread(record, last, source, loaded)
-        links: list[RowMatch | Rereading] = [reread]
-        awaited = _awaits_rereading(record, last)
-        if not (awaited and reread.is_covered_by(earlier.known)):
-            links.append(lineage.match(record, last, cells, source))
+        links: list[RowMatch | Rereading] = [reread] if reread else []
+        awaited = reread if _awaits_rereading(record, last) else None
+        if not (awaited and awaited.is_covered_by(earlier.known)):
+            links.append(lineage.match(record, last, loaded, source))
 
-        def with_successors(rows: frozenset[str]) -> frozenset[str]:
-            return rows.union(*(link.successors(rows) for link in links))
+        def with_successors(rows: Fingerprints) -> Fingerprints:
+            return reduce(or_, (link.successors(rows) for link in links), rows)
 
         opened = with_successors(earlier.open)
         if awaited:
-            opened |= reread.untraceable(earlier.known)
+            opened |= awaited.untraceable(earlier.known)
         earlier, taken = (
             Split(opened, with_successors(earlier.reserved) - opened),
             with_successors(taken),
@@ -183,19 +182,19 @@ def _first_split_seed(record: Record) -> int:
     return int.from_bytes(path.read_bytes())
 
 
-def _reread(record: Record, last: DataSplit, source: Data, loaded: Table) -> Rereading:
+def _reread(record: Record, last: DataSplit, source: Data, loaded: Table) -> Rereading | None:
     """At every change, since a row that left the file under the first rules may come back."""
     if not rereading.predates(record.milestones(DataSplit)[0], loaded.rules):
-        return Rereading([])
+        return None
     if first := _first_reading(record, source):
-        return rereading.reread(first, loaded)
+        return Rereading(first, loaded)
     if _awaits_rereading(record, last):
         raise LabError(
             "has changed since an earlier nightlab split it, and the lab cannot tell which rows "
             "were already seen. Put the earlier file back and run `lab run smoke`, then change it.",
             source.path,
         )
-    return Rereading([])
+    return None
 
 
 def preview(record: Record) -> Rows | None:
@@ -203,9 +202,7 @@ def preview(record: Record) -> Rows | None:
     if (read := _read(record)) is None:
         return None
     source, loaded = read
-    return _as_recorded(record, source, loaded) or _divided(
-        record, source, loaded, lineage.cells_of(loaded, source)
-    )
+    return _as_recorded(record, source, loaded) or _divided(record, source, loaded)
 
 
 def current_rows(lab: Lab) -> Rows | None:
@@ -217,14 +214,13 @@ def current_rows(lab: Lab) -> Rows | None:
     with record.transaction() as tx:
         if rows := _as_recorded(record, source, loaded):
             return rows
-        cells, last = lineage.cells_of(loaded, source), record.latest(DataSplit)
-        rows = _divided(record, source, loaded, cells)
+        last, rows = record.latest(DataSplit), _divided(record, source, loaded)
         number = len(record.milestones(DataSplit)) + 1
         path = f"{layout.run(lab.state['run'])}/split-{number}.json"
-        sides = {**asdict(rows.split), "spent": rows.used - used(record)}
-        tx.write_bytes(path, strict_json.line({k: sorted(v) for k, v in sides.items()}) + b"\n")
-        opened = len(splits.open_rows(loaded, rows.split))
-        reserved = len(loaded.rows) - opened
+        sides = {**vars(rows.split), "spent": rows.used - used(record)}
+        tx.write_bytes(path, strict_json.line({k: list(v) for k, v in sides.items()}) + b"\n")
+        opened = rows.open_count
+        reserved = len(loaded) - opened
         message = f"{opened} rows are open, and {reserved} reserved"
         if left_out := loaded.counters.left_out:
             message += f". Left out, as counting the rows: {', '.join(left_out)}"
@@ -233,10 +229,10 @@ def current_rows(lab: Lab) -> Rows | None:
         event = tx.emit(message, DataSplit(
             sha256=loaded.sha256, target=source.target, group=source.group, order=source.order,
             reserve=source.reserve, left_out=_left_out(loaded),
-            columns=lineage.columns_digest(cells), rules=loaded.rules, open=opened,
+            columns=lineage.columns_digest(loaded), rules=loaded.rules, open=opened,
             reserved=reserved, file=path,
         ))  # fmt: skip
-        lineage.keep(record, event, cells, last)
+        lineage.keep(record, event, loaded, source, last)
     return rows
 
 

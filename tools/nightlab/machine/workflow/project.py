@@ -1,6 +1,5 @@
 """Starting a project from its PROTOCOL.md."""
 
-import os
 from pathlib import Path
 
 from nightlab import template
@@ -44,7 +43,7 @@ def read_protocol(root: Path) -> Protocol:
     protocol = document.load(root / layout.PROTOCOL, spec_for)
     conf.load(root)
     if source := protocol.front.data:
-        data.load(source, data.locate(source, root, os.environ))
+        data.table(source, root)
     return protocol
 
 

@@ -1,7 +1,5 @@
 """Freezing PROTOCOL.md, and moving on to its next revision."""
 
-import os
-
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.project import ProtocolRevised
@@ -50,7 +48,7 @@ def activate(lab: Lab, new: Protocol, summary: str, *, vouched: bool) -> None:
         old = current.protocol(lab.record)
         check_successor(old, new, new.name)
         if new.front.data and new.front.data != old.front.data:
-            data.load(new.front.data, data.locate(new.front.data, lab.root, os.environ))
+            data.table(new.front.data, lab.root)
         frozen = layout.revision(new.front.revision)
         tx.write_verbatim(frozen, new.text, new.name)
         tx.write_verbatim(layout.PROTOCOL, new.text)

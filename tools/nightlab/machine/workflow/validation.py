@@ -70,7 +70,7 @@ def unexported(root: Path, front: Frontmatter) -> Iterator[str]:
 def _data_problems(root: Path, front: Frontmatter) -> list[str]:
     try:
         if front.data:
-            data.load(front.data, data.locate(front.data, root, os.environ))
+            data.table(front.data, root)
     except LabError as error:
         return [str(error)]
     return []

@@ -12,8 +12,8 @@ import numpy as np
 
 from nightlab.contract.errors import LabError
 from nightlab.protocol.schema import Data
-from nightlab.protocol.tables import limits
-from nightlab.record.strict_json import Json
+from nightlab.protocol.tables import cells, limits
+from nightlab.protocol.tables.frame import Frame
 
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, TokenError, SyntaxError, ValueError, OSError, EOFError,
@@ -21,7 +21,7 @@ _DAMAGE = (
 )  # fmt: skip
 
 
-def read(content: bytes, data: Data, _rules: int) -> dict[int, Json]:
+def read(content: bytes, data: Data, _rules: int) -> Frame:
     arrays = _arrays(content, data.path)
     lengths = {array.shape[:1] for array in arrays.values()}
     if len(lengths) != 1 or () in lengths:
@@ -31,8 +31,7 @@ def read(content: bytes, data: Data, _rules: int) -> dict[int, Json]:
     # An array with an empty axis takes no room until it becomes lists.
     values = sum(math.prod(filter(None, array.shape)) for array in arrays.values())
     limits.check(values, limits.MAX_VALUES, "values", data.path)
-    rows = zip(*(_listed(name, array, data) for name, array in arrays.items()), strict=True)
-    return {number: dict(zip(arrays, row, strict=True)) for number, row in enumerate(rows, 1)}
+    return Frame.by_position({n: cells.of(_listed(n, array, data)) for n, array in arrays.items()})
 
 
 def _arrays(content: bytes, name: str) -> dict[str, Any]:

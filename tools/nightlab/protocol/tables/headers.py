@@ -22,7 +22,8 @@ class Header(NamedTuple):
 
     def is_repeated_by(self, row: list[str]) -> bool:
         """Files that were joined end to end repeat their header, and its byte-order mark."""
-        return [row[0].removeprefix("\ufeff").strip('"'), *row[1:]] == self.cells
+        first = row[0].removeprefix("\ufeff").strip('"')
+        return first == self.cells[0] and row[1:] == self.cells[1:]
 
     def place(self, name: str) -> int | None:
         names = list(map(folded, self.cells))

@@ -1,9 +1,10 @@
 """Telling a missing label from a class."""
 
 from nightlab.contract.errors import LabError
+from nightlab.protocol.fingerprints import Indices
 from nightlab.protocol.schema import Data
 from nightlab.protocol.tables import columns
-from nightlab.record.strict_json import Json
+from nightlab.protocol.tables.cells import Distinct
 
 # Beside the common ones: those of pandas, SAS, C, databases, typesetters and spreadsheets.
 _MARKS = columns.MISSING | {
@@ -15,13 +16,12 @@ LIKELY_CLASS = "none"
 """As beside `mild` and `severe`. No program writes a missing value so: Python's has a capital."""
 
 
-def refuse_missing(records: dict[int, Json], data: Data) -> None:
-    answers = {line: record.get(data.target) for line, record in records.items()}
-    texts = {answer for answer in answers.values() if isinstance(answer, str)}
+def refuse_missing(answers: Distinct, all_lines: Indices, data: Data) -> None:
+    texts = {answer for answer in answers.values if isinstance(answer, str)}
     classes = {*data.not_missing, LIKELY_CLASS, *(["-"] if "+" in texts else [])}
     marks = {t for t in texts if t.strip().lower() in _MARKS and t.strip() not in classes}
-    lines = [n for n, a in answers.items() if a is None or (isinstance(a, str) and a in marks)]
-    if lines:
+    missing = answers.where(lambda each: each is None or (isinstance(each, str) and each in marks))
+    if lines := all_lines[missing].tolist():
         others = f", in {len(lines)} rows from this one on" if lines[1:] else ""
         raise LabError(
             f"has no value in the column `{data.target}`, or only a mark for a missing one, such "

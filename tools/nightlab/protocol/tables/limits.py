@@ -1,13 +1,13 @@
 """How large a table may be. Each check comes before the work that it would make slow."""
 
 from nightlab.contract.errors import LabError
-from nightlab.record import files
 
-MAX_BYTES = 128 * 2**20
+MAX_BYTES = 512 * 2**20
 MAX_UNPACKED_BYTES = 256 * 2**20
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 100_000
 MAX_VALUES = 20_000_000
+MAX_CELLS = 100_000_000
 MAX_LINES = 5_000_000
 MAX_LINE = 4_000_000
 
@@ -25,15 +25,3 @@ def check_unpacked(size: int, name: str) -> None:
 def check(count: int, limit: int, things: str, name: str, line: int | None = None) -> None:
     if count > limit:
         raise LabError(f"has more than {limit:,} {things}. Use a part of it.", name, line)
-
-
-def lines(content: bytes, name: str) -> list[str]:
-    text = files.decode(content, name, MAX_BYTES)
-    if (nul := text.find("\0")) >= 0:
-        message = "holds a NUL character, as UTF-16 and binary files do. Save it as UTF-8."
-        raise LabError(message, name, text.count("\n", 0, nul) + 1)
-    check(text.count("\n"), MAX_LINES, "lines", name)
-    found = text.split("\n")
-    longest = max(found, key=len)
-    check(len(longest), MAX_LINE, "characters on one line", name, found.index(longest) + 1)
-    return found

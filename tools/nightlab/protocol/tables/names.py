@@ -8,14 +8,12 @@ from nightlab.contract.errors import LabError
 from nightlab.protocol.schema import Data
 from nightlab.protocol.spelling import composed, folded
 from nightlab.protocol.tables import limits
-from nightlab.record.strict_json import Json
 
 _CHECK_NAMES = "Check the columns' names."
 
 
-def respelled(records: dict[int, Json], data: Data) -> dict[int, Json]:
-    """With the protocol's spelling for the columns that it names, and no stray spaces in any."""
-    written = dict.fromkeys(name for record in records.values() for name in record)
+def respelled(written: Collection[str], data: Data) -> dict[str, str]:
+    """Each name in the protocol's spelling, if it names that column, and with no stray spaces."""
     limits.check(len(written), limits.MAX_COLUMNS, "columns", data.path)
     names = {name: composed(name.strip()) for name in written}
     for key in ("target", "group", "order"):
@@ -24,9 +22,7 @@ def respelled(records: dict[int, Json], data: Data) -> dict[int, Json]:
                 raise missing(key, column, names.values(), data)
             names |= dict.fromkeys(alike, column)
     refuse_twins(names.values(), data)
-    if list(names) == list(names.values()):
-        return records
-    return {line: {names[key]: row[key] for key in row} for line, row in records.items()}
+    return names
 
 
 def refuse_twins(names: Collection[str], data: Data, line: int | None = None) -> None:

@@ -1,6 +1,5 @@
-"""Parquet, through pyarrow, which is an extra. A column becomes what JSON has for its type."""
+"""Parquet. A column becomes what JSON has for its type."""
 
-import importlib.util
 import json
 import math
 from collections.abc import Iterator
@@ -9,35 +8,31 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from nightlab.contract.errors import LabError
-from nightlab.contract.extras import install_line
-from nightlab.protocol.schema import Data
-from nightlab.protocol.tables import limits, names
-from nightlab.record.strict_json import Json
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import parquet
 
-REQUIREMENT = "pyarrow>=20"
+from nightlab.contract.errors import LabError
+from nightlab.protocol.schema import Data
+from nightlab.protocol.tables import cells, limits, names
+from nightlab.protocol.tables.cells import Column
+from nightlab.protocol.tables.frame import Frame
 
 _BATCH_ROWS = 1024
 
 
-def read(content: bytes, data: Data, _rules: int) -> dict[int, Json]:
-    if importlib.util.find_spec("pyarrow") is None:
-        raise LabError(
-            "is Parquet, which needs nightlab's `parquet` extra. "
-            f"Run `{install_line(REQUIREMENT)}`, or export the table as CSV.",
-            data.path,
-        )
+def read(content: bytes, data: Data, _rules: int) -> Frame:
     table = _table(content, data)
-    columns = dict(_range_index(table))
-    columns |= {name: _listed(name, table[name], data) for name in table.column_names}
-    rows = zip(*columns.values(), strict=True)
-    return {number: dict(zip(columns, row, strict=True)) for number, row in enumerate(rows, 1)}
+    columns = {name: cells.of(values) for name, values in _range_index(table)}
+    unread = list(zip(table.column_names, table.columns, strict=True))[::-1]
+    del table  # so that no column is held in both forms for long
+    while unread:
+        name, chunks = unread.pop()
+        columns[name] = _column(name, chunks, data)
+    return Frame.by_position(columns)
 
 
 def _table(content: bytes, data: Data) -> Any:
-    import pyarrow as pa
-    from pyarrow import parquet
-
     try:
         file = parquet.ParquetFile(pa.BufferReader(content))
         names.refuse_twins(file.schema_arrow.names, data)
@@ -57,8 +52,6 @@ def _table(content: bytes, data: Data) -> Any:
 
 def _decoded(field: Any) -> Any:
     """A column of categories takes the type of their values."""
-    import pyarrow as pa
-
     return field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
 
 
@@ -84,21 +77,9 @@ def _range_index(table: Any) -> Iterator[tuple[str, list[Any]]]:
         return
 
 
-def _listed(name: str, column: Any, data: Data) -> list[Any]:
-    import pyarrow as pa
-
-    kind = column.type
+def _column(name: str, chunks: Any, data: Data) -> Column:
     try:
-        # Python's times end at the microsecond.
-        if pa.types.is_timestamp(kind):
-            return _times(column.cast(pa.timestamp("us", kind.tz), safe=False).to_pylist())
-        if pa.types.is_duration(kind) or pa.types.is_time64(kind):
-            coarser = pa.duration("us") if pa.types.is_duration(kind) else pa.time64("us")
-            column = column.cast(coarser, safe=False)
-        if pa.types.is_float32(kind):  # 0.1, as in a CSV file, and not 0.10000000149
-            column = column.cast(pa.string()).cast(pa.float64())
-        values = column.to_pylist(maps_as_pydicts="strict" if kind.num_fields else None)
-        return list(map(_plain, values))
+        return _cells(chunks.combine_chunks())
     except (pa.ArrowException, ValueError, OverflowError, KeyError, TypeError):
         raise LabError(
             f"needs finite numbers, text, dates, or lists or records of them in the column "
@@ -106,6 +87,34 @@ def _listed(name: str, column: Any, data: Data) -> list[Any]:
             "folder under `trial.read`.",
             data.path,
         ) from None
+
+
+def _cells(array: Any) -> Column:
+    kind = array.type
+    if pa.types.is_float32(kind):  # 0.1, as in a CSV file, and not 0.10000000149
+        return _cells(array.cast(pa.string()).cast(pa.float64()))
+    if pa.types.is_float64(kind):
+        return cells.of_array(pc.if_else(pc.is_nan(array), None, array))
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        array.validate(full=True)
+        return cells.of_array(array.cast(pa.string()))
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        return cells.of_array(array)
+    if pa.types.is_temporal(kind):
+        different, codes = cells.encoded(array)
+        return cells.of(_listed(different)).take(codes)
+    return cells.of(_listed(array))
+
+
+def _listed(array: Any) -> list[Any]:
+    kind = array.type
+    # Python's times end at the microsecond.
+    if pa.types.is_timestamp(kind):
+        return _times(array.cast(pa.timestamp("us", kind.tz), safe=False).to_pylist())
+    if pa.types.is_duration(kind) or pa.types.is_time64(kind):
+        coarser = pa.duration("us") if pa.types.is_duration(kind) else pa.time64("us")
+        array = array.cast(coarser, safe=False)
+    return list(map(_plain, array.to_pylist(maps_as_pydicts="strict" if kind.num_fields else None)))
 
 
 def _times(times: list[datetime | None]) -> list[str | None]:

@@ -8,9 +8,15 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
 
 from nightlab.contract.errors import LabError
+from nightlab.protocol.fingerprints import Indices
 from nightlab.protocol.spelling import composed
+from nightlab.protocol.tables.cells import Texts
 
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
@@ -23,6 +29,14 @@ class Quoting(Enum):
     ESCAPED = auto()
     """As R's write.table has it: such a quote follows a backslash."""
     NONE = auto()
+
+
+class Body(NamedTuple):
+    """The cells below the header."""
+
+    columns: list[Texts]
+    lines: Indices
+    """On which each row starts."""
 
 
 def rows(
@@ -46,8 +60,9 @@ def rows(
     first = line
     try:
         for row in reader:
-            if any(row) and any(cells := [composed(cell.strip()) for cell in row]):
-                yield line, cells
+            cells = list(map(str.strip, row))
+            if text := "".join(cells):
+                yield line, cells if text.isascii() else list(map(composed, cells))
             line = first + reader.line_num
     except csv.Error:
         message = 'has a quote that is not closed, or text after one. Write " in a cell as "".'
@@ -105,7 +120,7 @@ def _fills(cells: list[str], width: int) -> bool:
 
 
 def refuse_swallowed(
-    body: dict[int, list[str]],
+    body: Body,
     lines: Sequence[str],
     delimiter: str,
     names: list[str],
@@ -113,10 +128,11 @@ def refuse_swallowed(
     file: str,
 ) -> None:
     """Two stray quotes make one valid cell of the rows between them, labels and all."""
-    breaks = {n: "".join(cells).count("\n") for n, cells in body.items() if '"' in lines[n - 1]}
-    if not (tall := [line for line, count in breaks.items() if count]):
+    counts = sum(pc.count_substring(column, "\n").to_numpy() for column in body.columns)
+    breaks = dict(zip(body.lines[counts > 0].tolist(), np.extract(counts, counts), strict=True))
+    if not breaks:
         return
-    labels = {_kind(cells[target]) for cells in body.values()}
+    labels = set(map(_kind, body.columns[target].unique().to_pylist()))
     width = max(place for place, name in enumerate(names, 1) if name)
 
     def is_row(text: str) -> bool:
@@ -127,8 +143,8 @@ def refuse_swallowed(
         inside = list(filter(None, lines[line - 1 : line + breaks[line]]))
         return 2 * sum(map(is_row, inside)) > len(inside)
 
-    swallowing = list(filter(holds_rows, tall))
-    if 2 * len(swallowing) >= len(tall):
+    swallowing = list(filter(holds_rows, breaks))
+    if 2 * len(swallowing) >= len(breaks):
         raise LabError(
             'has a quote that runs on over lines that look like rows. Write " in a cell as "", '
             "with quotes round the cell. If one cell does hold those lines, use JSON Lines.",

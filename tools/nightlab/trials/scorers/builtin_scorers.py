@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from nightlab.contract.errors import LabError
-from nightlab.protocol.data import canonical
+from nightlab.protocol.canonical import canonical
 from nightlab.protocol.spelling import composed
 from nightlab.record import files
 from nightlab.record.strict_json import Json
@@ -33,7 +33,8 @@ Pairs = Sequence[tuple[Any, Any]]
 
 def read_pairs(out: Path, inputs: Inputs) -> Pairs:
     predictions = {case: _brief(row["prediction"]) for case, row, _ in _cases(out, inputs)}
-    return [(predictions[row.id], _brief(row.values.get(inputs.target))) for row in inputs.cases]
+    cases = zip(inputs.cases.ids, inputs.cases.values(inputs.target), strict=True)
+    return [(predictions[case], _brief(answer)) for case, answer in cases]
 
 
 def lines_by_case(out: Path, inputs: Inputs) -> dict[str, str]:
@@ -44,7 +45,7 @@ def _cases(
     out: Path, inputs: Inputs, keys: Sequence[str] = ("id", "prediction")
 ) -> Iterator[tuple[str, Json, str]]:
     """Demands every case exactly once, so an easier subset earns nothing."""
-    wanted, seen = {row.id for row in inputs.cases}, set[str]()
+    wanted, seen = set(inputs.cases.ids), set[str]()
     for line_number, line in enumerate(_lines(out), 1):
         if line_number > 4 * len(wanted) + _SPARE_LINES:
             raise LabError("has far more lines than there are cases", PREDICTIONS)

@@ -7,12 +7,10 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from nightlab.contract.errors import LabError
 from nightlab.contract.rules import PIPEFAIL, ROW_SCORES
-from nightlab.protocol import data
-from nightlab.protocol.data import Row
 from nightlab.record import files
 from nightlab.sandbox.base import Mount, Stream
 from nightlab.stats import _deviations
@@ -24,6 +22,9 @@ from nightlab.trials.printed import json_object, last_object, values_in
 from nightlab.trials.scorers.builtin_scorers import MAX_PREDICTION_BYTES, PREDICTIONS, lines_by_case
 from nightlab.trials.spec import INFRA_EXIT_CODE, Inputs, Scorer, TrialSpec
 from nightlab.trials.workspace import Workspace, fill_in
+
+if TYPE_CHECKING:
+    from nightlab.protocol.tables.table import Selection
 
 SCORER_SECONDS = 3600
 JACKKNIFE_GROUPS = 20
@@ -60,7 +61,7 @@ class OwnersScorer:
     def score(self, out: Path) -> tuple[dict[str, float], dict[str, Array]]:
         """The scores, and the deviations of all of them or of none."""
         inputs, began = self.spec.inputs, time.monotonic()
-        scores, by_row = self._run(out, inputs.cases if inputs else ())
+        scores, by_row = self._run(out, inputs.cases if inputs else None)
         if inputs is None or inputs.by_row == "never":
             return scores, {}
         found = {name: _deviations.of_rows(each, inputs.clusters) for name, each in by_row.items()}
@@ -83,22 +84,23 @@ class OwnersScorer:
 
     def _jackknife(self, out: Path, inputs: Inputs, metrics: Collection[str]) -> dict[str, Array]:
         """It scores again, with each group of clusters left out in turn."""
-        lines, count = lines_by_case(out, inputs), max(inputs.clusters) + 1
+        lines, count = lines_by_case(out, inputs), int(inputs.clusters.max()) + 1
         if (groups := min(JACKKNIFE_GROUPS, count)) < 2:
             return {name: _deviations.of_jackknife([0]) for name in metrics}
         without_each = []
         for left_out in range(groups):
-            placed = zip(inputs.cases, inputs.clusters, strict=True)
-            kept = [row for row, cluster in placed if cluster * groups // count != left_out]
+            kept = inputs.cases[inputs.clusters * groups // count != left_out]
             with self.workspace.scratch("tmp") as folder:
-                Path(folder, PREDICTIONS).write_text("".join(lines[r.id] for r in kept), "utf-8")
+                Path(folder, PREDICTIONS).write_text(
+                    "".join(map(lines.__getitem__, kept.ids)), "utf-8"
+                )
                 without_each.append(self._run(Path(folder), kept).scores)
         again = {name: [each.get(name, math.nan) for each in without_each] for name in metrics}
         if not all(math.isfinite(value) for values in again.values() for value in values):
             raise LabError("the scorer gave no finite number with some of the rows left out")
         return {name: _deviations.of_jackknife(values) for name, values in again.items()}
 
-    def _run(self, out: Path, cases: Sequence[Row]) -> _Printout:
+    def _run(self, out: Path, cases: "Selection | None") -> _Printout:
         workspace, spec = self.workspace, self.spec
         streams, whole = {"stdout": Log(), "stderr": Log()}, bytearray()
 
@@ -109,9 +111,9 @@ class OwnersScorer:
 
         with workspace.scratch("tmp") as folder:
             env = {**self.devices, "LAB_OUT": str(out), "LAB_SEED": str(spec.seed)}
-            if inputs := spec.inputs:
-                answers = data.answer_lines(cases, inputs.target)
-                rows = {"answers": answers, "cases": data.case_lines(cases, inputs.target)}
+            if cases and spec.inputs:
+                target = spec.inputs.target
+                rows = {"answers": cases.answer_lines(target), "cases": cases.case_lines(target)}
                 env |= lay_out(rows, Path(folder))
             filled = replace(self.scorer, command=fill_in(self.scorer.command, spec.seed))
             launch = workspace.scorer(filled, Path(folder), env, [Mount.read(out)], SCORER_SECONDS)
@@ -127,12 +129,12 @@ class OwnersScorer:
             infra = ended.how == "broken" or ended.code == INFRA_EXIT_CODE
             fault = NotTheTrialsFault if infra else LabError
             raise fault(f"the scorer failed; the owner can read {log}")
-        return self._read(printed, whole.decode(errors="replace"), cases)
+        return self._read(printed, whole.decode(errors="replace"), cases.ids if cases else [])
 
-    def _read(self, printed: str, whole: str, cases: Sequence[Row]) -> _Printout:
+    def _read(self, printed: str, whole: str, cases: Sequence[str]) -> _Printout:
         """A last object that is no case's outranks the mean of the cases' own."""
         names, last = (*self.spec.metrics, "cost_usd"), last_object(printed)
-        ids = [row.id for row in cases] if self.spec.rules >= ROW_SCORES else []
+        ids = cases if self.spec.rules >= ROW_SCORES else []
         objects = filter(None, map(json_object, whole.split("\n"))) if ids else ()
         given = {str(each["id"]): values_in(each, names) for each in objects if "id" in each}
         totals = {} if str(last.get("id")) in ids else values_in(last, names)

@@ -25,7 +25,7 @@ _ONE_AT_A_TIME = threading.Lock()
 def keep(root: Path, run: int, spec: TrialSpec, trial: str, own: Mapping[str, Array]) -> Json:
     """`own` is the trial's deviations, by metric. Returns the content of its rows.json."""
     assert spec.inputs
-    cases = cases_digest(row.id for row in spec.inputs.cases)
+    cases = cases_digest(spec.inputs.cases.ids)
     group = f"{spec.experiment}-{spec.purpose if spec.sealed else f'r{run}'}-{cases}"
     folder, packed = root / layout.ROW_SCORES / group, io.BytesIO()
     np.savez(packed, allow_pickle=False, **{_slug(metric): own[metric] for metric in own})
