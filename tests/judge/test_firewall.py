@@ -1,11 +1,14 @@
+import numpy as np
 import pytest
 
 from nightlab.judge.checks import firewall, lineage
 from nightlab.judge.checks.firewall import Exposure
 from nightlab.judge.checks.lineage import Cells
+from nightlab.protocol.fingerprints import Fingerprints
 
 SEEN = Exposure(ids={"old"}, contents={"seen"})
 FRESH = {"id": "a", "content": "1", "role": "confirmation", "exposed": False}
+OLD, NEW = 0, 100
 
 
 def test_fresh_units_are_admitted():
@@ -39,25 +42,27 @@ def test_copies_and_an_empty_list_are_refused():
     assert firewall.breaches([], SEEN)
 
 
-def table(columns, rows, prefix):
-    return Cells(list(columns), {f"{prefix}{n}": row for n, row in enumerate(rows)})
+def table(columns, rows, first):
+    """Its fingerprints count up from `first`."""
+    fingerprints = np.arange(first, first + len(rows), dtype=np.uint64)
+    return Cells(list(columns), fingerprints, np.array(rows, np.uint32))
 
 
 def test_rows_that_lost_what_set_them_apart_are_all_kin():
-    old = table("ab", [(n, n % 2) for n in range(20)], "old")
-    kin = lineage.trace(old, table("b", [(0,), (1,)], "new"))
-    assert kin.successors(frozenset({"old4"})) == {"new0"}
+    old = table("ab", [(n, n % 2) for n in range(20)], OLD)
+    kin = lineage.trace(old, table("b", [(0,), (1,)], NEW))
+    assert kin.successors(Fingerprints(old.rows[[4]])) == {f"{NEW:016x}"}
 
 
 def test_an_unrelated_table_is_new_and_a_scrambled_one_cannot_be_followed():
-    old = table("ab", [(n, n + 100) for n in range(20)], "old")
-    unrelated = table("cd", [(n + 500, n + 900) for n in range(20)], "new")
-    assert not lineage.trace(old, unrelated).successors(frozenset(old.rows))
-    scrambled = table("cd", [(n, 119 - n) for n in range(20)], "new")
+    old = table("ab", [(n, n + 100) for n in range(20)], OLD)
+    unrelated = table("cd", [(n + 500, n + 900) for n in range(20)], NEW)
+    assert not lineage.trace(old, unrelated).successors(Fingerprints(old.rows))
+    scrambled = table("cd", [(n, 119 - n) for n in range(20)], NEW)
     assert lineage.trace(old, scrambled) is None
 
 
 def test_a_guess_that_finds_only_most_rows_is_refused():
     rows = [(n, int(n < 3), int(3 <= n < 6)) for n in range(20)]
     swapped = [(n, c, b) for n, b, c in [*rows, (20, 0, 0)]]
-    assert lineage.trace(table("abc", rows, "old"), table("xyz", swapped, "new")) is None
+    assert lineage.trace(table("abc", rows, OLD), table("xyz", swapped, NEW)) is None

@@ -71,7 +71,7 @@ def test_a_leaked_row_is_refused_by_the_seal_and_caught_again_by_the_analysis(st
 
     def leaky(table, split, *rest):
         blocks = deal(table, split, *rest)
-        blocks[0].append(splits.open_rows(table, split)[0])
+        blocks[0] = table.select([*blocks[0].places, table.among(split.open).places[0]])
         return blocks
 
     with_data(study)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from nightlab.contract.rules import CURRENT
-from nightlab.protocol import data
 from nightlab.protocol.schema import Data
+from nightlab.protocol.tables import loading
 
 
 @pytest.fixture
@@ -15,6 +15,7 @@ def load(tmp_path):
             np.savez(tmp_path / name, **content)
         else:
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return data.load(Data(path=name, **{"target": "label", **keys}), tmp_path / name, rules)
+        source = Data(path=name, **{"target": "label", **keys})
+        return loading.load(source, tmp_path / name, rules)
 
     return load

@@ -10,8 +10,9 @@ import pytest
 
 from nightlab.contract.errors import LabError
 from nightlab.protocol import data
+from nightlab.protocol.canonical import moment
 from nightlab.protocol.schema import Data
-from nightlab.protocol.tables import limits
+from nightlab.protocol.tables import limits, loading
 
 CSV = "name,size,label\nZoë,1.5,1\nAsha,20.25,0\n"
 ROWS = [{"name": "Zoë", "size": 1.5, "label": 1}, {"name": "Asha", "size": 20.25, "label": 0}]
@@ -65,7 +66,7 @@ def test_a_spreadsheets_dates_and_switches_do_not_make_rows_new(load):
     before = load("day,wet,label\n2026-01-05,True,a\n2026-11-15,False,b\n", order="day").rows
     after = load("day,wet,label\n2026/1/5,TRUE,a\n2026/11/15,FALSE,b\n", order="day").rows
     assert [row.id for row in after] == [row.id for row in before]
-    assert [data.moment(row.values["day"]) for row in after] == [1767571200, 1794700800]
+    assert [moment(row.values["day"]) for row in after] == [1767571200, 1794700800]
 
 
 def test_the_digest_is_of_the_files_bytes(load):
@@ -96,7 +97,7 @@ def test_numbers_become_numbers_by_column(load, cells, expected):
 
 
 def test_the_columns_that_stay_text_can_be_listed(load):
-    assert load("id,share,x,label\np,5%,1,a\n").text_columns() == ["share", "label"]
+    assert load("id,share,x,label\np,5%,1,a\n").text_columns == ["share", "label"]
 
 
 def test_labels_that_differ_only_in_case_are_noticed(load):
@@ -201,8 +202,8 @@ def test_what_would_cost_too_much_is_refused_before_it_is_read(load, make, name,
 def test_a_huge_file_is_refused_by_its_size_alone(tmp_path):
     with (tmp_path / "a.csv").open("wb") as file:
         file.truncate(2**40)
-    with pytest.raises(LabError, match="larger than the limit of 128 MB"):
-        data.load(Data(path="a.csv", target="label"), tmp_path / "a.csv")
+    with pytest.raises(LabError, match="larger than the limit of 512 MB"):
+        loading.load(Data(path="a.csv", target="label"), tmp_path / "a.csv")
 
 
 def test_a_fingerprint_ignores_the_target_the_id_and_the_spelling_of_numbers(load):
@@ -225,14 +226,14 @@ def test_a_duplicate_joins_two_groups(load):
 
 
 def test_the_files_for_trials_and_scorers(load):
-    (row,) = load('{"id": 7, "x": "a\\u2028b", "label": "cat"}', "rows.jsonl").rows
+    (row,) = rows = load('{"id": 7, "x": "a\\u2028b", "label": "cat"}', "rows.jsonl").rows
 
     def read(content):
         return [json.loads(line) for line in content.decode().splitlines()]
 
-    assert read(data.training_lines([row])) == [{"id": row.id, "x": "a\u2028b", "label": "cat"}]
-    assert read(data.case_lines([row], "label")) == [{"id": row.id, "x": "a\u2028b"}]
-    assert read(data.answer_lines([row], "label")) == [{"id": row.id, "answer": "cat"}]
+    assert read(rows.training_lines()) == [{"id": row.id, "x": "a\u2028b", "label": "cat"}]
+    assert read(rows.case_lines("label")) == [{"id": row.id, "x": "a\u2028b"}]
+    assert read(rows.answer_lines("label")) == [{"id": row.id, "answer": "cat"}]
 
 
 @pytest.mark.parametrize(

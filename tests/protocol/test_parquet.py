@@ -1,6 +1,5 @@
 import json
 import random
-import sys
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
@@ -10,8 +9,6 @@ from pyarrow import parquet
 
 from nightlab.contract.errors import LabError
 from nightlab.protocol.tables import limits
-from nightlab.protocol.tables.parquet import REQUIREMENT
-from support.study import REPOSITORY
 
 COLUMNS = {"name": ["Zoë", "Asha"], "size": [1.5, 20.25], "label": [1, 0]}
 
@@ -109,11 +106,3 @@ def test_a_small_file_that_unpacks_to_much_is_refused(load, monkeypatch, as_cate
     columns = {"text": texts.dictionary_encode() if as_category else texts, "label": [1] * 5000}
     with pytest.raises(LabError, match="unpacks to more than 1 MB"):
         load(packed(columns), "a.parquet")
-
-
-def test_without_the_extra_it_says_what_to_install(load, monkeypatch):
-    content = packed(COLUMNS)
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(LabError, match=f"`parquet` extra. Run `.* -m pip install '{REQUIREMENT}'`"):
-        load(content, "a.parquet")
-    assert f'parquet = ["{REQUIREMENT}"]' in (REPOSITORY / "pyproject.toml").read_text()

@@ -4,8 +4,8 @@ import pytest
 
 from nightlab.contract.errors import LabError
 from nightlab.protocol import splits
-from nightlab.protocol.data import load
 from nightlab.protocol.schema import Data
+from nightlab.protocol.tables.loading import load
 
 PLAIN = Data(path="rows.jsonl", target="y")
 GROUPED = Data(path="rows.jsonl", target="y", group="writer")
@@ -44,7 +44,7 @@ def test_the_split_follows_the_seed_and_not_the_files_order(table):
     assert (len(split.open), len(split.reserved)) == (300, 200)
     assert splits.split(table(PLAIN, range(499, -1, -1)), PLAIN, 1, None) == split
     assert splits.split(table(PLAIN), PLAIN, 2, None) != split
-    in_order = [row.values["x"] for row in splits.open_rows(table(PLAIN), split)]
+    in_order = [row.values["x"] for row in table(PLAIN).among(split.open)]
     assert in_order != sorted(in_order)
 
 
@@ -74,7 +74,7 @@ def test_an_open_row_drags_its_group_along(table):
     second = splits.split(rows, GROUPED, 1, first)
     assert second.open > first.open
     assert second.open.isdisjoint(second.reserved)
-    opened = column(splits.open_rows(rows, second), "writer")
+    opened = column(rows.among(second.open), "writer")
     assert opened.isdisjoint(column(reserved_rows(rows, second), "writer"))
 
 

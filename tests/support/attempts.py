@@ -1,13 +1,18 @@
 """One real trial in a real sandbox, with no driver round it."""
 
 import itertools
-from dataclasses import dataclass
+import json
+import tempfile
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
 
 from nightlab.contract.events.trials import TrialResult
 from nightlab.experiments.registry import spec_for
 from nightlab.protocol import document
-from nightlab.protocol.data import Row
+from nightlab.protocol.schema import Data
+from nightlab.protocol.tables import loading
 from nightlab.record import code
 from nightlab.record.store import Record
 from nightlab.trials.attempt import Attempt
@@ -29,7 +34,11 @@ class Ran:
 
 def inputs(*answers):
     """Cases with the ids c0, c1 and so on."""
-    rows = [Row(f"c{n}", f"f{n}", {"x": n, "y": y}, f"f{n}") for n, y in enumerate(answers)]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "rows.jsonl")
+        path.write_text("\n".join(json.dumps({"x": n, "y": y}) for n, y in enumerate(answers)))
+        table = loading.load(Data(path=path.name, target="y"), path)
+    rows = replace(table, ids=np.array([f"c{n}" for n in range(len(answers))], "S")).rows
     return Inputs(b'{"id": "t0", "x": 9, "y": "open"}\n', rows, "y")
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from nightlab.contract import layout
 from nightlab.contract.events import Event, Role
+from nightlab.contract.events.base import EventData
 from nightlab.record import files, ledger
 from nightlab.record import state as states
 from nightlab.record.clone.journal import Journal

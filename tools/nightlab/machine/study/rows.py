@@ -46,7 +46,7 @@ class Rows:
 
     @cached_property
     def open(self) -> bytes:
-        return self.table.select(self.table.is_among(self.split.open)).training_lines()
+        return self.table.among(self.split.open).training_lines()
 
     @property
     def open_count(self) -> int:
@@ -70,7 +70,7 @@ class Rows:
         return self.exploratory(seed, "if free" if experiment.units else "if cheap")
 
     def reserved(self, block: Collection[str], by_row: ByRow = "never") -> Inputs:
-        cases = self.table.select(self.table.is_among(Fingerprints.of(block)))
+        cases = self.table.among(Fingerprints.of(block))
         return Inputs(self.open, cases, self.source.target, by_row, self.order)
 
 

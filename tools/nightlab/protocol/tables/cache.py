@@ -81,6 +81,7 @@ def _write(table: Table, folder: Path) -> None:
         with _whole_or_not(folder / f"{name}.npy") as file:
             np.save(file, getattr(table, name))
     facts = {name: getattr(table, name) for name in _FACTS} | {"columns": list(table.columns)}
+    facts["key_places"] = {name: places.tolist() for name, places in table.key_places.items()}
     columns = {str(place): column for place, column in enumerate(table.columns.values())}
     batch = pa.record_batch(columns, metadata={"facts": json.dumps(facts)})
     with _whole_or_not(folder / "cells.arrow") as file, pa.ipc.new_file(file, batch.schema) as ipc:
@@ -93,6 +94,7 @@ def _read(folder: Path) -> Table:
     found = json.loads(batch.schema.metadata[b"facts"])
     found["columns"] = dict(zip(found["columns"], batch.columns, strict=True))
     found["counters"] = Counters(*found["counters"])
+    found["key_places"] = {name: np.array(places) for name, places in found["key_places"].items()}
     return Table(**found, **{name: _mapped(folder / f"{name}.npy") for name in _ARRAYS})
 
 

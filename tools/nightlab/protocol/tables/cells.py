@@ -6,7 +6,8 @@ is always Python's own: digests depend on it.
 """
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from types import NoneType
 from typing import Any, NamedTuple, TypeAlias
@@ -24,6 +25,7 @@ Texts: TypeAlias = Any
 
 ABSENT = object()
 
+_FEWEST_BYTES, _BYTES_A_COLUMN, _MOST_BYTES = 2**21, 2**17, 2**26
 _compact = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 _sorted = json.JSONEncoder(sort_keys=True).encode
 _EMPTY = pa.array([b"null", b'""'])
@@ -92,6 +94,8 @@ def mask(flags: Any) -> Mask:
 
 def content_of(texts: Column | Texts) -> bytes:
     """All of its cells, end to end."""
+    if texts.null_count:  # Arrow may leave a cell's text behind its null
+        texts = texts.drop_null()
     _, offsets, content = texts.buffers()
     start, end = np.frombuffer(offsets, np.int32)[[texts.offset, texts.offset + len(texts)]]
     return bytes(content[start:end])
@@ -149,6 +153,18 @@ def canonical_texts(column: Column, spell: Callable[[object], str] = _sorted) ->
     if (quote := spell("")[0]) != '"':
         column = pc.if_else(odd, column, pc.replace_substring(column, '"', quote))
     return patched(column, odd, respelled)
+
+
+def batches(columns: Mapping[bytes, Column], rows: int) -> Iterator[slice]:
+    """Of so many rows of these columns, as many at once as are cheap to join with their keys."""
+    sizes = (len(key) + column.nbytes / len(column) for key, column in columns.items())
+    # Each call to Arrow has its price, and a wide table takes many.
+    room = min(max(_BYTES_A_COLUMN * len(columns), _FEWEST_BYTES), _MOST_BYTES)
+    return slices(rows, math.ceil(room / sum(sizes)))
+
+
+def slices(rows: int, step: int) -> Iterator[slice]:
+    return (slice(start, start + step) for start in range(0, rows, step))
 
 
 def joined(columns: Mapping[bytes, Column], end: bytes = b"") -> Column:

@@ -12,7 +12,7 @@ A digest is the first 16 hexadecimal digits of a SHA-256:
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import chain
 
 import numpy as np
@@ -23,11 +23,7 @@ from nightlab.protocol.fingerprints import Digests, Indices, digests, in_hex
 from nightlab.protocol.tables import cells
 from nightlab.protocol.tables.cells import Column
 
-BATCH_ROWS = 2**15
-
-
-def batches(rows: int) -> Iterator[slice]:
-    return (slice(start, start + BATCH_ROWS) for start in range(0, rows, BATCH_ROWS))
+_BATCH_ROWS = 2**15
 
 
 def content(features: Mapping[str, Column], places: Mapping[str, Indices]) -> dict[str, Column]:
@@ -58,7 +54,9 @@ def fingerprints(content: Mapping[str, Column], rows: int) -> Digests:
         opened = pc.binary_replace_slice(cells.joined(texts), 0, len(", "), "{")
         return list(pc.binary_join_element_wise(opened, b"}", b"").to_pylist())
 
-    return digests(chain.from_iterable(map(objects, batches(rows))) if keyed else [b"{}"] * rows)
+    if not keyed:
+        return digests([b"{}"] * rows)
+    return digests(chain.from_iterable(map(objects, cells.batches(keyed, rows))))
 
 
 def ids(fingerprints: Digests, target: Column) -> Digests:
@@ -75,22 +73,20 @@ def ids(fingerprints: Digests, target: Column) -> Digests:
         pair = (pa.array(in_hex(each[batch]), pa.binary()) for each in (fingerprints, answers))
         return cells.joined(dict(zip((before, between), pair, strict=True)), after)
 
-    listing = hashlib.sha256(b"[")
-    for batch in batches(len(order)):
+    listing, batches = hashlib.sha256(b"["), list(cells.slices(len(order), _BATCH_ROWS))
+    for batch in batches:
         listed = cells.content_of(texts(b', ["', b'", "', b'"]', batch))
         listing.update(listed if batch.start else listed.removeprefix(b", "))
     listing.update(b"]")
     key = listing.hexdigest()[:16].encode()
 
     def keyed(batch: slice) -> list[bytes]:
-        pairs, nth = (
-            texts(key + b"('", b"', '", b"')", batch),
-            cells.of_array(pa.array(copies[batch])),
-        )
+        pairs = texts(key + b"('", b"', '", b"')", batch)
+        nth = cells.of_array(pa.array(copies[batch]))
         return list(pc.binary_join_element_wise(pairs, nth, b"").to_pylist())
 
     found = np.empty_like(fingerprints)
-    found[order] = digests(chain.from_iterable(map(keyed, batches(len(order)))))
+    found[order] = digests(chain.from_iterable(map(keyed, batches)))
     return found
 
 

@@ -52,8 +52,8 @@ def load(data: Data, path: Path, rules: int = CURRENT) -> Table:
     return Table(
         sha256=sha256, rules=rules, columns=columns, lines=frame.lines, ids=in_hex(ids),
         by_id=ids.argsort(), distinct=distinct, fingerprints=fingerprints, clusters=clusters,
-        moments=moments, content=list(content), text_columns=_text_columns(columns),
-        counters=found, merged_labels=frame.merged_labels,
+        moments=moments, content=list(content), key_places=frame.key_places,
+        text_columns=_text_columns(columns), counters=found, merged_labels=frame.merged_labels,
     )  # fmt: skip
 
 

@@ -66,6 +66,8 @@ class Table:
     """Its rank in time. Empty with no `order`."""
     content: list[str]
     """The case-folded names of the columns that fingerprints are made of."""
+    key_places: Mapping[str, Indices]
+    """As in a `Frame`."""
     text_columns: list[str]
     counters: Counters
     merged_labels: bool
@@ -84,6 +86,9 @@ class Table:
         chosen = np.zeros(len(self), bool)
         chosen[rows] = True
         return Selection(self, self.by_id[chosen[self.by_id]])
+
+    def among(self, fingerprints: Set[str]) -> "Selection":
+        return self.select(self.is_among(fingerprints))
 
     def is_among(self, fingerprints: Set[str]) -> Mask:
         return Fingerprints.of(fingerprints).holds(self.distinct)[self.fingerprints]
@@ -108,7 +113,8 @@ class Table:
 
     def checksums(self, target: str) -> NDArray[np.uint32]:
         """Of each cell: a row for each of `distinct`, and a column for each of `content`."""
-        columns = identity.content({n: self.columns[n] for n in given(self.columns, target)}, {})
+        features = {name: self.columns[name] for name in given(self.columns, target)}
+        columns = identity.content(features, self.key_places)
         rows = np.empty(len(self.distinct), np.intp)
         rows[self.fingerprints] = np.arange(len(self))
         found = np.empty((len(self.content), len(rows)), np.uint32)
@@ -129,6 +135,9 @@ class Selection(Sequence[Row]):
     def __len__(self) -> int:
         return len(self.places)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Selection) and list(self) == list(other)
+
     @overload
     def __getitem__(self, index: int) -> Row: ...
     @overload
@@ -140,21 +149,23 @@ class Selection(Sequence[Row]):
 
     def __iter__(self) -> Iterator[Row]:
         table = self.table
-        for batch in map(self.__getitem__, identity.batches(len(self))):
+        keyed = {f",{json.dumps(name)}:".encode(): each for name, each in table.columns.items()}
+        for batch, taken in self._batches(keyed):
             fingerprints, clusters = (
                 in_hex(table.distinct[each[batch.places]]).astype(str).tolist()
                 for each in (table.fingerprints, table.clusters)
             )
-            yield from map(Row, batch.ids, fingerprints, batch._records(), clusters)
+            texts = cells.joined(taken, b"}").to_pylist()
+            records = (json.loads("{" + text[1:].decode(errors="surrogatepass")) for text in texts)
+            yield from map(Row, batch.ids, fingerprints, records, clusters)
 
-    def _records(self) -> Iterator[Json]:
-        keyed = {f",{json.dumps(n)}:".encode(): c for n, c in self.table.columns.items()}
-        for text in cells.joined(self._taken(keyed), b"}").to_pylist():
-            yield json.loads("{" + text[1:].decode(errors="surrogatepass"))
-
-    def _taken(self, columns: Mapping[bytes, Column]) -> dict[bytes, Column]:
-        places = pa.array(self.places)
-        return {key: column.take(places) for key, column in columns.items()}
+    def _batches(
+        self, columns: Mapping[bytes, Column]
+    ) -> Iterator[tuple["Selection", dict[bytes, Column]]]:
+        """Some of the rows at a time, with their cells in these columns."""
+        for batch in map(self.__getitem__, cells.batches(columns, len(self))):
+            places = pa.array(batch.places)
+            yield batch, {key: column.take(places) for key, column in columns.items()}
 
     @cached_property
     def ids(self) -> list[str]:
@@ -164,8 +175,9 @@ class Selection(Sequence[Row]):
     def fingerprints(self) -> Fingerprints:
         return self.table.fingerprints_of(self.places)
 
-    def values(self, column: str) -> list[Any]:
-        return cells.values(self.table.columns[column].take(self.places))
+    def values(self, column: str) -> Iterator[Any]:
+        for _, taken in self._batches({b"": self.table.columns[column]}):
+            yield from cells.values(*taken.values())
 
     def training_lines(self) -> bytes:
         return self._lines({name: name for name in given(self.table.columns)})
@@ -180,9 +192,9 @@ class Selection(Sequence[Row]):
         """JSON Lines of each row's id, and of these keys with the columns that they stand for."""
         columns, file = self.table.columns, io.BytesIO()
         keyed = {b",%b:" % strict_json.line(key): columns[name] for key, name in names.items()}
-        for batch in map(self.__getitem__, identity.batches(len(self))):
+        for batch, taken in self._batches(keyed):
             ids = cells.of_array(pa.array(self.table.ids[batch.places], pa.string()))
-            text = cells.content_of(cells.joined({b'{"id":': ids, **batch._taken(keyed)}, b"}\n"))
+            text = cells.content_of(cells.joined({b'{"id":': ids, **taken}, b"}\n"))
             file.write(text if text.isascii() else _readable(text))
         return file.getvalue()
 
