@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -82,23 +82,26 @@ class Record(View):
                 with self._open.savepoint():
                     yield self._open
                 return
-            with self.rehearsal(by) as transaction:
+            with self._draft(by, rehearses=False) as transaction:
                 yield transaction
             if transaction.events:
                 self._carry_out(transaction, batched=batched)
 
-    @contextmanager
-    def rehearsal(self, by: Role = "lab") -> Iterator[Transaction]:
+    def rehearsal(self, by: Role = "lab") -> AbstractContextManager[Transaction]:
         """A transaction that this thread's readers see, and that is never written."""
+        return self._draft(by, rehearses=True)
+
+    @contextmanager
+    def _draft(self, by: Role, *, rehearses: bool) -> Iterator[Transaction]:
         self._mine.transaction = Transaction(self._state, by, self.redactor)
-        self._mine.rehearses = True
+        self._mine.rehearses = rehearses
         try:
             yield self._mine.transaction
         finally:
             self._mine.transaction, self._mine.rehearses = None, False
 
     def is_only_rehearsed(self, event: EventData) -> bool:
-        return getattr(self._mine, "rehearses", False) and event.seq > self._state["seq"]
+        return self._mine.rehearses and event.seq > self._state["seq"]
 
     def _carry_out(self, transaction: Transaction, *, batched: bool) -> None:
         launches = batched and any(e["type"] == "trial.launch" for _, e in transaction.events)

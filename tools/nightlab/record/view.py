@@ -22,6 +22,7 @@ class _PerThread(threading.local):
     """Other threads must not see events that may yet be taken back."""
 
     transaction: Transaction | None = None
+    rehearses = False
 
 
 def _version(text: str) -> list[int]:
