@@ -1,6 +1,5 @@
-"""Finding the owner's data file, and reading it no more often than it changes."""
+"""Finding the owner's data file."""
 
-import functools
 import os
 import re
 import unicodedata
@@ -14,7 +13,6 @@ from nightlab.contract.errors import LabError
 from nightlab.contract.rules import CURRENT
 from nightlab.protocol.schema import Data
 from nightlab.protocol.spelling import composed
-from nightlab.record import files
 
 if TYPE_CHECKING:
     from nightlab.protocol.tables.table import Table
@@ -49,12 +47,6 @@ def locate(data: Data, root: Path, environ: Mapping[str, str]) -> Path:
 
 def table(data: Data, root: Path, rules: int = CURRENT) -> "Table":
     """The data of the project at `root`."""
-    path = locate(data, root, os.environ)
-    return _table(data, path, rules, root / layout.TABLE_CACHE, files.stamp(path))
-
-
-@functools.lru_cache(maxsize=1)
-def _table(data: Data, path: Path, rules: int, folder: Path, _: files.Stamp | None) -> "Table":
     from nightlab.protocol.tables import cache  # a project with no data never imports Arrow
 
-    return cache.load(data, path, rules, folder)
+    return cache.load(data, locate(data, root, os.environ), rules, root / layout.TABLE_CACHE)
