@@ -84,7 +84,7 @@ def test_quick_commands_load_no_heavy_library(started, command):
         [sys.executable, "-I", "-c", script], cwd=started.root, text=True
     )
     heavy = {"pydantic", "numpy", "scipy", "rich", "jinja2", "jsonschema", "docker", "psutil"}
-    heavy |= {"nightlab.experiments", "pkgutil"}
+    heavy |= {"pyarrow", "nightlab.experiments", "pkgutil"}
     if command in ("state get", "events tail"):
         heavy |= {"dataclasses", "subprocess", "shutil", "tempfile", "traceback", "datetime"}
     assert not heavy.intersection(output.splitlines()[-1].split())

@@ -51,8 +51,9 @@ def load(data: Data, path: Path, rules: int, cache: Path) -> Table:
 
 def _sha256(path: Path) -> str:
     """A second write within one tick of the disk's clock leaves the stamp as it was."""
-    is_settled = time.time_ns() - path.stat().st_ctime_ns > _CLOCK_TICK_NS
-    return _settled_sha256(path, files.stamp(path)) if is_settled else files.sha256_of(path)
+    stamp = files.stamp(path)
+    is_settled = stamp and time.time_ns() - stamp[-1] > _CLOCK_TICK_NS
+    return _settled_sha256(path, stamp) if is_settled else files.sha256_of(path)
 
 
 @functools.lru_cache(maxsize=1)

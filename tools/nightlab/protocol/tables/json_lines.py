@@ -4,7 +4,8 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from graphlib import CycleError, TopologicalSorter
+from itertools import chain, islice, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +21,9 @@ from nightlab.protocol.tables.lines import Lines
 from nightlab.record import strict_json
 from nightlab.record.strict_json import Json
 
+_Neighbours = dict[tuple[str, str], None]
+"""Each two keys that stand side by side in some row."""
+
 _BATCH_ROWS = 4096
 
 _decode = json.JSONDecoder(object_pairs_hook=strict_json.once_each).decode
@@ -32,18 +36,31 @@ def read(content: bytes, data: Data, _rules: int) -> Frame:
     # Every value follows one of these.
     limits.check(sum(map(content.count, b",[{")), limits.MAX_VALUES, "values", data.path)
     rest, pieces = _filled(text), dict[str, dict[int, Column]]()
+    neighbours: _Neighbours = {}
     batches = [numbers[n : n + _BATCH_ROWS] for n in range(0, len(numbers), _BATCH_ROWS)]
     for index, batch in enumerate(batches):
-        found = _batch(list(islice(rest, len(batch))), batch, data)
+        found, pairs = _batch(list(islice(rest, len(batch))), batch, data)
+        neighbours |= pairs
         for name, column in found.items():
             pieces.setdefault(name, {})[index] = column
         _check_width(len(pieces), len(numbers), data)
     gaps = [pa.nulls(len(batch), pa.binary()) for batch in batches]
     columns = {}
-    for name in list(pieces):
+    for name in _in_order(list(pieces), neighbours):
         own = pieces.pop(name)
         columns[name] = pa.concat_arrays([own.get(index, gap) for index, gap in enumerate(gaps)])
     return Frame(columns, numbers, key_places=_key_places(text, list(columns)))
+
+
+def _in_order(names: list[str], neighbours: _Neighbours) -> list[str]:
+    """As every row has its keys, if there is such an order, since a script may count on it."""
+    sorter = TopologicalSorter[str](dict.fromkeys(names, ()))
+    for before, after in neighbours:
+        sorter.add(after, before)
+    try:
+        return list(sorter.static_order())
+    except CycleError:
+        return names
 
 
 def _filled(text: Lines) -> Iterator[str]:
@@ -56,7 +73,7 @@ def _check_width(columns: int, rows: int, data: Data) -> None:
     limits.check(columns * rows, limits.MAX_CELLS, things, data.path)
 
 
-def _batch(texts: list[str], numbers: Indices, data: Data) -> dict[str, Column]:
+def _batch(texts: list[str], numbers: Indices, data: Data) -> tuple[dict[str, Column], _Neighbours]:
     """Checking each value takes longer than reading it, so that is left for when it may fail."""
     with suppress(LabError, ValueError, RecursionError):
         records = list(map(_decode, texts))
@@ -75,7 +92,7 @@ def _record(line: str, number: int, data: Data) -> Json:
     return strict_json.parse_object(line, data.path, number)
 
 
-def _columns(records: list[Json], data: Data) -> dict[str, Column]:
+def _columns(records: list[Json], data: Data) -> tuple[dict[str, Column], _Neighbours]:
     shapes = dict.fromkeys(map(tuple, records))
     names = dict.fromkeys(chain.from_iterable(shapes))
     _check_width(len(names), len(records), data)
@@ -84,7 +101,8 @@ def _columns(records: list[Json], data: Data) -> dict[str, Column]:
         values = zip(*map(dict.values, records), strict=True)
     else:
         values = ([record.get(name, cells.ABSENT) for record in records] for name in names)
-    return dict(zip(names, map(cells.of, values), strict=True))
+    neighbours = dict.fromkeys(chain.from_iterable(map(pairwise, shapes)))
+    return dict(zip(names, map(cells.of, values), strict=True)), neighbours
 
 
 def _key_places(text: Lines, names: list[str]) -> dict[str, Indices]:
