@@ -190,7 +190,7 @@ def _taken(table: Table, split: Split, used: Set[str], share: float, order: str 
 def _latest(table: Table, new: Indices, kept: Mask, share: float) -> Indices:
     """The new rows to reserve. None that follows a reserved one may be trained on."""
     if kept.any():
-        return new[_starts(table, new) >= table.moments[kept].min()]
+        return np.extract(_starts(table, new) >= table.moments[kept].min(), new)
     steps = _by_time(table, new)
     return steps.between(_cut(steps.sizes, 1 - share), len(steps)) if len(steps) > 1 else new[:0]
 

@@ -18,7 +18,7 @@ from nightlab.protocol.tables import cells, columns, headers, limits, names, quo
 from nightlab.protocol.tables.cells import Column, Texts
 from nightlab.protocol.tables.frame import Frame
 from nightlab.protocol.tables.headers import Header
-from nightlab.protocol.tables.lines import Lines
+from nightlab.protocol.tables.lines import TextLines
 from nightlab.protocol.tables.lines import read as read_lines
 from nightlab.protocol.tables.quotes import Body, Quoting
 
@@ -63,7 +63,7 @@ def _parse(content: bytes, data: Data, rules: int) -> tuple[Header, int, Body]:
     return header, target, _body(lines, header, Quoting.PADDED, data)
 
 
-def _checked_body(lines: Lines, header: Header, target: int, data: Data) -> Body:
+def _checked_body(lines: TextLines, header: Header, target: int, data: Data) -> Body:
     quoting = quotes.quoting_of(lines[header.line - 1 :], header.delimiter, target)
     if _has_row_names(lines, header, quoting, data):
         named = _body(lines, header._replace(cells=["", *header.cells]), quoting, data)
@@ -73,7 +73,7 @@ def _checked_body(lines: Lines, header: Header, target: int, data: Data) -> Body
     return body
 
 
-def _has_row_names(lines: Lines, header: Header, quoting: Quoting, data: Data) -> bool:
+def _has_row_names(lines: TextLines, header: Header, quoting: Quoting, data: Data) -> bool:
     """R's write.table starts each row with its name in quotes, and gives that column no name."""
     if not quotes.has_quoted_names(lines[header.line - 1], header.delimiter):
         return False
@@ -87,7 +87,7 @@ def _has_row_names(lines: Lines, header: Header, quoting: Quoting, data: Data) -
     return not last_is_empty
 
 
-def _body(lines: Lines, header: Header, quoting: Quoting, data: Data) -> Body:
+def _body(lines: TextLines, header: Header, quoting: Quoting, data: Data) -> Body:
     width, starts, batch = len(header.cells), array("q"), list[str]()
     most = min(limits.MAX_ROWS, limits.MAX_VALUES // width)
     full = max(_BATCH_CELLS, _FEWEST_BATCH_ROWS * width)

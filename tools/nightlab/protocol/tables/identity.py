@@ -98,5 +98,5 @@ def clusters(fingerprints: Indices, group: Column) -> Indices:
     nodes = groups.max() + 1
     links = coo_array((np.ones(len(groups), bool), (fingerprints, groups)), (nodes, nodes))
     _, component = csgraph.connected_components(links, directed=False)
-    least: Indices = np.unique(component, return_index=True)[1]
-    return least[component[fingerprints]]
+    least: Indices = np.unique(component, return_index=True)[1][component[fingerprints]]
+    return least

@@ -17,7 +17,7 @@ from nightlab.protocol.spelling import folded
 from nightlab.protocol.tables import cells, limits, lines
 from nightlab.protocol.tables.cells import Column
 from nightlab.protocol.tables.frame import Frame
-from nightlab.protocol.tables.lines import Lines
+from nightlab.protocol.tables.lines import TextLines
 from nightlab.record import strict_json
 from nightlab.record.strict_json import Json
 
@@ -63,7 +63,7 @@ def _in_order(names: list[str], neighbours: _Neighbours) -> list[str]:
         return names
 
 
-def _filled(text: Lines) -> Iterator[str]:
+def _filled(text: TextLines) -> Iterator[str]:
     return filter(None, map(str.strip, text))
 
 
@@ -105,7 +105,7 @@ def _columns(records: list[Json], data: Data) -> tuple[dict[str, Column], _Neigh
     return dict(zip(names, map(cells.of, values), strict=True)), neighbours
 
 
-def _key_places(text: Lines, names: list[str]) -> dict[str, Indices]:
+def _key_places(text: TextLines, names: list[str]) -> dict[str, Indices]:
     alike = Counter(map(folded, names))
     if not (twins := [name for name in names if alike[folded(name)] > 1]):
         return {}

@@ -17,7 +17,7 @@ _LINES_AT_ONCE = 1024
 _BYTES_AT_ONCE = 2**22
 
 
-class Lines(Sequence[str]):
+class TextLines(Sequence[str]):
     def __init__(self, content: bytes, starts: Indices) -> None:
         """The last of `starts` is where a further line would start."""
         self._content, self._starts = content, starts
@@ -28,11 +28,11 @@ class Lines(Sequence[str]):
     @overload
     def __getitem__(self, index: int) -> str: ...
     @overload
-    def __getitem__(self, index: slice) -> "Lines": ...
-    def __getitem__(self, index: int | slice) -> "str | Lines":
+    def __getitem__(self, index: slice) -> "TextLines": ...
+    def __getitem__(self, index: int | slice) -> "str | TextLines":
         if isinstance(index, slice):
             start, stop, _ = index.indices(len(self))
-            return Lines(self._content, self._starts[start : max(start, stop) + 1])
+            return TextLines(self._content, self._starts[start : max(start, stop) + 1])
         return self._text(range(len(self))[index], 1)
 
     def __iter__(self) -> Iterator[str]:
@@ -44,7 +44,7 @@ class Lines(Sequence[str]):
         return self._content[start : end - 1].decode()
 
 
-def read(content: bytes, name: str) -> Lines:
+def read(content: bytes, name: str) -> TextLines:
     if not _is_utf8(content):
         files.decode(content, name, limits.MAX_BYTES)  # to name the line
     content = content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
@@ -53,7 +53,7 @@ def read(content: bytes, name: str) -> Lines:
         raise LabError(message, name, content.count(b"\n", 0, nul) + 1)
     limits.check(content.count(b"\n"), limits.MAX_LINES, "lines", name)
     starts = np.concatenate([[0], *_line_starts(content), [len(content) + 1]])
-    lines = Lines(content, starts)
+    lines = TextLines(content, starts)
     # No line has more characters than bytes.
     if long := np.flatnonzero(np.diff(starts) > limits.MAX_LINE).tolist():
         worst = max(long, key=lambda index: len(lines[index]))
