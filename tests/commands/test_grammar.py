@@ -88,3 +88,8 @@ def test_quick_commands_load_no_heavy_library(started, command):
     if command in ("state get", "events tail"):
         heavy |= {"dataclasses", "subprocess", "shutil", "tempfile", "traceback", "datetime"}
     assert not heavy.intersection(output.splitlines()[-1].split())
+
+
+def test_listing_the_kinds_of_event_as_every_check_does_loads_no_libcst():
+    script = "import sys, nightlab.experiments.registry as r; r.event_kinds(); print(*sys.modules)"
+    assert b"libcst" not in subprocess.check_output([sys.executable, "-I", "-c", script]).split()

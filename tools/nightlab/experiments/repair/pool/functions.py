@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from nightlab.experiments.repair.pool import operators
+from nightlab.experiments.repair.pool import trees
 from nightlab.experiments.repair.pool.patch import Patch
 from nightlab.experiments.repair.pool.repository import Repository
 
@@ -50,7 +50,7 @@ def _is_alone(repository: Repository, function: Function) -> bool:
 
 @lru_cache(maxsize=512)
 def _defined(path: str, content: bytes) -> list[Function]:
-    module = operators.parse(content)
+    module = trees.parse(content)
     return list(_within(path, module)) if module else []
 
 

@@ -1,7 +1,5 @@
 """The five ways to plant a bug in a function. All else in the file keeps its bytes."""
 
-import ast
-import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
@@ -110,13 +108,3 @@ class _Mutator(cst.CSTTransformer):
 
 def _after_docstring(body: Sequence[cst.BaseStatement]) -> list[cst.BaseStatement]:
     return list(body[1:] if body and m.matches(body[0], _DOCSTRING) else body)
-
-
-def parse(content: bytes) -> ast.Module | None:
-    """None unless Python would compile it. Another project's warnings are not the owner's."""
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            compile(content, "<source>", "exec", dont_inherit=True)
-        except SyntaxError:
-            return None
-        return ast.parse(content)

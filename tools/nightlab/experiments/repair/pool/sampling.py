@@ -8,7 +8,7 @@ from random import Random
 
 from libcst import ParserSyntaxError
 
-from nightlab.experiments.repair.pool import functions, mutant, operators
+from nightlab.experiments.repair.pool import functions, mutant, trees
 from nightlab.experiments.repair.pool.folder import Recipe
 from nightlab.experiments.repair.pool.functions import Function
 from nightlab.experiments.repair.pool.mutant import Mutant
@@ -60,5 +60,5 @@ def _read(content: bytes, covered: frozenset[int]) -> tuple[SourceFile | None, s
 
 
 def _meaning(content: bytes) -> str | None:
-    module = operators.parse(content)
+    module = trees.parse(content)
     return ast.dump(module) if module else None

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 from random import Random
 
-from nightlab.experiments.repair.pool import operators
+from nightlab.experiments.repair.pool import trees
 from nightlab.experiments.repair.pool.trees import Tree
 
 HIDDEN_SHARE = 0.5
@@ -61,7 +61,7 @@ def _without(content: bytes, names: set[str]) -> bytes:
 def _spans(content: bytes) -> dict[str, list[tuple[int, int, bytes]]]:
     """By name, the lines of each function with the comments above it, and what must fill in."""
     spans, lines = defaultdict(list), content.splitlines()
-    module = operators.parse(content)  # None if the pool's Python is newer than the lab's
+    module = trees.parse(content)  # None if the pool's Python is newer than the lab's
     for body in _bodies(module) if module else ():
         for index, node in enumerate(body):
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):

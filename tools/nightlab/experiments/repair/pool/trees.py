@@ -1,7 +1,9 @@
 """A repository's files in memory, and which of them are its source."""
 
+import ast
 import json
 import os
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
@@ -84,3 +86,13 @@ def packages(tree: Tree) -> list[str]:
         if rest in ("", "__init__.py") or path.startswith("src/"):
             names.add(first.removesuffix(".py"))
     return sorted(filter(str.isidentifier, names - {"__init__", "__main__"}))
+
+
+def parse(content: bytes) -> ast.Module | None:
+    """None unless Python would compile it. Another project's warnings are not the owner's."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            compile(content, "<source>", "exec", dont_inherit=True)
+        except SyntaxError:
+            return None
+        return ast.parse(content)
