@@ -129,7 +129,7 @@ def main() -> None:
     args = parser.parse_args()
     args.dir.mkdir(parents=True, exist_ok=True)
     every = list(cases(args.nights, args.nulls))
-    with ProcessPoolExecutor(args.jobs, max_tasks_per_child=20) as pool:
+    with ProcessPoolExecutor(args.jobs) as pool:
         found = dict(zip(every, pool.map(partial(outcome, args.dir.resolve()), every), strict=True))
     print("| Night | Order | Noise SD | Ideas | True gain kept | Certified | Its overstatement |")
     print("|---|---|--:|--:|--:|--:|--:|")
