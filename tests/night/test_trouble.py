@@ -87,6 +87,7 @@ def test_the_night_goes_on_when_its_terminal_closes(study):
         os.close(ours)
     assert (loop.returncode, is_supported(study)) == (0, True)
     assert "Concluded. The report" in study.read(".lab/loop.log")
+    assert "\x1b" not in study.read(".lab/loop.log").partition("Run 1: ")[2]
 
 
 @pytest.fixture

@@ -50,6 +50,14 @@ def test_a_stated_limit_binds_within_a_budget(study, keys, ran, why):
     assert why in study.last("search.closed")["reason"]
 
 
+@pytest.mark.slow
+def test_many_slots_leave_the_certificate_enough_for_both_stages(study):
+    ideas = [setting(n, step) for n, step in enumerate([0.5, *[-0.2] * 30])]
+    ideas_night(study, ideas, front={"trial": {"parallel": 6}}).lab("loop")
+    assert study.last("project.concluded")["findings"] == {"H1": "SUPPORTED"}
+    assert len(study.events("trial.done")) <= 40
+
+
 def test_only_a_doubtful_gain_is_repeated(study):
     steps = [0.5, -0.4, 0.02, -0.02, 0.6]
     ideas_night(study, [setting(n, step) for n, step in enumerate(steps)], candidates=6).lab("loop")
@@ -182,6 +190,7 @@ def test_a_candidate_far_behind_on_its_curve_is_stopped_and_a_sealed_trial_never
     # The control is as far behind the winner as those were behind it.
     assert {each["status"] for each in trials(study, "first")} == {"ok"}
     assert study.last("run.done")["verdicts"] == {"H1": "GO"}
+    assert "3, of which 2 were stopped early | 1 | 0 | 0 |" in study.read("REPORT.md")
     statuses = [row["status"] for row in study.lab("export", "--json").json]
     assert statuses[:4] == ["ok", "stopped early", "ok", "stopped early"]
 

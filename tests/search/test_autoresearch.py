@@ -108,6 +108,8 @@ def test_with_a_curve_the_night_is_a_span_of_time(theirs):
     ("flags", "said"),
     [
         (["--edit", "model.py"], "model.py: is not in"),
+        (["--gate", ">= 0.01"], "as in --gate '<= -0.01'"),
+        (["--curve", "reward"], "--curve takes a loss"),
         (["--metric", "auc"], "Say which way auc is better"),
         (["--edit", "train.py", "--control", "true"], "takes no --control"),
     ],

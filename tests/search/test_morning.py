@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import re
+import subprocess
 
 import pytest
 
@@ -75,6 +77,33 @@ def test_export_refuses_what_is_not_there(night, flag, value):
     assert str(value) in night.refused("export", flag, value)
 
 
+def test_a_night_that_tests_nothing_says_why(study):
+    ideas_night(study, [setting(0, -0.5)], candidates=2).lab("loop")
+    assert "Run 1 ended early: Nothing beat the starting point" in study.lab("status").out
+
+
+def test_a_proposer_that_keeps_failing_is_what_the_owner_is_told_of(study):
+    ideas_night(study, IDEAS).conf(agent_command="exit 2", max_failures=1)
+    study.lab("loop", code=2)
+    assert "Needs  The last session failed. candidate: " in study.lab("status").out
+
+
+def test_a_mistyped_edit_costs_no_session(study):
+    search(study, parameters=None, arms={"control": "echo score: 1"}, front={"edit": ["trian.py"]})
+    study.agent(pilot="true")
+    assert "`edit` names trian.py, which does not exist" in study.lab("check").out
+    assert "trian.py, which is missing" in study.walk_to("pilot").lab("run", "pilot", code=1).err
+
+
+def test_an_edit_in_mid_search_is_undone_by_the_command_that_is_shown(study):
+    ideas_night(study, IDEAS, candidates=2).walk_to("pilot").lab("run", "pilot", code=None)
+    study.write("code/steps", "s00 9\n")
+    said = study.lab("run", "pilot", code=1).err
+    subprocess.run(re.search("`(git restore.*?)`", said)[1], shell=True, cwd=study.root, check=True)
+    study.lab("loop")
+    assert study.last("project.concluded")["findings"] == {"H1": "SUPPORTED"}
+
+
 def second_night(study, *ideas):
     study.write("ideas.json", json.dumps([*IDEAS, *ideas]))
     said = study.lab("search").out
@@ -94,7 +123,10 @@ def test_the_next_night_goes_on_from_the_winner_and_certifies_the_whole(study):
     log = study.git("log", "--format=%s", "HEAD..nightlab/r002-exp01")
     assert log.splitlines() == ["Step 3 by 0.4.", "Step 2 by 0.3.", "Step 0 by 0.5."]
     assert "the rows must not be added up" in study.read("REPORT.md")
-    assert study.lab("export", "--format=autoresearch").out.count("\tkeep\t") == 4
+    exported = study.lab("export", "--format=autoresearch").out
+    assert exported.count("\tkeep\t") == 4
+    assert exported.startswith(study.lab("export", "--format=autoresearch", "--run=r001").out)
+    assert "of 40 trials since run 2 began" in study.lab("status").out
     study.clone().lab("verify")
 
 

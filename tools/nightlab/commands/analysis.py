@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from nightlab.commands.call import Call
-from nightlab.commands.parser import Parser, positive
+from nightlab.commands.parser import Parser, run_number
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.runs import RunDone
@@ -20,7 +20,9 @@ def _analyze_parser(parser: Parser) -> None:
 
 def _approve_parser(parser: Parser) -> None:
     parser.does(approve, "writing", json=True)
-    parser.add_argument("--run", type=positive, help="whose sealed code (default: the current run)")
+    parser.add_argument(
+        "--run", type=run_number, help="whose sealed code (default: the current run)"
+    )
 
 
 def analyze(call: Call) -> None:

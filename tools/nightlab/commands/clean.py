@@ -25,13 +25,13 @@ def clean(call: Call) -> None:
         lines.append(f"{place}: {size}, which {figures.count(count, 'trial')} wrote to $LAB_OUT")
     folders = [str(folder.relative_to(lab.root)) for folder in sizes]
     document = {"folders": folders, "bytes": sum(sizes.values()), "removed": call.args.yes}
+    if call.args.yes:
+        for folder in sizes:
+            room.remove(folder)
+        lines = [f"Removed from {line}" for line in lines]
     call.report(document, "\n".join(lines) or "No closed trial has left any output.")
-    if not call.args.yes:
-        if sizes:
-            call.next_step("", "Copy any checkpoint that you want. `lab clean --yes` removes them.")
-        return
-    for folder in sizes:
-        room.remove(folder)
+    if sizes and not call.args.yes:
+        call.next_step("", "Copy any checkpoint that you want. `lab clean --yes` removes them.")
 
 
 PARSERS = {"clean": _parser}

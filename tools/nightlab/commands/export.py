@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Sequence
 
 from nightlab.commands.call import Call, printable
-from nightlab.commands.parser import Parser, positive
+from nightlab.commands.parser import Parser, run_number
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.trials import TrialResult
 from nightlab.record.strict_json import Json
@@ -22,7 +22,7 @@ def _parser(parser: Parser) -> None:
     formats = ("csv", "json", *(name for each in sections.every() for name in each.exports))
     parser.add_argument("--format", choices=formats, default="csv", help="default %(default)s")
     parser.add_argument("--exp", help="only this experiment")
-    parser.add_argument("--run", type=positive, help="only this run")
+    parser.add_argument("--run", type=run_number, help="only this run")
 
 
 def _row(trial: TrialResult) -> Json:

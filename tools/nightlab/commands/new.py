@@ -49,7 +49,10 @@ def new(call: Call) -> None:
     drafters, has_protocol = drafting.drafters(), (target / layout.PROTOCOL).exists()
     wants_a_draft = any(getattr(call.args, flag) for each in drafters for flag in each.flags)
     if wants_a_draft and has_protocol:
-        raise LabError("exists, and nothing is overwritten. Edit it.", target / layout.PROTOCOL)
+        raise LabError(
+            "exists, and nothing is overwritten, so nothing was done. Edit it.",
+            target / layout.PROTOCOL,
+        )
     if has_protocol and any(each.amend(call, target) for each in drafters):
         return
     is_new = not (has_protocol or adopting.is_project(target))

@@ -120,6 +120,11 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def run_number(text: str) -> int:
+    """As a number, or as its folder is named."""
+    return positive(text.removeprefix("r"))
+
+
 def with_types(groups: Groups) -> Groups:
     """These, and the commands that the types of experiment bring."""
     from nightlab.contract import experiment_types  # the lab's own commands do not wait for it

@@ -25,6 +25,7 @@ from nightlab.contract.events.trials import (
     TrialResult,
 )
 from nightlab.record.store import Record
+from nightlab.report import conduct
 
 _QUIET = (PhaseExited, TrialLaunched, TrialKilled, MetricLogged, JobRequested, DocumentWritten)
 _STYLES = {
@@ -56,7 +57,14 @@ class Progress:
         if self._status:
             self._status.stop()
 
+    def _follow_hangup(self) -> None:
+        """Once the terminal has closed, a log takes its place."""
+        if self._status and not sys.stderr.isatty():
+            self._status.stop()
+            self._console = self._status = None
+
     def say(self, text: str, style: str = "") -> None:
+        self._follow_hangup()
         if self._console:
             self._console.print(Text(printable(text), style), soft_wrap=True)
         else:
@@ -67,9 +75,10 @@ class Progress:
             self._show(event)
 
     def _show(self, event: Event) -> None:
+        self._follow_hangup()
         told, msg = catalog.typed(event), event["msg"]
         if isinstance(told, TrialDone):
-            self._trials[told.status if isinstance(told, TrialResult) else "ok"] += 1
+            self._trials[conduct.status_of(told)] += 1
         tally = ", ".join(f"{count} {status}" for status, count in self._trials.items())
         if isinstance(told, JobDone):
             msg += f" ({tally})" if tally else ""

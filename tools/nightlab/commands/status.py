@@ -90,6 +90,8 @@ def _where(lab: Lab, *, running: bool) -> Iterator[str]:
 def _found(lab: Lab) -> Iterator[str]:
     record, standing = lab.record, history.standing(lab.record)
     yield terminal.findings(standing) or "No verdict yet."
+    if (latest := history.all_results(record)[-1:]) and latest[0].abandoned:
+        yield f"Run {latest[0].run} ended early: {latest[0].abandoned}"
     seals = record.milestones(RunSealed)
     if standing and any(seal.rules != CURRENT for seal in seals):
         from nightlab.machine.analysis import todays_rules  # slow, and few projects need it
@@ -98,7 +100,7 @@ def _found(lab: Lab) -> Iterator[str]:
         yield from (each.words() for each in weaker)
 
 
-def _needs(lab: Lab) -> list[str]:
+def _needs(lab: Lab, *, running: bool) -> list[str]:
     if gate := pending.gate(lab.record):
         changes = [line for line in _proposed_changes(lab, gate) if line.startswith(("+", "-"))]
         if len(changes) > _MOST_DIFF_LINES:
@@ -110,6 +112,10 @@ def _needs(lab: Lab) -> list[str]:
         return [str(edited)]
     if lab.state["status"] != "concluded" and (lack := _no_room(lab)):
         return [f"Room: {lack}. {room.ADVICE}"]
+    last = lab.record.last_in_run(SessionEnded, PhaseEntered)
+    if not running and isinstance(last, SessionEnded) and last.status in ("failed", "unusable"):
+        log = layout.session_log(last.session)
+        return [f"The last session failed. {last.event['msg']}", f"Its log: {log}"]
     return list(_approvals(lab)) or ["Nothing from you."]
 
 
@@ -149,7 +155,7 @@ def _screen(lab: Lab, *, running: bool, for_owner: bool) -> str:
             for each in sections.every()
             if for_owner and (lines := each.details(lab.record))
         },
-        "Needs": "\n".join(_needs(lab)),
+        "Needs": "\n".join(_needs(lab, running=running)),
         "Spent": f"{budgets.spent_words(lab)}; {errors}.",
         **({"Next": _next(lab, running=running)} if for_owner else {}),
     }

@@ -6,7 +6,7 @@ from itertools import groupby
 from textwrap import indent
 
 from nightlab.commands.call import Call
-from nightlab.commands.parser import Parser, positive
+from nightlab.commands.parser import Parser, run_number
 from nightlab.contract.clock import timestamp
 from nightlab.contract.errors import LabError
 from nightlab.contract.phases import STATUS_BADGES
@@ -17,7 +17,7 @@ _SECONDS = {"day": 86400, "week": 7 * 86400}
 
 def _replay_parser(parser: Parser) -> None:
     parser.does(replay, "reading", json=True)
-    parser.add_argument("--run", type=positive, help="which (default: the current run)")
+    parser.add_argument("--run", type=run_number, help="which (default: the current run)")
 
 
 def _digest_parser(parser: Parser) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nightlab.commands import events
 from nightlab.commands.call import Call, table
-from nightlab.commands.parser import Parser, positive
+from nightlab.commands.parser import Parser, run_number
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.logged import MetricLogged
@@ -28,7 +28,7 @@ def _parser(parser: Parser) -> None:
     verb = parser.verbs()
     listing = verb("list", "List a run's trials").does(trial_list, "reading", json=True)
     listing.add_argument("--exp", help="only this experiment")
-    listing.add_argument("--run", type=positive, help="default: the current run")
+    listing.add_argument("--run", type=run_number, help="default: the current run")
     show = verb("show", "Show one trial").does(trial_show, "reading", json=True)
 
     new = verb("new", "Open an exploratory trial by hand, and print its folder").does(

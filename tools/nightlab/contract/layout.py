@@ -76,3 +76,7 @@ def trial(run_number: int, trial_id: str) -> str:
 def within(path: str, folders: Iterable[str]) -> bool:
     """Whether `path` is one of `folders` or lies under one."""
     return any(path == folder or path.startswith(f"{folder}/") for folder in folders)
+
+
+def session_log(session: str) -> str:
+    return f"{SCRATCH}/sessions/{session}.log"

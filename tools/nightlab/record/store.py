@@ -163,7 +163,8 @@ class Record(View):
                 self._branch = before
                 raise RecordError(
                     f"The branch changed from {was} to {now} while the lab ran, so it has stopped. "
-                    f"Nothing is lost: run `git switch {was}`, and then `./loop.sh`."
+                    f"Nothing is lost: run `git switch {was}`, `git stash pop` if you stashed, "
+                    "and then `./loop.sh`."
                 )
             raise RecordError(self.feed.why_not_held(), layout.EVENTS)
         # This comes first, since what looks like a torn tail may be published history.

@@ -39,6 +39,7 @@ from nightlab.record.view import View
 from nightlab.report import figures, history, sections
 
 _TOLD = AllBut(Noted, MetricLogged, TrialLaunched)
+_STOPPED = "stopped early"
 _FAULTS = {"failed": "The check `{}` failed: {}.", "unchecked": "`{}` is unchecked: {}."}
 _UNUSUAL: dict[type[EventData], str] = {
     AuditFound: "Audit finding. {msg}",
@@ -65,6 +66,8 @@ class Tally:
     failed: int
     infra: int
     """Lost to the machine and not to the code, and so run again."""
+    stopped: int
+    """Early, as their curves were behind."""
 
 
 @dataclass(frozen=True)
@@ -168,7 +171,7 @@ def _tallies(trials: Iterable[TrialDone]) -> list[Tally]:
         key = trial.exp, purpose_of(trial)
         counts.setdefault(key, Counter())[status_of(trial)] += 1
     return [
-        Tally(*key, seen.total(), seen["ok"], seen["failed"], seen["infra"])
+        Tally(*key, seen.total(), seen["ok"], seen["failed"], seen["infra"], seen[_STOPPED])
         for key, seen in sorted(counts.items(), key=lambda item: item[0][0])
     ]
 
@@ -180,7 +183,7 @@ def purpose_of(trial: TrialDone) -> str:
 def status_of(trial: TrialDone) -> str:
     """A trial that was opened by hand has none of its own."""
     if isinstance(trial, TrialResult):
-        return "stopped early" if trial.ending == PRUNED else trial.status
+        return _STOPPED if trial.ending == PRUNED else trial.status
     return "failed" if trial.killed else "ok"
 
 

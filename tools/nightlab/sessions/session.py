@@ -79,7 +79,7 @@ class Session:
         (scratch / "home").mkdir()
         self.request = request(record.root, conf, errand or self.phase, scratch / "home", isolation)
         self.id = self.request.session_id
-        self.log = f"{layout.SCRATCH}/sessions/{self.id}.log"
+        self.log = layout.session_log(self.id)
         self.exit_code: int | None = None
         self.beside: list[Thread] = []
         """Long commands that it has started. It ends only when they have."""

@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 
 from nightlab.commands import run
 from nightlab.commands.call import Call, table
-from nightlab.commands.parser import Parser, positive
+from nightlab.commands.parser import Parser, positive, run_number
 from nightlab.contract.errors import LabError, suggest
 from nightlab.contract.events.runs import PlanSet, RunDone, RunSealed
 from nightlab.experiments.search import nights
@@ -31,7 +31,7 @@ def _candidates_parser(parser: Parser) -> None:
     parser.does(candidates, "reading", json=True, right="reading")
     parser.add_argument("id", nargs="?", help="such as c012, or `winner` for all that it changed")
     parser.add_argument("--exp", help="the search, if there are several")
-    parser.add_argument("--run", type=positive, help="default: the latest with a search")
+    parser.add_argument("--run", type=run_number, help="default: the latest with a search")
 
 
 def _search_parser(parser: Parser) -> None:

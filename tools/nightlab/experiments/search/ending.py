@@ -10,7 +10,7 @@ from nightlab.experiments.search.events import CandidateScore, SearchClosed
 from nightlab.experiments.search.history import Candidate, SearchHistory
 from nightlab.experiments.search.judging.evaluation import reaches_target
 from nightlab.experiments.search.spec import MOST_CANDIDATES, WITHOUT_A_BUDGET, SearchSpec
-from nightlab.record import strict_json
+from nightlab.record import code, strict_json
 from nightlab.record.store import Record
 from nightlab.record.transaction import shorten
 
@@ -43,14 +43,16 @@ def reason(spec: SearchSpec, history: SearchHistory, bench: Bench) -> str | None
 
 
 def close(spec: SearchSpec, history: SearchHistory, record: Record, why: str) -> None:
-    assert history.start
     winner, run, branch, file = history.best, record.state["run"], None, ""
     outcome = f"{winner.id} is the best" if winner else "no candidate was valid"
     with record.transaction() as tx:
         if winner and winner.source.files:
             branch, steps = staging.branch_name(record, f"r{run:03d}-{spec.id}"), history.lineage
-            changes = [(each.source.files, _message(spec, each)) for each in steps]
-            commits = staging.put_on_branch(record, history.start.commit, changes, branch)
+            changes = [
+                (each.source.files, _message(spec, each), each.proposed.event["ts"])
+                for each in steps
+            ]
+            commits = staging.put_on_branch(record, _fork(history, record), changes, branch)
             named = {each.digest: commit for each, commit in zip(steps, commits, strict=True)}
             file = f"{layout.run(run)}/candidates/{spec.id}/commits.json"
             tx.write_verbatim(file, strict_json.pretty(named))
@@ -60,6 +62,12 @@ def close(spec: SearchSpec, history: SearchHistory, record: Record, why: str) ->
             branch=branch, start=_score(history.baseline), winner=_score(winner),
             best_observed=_score(history.best_observed), file=file,
         ))  # fmt: skip
+
+
+def _fork(history: SearchHistory, record: Record) -> str:
+    """The earliest night's start that has the same code, so that its commits keep their ids."""
+    starts = [night.start.commit for night in history.nights if night.start]
+    return next(each for each in starts if code.tree(record, each) == code.tree(record, starts[-1]))
 
 
 def _message(spec: SearchSpec, kept: Candidate) -> str:

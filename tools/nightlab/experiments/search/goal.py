@@ -1,10 +1,13 @@
 """What a search freezes when it starts."""
 
+import shlex
+
 from nightlab.experiments.search.history import SearchHistory
 from nightlab.experiments.search.spec import WITHOUT_A_BUDGET, SearchSpec
 from nightlab.record import code, files, strict_json
 from nightlab.record.store import Record
 
+_MOST_NAMED = 3
 _OF_THE_CERTIFICATE = {"units", "design", "expect", "worst", "looks", "smoke"}
 _NEWER_KEYS = ("unit", "pattern", "curve", "advice")
 """Of a search and of its guards. They count only where set, so that a released digest holds."""
@@ -23,9 +26,15 @@ def stale(spec: SearchSpec, history: SearchHistory, record: Record) -> str | Non
     """Why a search that has started no longer speaks for the plan and the code."""
     if (start := history.start) is None:
         return None
-    remedy = 'Put it back, or run `lab run abandon --reason "…"`.'
+    abandon = 'run `lab run abandon --reason "…"`.'
     if start.goal != digest(spec):
-        return f"The plan has changed the goal of {spec.id}, which its search had frozen. {remedy}"
+        fault = f"The plan has changed the goal of {spec.id}, which its search had frozen."
+        return f"{fault} Put it back, or {abandon}"
     if changed := code.differing(record, start.commit, start.edit):
-        return f"{changed[0]} has changed since the search of {spec.id} started from it. {remedy}"
+        back = f"git restore --source={start.commit[:12]} --staged --worktree -- "
+        back += f"{shlex.join(changed[:_MOST_NAMED])} && git commit -m 'Undo an edit'"
+        return (
+            f"{changed[0]} has changed since the search of {spec.id} started from it. Put it back "
+            f"with `{back}`, or {abandon}"
+        )
     return None

@@ -93,6 +93,10 @@ def _start(spec: SearchSpec, bench: Bench) -> None:
     named = editable(spec, bench.edit)
     if outside := [path for path in named if not layout.within(path, bench.edit)]:
         raise LabError(f"An axis of {spec.id} names {outside[0]}, which is not under `edit`.")
+    if not (spec.parameters or any((record.root / path).exists() for path in bench.edit)):
+        raise LabError(
+            f"{spec.id} searches {', '.join(bench.edit)}, which is missing. Mend `edit`."
+        )
     spare, earlier = bench.spare_trials(spec), nights.to_follow(spec, record)
     is_dear = spare < math.inf or bench.design(spec).name == "lean"
     smoked = None if spec.smoke else bench.smoked(spec, spec.first_arm)

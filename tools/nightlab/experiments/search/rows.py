@@ -51,9 +51,10 @@ def _outcome(history: SearchHistory, candidate: Candidate) -> str:
 def row(history: SearchHistory, candidate: Candidate) -> CandidateRow:
     proposal, judgement = candidate.proposal, candidate.judgement
     was, now = history.base_of(proposal.parent).source.values, proposal.source.values
+    merged = f"Merged from {proposal.merges}: " if proposal.merges else ""
     return CandidateRow(
         id=candidate.id,
-        idea=" ".join(proposal.hypothesis.split()),
+        idea=merged + " ".join(proposal.hypothesis.split()),
         score=candidate.score,
         outcome=_outcome(history, candidate),
         detail=judgement.detail if judgement else "",

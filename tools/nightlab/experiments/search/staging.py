@@ -120,9 +120,9 @@ def branch_name(record: Record, name: str) -> str:
 
 
 def put_on_branch(
-    record: Record, commit: str, steps: Sequence[tuple[Files, str]], branch: str
+    record: Record, commit: str, steps: Sequence[tuple[Files, str, str]], branch: str
 ) -> list[str]:
-    """A commit for each step's files and message, on the start's. No working file changes."""
+    """A commit for each step's files, message and time, on `commit`. No working file changes."""
     git, made = record.git, [commit]
     name, _, address = COMMITTER.removesuffix(">").partition(" <")
     with tempfile.TemporaryDirectory() as scratch:
@@ -131,7 +131,8 @@ def put_on_branch(
         for role in ("AUTHOR", "COMMITTER"):
             env |= {f"GIT_{role}_NAME": name, f"GIT_{role}_EMAIL": address}
         git.export(code.tree(record, commit), work)
-        for changed, message in steps:
+        for changed, message, time in steps:
+            env |= {"GIT_AUTHOR_DATE": time, "GIT_COMMITTER_DATE": time}
             apply_overlay(work, changed)
             git.run("read-tree", commit, env=env)
             git.run("update-index", "--add", "--remove", "--replace", "--", *changed, env=env)

@@ -93,6 +93,14 @@ def caps(lab: Lab) -> dict[str, float]:
     return _project_caps(lab) | ({"trials": extended.spent + extended.trials} if extended else {})
 
 
+def sizes(lab: Lab) -> dict[str, float]:
+    """The caps as the owner thinks of them: less what had been spent when they were renewed."""
+    renewed = lab.record.latest(BudgetRenewed)
+    return {
+        key: cap - (renewed.spent.get(key, 0) if renewed else 0) for key, cap in caps(lab).items()
+    }
+
+
 def renew(lab: Lab, trials: int | None) -> None:
     spent = {**spend.totals(lab), "trials": spend.count_trials(lab)}
     with lab.transaction() as tx:
@@ -190,7 +198,7 @@ def admit(lab: Lab, cost: Cost, work: str) -> None:
     """Pass if the totals cover this work. Otherwise the owner is asked for more, once."""
     if (key := shortfall(lab, cost)) is None:
         return
-    cap, left, needed = caps(lab)[key], remaining(lab)[key], _part(cost, key)
+    cap, left, needed = sizes(lab)[key], remaining(lab)[key], _part(cost, key)
     needs = f"needs about {amount(key, needed)}" if needed > SOME else "needs some"
     has = f"{amount(key, max(left, 0))} of {amount(key, cap)} is left"
     if key == "trials":
@@ -231,7 +239,7 @@ def admit_to_rolling_caps(lab: Lab, usd: float, work: str) -> None:
 
 def _ask_for_more(lab: Lab, key: str, cap: float, lacking: float, why: str) -> NoReturn:
     more = max(cap * _EXTENSION, lacking * (1 + _EXTENSION))
-    digest = gates.digest_of("budget", key, cap, lab.state["revision"])
+    digest = gates.digest_of("budget", key, caps(lab).get(key, cap), lab.state["revision"])
     if refused := gates.rejection(lab, digest):
         raise BudgetExhausted(
             f'{refused} The budget is spent: run `lab run abandon --reason "budget"`.'
@@ -244,12 +252,15 @@ def _ask_for_more(lab: Lab, key: str, cap: float, lacking: float, why: str) -> N
 
 
 def spent_words(lab: Lab) -> str:
-    spent, limits = spend.totals(lab), caps(lab)
+    spent, limits = spend.totals(lab), sizes(lab)
+    if renewed := lab.record.latest(BudgetRenewed):
+        spent = {key: value - renewed.spent.get(key, 0) for key, value in spent.items()}
     some = {key for key in _TOTALS if spent[key] and key != "billed_usd"}
     shown = (key for key in _TOTALS if key in {"cost_usd", *limits, *some})
-    return ", ".join(
+    words = (
         amount(key, spent[key])
         + (f" of {amount(key, limits[key])}" if key in limits else "")
         + " billed" * (key == "billed_usd")
         for key in shown
     )
+    return ", ".join(words) + (f" since run {renewed.event['run']} began" if renewed else "")

@@ -288,9 +288,9 @@ class Forecast:
             least, most = (budgets.total(*((1, c) for c in end if c)) for end in costs)
             keys = (key for key in ("seconds", "gpu_hours", "cost_usd") if most[key])
             spans = (_span(budgets.amount(k, least[k]), budgets.amount(k, most[k])) for k in keys)
-            yield CheckLine(
-                "cost", "ok", f"{_span(*trials)} trials with replication: about {', '.join(spans)}"
-            )
+            text = f"{_span(*trials)} trials with replication: about {', '.join(spans)}"
+            capped = budgets.shortfall(lab, most) and not budgets.shortfall(lab, least)
+            yield CheckLine("cost", "ok", f"{text}, as far as the budgets go" if capped else text)
         elif self._experiments:
             limit = self._protocol.front.budgets.max_wall_clock_per_trial
             bound = f"at most {duration(limit * trials[1])}" if limit else "of unknown length"

@@ -56,6 +56,10 @@ def _git(lab: Lab) -> Iterator[CheckLine]:
     paths = current.code_paths(record)
     for problem in code.uncommitted(record, paths)[1]:
         yield CheckLine("git", "failed", problem)
+    front = current.protocol(record).front
+    if "edit" in front.model_fields_set and lab.host.conf.agent_for("build") == "builtin":
+        for path in (each for each in front.edit if not (lab.root / each).exists()):
+            yield CheckLine("settings", "warning", f"`edit` names {path}, which does not exist.")
     committed_by_lab = [*code.NOT_CODE, *layout.CONTROLS, *paths]
     if left := [path for path in git.changed() if not layout.within(path, committed_by_lab)]:
         text = f"Trials see only what is committed. Commit these if they need them: {_some(left)}"

@@ -77,7 +77,7 @@ def _unit(experiment: Experiment, ran: Sequence[TrialResult]) -> UnitKind:
 def _cost_if_dear(lab: Lab, experiment: Experiment, timed: Sequence[TrialResult]) -> str | None:
     trials = CAREFUL_UNITS * registry.trials_per_unit(experiment)
     cost = budgets.total((trials, {**budgets.mean_cost(lab, timed), "trials": 1}))
-    for key, cap in budgets.caps(lab).items():
+    for key, cap in budgets.sizes(lab).items():
         if cost[key] > _CHEAP_SHARE * cap:
             return f"{budgets.amount(key, cost[key])}, and the budget is {budgets.amount(key, cap)}"
     seconds = cost["seconds"] / current.protocol(lab.record).front.trial.parallel

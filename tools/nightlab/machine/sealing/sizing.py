@@ -30,6 +30,8 @@ FEW_ROWS = 10
 ROW_BLOCKS = 6
 """Under `unit: row`, over both stages. Twice as many where a guard is tested over the blocks."""
 _SPARED = 1 / 8
+_LEEWAY = 1.25
+"""Time and money are estimates, and a count of trials is none."""
 _PAID_BY_THE_ROW = ("cost_usd", "billed_usd", "unpriced_tokens")
 
 
@@ -198,7 +200,10 @@ class Sizer:
         level = slot_level(self.slot) / self.claim_count
         claim = _under(chosen, experiment, self._claims[experiment.id][0])
         spared = min(explored_trials * _SPARED // cost["trials"], lean.MOST_UNITS)
-        return budgets.total((max(lean.fewest_units(claim, level) + 1, spared), cost))
+        # Units past the first look fill the slots that it would leave empty.
+        fillers = current.protocol(self._lab.record).front.trial.parallel - 1
+        units = max(lean.fewest_units(claim, level) + 1, spared) + fillers
+        return {**budgets.total((units * _LEEWAY, cost)), "trials": units * cost["trials"]}
 
     def tasks(self, experiment: Experiment) -> Sequence[str] | None:
         """Those that the seal may draw. None if it needs none, or they are not yet known."""

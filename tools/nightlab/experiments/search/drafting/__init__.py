@@ -65,6 +65,11 @@ class SearchDrafter(Drafter):
             raise LabError("To draft a search, give both --run 'CMD' and --metric NAME.")
         keys = {"type": "search", "metric": metric, "gate": _gate(args, metric, known)}
         keys |= {"arms": {CONTROL: command}} | ({"advice": advice} if advice else {})
+        if args.curve not in (None, metric) and not LOWER_IS_BETTER.search(args.curve):
+            raise LabError(
+                f"--curve takes a loss or the metric, and `{args.curve}` seems to be neither. "
+                f"Leave it out, and write `curve` with its direction into {layout.PROTOCOL}."
+            )
         if args.curve:  # the convention gives each run the same time, and not the same steps
             keys["curve"] = {"metric": args.curve, "by": "seconds"} if known.command else args.curve
         return Draft(
@@ -90,6 +95,8 @@ class SearchDrafter(Drafter):
             f"Drafted a search: change {', '.join(edit)} to {way} the {keys['metric']} of "
             f"`{command}`, in {size} and at most ${drafting.BILLED_USD} billed."
         )
+        if way == "raise" and LOWER_IS_BETTER.search(keys["metric"]):
+            call.warn(f"If a lower {keys['metric']} is better, the gate must be `<=`. Edit it.")
         if command.startswith("uv run") and not (root / ".venv").exists():
             call.warn("Trials have no network, so run `uv sync` before the night.")
         for cache in draft.grants.get("read", ()):
@@ -122,7 +129,14 @@ def _gate(args: Namespace, metric: str, known: Convention) -> Json:
     direction = usual or ("<=" if LOWER_IS_BETTER.search(metric) else "")
     if not (args.gate or direction):
         raise LabError(f"Say which way {metric} is better: --gate '>= 0', or --gate '<= 0'.")
-    return drafting.gate_of(args, direction)
+    gate = drafting.gate_of(args, direction)
+    if usual and gate["direction"] != usual:
+        way, value = "lower" if usual == "<=" else "higher", 0 - gate["value"]
+        raise LabError(
+            f"{autoresearch.ADVICE} asks for a {way} {metric}, and --gate for the opposite. The "
+            f"gate is on the winner's {metric} less the start's, as in --gate '{usual} {value:g}'."
+        )
+    return gate
 
 
 def _scripts(root: Path, edit: Sequence[str]) -> list[Path]:

@@ -63,7 +63,7 @@ def is_doubtful(found: Margin, folds: int, steps: Sequence[float]) -> bool:
 def rule(found: Margin, best: str, folds: int) -> KeepDecision:
     """On one fold, any gain is kept. Those who pay for more keep only what clears the noise."""
     gain, explained = found.gain, STANDARD_ERRORS * found.error
-    detail = f"{gain:+.3g} on {best}"
+    detail = f"{abs(gain):.3g} {'behind' if gain < 0 else 'ahead of'} {best}"
     if len(found.gains) > 1:
         detail += f" over {len(found.gains)} folds"
     if found.noise is not None:

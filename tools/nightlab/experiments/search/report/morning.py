@@ -22,9 +22,9 @@ def lines(search: SearchAccount) -> Iterator[str]:
     shown = [row for row in tried if row in (tried[0], *kept, *ran[-_LATEST:])]
     yield from _table(shown)
     if len(shown) < len(tried):
-        yield f"`lab candidates` lists all {len(tried)}, and why each was kept or not."
+        yield "`lab candidates` lists every idea, and why each was kept or not."
     if search.certificate:
-        yield f"{name} gained {search.gain_words} in the search. Certified: {search.certified}."
+        yield f"{name}: {search.gain_words} in the search. Certified: {search.certified}."
     if search.history.close and search.history.close.branch:
         yield f"The winner is on the branch {search.history.close.branch}."
     if search.awaits_approval and (diff := search.diff.splitlines()):
