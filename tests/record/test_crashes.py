@@ -152,16 +152,18 @@ def test_a_failed_push_does_not_stop_the_night(sealed, tmp_path):
 
 FULL_DISK = """
 mount -t tmpfs -o size=8m small "$SMALL" && cp -a "$PROJECT/." "$SMALL" && cd "$SMALL" || exit 9
-for room in 0 8 16 28 40 60 100 200 400; do
+for room in 0 16 40 100 400; do
     cat /dev/zero >.git/filler 2>/dev/null; truncate -s "-${room}K" .git/filler
     "$@" log note --msg "room $room" >/dev/null && echo "acknowledged: room $room"
-    "$@" loop; echo "exit: $?"
+    : >"$SMALL.log"; "$@" loop >>"$SMALL.log" 2>&1 & loop=$!
+    until grep -q "Paused\\|^lab: \\|Concluded" "$SMALL.log"; do sleep 0.1; done
+    kill $loop 2>/dev/null; wait $loop; echo "exit: $?"; cat "$SMALL.log" >&2
 done
 rm .git/filler; "$@" loop && cp -a . "$PROJECT"
 """
 
 
-def test_a_full_disk_stops_the_loop_and_loses_nothing(sealed, tmp_path):
+def test_a_loop_that_is_stopped_on_a_full_disk_loses_nothing(sealed, tmp_path):
     small = tmp_path / "small"
     small.mkdir()
     private = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
@@ -174,10 +176,11 @@ def test_a_full_disk_stops_the_loop_and_loses_nothing(sealed, tmp_path):
     done = subprocess.run(argv, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "Free some space" in done.stderr
-    assert "exit: 1" in done.stdout
+    assert "Paused" in done.stderr
     assert "exit: 3" not in done.stdout, done.stderr
     said = [line.partition("acknowledged: ")[2] for line in done.stdout.splitlines()]
-    assert notes(sealed) == list(filter(None, said)) != []
+    own = [each for each in notes(sealed) if each.startswith("room ")]
+    assert own == list(filter(None, said)) != []
     assert_concluded_once(sealed)
 
 

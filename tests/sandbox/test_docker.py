@@ -11,6 +11,7 @@ import pytest
 from nightlab.contract.errors import LabError
 from nightlab.sandbox.backends import why_not
 from nightlab.sandbox.base import Limits
+from nightlab.sandbox.container import Docker
 from support.backends import image
 
 pytestmark = pytest.mark.slow
@@ -89,7 +90,7 @@ def test_an_engine_that_cannot_limit_memory_is_refused_and_a_rootless_one_runs_a
 ):
     """The engine is real, but for what it says of itself."""
     rootless = {"SecurityOptions": ["name=rootless"], "MemoryLimit": False}
-    monkeypatch.setattr(docker.DockerClient, "info", lambda _: rootless)
+    monkeypatch.setattr(Docker, "_engine", property(lambda _: rootless))
     monkeypatch.setattr("os.getuid", lambda: 1234)
     assert sh("id -u").out == "0\n"
     assert "cannot limit memory" in sh("true", limits=Limits(memory_bytes=2**28)).exit.detail

@@ -137,6 +137,8 @@ def test_a_winner_that_adds_a_seed_of_its_own_is_uncertain(study):
 def test_advice_need_not_be_committed(study):
     ideas_night(study, [setting(0, 0.5)], candidates=2, advice="my advice.md")
     (study / "my advice.md").write_text("Go far.\r\n", "utf-16")
+    assert "Save it as UTF-8" in study.lab("check", code=1).out
+    (study / "my advice.md").write_text("Go far.\r\n", "utf-8-sig")
     study.lab("loop")
     assert "\n> Go far.\n" in study.read("drafts/told")
 

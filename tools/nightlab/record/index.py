@@ -4,13 +4,12 @@ import threading
 from array import array
 from collections import defaultdict
 from collections.abc import Container
-from itertools import islice
 
 from nightlab.contract.events import Event
 from nightlab.record.feed import Feed, type_of
 
 _KEPT_PARSED = 1000
-"""A night of search is about this long, and reads its events again for each candidate."""
+"""A run of up to so many is kept whole. A search reads its events again for each candidate."""
 
 
 class RunIndex:
@@ -28,7 +27,10 @@ class RunIndex:
                 self._end += len(line) + 1
             names = (name for name in self._offsets if not types or name in types)
             wanted = sorted(at for name in names for at in self._offsets[name] if at < end)
-            unread = [at for at in wanted if at not in self._parsed]
-            read = dict(zip(unread, self._feed.events_at(unread) if unread else (), strict=True))
-            self._parsed.update(islice(read.items(), _KEPT_PARSED - len(self._parsed)))
-        return [read.get(at) or self._parsed[at] for at in wanted]
+            if sum(map(len, self._offsets.values())) > _KEPT_PARSED:
+                self._parsed.clear()
+            else:
+                if unread := [at for at in wanted if at not in self._parsed]:
+                    self._parsed.update(zip(unread, self._feed.events_at(unread), strict=True))
+                return [self._parsed[at] for at in wanted]
+        return self._feed.events_at(wanted)

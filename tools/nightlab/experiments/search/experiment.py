@@ -4,6 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from random import Random
 
+from nightlab.contract.errors import LabError
 from nightlab.contract.events.trials import Purpose, TrialResult
 from nightlab.experiments.base import Bench, ExperimentType, Exploration, FrozenChoice, Unit
 from nightlab.experiments.search import goal, loop, nights, seeds
@@ -14,6 +15,7 @@ from nightlab.experiments.search.spec import WINNER, WITHOUT_A_BUDGET, SearchSpe
 from nightlab.experiments.search.trials import trial_of
 from nightlab.protocol.conf import Conf
 from nightlab.protocol.schema import CONTROL
+from nightlab.record import files
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.record.transaction import shorten
@@ -34,6 +36,11 @@ class Search(ExperimentType[SearchSpec]):
     def obstacle(self, experiment: SearchSpec, conf: Conf, root: Path) -> str | None:
         if experiment.advice and not (root / experiment.advice).is_file():
             return f"The `advice` of {experiment.id} is {experiment.advice}, which is no file here."
+        try:
+            if experiment.advice:
+                files.read_text(root / experiment.advice, experiment.advice)
+        except LabError as unreadable:
+            return str(unreadable)
         return proposers.obstacle(experiment, conf)
 
     def explore(self, experiment: SearchSpec, request: Exploration, bench: Bench) -> None:

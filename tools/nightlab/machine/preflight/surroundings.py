@@ -18,7 +18,7 @@ from nightlab.machine.study import current, formats, rows
 from nightlab.machine.study.lab import Lab
 from nightlab.machine.workflow import upgrading, validation
 from nightlab.notify import messages
-from nightlab.protocol.schema import Data
+from nightlab.protocol.schema import Data, Frontmatter
 from nightlab.record import code
 from nightlab.record.dotenv import read_dotenv
 from nightlab.record.names import PlannedNames
@@ -57,7 +57,8 @@ def _git(lab: Lab) -> Iterator[CheckLine]:
     for problem in code.uncommitted(record, paths)[1]:
         yield CheckLine("git", "failed", problem)
     front = current.protocol(record).front
-    if "edit" in front.model_fields_set and lab.host.conf.agent_for("build") == "builtin":
+    is_stated = front.edit != Frontmatter.model_fields["edit"].default
+    if is_stated and lab.host.conf.agent_for("build") == "builtin":
         for path in (each for each in front.edit if not (lab.root / each).exists()):
             yield CheckLine("settings", "warning", f"`edit` names {path}, which does not exist.")
     committed_by_lab = [*code.NOT_CODE, *layout.CONTROLS, *paths]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, reduce
 from operator import or_
 from typing import TYPE_CHECKING
@@ -217,7 +217,8 @@ def current_rows(lab: Lab) -> Rows | None:
         last, rows = record.latest(DataSplit), _divided(record, source, loaded)
         number = len(record.milestones(DataSplit)) + 1
         path = f"{layout.run(lab.state['run'])}/split-{number}.json"
-        sides = {**vars(rows.split), "spent": rows.used - used(record)}
+        sides = {each.name: getattr(rows.split, each.name) for each in fields(rows.split)}
+        sides["spent"] = rows.used - used(record)
         tx.write_bytes(path, strict_json.line({k: list(v) for k, v in sides.items()}) + b"\n")
         opened = rows.open_count
         reserved = len(loaded) - opened
