@@ -14,7 +14,7 @@ from ruamel.yaml import YAML
 
 from nightlab.agents.shell import named_paths
 from nightlab.commands.call import Call
-from nightlab.commands.parser import Parser, positive
+from nightlab.commands.parser import Parser, gate, positive
 from nightlab.contract import experiment_types, layout
 from nightlab.contract.clock import timestamp
 from nightlab.contract.errors import LabError
@@ -87,7 +87,7 @@ class Drafter:
         add("--run", metavar="CMD", help="the command to test. It prints `NAME: value`")
         add("--metric", metavar="NAME", help="the name of the value that it prints")
         add("--control", metavar="CMD", help="a command to compare it with")
-        add("--gate", type=_gate, help="what to clear, such as '>= 0.01' (default: no worse than "
+        add("--gate", type=gate, help="what to clear, such as '>= 0.01' (default: no worse than "
             "the control; with no control, >= 0)")  # fmt: skip
         add("--ratio", action="store_true", help="the gate is on the ratio to the control")
         add("--units", type=positive, metavar="N", help="units in each stage (default: by a pilot)")
@@ -129,12 +129,6 @@ class Drafter:
 def drafters() -> list[Drafter]:
     packages = experiment_types.having("drafting")
     return [Drafter(), *(import_module(f"{package}.drafting").DRAFTER for package in packages)]
-
-
-def _gate(text: str) -> Json:
-    if not (match := re.fullmatch(r"\s*([<>]=)\s*([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)\s*", text)):
-        raise argparse.ArgumentTypeError(f"`{text}` is not a gate such as '>= 0.01' or '<= 0.9'")
-    return {"direction": match[1], "value": float(match[2])}
 
 
 def gate_of(args: argparse.Namespace, direction: str) -> Json:

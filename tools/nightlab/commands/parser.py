@@ -1,6 +1,7 @@
 """The command line's grammar. Only the group that is named gets its module imported."""
 
 import argparse
+import re
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import Any, Literal, NoReturn
@@ -28,6 +29,7 @@ GROUPS: Groups = {
     name: (f"nightlab.commands.{module}", summary)
     for name, module, summary in (
         ("new", "new", "Make a project from the template"),
+        ("judge", "judge", "Judge a table of runs that you already have"),
         ("upgrade", "upgrade", "Renew the prompts, settings and launcher, and keep your edits"),
         ("init", "init", "Start the record from PROTOCOL.md"),
         ("check", "check", "Find now what would stop the night, and say what it will cost"),
@@ -118,6 +120,12 @@ def positive(text: str) -> int:
     if not text.isdecimal() or not 0 < int(text) <= 10**9:
         raise argparse.ArgumentTypeError(f"`{text}` is not a whole number above 0")
     return int(text)
+
+
+def gate(text: str) -> dict[str, Any]:
+    if not (match := re.fullmatch(r"\s*([<>]=)\s*([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)\s*", text)):
+        raise argparse.ArgumentTypeError(f"`{text}` is not a gate such as '>= 0.01' or '<= 0.9'")
+    return {"direction": match[1], "value": float(match[2])}
 
 
 def run_number(text: str) -> int:

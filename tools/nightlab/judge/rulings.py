@@ -52,7 +52,11 @@ def _decide(
         return "INCONCLUSIVE", f"Too few units to judge {bar}: {units}, where {fewest} are needed."
     if estimate.low is None or estimate.high is None:
         return "INCONCLUSIVE", method.why_no_interval(sample, level)
-    cleared = [_clears(condition, end) for end in (estimate.low, estimate.high)]
+    return by_interval(condition, estimate.low, estimate.high, bar)
+
+
+def by_interval(condition: Condition, low: float, high: float, bar: str) -> tuple[Verdict, str]:
+    cleared = [_clears(condition, end) for end in (low, high)]
     if all(cleared):
         return "GO", f"The whole interval clears {bar}."
     if any(cleared):

@@ -116,6 +116,10 @@ class Data(Strict):
         (), description="Labels that are spelled like a missing value, such as NA or None."
     )
 
+    def source_of(self, key: str) -> str:
+        """Where the owner gave a key, for a message."""
+        return f"data.{key}"
+
     @field_validator("group", "order")
     @classmethod
     def _not_the_target(cls, column: str, info: ValidationInfo) -> str:

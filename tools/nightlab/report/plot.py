@@ -43,7 +43,7 @@ def line(x1: float, y1: float, x2: float, y2: float, attributes: str) -> str:
     return f'<path d="M{x1:.1f} {y1}L{x2:.1f} {y2}" {attributes}/>\n'
 
 
-def _ends(seen: Estimate) -> list[float]:
+def ends(seen: Estimate) -> list[float]:
     return [each for each in (seen.low, seen.value, seen.high) if each is not None]
 
 
@@ -53,7 +53,7 @@ class _Panel:
         self.judged, self.claim, self.stages = judged, judged.claim, figures.stages(judged)
         self.no_effect = _NO_EFFECT.get(figures.scale(self.claim, self.claim.gate))
         seen = (stage.gate.estimate for stage in self.stages.values())
-        shown = [self.claim.gate.value, *(end for each in seen if each for end in _ends(each))]
+        shown = [self.claim.gate.value, *(end for each in seen if each for end in ends(each))]
         shown += [] if self.no_effect is None else [self.no_effect]
         margin = (max(shown) - min(shown) or abs(shown[0]) or 1) * 0.12
         self.low, self.high = min(shown) - margin, max(shown) + margin
@@ -76,7 +76,7 @@ class _Panel:
             yield label(0, y + 4, name if row else "first stage")
             yield label(WIDTH, y + 4, figures.result(claim, stage.gate), 'text-anchor="end"')
             if seen := stage.gate.estimate:
-                colour, (low, *_, high) = COLOURS[stage.verdict], sorted(_ends(seen) * 2)
+                colour, (low, *_, high) = COLOURS[stage.verdict], sorted(ends(seen) * 2)
                 stroke = f'stroke="{colour}" stroke-width="3"'
                 yield line(self.x(low), y, self.x(high), y, stroke)
                 yield f'<circle cx="{self.x(seen.value):.1f}" cy="{y}" r="5" fill="{colour}"/>\n'

@@ -33,7 +33,7 @@ _READERS = {
 
 
 def load(data: Data, path: Path, rules: int = CURRENT) -> Table:
-    frame, sha256 = _read(data, path, rules)
+    frame, sha256 = read_frame(data, path, rules)
     _check_columns(frame, data)
     answers = cells.distinct(frame.columns[data.target])
     if rules >= CHECKED_TABLES:
@@ -73,7 +73,8 @@ def reading(data: Data, path: Path) -> Iterator[str]:
         raise LabError(f"cannot be read: {error.strerror}.", data.path) from None
 
 
-def _read(data: Data, path: Path, rules: int) -> tuple[Frame, str]:
+def read_frame(data: Data, path: Path, rules: int = CURRENT) -> tuple[Frame, str]:
+    """With the file's digest."""
     with reading(data, path) as reader:
         content = path.read_bytes()
     frame: Frame = import_module(f"{__package__}.{reader}").read(content, data, rules)

@@ -37,4 +37,5 @@ def missing(
     by_folded = {folded(name): name for name in names}
     nearest = get_close_matches(folded(column), by_folded, n=1, cutoff=0.75)
     hint = f"Did you mean `{by_folded[nearest[0]]}`?" if nearest else otherwise
-    return LabError(f"has no column `{column}`, which `data.{key}` names. {hint}", data.path)
+    fault = f"has no column `{column}`, which `{data.source_of(key)}` names."
+    return LabError(f"{fault} {hint}", data.path)

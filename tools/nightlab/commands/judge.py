@@ -1,0 +1,177 @@
+"""lab judge"""
+
+import os
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from nightlab.commands.call import Call
+from nightlab.commands.parser import Parser, gate
+from nightlab.contract.errors import LabError
+from nightlab.judge import rulings, unsealed, verdicts
+from nightlab.judge.types import Condition
+from nightlab.judge.unsealed import JudgedArm
+from nightlab.protocol.tables.runs import Arms, RunTable
+from nightlab.record.strict_json import Json
+from nightlab.report import figures, forest
+
+_NO_FINDING = (
+    "Nothing was sealed, so this is no finding: these runs, this metric or this gate may have "
+    "been picked for their result."
+)
+_MOST_LINES = 5
+
+
+def _parser(parser: Parser) -> None:
+    parser.does(judge, "nothing", json=True)
+    add = parser.add_argument
+    add("file", metavar="FILE", help="a CSV, TSV, JSON Lines or Parquet table of runs")
+    add("--metric", metavar="COLUMN", action="append", required=True, help="the scores. Where "
+        "each arm has a column of its own, give one for each")  # fmt: skip
+    add("--gate", type=gate, required=True, help="what to clear, such as '>= 0.01'")
+    add("--arm", metavar="COLUMN", help="what says of each row which arm it is")
+    add("--control", metavar="NAME", help="the control's value in --arm, or else its own column")
+    add("--unit", metavar="COLUMN", help="what pairs the runs, such as the seed")
+    add("--unpaired", action="store_true", help="cells that share a row are no pair")
+    add("--ratio", action="store_true", help="the gate is on the ratio to the control")
+    add("--skip-missing", action="store_true", help="runs with no score say nothing of the arm")
+    add("--plot", metavar="FILE", help="write the intervals as an SVG")
+
+
+def _refuse_flags(args: Namespace) -> None:
+    faults = {
+        "With --arm, give --metric once.": args.arm and len(args.metric) > 1,
+        "--ratio needs --control.": args.ratio and args.control is None,
+        "A gate on a ratio must be above 0, such as '<= 0.9'.": args.ratio
+        and args.gate["value"] <= 0,
+        "--unit pairs the runs, so it cannot go with --unpaired.": args.unit and args.unpaired,
+        "--control names the same column as --metric.": not args.arm
+        and args.control in args.metric,
+        "--plot writes an SVG, so its name must end in .svg.": args.plot
+        and not args.plot.lower().endswith(".svg"),
+    }
+    if found := [fault for fault, applies in faults.items() if applies]:
+        raise LabError(" ".join(found))
+
+
+def _read(call: Call) -> Arms:
+    args = call.args
+    table = RunTable(call.cwd / os.path.expanduser(args.file), args.file, args.metric[0])
+    if args.arm:
+        arms = table.long(args.metric[0], args.arm, args.control, args.unit)
+    else:
+        arms = table.wide(args.metric, args.control, args.unit)
+    if set(arms) == {args.control}:
+        raise LabError(f"has runs of `{args.control}` alone, and so nothing to compare.", args.file)
+    for name in arms:
+        if (count := len(_scores(arms, name))) < 2:
+            has = f"has {figures.count(count, 'score')} of `{name}`"
+            raise LabError(f"{has}, and it takes two to see any noise.", args.file)
+    return arms
+
+
+def _scores(arms: Arms, name: str) -> dict[str, float]:
+    return {unit: cell.score for unit, cell in arms[name].items() if cell.score is not None}
+
+
+def _is_paired(args: Namespace) -> bool:
+    return bool(args.unit or not (args.arm or args.unpaired))
+
+
+def _unscored(arms: Arms, name: str) -> list[int]:
+    return [cell.line for cell in arms[name].values() if cell.score is None]
+
+
+def _judged(args: Namespace, arms: Arms, name: str, level: float) -> JudgedArm:
+    metric = args.metric[0] if args.arm or args.control is None else "score"
+    condition = Condition(metric, **args.gate, of="ratio" if args.ratio else "difference")
+    ours, theirs = (
+        _scores(arms, name),
+        None if args.control is None else _scores(arms, args.control),
+    )
+    claim = unsealed.claim_on(name, args.control, condition, ours, theirs or {})
+    if theirs is not None and not _is_paired(args):
+        found = unsealed.unpaired(claim, ours, theirs, level)
+    elif (found := unsealed.paired(claim, ours, theirs, level)).n < 2:
+        raise LabError(
+            f"has {figures.count(found.n, 'unit')} that `{name}` and `{args.control}` share. "
+            f"To judge them unpaired, {'leave out --unit' if args.arm else 'pass --unpaired'}.",
+            args.file,
+        )
+    failed = any(_unscored(arms, each) for each in claim.real_arms)
+    if failed and found.ruling.verdict != "INCONCLUSIVE" and not args.skip_missing:
+        reason = (
+            f"It would be {found.ruling.verdict}, but a run with no score may have failed for its "
+            "arm's fault. If none did, pass --skip-missing."
+        )
+        return replace(found, ruling=rulings.undecided(found.ruling, reason))
+    return found
+
+
+def _document(each: JudgedArm) -> Json:
+    seen = each.ruling.estimate
+    return {
+        "arm": each.claim.arm, "verdict": each.ruling.verdict, "reason": each.ruling.reason,
+        "estimate": seen and seen.value, "low": seen and seen.low, "high": seen and seen.high,
+        "n": each.n, "p": each.p, "method": seen and seen.method, "more_runs": each.more,
+    }  # fmt: skip
+
+
+def _sentence(args: Namespace, each: JudgedArm) -> str:
+    claim, ruling = each.claim, each.ruling
+    size = figures.count(each.n, "pair" if claim.control and _is_paired(args) else "run")
+    against = f" vs {claim.control}" if claim.control is not None else ""
+    said = f"{ruling.verdict}: {claim.arm}{against} is {figures.result(claim, ruling)} on {size}."
+    if each.more:
+        further = (
+            f"About {figures.count(each.more, 'more run')} of each arm would probably settle it."
+        )
+        return f"{said} {ruling.reason} {further}"
+    return f"{said} {ruling.reason}"
+
+
+def _notes(args: Namespace, arms: Arms, judged: Sequence[JudgedArm], level: float) -> Iterator[str]:
+    shared = f", as {len(judged)} arms share the chance of an error" if len(judged) > 1 else ""
+    claim = judged[0].claim
+    yield (
+        f"The gate: {figures.gate(claim, claim.gate)}. "
+        f"Intervals are at {figures.percent(1 - 2 * level)}{shared}."
+    )
+    for name in arms:
+        if lines := _unscored(arms, name):
+            named = ", ".join(map(str, lines[:_MOST_LINES])) + ", …" * (len(lines) > _MOST_LINES)
+            runs = f"{figures.count(len(lines), 'run')} of {name}"
+            yield f"Left out: {runs} with no score (line{'s' * (len(lines) > 1)} {named})."
+    if args.control is not None and _is_paired(args):
+        for each in judged:
+            if alone := len(arms[each.claim.arm].keys() ^ arms[args.control].keys()):
+                yield f"Left out for {each.claim.arm}: {figures.count(alone, 'run')} with no pair."
+    elif args.control is not None and args.arm:
+        yield "The runs are taken as unpaired. If the arms share their seeds, name those in --unit."
+    yield _NO_FINDING
+
+
+def judge(call: Call) -> None:
+    args = call.args
+    _refuse_flags(args)
+    arms = _read(call)
+    tested = [name for name in arms if name != args.control]
+    level = unsealed.LEVEL / len(tested)
+    judged = [_judged(args, arms, name, level) for name in tested]
+    verdict = verdicts.of_experiment(each.ruling.verdict for each in judged)
+    deciding = min(judged, key=lambda each: (each.ruling.verdict != verdict, each.p or 0))
+    intervals = [(each.claim, each.ruling) for each in judged]
+    if args.plot:
+        try:
+            (call.cwd / os.path.expanduser(args.plot)).write_text(forest.svg(intervals), "utf-8")
+        except OSError as error:
+            raise LabError(f"cannot be written: {error.strerror}.", args.plot) from None
+    notes = list(_notes(args, arms, judged, level))
+    sentences = [_sentence(args, each) for each in judged]
+    call.report(
+        {**_document(deciding), "arms": list(map(_document, judged)), "notes": notes},
+        "\n\n".join(filter(None, map("\n".join, (sentences, forest.lines(intervals), notes)))),
+    )
+
+
+PARSERS = {"judge": _parser}

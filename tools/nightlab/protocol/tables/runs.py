@@ -1,0 +1,118 @@
+"""A table of runs that were made elsewhere: each arm's scores, by unit."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from nightlab.contract.errors import LabError, suggest
+from nightlab.protocol.schema import Data
+from nightlab.protocol.spelling import folded
+from nightlab.protocol.tables import cells, columns, limits, loading, names
+
+MOST_ARMS = 50
+MOST_RUNS = 100_000
+
+
+class Cell(NamedTuple):
+    score: float | None
+    """None for a run that gave none."""
+    line: int
+
+
+Arms = dict[str, dict[str, Cell]]
+
+
+class _FromFlags(Data):
+    def source_of(self, key: str) -> str:
+        return key if key.startswith("--") else "--metric"
+
+
+class RunTable:
+    def __init__(self, path: Path, name: str, metric: str) -> None:
+        self._data = _FromFlags.model_construct(path=name, target=metric)
+        self._frame = loading.read_frame(self._data, path)[0]
+        self._lines: list[int] = self._frame.lines.tolist()
+        limits.check(len(self._lines), MOST_RUNS, "rows", name)
+
+    def _column(self, name: str, flag: str) -> list[object]:
+        known = self._frame.columns
+        alike = [name] if name in known else [x for x in known if folded(x) == folded(name)]
+        if not alike:
+            raise names.missing(flag, name, known, self._data)
+        return cells.values(known[alike[0]])
+
+    def _cells(self, name: str, flag: str) -> list[Cell]:
+        found = []
+        for value, line in zip(self._column(name, flag), self._lines, strict=True):
+            if isinstance(value, int | float) and abs(value) < 1e300:
+                found.append(Cell(float(value), line))
+            elif value is None or (isinstance(value, str) and columns.is_missing(value)):
+                found.append(Cell(None, line))
+            else:
+                message = f"has `{str(value)[:40]}` in the column `{name}`, where a number belongs."
+                raise LabError(message, self._data.path, line)
+        return found
+
+    def _labels(self, name: str, flag: str) -> list[str]:
+        labels = list(map(_label, self._column(name, flag)))
+        if "" in labels:
+            message = f"has no value in the column `{name}`. Fill it in, or delete the row."
+            raise LabError(message, self._data.path, self._lines[labels.index("")])
+        return labels
+
+    def _by_unit(self, arm: str, runs: Sequence[tuple[str, Cell]]) -> dict[str, Cell]:
+        counts = Counter(unit for unit, _ in runs)
+        if twice := [(unit, cell) for unit, cell in runs if counts[unit] > 1]:
+            raise LabError(
+                f"has several rows of {arm} for the unit `{twice[0][0]}`. Keep one for each run, "
+                "such as its last step's: rows of one run are not independent.",
+                self._data.path,
+                twice[0][1].line,
+            )
+        return dict(runs)
+
+    def _units(self, unit: str | None) -> list[str]:
+        return self._labels(unit, "--unit") if unit else list(map(str, self._lines))
+
+    def wide(self, metrics: Sequence[str], control: str | None, unit: str | None) -> Arms:
+        """A column for each arm. One that is shorter than the rest has had fewer runs."""
+        arms, units = {}, self._units(unit)
+        for name, flag in [(each, "--metric") for each in metrics] + [(control, "--control")]:
+            if name is not None:
+                runs = self._cells(name, flag)
+                while runs and runs[-1].score is None:
+                    runs.pop()
+                arms[name] = self._by_unit(name, list(zip(units, runs, strict=False)))
+        return arms
+
+    def long(self, metric: str, arm: str, control: str | None, unit: str | None) -> Arms:
+        """A row for each run. The control is named as it was asked for."""
+        labels, path = self._labels(arm, "--arm"), self._data.path
+        known = dict.fromkeys(labels)
+        limits.check(len(known), MOST_ARMS, f"different values in `{arm}`", path)
+        if control is not None:
+            if not (alike := [each for each in known if _same(each, control)]):
+                message = f"has no run with `{control}` in the column `{arm}`."
+                raise LabError(f"{message} {suggest(control, known)}", path)
+            chosen = control if control in known else alike[0]
+            labels = [control if each == chosen else each for each in labels]
+        runs: dict[str, list[tuple[str, Cell]]] = {}
+        scores = self._cells(metric, "--metric")
+        for label, key, cell in zip(labels, self._units(unit), scores, strict=True):
+            runs.setdefault(label, []).append((key, cell))
+        return {label: self._by_unit(label, each) for label, each in runs.items()}
+
+
+def _label(value: object) -> str:
+    """A column with a gap, or from a data frame, has 1.0 for 1."""
+    is_whole = isinstance(value, float) and value.is_integer()
+    return "" if value is None else f"{value:.0f}" if is_whole else str(value).strip()
+
+
+def _same(label: str, asked: str) -> bool:
+    try:
+        return math.isclose(float(label), float(asked), rel_tol=1e-12)
+    except ValueError:
+        return folded(label) == folded(asked)
