@@ -137,7 +137,7 @@ def gate_of(args: argparse.Namespace, direction: str) -> Json:
 
 
 def _named_files(draft: Draft, cwd: Path) -> list[Path]:
-    commands = draft.experiment["arms"].values()
+    commands = (arm for arm in draft.experiment["arms"].values() if isinstance(arm, str))
     return sorted({path for command in commands for path in named_paths(command, cwd)})
 
 
@@ -172,7 +172,7 @@ def protocol(draft: Draft, args: argparse.Namespace, root: Path) -> str:
     experiment |= {"units": args.units} if args.units else {}
     today, grants = timestamp()[:10], dict(draft.grants)
     if outside := [str(p) for p in _named_files(draft, root) if not p.is_relative_to(root)]:
-        grants["read"] = [*grants.get("read", ()), *outside]
+        grants["read"] = list(dict.fromkeys([*grants.get("read", ()), *outside]))
     limit = args.time_limit or draft.time_limit or "10m"
     front = {
         "id": _name(root), "title": draft.title, "kind": "research", "revision": 1,

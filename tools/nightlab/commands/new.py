@@ -101,7 +101,7 @@ def _make(call: Call, git: Git, drafted: _Drafted | None) -> None:
         call.warn(f"{path} was already there, and is left as it is.")
     adopting.adjust_ignores(git)
     if drafted:
-        _install(root, drafted, own_conf=layout.CONF in theirs)
+        install(root, drafted.draft, drafted.text, own_conf=layout.CONF in theirs)
     elif layout.PROTOCOL not in theirs:
         drafting.fill_in_what_is_known(root)
     if left is None:
@@ -115,11 +115,11 @@ def _make(call: Call, git: Git, drafted: _Drafted | None) -> None:
         call.print(f"Trials see {name}. Start their commands with {name}/bin/python.")
 
 
-def _install(root: Path, drafted: _Drafted, *, own_conf: bool) -> None:
-    (root / layout.PROTOCOL).write_text(drafted.text, encoding="utf-8")
+def install(root: Path, draft: drafting.Draft, text: str, *, own_conf: bool = False) -> None:
+    (root / layout.PROTOCOL).write_text(text, encoding="utf-8")
     if not own_conf:
         with (root / layout.CONF).open("a") as conf:
-            conf.write(drafted.draft.conf)
+            conf.write(draft.conf)
 
 
 PARSERS = {"new": _parser}

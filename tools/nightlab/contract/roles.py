@@ -23,7 +23,7 @@ _WORKING = frozenset({
 _RELAYING = frozenset({"check", "gate resolve", "loop", "stop"})
 _OWNING = frozenset({
     "approve", "clean", "demo", "extend", "format sync", "init", "new", "serve", "site",
-    "completion", "upgrade", "judge",
+    "completion", "upgrade", "judge", "compare",
 })  # fmt: skip
 
 VERBS: dict[Right, frozenset[str]] = {

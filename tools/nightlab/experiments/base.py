@@ -172,6 +172,10 @@ class ExperimentType(ABC, Generic[Spec]):
         """By key, what else makes up the control, and so changes only with the owner's consent."""
         return {}
 
+    def ref(self, experiment: Spec, arm: str) -> str | None:
+        """The git ref whose code an arm runs, if that is not the project's own."""
+        return None
+
     def conditions(self, experiment: Spec) -> Json:
         """What decides its trials' results, beside the code, the arm and the scorer."""
         return {}

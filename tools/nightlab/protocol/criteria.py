@@ -101,7 +101,7 @@ def terms(
 
     metric, limit = experiment.metric, of_gate(experiment.gate, control=control)
     yield Term(name, metric, limit, True, measure(metric), "gate" in spelled, "metric" in spelled)
-    for guard in experiment.guards:
+    for guard in (each for each in experiment.guards if not each.run):
         of = guard.of if control or guard.of == "each" else "mean"
         limit = Limit(of, 1 if guard.direction == ">=" else -1, guard.value)
         given = "guards" in spelled

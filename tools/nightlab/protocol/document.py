@@ -19,6 +19,7 @@ from nightlab.protocol.validation import (
     spec_of,
     validate,
     validate_part,
+    with_refs_apart,
 )
 from nightlab.protocol.values import Limit, OneOrMore
 from nightlab.protocol.wording import requirements
@@ -157,8 +158,9 @@ def _spelled(
     entries: tuple[Json, ...], front: Frontmatter, spec_for: SpecFor, top: Place
 ) -> dict[str, Json]:
     spelled: dict[str, Json] = {}
-    for index, written in enumerate(entries):
+    for index, as_written in enumerate(entries):
         place = top.at("experiments", index)
+        written = with_refs_apart(as_written, place)
         validate_part(spec_of(written, spec_for, place), written, place)
         entry = {key: value for key, value in written.items() if value is not None}
         spelled[new_id(entry, spelled, place)] = entry

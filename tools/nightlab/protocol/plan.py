@@ -18,6 +18,7 @@ from nightlab.protocol.validation import (
     spec_of,
     validate,
     validate_part,
+    with_refs_apart,
 )
 from nightlab.protocol.values import Limit, Text, Word, duration_words
 from nightlab.record import strict_json
@@ -156,6 +157,7 @@ def _entries(document: Json, name: str) -> dict[str, _Entry]:
         written[id] = entry
         old = {key: value for key, value in entry.items() if key in _Summary.model_fields}
         keys = {key: value for key, value in entry.items() if key not in old and value is not None}
+        keys = with_refs_apart(keys, place)
         summary = validate(_Summary, old, place)
         spec_slug = _slug_in_spec(summary.spec, id, place)
         entries[id] = _Entry(keys, place, summary.slug or spec_slug, summary.budget.max_wall_clock)
@@ -250,7 +252,7 @@ def plan_schema() -> Json:
     limit: Json = {"direction": direction, "value": number}
     gate = _object(limit, of={"enum": ["difference", "ratio"]}, unit=text, statement=text)
     of = {"enum": ["difference", "ratio", "each"]}
-    guard = _object({"metric": text, **limit}, of=of, unit=text, pattern=text)
+    guard = _object({"metric": text, **limit}, of=of, unit=text, pattern=text, run=text)
     budget = {
         "max_wall_clock": {"type": ["string", "null"]},
         "trials": {"type": ["integer", "null"]},
@@ -266,6 +268,7 @@ def plan_schema() -> Json:
         **dict.fromkeys(("expect", "worst", "time_limit", "control_floor", "bound"), number),
         guards=_array(guard),
         arms={"type": "object", "additionalProperties": text},
+        refs={"type": "object", "additionalProperties": text},
         units=count,
         range={**_array(number), "minItems": 2, "maxItems": 2},
         design={"enum": ["careful", "lean"]},

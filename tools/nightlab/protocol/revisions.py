@@ -6,7 +6,9 @@ from nightlab.contract.errors import LabError
 from nightlab.protocol import prose
 from nightlab.protocol.document import Protocol
 
-OWNER_ONLY_KEYS = ("autonomy", "budgets", "edit", "trial", "data", "accept", "kind", "simulated")
+OWNER_ONLY_KEYS = (
+    "autonomy", "budgets", "edit", "workdir", "trial", "data", "accept", "kind", "simulated",
+)  # fmt: skip
 
 
 def check_successor(old: Protocol, new: Protocol, name: str) -> None:

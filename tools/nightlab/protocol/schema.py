@@ -1,5 +1,6 @@
 """The keys of PROTOCOL.md's frontmatter, and of the experiments in it and in a plan."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -158,6 +159,20 @@ class Guard(Strict):
     of: Annotated[Literal["difference", "ratio", "each"], AnyCase] = "difference"
     unit: Line | None = Field(None, description=_UNIT)
     pattern: Picking | None = Field(None, description=_PATTERN)
+    run: Text | None = Field(None, description="In place of the rest: a command that must exit 0.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_command_scores_one(cls, given: object) -> object:
+        """Then the judge needs no second kind of guard."""
+        if not (isinstance(given, dict) and given.get("run") is not None):
+            return given
+        passed = {"direction": ">=", "value": 1, "of": "each", "unit": None, "pattern": None}
+        if odd := [key for key in passed if given.get(key) not in (None, passed[key])]:
+            raise ValueError(f"is a command that must exit with 0, so it takes no `{odd[0]}`.")
+        last = re.findall(r"\w[\w.@^+/-]*", str(given["run"]).rpartition("; ")[2], re.ASCII)
+        name = f"{' '.join(last)[:50].strip() or 'it'} passes"
+        return {**given, **passed, "metric": given.get("metric") or name}
 
     @model_validator(mode="after")
     def _positive_ratio(self) -> Self:
@@ -166,6 +181,8 @@ class Guard(Strict):
 
     def words(self, *, control: bool = True) -> str:
         """Such as "latency_ms ratio <= 1.1" or "latency_ms <= 100 in every trial"."""
+        if self.run:
+            return f"`{self.run}` exits with 0"
         unit = f" {self.unit}" if self.unit and self.of != "ratio" else ""
         limit = f"{self.direction} {number_words(self.value)}{unit}"
         if self.of == "each":
@@ -225,6 +242,13 @@ class KillRule(Strict):
         if self.value is not None:
             return f"{self.metric} {self.direction} {number_words(self.value)}"
         return f"output matches /{self.pattern}/"
+
+
+class ArmOnRef(Strict):
+    """An arm, where it is written as more than its command."""
+
+    run: Text
+    ref: Line | None = Field(None, description="The branch, tag or commit whose code it runs.")
 
 
 class Experiment(Strict):
@@ -306,7 +330,17 @@ class Experiment(Strict):
     def _one_form_each(cls, guards: tuple[Guard, ...], info: ValidationInfo) -> tuple[Guard, ...]:
         if (gate := info.data.get("gate")) and "metric" in info.data:
             _forms(info.data["metric"], info.data.get("pattern"), gate, guards)
+        names = [info.data.get("metric"), *(guard.metric for guard in guards)]
+        if twice := [each.metric for each in guards if each.run and names.count(each.metric) > 1]:
+            raise ValueError(
+                f"has two things named `{twice[0]}`. Give the command its own `metric`."
+            )
         return guards
+
+    @property
+    def guard_commands(self) -> dict[str, str]:
+        """By the name of the score that each gives."""
+        return {guard.metric: guard.run for guard in self.guards if guard.run}
 
     @property
     def forms(self) -> dict[str, Form]:
@@ -372,6 +406,7 @@ class Frontmatter(Strict):
     edit: Annotated[tuple[EditPath, ...], OneOrMore] = Field(
         ("code",), description="What agents may change."
     )
+    workdir: Line | None = Field(None, description="Another folder of yours, for trials to run in.")
     trial: Grants = Field(default_factory=Grants)
     data: Data | None = None
     accept: Annotated[tuple[_Weakness, ...], OneOrMore] = Field(

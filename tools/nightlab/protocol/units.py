@@ -46,6 +46,8 @@ _IN_THIS_CASE = {
     **{bits: UnitOfMeasure(bits, 1) for bits in ("Kb", "Mb", "Gb", "Tb")},
 }
 _KINDS = {each.kind for each in (*_ANY_CASE.values(), *_IN_THIS_CASE.values())}
+_LOSS = re.compile(r"loss|err|perplexity|ppl|bpb|nll|mse|mae", re.IGNORECASE)
+_RATE = re.compile(r"per[ _]|/s|speed|throughput|qps|fps|flops", re.IGNORECASE)
 _TIMING = re.compile(
     r"time|latency|duration|elapsed|speed|throughput|flops|[fqt]ps|/s\b", re.IGNORECASE
 )
@@ -103,6 +105,12 @@ def is_timing(metric: str, printed_in: str) -> bool:
     """Whether a pause of the machine would change it, as far as its name and unit tell."""
     kinds = (unit(each).kind for each in (printed_in, in_name(metric)) if each)
     return any("time" in kind.split("/") for kind in kinds) or bool(_TIMING.search(metric))
+
+
+def lower_seems_better(metric: str) -> bool:
+    """By its name alone: a loss, an error or a time, and no rate."""
+    is_rate = "/" in in_name(metric) or _RATE.search(metric)
+    return bool(_LOSS.search(metric) or (is_timing(metric, "") and not is_rate))
 
 
 class Form(NamedTuple):

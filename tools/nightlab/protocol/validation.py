@@ -8,7 +8,14 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from nightlab.contract.errors import LabError
-from nightlab.protocol.schema import BUILTIN_SCORERS, TYPES, Experiment, Frontmatter, SpecFor
+from nightlab.protocol.schema import (
+    BUILTIN_SCORERS,
+    TYPES,
+    ArmOnRef,
+    Experiment,
+    Frontmatter,
+    SpecFor,
+)
 from nightlab.protocol.values import duration_words
 from nightlab.record.strict_json import Json
 
@@ -82,6 +89,20 @@ def validate_part(model: type[BaseModel], given: Json, place: Place) -> None:
         for fault in error.errors():
             if fault["type"] != "missing" or len(fault["loc"]) > 1:
                 raise _explained(fault, place) from None
+
+
+def with_refs_apart(entry: Json, place: Place) -> Json:
+    """An arm that is written as `{run, ref}` keeps its command, and its ref goes to `refs`."""
+    arms = entry.get("arms")
+    written = arms.items() if isinstance(arms, dict) else ()
+    found = {
+        name: validate(ArmOnRef, arm, place.at("arms", name))
+        for name, arm in written
+        if isinstance(arm, dict)
+    }
+    refs = {name: arm.ref for name, arm in found.items() if arm.ref}
+    commands = {"arms": dict(written) | {name: arm.run for name, arm in found.items()}}
+    return entry | (commands if found else {}) | ({"refs": refs} if refs else {})
 
 
 def _explained(fault: ErrorDetails, place: Place) -> LabError:

@@ -1,10 +1,11 @@
 """The code that trials run: committed to git, and named by the id of its tree."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from nightlab.contract import layout
 from nightlab.record import files
+from nightlab.record.git import Git
 from nightlab.record.store import Record
 
 MAX_FILE_BYTES = 10 * 2**20
@@ -21,6 +22,12 @@ def tree(record: Record, commit: str = "HEAD") -> str:
     return record.git.tree_without(commit, NOT_CODE)
 
 
+def commit_of(record: Record, ref: str) -> str:
+    from nightlab.record import refs
+
+    return refs.commit_of(record.root, ref)
+
+
 def reaches_trials(path: str) -> bool:
     never = (*NOT_CODE, layout.SCRATCH, layout.DRAFTS)
     return not layout.within(path, never) and NOISE.isdisjoint(path.split("/"))
@@ -28,11 +35,21 @@ def reaches_trials(path: str) -> bool:
 
 def shown_through(record: Record) -> list[str]:
     """The git-ignored files and folders that a trial sees beside the tree, such as `.venv`."""
-    shown: list[str] = []
-    for path in sorted(record.git.ignored()):
-        if reaches_trials(path) and not layout.within(path, shown):
-            shown.append(path)
-    return shown
+    return _outermost(filter(reaches_trials, record.git.ignored()))
+
+
+def untracked(git: Git) -> list[str]:
+    """Of a repository that is no project: what git does not hold, whether ignored or not."""
+    found = (path.rstrip("/") for path in git.paths("ls-files", "--others", "--directory"))
+    return _outermost(p for p in found if {*NOISE, layout.SCRATCH}.isdisjoint(p.split("/")))
+
+
+def _outermost(paths: Iterable[str]) -> list[str]:
+    kept: list[str] = []
+    for path in sorted(paths):
+        if not layout.within(path, kept):
+            kept.append(path)
+    return kept
 
 
 def _objection(record: Record, path: str) -> str | None:

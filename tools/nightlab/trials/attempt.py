@@ -4,7 +4,9 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from dataclasses import replace as replace_field
 from pathlib import Path
+from typing import NamedTuple
 
 from nightlab.contract import layout
 from nightlab.contract.clock import duration
@@ -31,6 +33,7 @@ from nightlab.trials.spec import INFRA_EXIT_CODE, WALL_SECONDS, TrialSpec, score
 from nightlab.trials.workspace import Workspace, granted
 
 INTERRUPTED = Halt.INTERRUPTED.value
+_CANNOT_RUN = (126, 127)
 _USAGE = ("cost_usd", "tokens")
 
 
@@ -63,6 +66,11 @@ class PerformedSpec(TrialSpec):
     @property
     def in_a_shell(self) -> bool:
         return False
+
+
+class _GuardRun(NamedTuple):
+    seconds: float
+    fault: str
 
 
 class Attempt:
@@ -111,7 +119,7 @@ class Attempt:
             result = replace(result, status="infra", note="$LAB_OUT was deleted while it ran")
         result = self._excused(result, ended)
         # A trial that had already failed stays failed: a stop must not buy it another try.
-        scoring_was_cut = ended.code == 0 and result.note and self.should_stop()
+        scoring_was_cut = ended.code == 0 and result.status != "ok" and self.should_stop()
         if ended.halt is Halt.INTERRUPTED or scoring_was_cut:
             return replace(result, status="infra", note=INTERRUPTED, interrupted=True, killed=True)
         return result
@@ -207,9 +215,16 @@ class Attempt:
         # A jackknife may well take longer than the trial, and budgets must count it.
         may_repeat = spec.inputs and spec.inputs.by_row in ("if cheap", "always")
         scoring_seconds = time.monotonic() - began if may_repeat else 0
+        guarded = {
+            name: self._guard(command)
+            for name, command in spec.guard_commands.items()
+            if name not in spec.known_scores
+        }
+        passed = {**spec.known_scores, **{name: float(not x.fault) for name, x in guarded.items()}}
+        scoring_seconds += sum(each.seconds for each in guarded.values())
         independent = {
             name: spec.forms.get(name, Form()).of_bare(name, value)
-            for name, value in {**scored, WALL_SECONDS: result.seconds}.items()
+            for name, value in {**scored, **passed, WALL_SECONDS: result.seconds}.items()
         }
         reader = self.output.reader
         read = self.readings = {n: reader.metric(n) for n in spec.metrics if n not in independent}
@@ -229,6 +244,7 @@ class Attempt:
             result,
             claimed={n: v for n, v in reader.values.items() if n in checked and math.isfinite(v)},
             scores=scores,
+            note=" ".join(filter(None, (result.note, *(x.fault for x in guarded.values())))),
             seconds=round(result.seconds + scoring_seconds, 4),
             printed=list(read),
             rows=len(spec.inputs.cases) if spec.inputs and spec.metrics[0] in deviations else 0,
@@ -236,6 +252,28 @@ class Attempt:
             output=digest,
             cost_usd=result.cost_usd + _amount(scored, "cost_usd"),
         )
+
+    def _guard(self, command: str) -> _GuardRun:
+        """It sees the trial's code, and neither its rows nor its outputs."""
+        spec = replace_field(self.spec, command=command, inputs=None, curve=None)
+        order = WorkOrder.of(spec)
+
+        def watch(*_: object) -> str | None:
+            return Halt.INTERRUPTED if self.should_stop() else None
+
+        with self.workspace.scratch("guard-") as folder:
+            out, tree = Path(folder), self.workspace.export_for(order.command, spec)
+            ended, output = self._slot.run(order, tree, out, Output(out, reader_for(spec)), watch)
+        said = output.log.text(self.workspace.record.redactor).strip()
+        self.output.log.add(f"\n$ {command}\n{said}\n".encode())
+        last = said.rpartition("\n")[2][:120]
+        if ended.how in ("broken", "stopped") or (ended.code and disks.said_in(said)):
+            raise NotTheTrialsFault(f"the guard `{command}` was cut off: {ended.detail or last}")
+        if ended.code in _CANNOT_RUN:
+            raise LabError(f"the guard `{command}` could not be run: {last}")
+        how = f"exited with {ended.code}" if ended.how == "exited" else f"met its {ended.how} limit"
+        has_passed = (ended.how, ended.code) == ("exited", 0)
+        return _GuardRun(ended.seconds, "" if has_passed else f"`{command}` {how}. {last}".strip())
 
 
 def _amount(values: Mapping[str, float], name: str) -> float:

@@ -111,6 +111,7 @@ class Runner:
         place = {"arm": spec.arm, "purpose": spec.purpose, "unit": spec.unit, "seed": spec.seed}
         if spec.task:
             place |= {"task": spec.task, "rerun": spec.rerun}
+        place |= {"ref": spec.ref} if spec.ref else {}
         limits = {"time_limit": spec.time_limit, "memory": space.grants.memory, **spec.caps}
         particulars = {
             **self._config,
@@ -215,7 +216,8 @@ def _close(
 ) -> TrialResult:
     result = replace(result, note=shorten(record.redactor.text(result.note), 300))
     outcome = _words(result.scores) if result.status == "ok" else f"{result.status}: {result.note}"
-    outcome = result.note if result.ending == PRUNED else outcome
+    if result.ending == PRUNED or (result.status == "ok" and result.note):
+        outcome = ". ".join(filter(None, (_words(result.scores), result.note)))
     title = f"{result.exp} {result.arm}, {result.purpose} unit {result.unit + 1}"
     last_row = strict_json.line({"ts": timestamp(), "status": result.status, **result.scores})
     texts = {

@@ -78,6 +78,12 @@ class TrialSpec:
     env: Mapping[str, str] = field(default_factory=dict)
     overlay: Mapping[str, str | None] = field(default_factory=dict)
     """Files that it sees in place of the tree's. None removes one."""
+    ref: str | None = None
+    """The commit whose code it runs, in place of the project's."""
+    guard_commands: Mapping[str, str] = field(default_factory=dict)
+    """By metric. Each runs after it, and scores 1 if it exits with 0."""
+    known_scores: Mapping[str, float] = field(default_factory=dict)
+    """Of the guard commands that an earlier trial has run on the same code."""
     watched: tuple[str, ...] = ()
     """Further names whose printed values are kept, as `claimed`."""
     curve: CurveSpec | None = None

@@ -31,10 +31,11 @@ class Export:
         omit: Sequence[str],
         isolates: bool,
         overlay: Mapping[str, str | None],
+        root: Path,
     ) -> None:
-        self._root, self.folder = record.root, folder
-        record.git.export(tree, folder)
-        _add_submodules(record.git, tree, folder)
+        """`root` is where a trial sees it: the project's folder, or the protocol's `workdir`."""
+        self._root, self.folder = root, folder
+        check_out(record.git, tree, folder)
         apply_overlay(folder, overlay)
         for path in (*omit, layout.DOTENV):
             if not files.behind_link(folder, path):
@@ -45,7 +46,11 @@ class Export:
         self.mounts = [Mount(folder, self._root)]
         self.shown: dict[str, Path] = {}
         """What git ignores and a trial sees, with where each really is."""
-        for path in code.shown_through(record):
+        there = Git(root)
+        if root != record.root and not there.exists:
+            self.mounts = [Mount.read(root), Mount.hide(root / layout.DOTENV)]
+            return
+        for path in code.shown_through(record) if root == record.root else code.untracked(there):
             if not layout.within(path, omit):
                 self._show(path, agents_own=layout.within(path, edit), isolates=isolates)
 
@@ -76,6 +81,11 @@ class Export:
 
     def _leads_out(self, link: Path) -> bool:
         return link.exists() and not link.resolve().is_relative_to(self._root.resolve())
+
+
+def check_out(git: Git, tree: str, folder: Path) -> None:
+    git.export(tree, folder)
+    _add_submodules(git, tree, folder)
 
 
 def _add_submodules(git: Git, tree: str, folder: Path) -> None:

@@ -14,7 +14,7 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.rules import CURRENT, SEALED_INPUTS
 from nightlab.protocol.schema import Frontmatter, Grants
-from nightlab.record import files, strict_json
+from nightlab.record import code, files, strict_json
 from nightlab.record.store import Record, address_file
 from nightlab.record.strict_json import Json
 from nightlab.sandbox import gpus
@@ -207,36 +207,51 @@ class Workspace(TrialMachine, AbstractContextManager["Workspace"]):
         rules: int = CURRENT,
         commit: str | None = None,
     ) -> None:
+        root = granted([front.workdir], record.root)[0] if front.workdir else record.root
+        if not root.is_dir():
+            raise LabError(f"`workdir` names {root}, which is no folder.", layout.PROTOCOL)
         folder, own = Path(tempfile.mkdtemp(prefix="lab-work-")).resolve(), _labs_own(record)
-        shown = granted(front.trial.read, record.root)
+        shown = granted(front.trial.read, root)
         copies = owners_shell.data_sets(os.environ) if front.data else ()
         secrets = [*secrets, *(each for each in copies if not any(map(each.is_relative_to, shown)))]
-        super().__init__(record.root, sandbox, front.trial, folder, [*own, *secrets])
+        super().__init__(root, sandbox, front.trial, folder, [*own, *secrets])
+        self.label = str(record.root)
         self.record, self.tree, self._edit, self._secrets = record, tree, front.edit, secrets
         self._rules, self._commit = rules, commit or record.git.head()
         self._always_hidden = [Mount.hide(path) for path in (*own, folder)]
-        self._exports: dict[tuple[object, object], trees.Export] = {}
+        self._exports: dict[tuple[object, ...], trees.Export] = {}
         self._held: list[object] = []
 
     def __exit__(self, *_: object) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def export(
-        self, omit: tuple[str, ...] = (), overlay: Mapping[str, str | None] | None = None
+        self,
+        omit: tuple[str, ...] = (),
+        overlay: Mapping[str, str | None] | None = None,
+        commit: str | None = None,
     ) -> trees.Export:
-        key = omit, _frozen(overlay or {})
+        key = omit, _frozen(overlay or {}), commit
         with self.record.mutex:
             if key not in self._exports:
                 # A search makes a copy for each candidate, and they must not pile up.
                 idle = (other for other in self._exports if other[1] not in ((), *self._held))
                 for spent in list(idle) if overlay else ():
                     shutil.rmtree(self._exports.pop(spent).folder, ignore_errors=True)
+                folder = Path(tempfile.mkdtemp(dir=self.folder), "tree")
                 self._exports[key] = trees.Export(
-                    self.record, self.tree, Path(tempfile.mkdtemp(dir=self.folder), "tree"),
+                    self.record, self._tree(commit), folder,
                     edit=self._edit, omit=omit, isolates=self.sandbox.isolates,
-                    overlay=overlay or {}, commit=self._commit,
+                    overlay=overlay or {}, commit=commit or self._commit, root=self.root,
                 )  # fmt: skip
             return self._exports[key]
+
+    def _tree(self, commit: str | None) -> str:
+        """In a `workdir`, the names that a project keeps for its record may well be code."""
+        if commit is None:
+            return self.tree
+        commit = code.commit_of(self.record, commit)  # a clone may lack it
+        return code.tree(self.record, commit) if self.root == self.record.root else commit
 
     @contextmanager
     def holding(self, overlay: Mapping[str, str | None]) -> Iterator[None]:
@@ -248,7 +263,7 @@ class Workspace(TrialMachine, AbstractContextManager["Workspace"]):
             self._held.remove(_frozen(overlay))
 
     def export_for(self, command: str, spec: TrialSpec) -> trees.Export:
-        return self.export(self._scorers_own(command, spec.scorer), spec.overlay)
+        return self.export(self._scorers_own(command, spec.scorer), spec.overlay, spec.ref)
 
     def _scorers_own(self, command: str, scorer: Scorer | None) -> tuple[str, ...]:
         """`scorers/`, if it holds the trial's scorer and nothing that the trial's command names."""

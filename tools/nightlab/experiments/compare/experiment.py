@@ -6,11 +6,13 @@ from typing import Annotated, Self
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from nightlab.experiments.base import ExperimentType, Unit
+from nightlab.experiments.base import ExperimentType, FrozenChoice, Unit
 from nightlab.experiments.compare.comparisons import INTERACTION, Comparison, Factors, check_factors
 from nightlab.judge.types import Claim
 from nightlab.protocol.schema import CONTROL, MAX_ARMS, Experiment
-from nightlab.protocol.values import OneOrMore, Word
+from nightlab.protocol.values import Line, OneOrMore, Word
+from nightlab.record import code
+from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.trials.spec import TrialSpec
 
@@ -20,14 +22,22 @@ class CommandSpec(Experiment):
 
 
 class CompareSpec(CommandSpec):
-    protocols_keys = ("unit", "factors", "comparisons")
+    protocols_keys = ("unit", "factors", "comparisons", "refs")
 
+    refs: dict[Word, Line] | None = Field(None, description="By arm, the `ref` that it was given.")
     factors: dict[Word, tuple[Word, Word]] | None = Field(
         None, description="A 2 x 2: for each factor, the two arms in which it is on."
     )
     comparisons: Annotated[tuple[Comparison, ...], OneOrMore] | None = Field(
         None, max_length=MAX_ARMS, description="In place of each arm against the control."
     )
+
+    @field_validator("refs")
+    @classmethod
+    def _refs_fit(cls, refs: dict[str, str], info: ValidationInfo) -> dict[str, str]:
+        if strays := refs.keys() - info.data.get("arms", refs):
+            raise ValueError(f"names `{min(strays)}`, which is no arm.")
+        return refs
 
     @field_validator("factors")
     @classmethod
@@ -107,10 +117,12 @@ class Compare(ExperimentType[CompareSpec]):
         ]
 
     def binds(self, experiment: CompareSpec) -> Json:
+        control = self.ref(experiment, CONTROL)
+        fixed: Json = {"refs": control} if control else {}
         if not experiment.compared:
-            return {}
+            return fixed
         others = {each.against for each in experiment.compared if each.against}
-        return {
+        return fixed | {
             "comparisons": [each.name for each in experiment.compared],
             "factors": experiment.factors,
             "baseline": {arm: experiment.arms[arm] for arm in others - {CONTROL}},
@@ -119,7 +131,19 @@ class Compare(ExperimentType[CompareSpec]):
     def trial(
         self, experiment: CompareSpec, unit: Unit, arm: str, choice: Json | None = None
     ) -> TrialSpec:
-        return command_trial(experiment, unit, arm)
+        ref = choice["commits"].get(arm) if choice else self.ref(experiment, arm)
+        return replace(command_trial(experiment, unit, arm), ref=ref)
+
+    def freeze(self, experiment: CompareSpec, record: Record) -> FrozenChoice:
+        """A branch may move, so the seal holds its commit."""
+        if not experiment.refs:
+            return FrozenChoice()
+        commits = {arm: code.commit_of(record, ref) for arm, ref in experiment.refs.items()}
+        places = (f"{arm} at {experiment.refs[arm]} ({each[:7]})" for arm, each in commits.items())
+        return FrozenChoice({"commits": commits}, scope=f"with {' and '.join(places)}")
+
+    def ref(self, experiment: CompareSpec, arm: str) -> str | None:
+        return (experiment.refs or {}).get(arm)
 
 
 TYPE = Compare()

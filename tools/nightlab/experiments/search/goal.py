@@ -9,7 +9,7 @@ from nightlab.record.store import Record
 
 _MOST_NAMED = 3
 _OF_THE_CERTIFICATE = {"units", "design", "expect", "worst", "looks", "smoke"}
-_NEWER_KEYS = ("unit", "pattern", "curve", "advice")
+_NEWER_KEYS = ("unit", "pattern", "curve", "advice", "run")
 """Of a search and of its guards. They count only where set, so that a released digest holds."""
 
 

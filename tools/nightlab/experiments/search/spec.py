@@ -8,6 +8,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from nightlab.contract.errors import suggest
 from nightlab.experiments.compare.experiment import CommandSpec
 from nightlab.protocol.schema import CONTROL, Strict
+from nightlab.protocol.units import lower_seems_better
 from nightlab.protocol.values import (
     AnyCase,
     Direction,
@@ -26,8 +27,6 @@ PLACEHOLDER = re.compile(r"(?<!\$)\{([\w-]+)\}")
 
 MOST_CANDIDATES = 1000
 WITHOUT_A_BUDGET = {"candidates": 30, "patience": 15, "folds": 3}
-
-LOWER_IS_BETTER = re.compile(r"loss|err|perplexity|ppl|bpb|nll|mse|mae", re.IGNORECASE)
 
 Value = bool | int | float | str
 
@@ -126,7 +125,7 @@ class SearchSpec(CommandSpec):
             return keys
         if keys["metric"] == info.data.get("metric") and "gate" in info.data:
             return {**keys, "direction": info.data["gate"].direction}
-        if LOWER_IS_BETTER.search(str(keys["metric"])):
+        if lower_seems_better(str(keys["metric"])):
             return {**keys, "direction": "<="}
         raise ValueError(
             f'must say which way is better, such as {{metric: {keys["metric"]}, direction: ">="}}.'

@@ -22,7 +22,7 @@ from nightlab.machine.sealing import seal
 from nightlab.machine.study import current, gates, rows
 from nightlab.machine.study.lab import Lab
 from nightlab.protocol.schema import Experiment
-from nightlab.record import dotenv, files, strict_json
+from nightlab.record import code, dotenv, files, strict_json
 from nightlab.trials import disks, seeding
 from nightlab.trials.attempt import Attempt
 from nightlab.trials.executor import SlotLease
@@ -126,6 +126,8 @@ class SmokeTest:
             spec,
             scorer=current.scorer(self._lab.record, experiment),
             forms=experiment.forms,
+            ref=spec.ref and code.commit_of(self._lab.record, spec.ref),
+            metrics=tuple(each for each in spec.metrics if each not in experiment.guard_commands),
             time_limit=min(filter(None, (*limits, LONGEST_SECONDS))),
         )
         version = gates.digest_of(

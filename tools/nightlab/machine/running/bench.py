@@ -53,6 +53,11 @@ def _alike(experiment: str, trial: TrialSpec | TrialResult) -> tuple[str, str]:
     return experiment, "" if trial.purpose == "search" else trial.arm
 
 
+def _same_code(experiment: str, trial: TrialSpec | TrialResult) -> tuple[object, ...]:
+    """Trials that a guard's command need run for only once. A seal trusts no earlier run."""
+    return experiment, trial.arm, trial.version, trial.purpose in STAGES
+
+
 def _within(units: Sequence[Unit], trials: float) -> list[Unit]:
     totals = accumulate(each.trials for each in units)
     return [unit for unit, total in zip(units, totals, strict=True) if total <= trials]
@@ -82,6 +87,7 @@ class JobBench:
         self._attempts: dict[tuple[object, ...], list[TrialResult]] = defaultdict(list)
         self._in_full: dict[tuple[str, str], list[TrialResult]] = defaultdict(list)
         self._smoked: dict[tuple[str, str], list[TrialResult]] = defaultdict(list)
+        self._guards_run: dict[tuple[object, ...], dict[str, float]] = {}
         self._nodes: dict[tuple[str, str, int], str] = {}
         """Where each unit last ran, so that one which a stop has cut in two goes on there."""
         self._pacer = Pacer(lab)
@@ -114,6 +120,11 @@ class JobBench:
         if result.status == "ok":
             by_arm = self._smoked if result.purpose == "smoke" else self._in_full
             by_arm[_alike(result.exp, result)].append(result)
+            commands = (
+                self._plan.get(result.exp).guard_commands if result.exp in self._plan.slugs else ()
+            )
+            passed = {name: score for name, score in result.scores.items() if name in commands}
+            self._guards_run.setdefault(_same_code(result.exp, result), passed)
 
     def run(self, experiment: Experiment, units: Sequence[Unit], version: str = "") -> None:
         choice = self._choice(experiment)
@@ -202,6 +213,7 @@ class JobBench:
         )
         return replace(
             spec,
+            guard_commands=experiment.guard_commands,
             scorer=self._scorers[experiment.id],
             inputs=inputs,
             time_limit=min(filter(None, limits), default=None),
@@ -243,7 +255,8 @@ class JobBench:
         while isinstance(cost := self._reserve(spec), Pause):
             self._pacer.nap(cost)
         try:
-            self._remember(self._runner.run(spec, slot, self._aligned))
+            known = self._guards_run.get(_same_code(spec.experiment, spec), {})
+            self._remember(self._runner.run(replace(spec, known_scores=known), slot, self._aligned))
         finally:
             with self._landed:
                 self._in_flight.remove(cost)

@@ -22,6 +22,8 @@ def executor(
         return
     from nightlab.trials.cluster.pool import Cluster
 
+    if workspace.root != lab.root:
+        raise Unplaceable("A cluster cannot show `workdir`. Set `executor=local` in loop.conf.")
     require_token(lab)
     with Cluster(workspace, lab.host.conf, admit) as cluster:
         yield cluster

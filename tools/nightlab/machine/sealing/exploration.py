@@ -50,6 +50,7 @@ class Explored:
         self._record = record
         self.plan = current.plan(record)
         self.tree = code.tree(record)
+        self._trees: dict[str, str] = {}
 
     @property
     def results(self) -> list[TrialResult]:
@@ -66,10 +67,23 @@ class Explored:
 
     def version(self, experiment: Experiment, arm: str) -> str:
         """A trial speaks for the code only while this has not changed."""
-        measured = experiment.scorer, experiment.metric, [g.metric for g in experiment.guards]
+        measured = (
+            experiment.scorer,
+            experiment.metric,
+            [g.run or g.metric for g in experiment.guards],
+        )
         own = experiment.arms[arm], registry.named(experiment.type).conditions(experiment)
         forms = [experiment.forms] if experiment.forms else []
-        return gates.digest_of(self.tree, own, measured, self._surroundings, *forms)[:12]
+        return gates.digest_of(
+            self._tree_of(experiment, arm), own, measured, self._surroundings, *forms
+        )[:12]
+
+    def _tree_of(self, experiment: Experiment, arm: str) -> str:
+        if (ref := registry.named(experiment.type).ref(experiment, arm)) is None:
+            return self.tree
+        if ref not in self._trees:
+            self._trees[ref] = code.tree(self._record, code.commit_of(self._record, ref))
+        return self._trees[ref]
 
     def current(self, experiment: Experiment, *purposes: str) -> list[TrialResult]:
         versions = {(arm, self.version(experiment, arm)) for arm in experiment.arms}

@@ -21,7 +21,7 @@ from nightlab.protocol.plan import Plan
 from nightlab.record.strict_json import Json
 from nightlab.report import figures, history
 
-_SEALED_KEYS = {"edit", "trial", "data", "accept"}
+_SEALED_KEYS = {"edit", "workdir", "trial", "data", "accept"}
 
 
 class Extension(NamedTuple):

@@ -17,9 +17,9 @@ from nightlab.experiments.registry import spec_for
 from nightlab.experiments.search.drafting import autoresearch
 from nightlab.experiments.search.drafting.autoresearch import Convention
 from nightlab.experiments.search.drafting.reseeding import reseeded
-from nightlab.experiments.search.spec import LOWER_IS_BETTER
 from nightlab.protocol import document
 from nightlab.protocol.schema import CONTROL
+from nightlab.protocol.units import lower_seems_better
 from nightlab.record import files
 from nightlab.record.git import Git
 from nightlab.record.strict_json import Json
@@ -65,7 +65,7 @@ class SearchDrafter(Drafter):
             raise LabError("To draft a search, give both --run 'CMD' and --metric NAME.")
         keys = {"type": "search", "metric": metric, "gate": _gate(args, metric, known)}
         keys |= {"arms": {CONTROL: command}} | ({"advice": advice} if advice else {})
-        if args.curve not in (None, metric) and not LOWER_IS_BETTER.search(args.curve):
+        if args.curve not in (None, metric) and not lower_seems_better(args.curve):
             raise LabError(
                 f"--curve takes a loss or the metric, and `{args.curve}` seems to be neither. "
                 f"Leave it out, and write `curve` with its direction into {layout.PROTOCOL}."
@@ -95,7 +95,7 @@ class SearchDrafter(Drafter):
             f"Drafted a search: change {', '.join(edit)} to {way} the {keys['metric']} of "
             f"`{command}`, in {size} and at most ${drafting.BILLED_USD} billed."
         )
-        if way == "raise" and LOWER_IS_BETTER.search(keys["metric"]):
+        if way == "raise" and lower_seems_better(keys["metric"]):
             call.warn(f"If a lower {keys['metric']} is better, the gate must be `<=`. Edit it.")
         if command.startswith("uv run") and not (root / ".venv").exists():
             call.warn("Trials have no network, so run `uv sync` before the night.")
@@ -126,7 +126,7 @@ def _budgets(args: Namespace) -> Json:
 
 def _gate(args: Namespace, metric: str, known: Convention) -> Json:
     usual = known.direction if metric == known.metric else ""
-    direction = usual or ("<=" if LOWER_IS_BETTER.search(metric) else "")
+    direction = usual or ("<=" if lower_seems_better(metric) else "")
     if not (args.gate or direction):
         raise LabError(f"Say which way {metric} is better: --gate '>= 0', or --gate '<= 0'.")
     gate = drafting.gate_of(args, direction)

@@ -1,0 +1,94 @@
+"""What `lab compare` shows: the interval as it narrows, and then the answer."""
+
+from argparse import Namespace
+from collections.abc import Callable
+
+from nightlab.commands.progress import Progress
+from nightlab.contract.events import Event, catalog
+from nightlab.contract.events.logged import Noted
+from nightlab.contract.events.trials import TrialResult
+from nightlab.judge.results import HypothesisResult
+from nightlab.machine.budget import spend
+from nightlab.machine.sealing.confirmation import Confirmation
+from nightlab.machine.study.lab import Lab
+from nightlab.record.store import Record
+from nightlab.record.strict_json import Json
+from nightlab.record.transaction import shorten
+from nightlab.report import figures, history
+from nightlab.trials.spec import STAGES, WALL_SECONDS
+
+_OUTCOMES = {
+    "GO": "which clears the gate of {}, and did so again on fresh runs",
+    "NO-GO": "which misses the gate of {}",
+    "INCONCLUSIVE": "which does not settle the gate of {}",
+}
+
+
+class Narrowing(Progress):
+    """A line for each unit, and none for the phases."""
+
+    def __init__(self, record: Record, write: Callable[[str], object]) -> None:
+        super().__init__(record, write)
+        self._last = ""
+
+    def _show(self, event: Event) -> None:
+        told = catalog.typed(event)
+        if isinstance(told, Noted) or (isinstance(told, TrialResult) and told.note):
+            self.say(event["msg"])
+        is_sealed = isinstance(told, TrialResult) and told.purpose in STAGES
+        if is_sealed and (now := Confirmation.current(self._record)):
+            [sealed] = (claim for each in now.seal.experiments.values() for claim in each.claims)
+            judged = now.judged(sealed)
+            name, stage = next(
+                (each for each in reversed(figures.stages(judged).items()) if each[1].units),
+                ("first", judged.first),
+            )
+            result = figures.result(sealed.claim, stage.gate)
+            line = f"{name:<12}{figures.count(stage.units, 'pair'):>9}  {result}"
+            if stage.units and line != self._last:
+                self._last = line
+                self.say(line)
+
+
+def document(lab: Lab, found: HypothesisResult) -> Json:
+    seen = found.claims[0].first.gate.estimate if found.claims else None
+    return {
+        "verdict": found.verdict, "finding": found.finding, "reason": found.reason,
+        "estimate": seen and seen.value, "low": seen and seen.low, "high": seen and seen.high,
+        "trials": spend.count_trials(lab), "project": str(lab.root),
+    }  # fmt: skip
+
+
+def _name(args: Namespace, command: str, ref: str | None) -> str:
+    shown, place = f"`{shorten(command, 60)}`", ref or "your files"
+    if args.ref == args.control_ref:
+        return shown
+    return f"{shown} on {place}" if args.control not in (None, args.run) else place
+
+
+def _sentence(found: HypothesisResult, args: Namespace) -> str:
+    judged = found.claims[0]
+    claim, gate = judged.claim, judged.claim.gate
+    ours = _name(args, args.run, args.ref)
+    theirs = _name(args, args.control or args.run, args.control_ref)
+    metric = "wall time" if gate.metric == WALL_SECONDS else gate.metric
+    result = figures.result(claim, judged.first.gate)
+    relation = f"is {result}" if gate.of == "ratio" else f"differs by {result} from"
+    bar = f"{gate.direction} {gate.value:g}{'x' * (gate.of == 'ratio')}"
+    outcome = _OUTCOMES[found.verdict].format(bar)
+    if broken := [g.condition.metric for g in judged.first.guards if g.verdict == "NO-GO"]:
+        outcome = f"and it breaks the guard `{broken[0]}`"
+    return f"the {metric} of {ours} {relation} that of {theirs}, {outcome}."
+
+
+def ending(lab: Lab, found: HypothesisResult, args: Namespace) -> str:
+    trials = figures.count(spend.count_trials(lab), "trial")
+    lines = [f"The record of its {trials} is in {lab.root}"]
+    label = f"{found.verdict}, {found.finding}"
+    if not found.claims:
+        why = history.all_results(lab.record)[-1].abandoned or found.reason
+        return "\n".join([*lines, f"{label}: {why}"])
+    if further := figures.next_step(found):
+        lines.append(f"There, {further[0].lower()}{further[1:]}")
+    why = found.reason if found.finding == "UNCERTAIN" else figures.unseen(found.claims[0])
+    return "\n".join([*lines, why, f"{label}: {_sentence(found, args)}"])
