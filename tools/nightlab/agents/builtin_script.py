@@ -33,7 +33,9 @@ def work(phase: str) -> str:
         raise CommandRefused(" ".join(status["held"]))
     if not status["planned"] and phase in ("init", "build", "pilot"):
         lab("plan", "set")
-    if phase != "init":
+    if phase == "decide" and status["never_planned"]:
+        lab("decide", "rerun", f"--reason=No run has had {', '.join(status['never_planned'])}.")
+    elif phase != "init":
         lab(*_COMMANDS[phase])
     return f"Did the {phase} phase."
 

@@ -1,11 +1,12 @@
 """What `lab new` must mind in a folder that holds someone's work."""
 
 import os
+from itertools import count
 from pathlib import Path
 
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.record import files
+from nightlab.record import files, history
 from nightlab.record.git import Git
 
 BRANCH = "nightlab"
@@ -31,7 +32,9 @@ def require_own_folder(git: Git) -> None:
 
 def require_room(root: Path) -> None:
     for name in (*_TAKEN, "tools/lab"):
-        if os.path.lexists(root / name):
+        # Git leaves another study's empty folders behind.
+        inside = (root / name).rglob("*") if (root / name).is_dir() else [root / name]
+        if any(os.path.lexists(path) and not path.is_dir() for path in inside):
             raise LabError(f"is a name that the lab needs. Rename it: `git mv {name} …`.", name)
     for name in ("tools", ".claude", layout.RUNS):
         if (root / name).is_file():
@@ -47,9 +50,10 @@ def branch_off(git: Git) -> str:
             "has changes that are not committed. Commit or stash them first.", changed[0]
         )
     if before != BRANCH:
-        if git.text("branch", "--list", BRANCH):
-            raise LabError(f"There is a branch {BRANCH} already. Run `git switch {BRANCH}`.")
-        git.run("switch", "--quiet", "--create", BRANCH)
+        names = (f"{BRANCH}-{number}" if number > 1 else BRANCH for number in count(1))
+        free = next(name for name in names if not git.text("branch", "--list", name, f"{name}/*"))
+        git.run("switch", "--quiet", "--create", free)
+        history.forget(git, git.branch())  # a deleted study may have had that name
     return before
 
 

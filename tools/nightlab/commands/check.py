@@ -39,7 +39,10 @@ def _plans(lab: Lab, *, smoke: bool) -> Iterator[CheckLine]:
             yield from smoke_test.lines(experiments)
         except LabError as error:  # a grant that cannot be given
             yield rehearsal.fatal("trial", error)
-    forecast = Forecast(lab, experiments, smoked)
+    for each in (each for each in experiments if not each.by_hypothesis()):
+        trials = (each.units or 0) * len(each.arms)
+        yield CheckLine(each.id, "ok", f"exploratory: {trials} trials, beside those below")
+    forecast = Forecast(lab, [each for each in experiments if each.by_hypothesis()], smoked)
     yield from forecast.lines()
     yield from forecast.room(written)
 

@@ -2,6 +2,7 @@
 
 from nightlab.commands.call import Call
 from nightlab.commands.parser import Parser
+from nightlab.machine.analysis import documents
 from nightlab.machine.workflow import decisions, phases
 
 
@@ -14,6 +15,18 @@ def _parser(parser: Parser) -> None:
     for each in (revise, rerun, conclude):
         each.does(decide, "writing", json=True)
         each.add_argument("--reason", required=True, help="the result that motivates it")
+    aside = verb("set-aside", "Leave an undecided hypothesis out of later runs")
+    aside.does(set_aside, "writing").add_argument("hypothesis", metavar="H")
+    aside.add_argument("--reason", required=True, help="for the report")
+
+
+def set_aside(call: Call) -> None:
+    lab, name = call.lab, call.args.hypothesis
+    with lab.transaction():
+        decisions.set_aside(lab, name, call.args.reason)
+        if lab.state["status"] == "concluded":
+            documents.write_report(lab)
+    call.print(f"{name} is set aside. Later plans leave it out, and the report says why.")
 
 
 def decide(call: Call) -> None:

@@ -2,19 +2,25 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from nightlab.commands.call import Call, printable
 from nightlab.commands.parser import Parser, run_number
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.trials import TrialResult
 from nightlab.record.strict_json import Json
+from nightlab.record.view import View
 from nightlab.report import conduct, sections
+from nightlab.trials.reading import everything
 
 _COLUMNS = (
     "run", "trial", "exp", "arm", "purpose", "unit", "seed", "task", "status", "seconds",
     "cost_usd", "note",
 )  # fmt: skip
+_FILTERS: dict[str, Callable[[TrialResult], object]] = {
+    "run": lambda trial: trial.event["run"],
+    "exp": lambda trial: trial.exp,
+}
 
 
 def _parser(parser: Parser) -> None:
@@ -25,10 +31,10 @@ def _parser(parser: Parser) -> None:
     parser.add_argument("--run", type=run_number, help="only this run")
 
 
-def _row(trial: TrialResult) -> Json:
+def _row(record: View, trial: TrialResult) -> Json:
     known = {"run": trial.event["run"], "status": conduct.status_of(trial)}
     row = {name: known[name] if name in known else getattr(trial, name) for name in _COLUMNS}
-    return {**row, "scores": dict(trial.scores)}
+    return {**row, "scores": everything.of(record, trial)}
 
 
 def _is_number(text: str) -> bool:
@@ -54,13 +60,14 @@ def export(call: Call) -> None:
     if own := next((each for each in sections.every() if args.format in each.exports), None):
         call.out(_delimited(own.export(record, args.exp, args.run), "\t"))
         return
-    rows = list(map(_row, record.oldest_first(TrialResult)))
-    for key in ("run", "exp"):
+    trials = list(record.oldest_first(TrialResult))
+    for key, of in _FILTERS.items():
         if (wanted := getattr(args, key)) is not None:
-            if wanted not in (known := dict.fromkeys(row[key] for row in rows)):
+            if wanted not in (known := dict.fromkeys(map(of, trials))):
                 listed = ", ".join(map(str, known)) or "none"
                 raise LabError(f"No trial is of --{key} {wanted}. There are: {listed}.")
-            rows = [row for row in rows if row[key] == wanted]
+            trials = [trial for trial in trials if of(trial) == wanted]
+    rows = [_row(record, trial) for trial in trials]
     if args.json or args.format == "json":
         call.print_json(rows)
         return

@@ -160,17 +160,21 @@ def judge(call: Call) -> None:
     judged = [_judged(args, arms, name, level) for name in tested]
     verdict = verdicts.of_experiment(each.ruling.verdict for each in judged)
     deciding = min(judged, key=lambda each: (each.ruling.verdict != verdict, each.p or 0))
-    intervals = [(each.claim, each.ruling) for each in judged]
+    rows, claim = [forest.Whisker.of(x.claim, x.ruling) for x in judged], deciding.claim
     if args.plot:
+        title = figures.gate(claim, claim.gate) + (f", vs {claim.control}" if claim.control else "")
+        drawn = forest.svg(title, rows, claim.gate.value)
         try:
-            (call.cwd / os.path.expanduser(args.plot)).write_text(forest.svg(intervals), "utf-8")
+            (call.cwd / os.path.expanduser(args.plot)).write_text(drawn, "utf-8")
         except OSError as error:
             raise LabError(f"cannot be written: {error.strerror}.", args.plot) from None
     notes = list(_notes(args, arms, judged, level))
     sentences = [_sentence(args, each) for each in judged]
     call.report(
         {**_document(deciding), "arms": list(map(_document, judged)), "notes": notes},
-        "\n\n".join(filter(None, map("\n".join, (sentences, forest.lines(intervals), notes)))),
+        "\n\n".join(
+            filter(None, map("\n".join, (sentences, forest.lines(rows, claim.gate.value), notes)))
+        ),
     )
 
 

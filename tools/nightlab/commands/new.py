@@ -110,7 +110,10 @@ def _make(call: Call, git: Git, drafted: _Drafted | None) -> None:
     # Committed now, so that none of it follows the owner back to their own branch.
     ours = {*_template_files(root)} - {*theirs} | {".gitignore", ".gitattributes"}
     git.commit(git.branch(), sorted(ours), "Add nightlab")
-    call.print(f"Adopted {root} on the branch {adopting.BRANCH}, which starts from {left}.")
+    branch = git.branch().removeprefix("refs/heads/")
+    call.print(f"Adopted {root} on the branch {branch}, which starts from {left}.")
+    if branch != adopting.BRANCH:
+        call.print(f"It is a new study. To go on with the first: `git switch {adopting.BRANCH}`.")
     for name in adopting.virtualenvs(root):
         call.print(f"Trials see {name}. Start their commands with {name}/bin/python.")
 

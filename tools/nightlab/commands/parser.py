@@ -51,6 +51,7 @@ GROUPS: Groups = {
         ("analyze", "analysis", "Compute this run's verdicts"),
         ("decide", "decide", "Propose a revision, another run or the end"),
         ("extend", "extend", "Let the last undecided test go on, on its own seal"),
+        ("reopen", "reopen", "Open a concluded project for another question"),
         ("report", "report", "Write REPORT.md and CLAIMS.md"),
         ("state", "state", "Read the state, or change phase"),
         ("protocol", "protocol", "Freeze PROTOCOL.md, or activate its next revision"),

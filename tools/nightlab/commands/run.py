@@ -9,7 +9,7 @@ from nightlab.contract.errors import LabError
 from nightlab.contract.events.trials import JobDone
 from nightlab.experiments.base import NeedsSession
 from nightlab.machine.budget import budgets
-from nightlab.machine.running import jobs
+from nightlab.machine.running import jobs, measuring
 from nightlab.machine.sealing import designs
 from nightlab.machine.sealing.exploration import PILOT_UNITS, Explored
 from nightlab.machine.study import current
@@ -45,13 +45,15 @@ def _parser(parser: Parser) -> None:
 def _needing_a_pilot(lab: Lab, names: Sequence[str], *, if_needed: bool) -> list[str]:
     """A lean experiment has one only if `--units` asks for it, and there are trials to spare."""
     explored = Explored(lab.record)
-    asked = [explored.plan.get(name) for name in names] or explored.plan.experiments
+    asked = [explored.plan.get(name) for name in names] or explored.plan.everything
     careful = (
         each
         for each in asked
-        if designs.of(lab, explored, each).has_pilot or explored.frozen(each).problems
+        if each in explored.plan.experiments
+        and (designs.of(lab, explored, each).has_pilot or explored.frozen(each).problems)
     )
-    return [each.id for each in careful if not if_needed or explored.needs_pilot(each)]
+    due = [each.id for each in asked if each.id in measuring.due(lab.record)]
+    return [each.id for each in careful if not if_needed or explored.needs_pilot(each)] + due
 
 
 def run_trials(call: Call) -> None:

@@ -14,7 +14,7 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.gates import GateResolved
 from nightlab.contract.events.project import PhaseEntered
-from nightlab.contract.events.runs import RunSealed
+from nightlab.contract.events.runs import MeasurementDone, RunSealed
 from nightlab.contract.events.sessions import SessionEnded
 from nightlab.contract.events.trials import TrialDone
 from nightlab.contract.phases import PHASES, STATUS_BADGES
@@ -90,6 +90,9 @@ def _where(lab: Lab, *, running: bool) -> Iterator[str]:
 def _found(lab: Lab) -> Iterator[str]:
     record, standing = lab.record, history.standing(lab.record)
     yield terminal.findings(standing) or "No verdict yet."
+    yield from (f"{name} was set aside: {why}" for name, why in history.set_aside(record).items())
+    for done in {each.exp: each for each in record.milestones(MeasurementDone)}.values():
+        yield f"{done.exp}, run {done.event['run']}, exploratory: its table is in the report."
     if (latest := history.all_results(record)[-1:]) and latest[0].abandoned:
         yield f"Run {latest[0].run} ended early: {latest[0].abandoned}"
     seals = record.milestones(RunSealed)
@@ -175,6 +178,8 @@ def _document(lab: Lab, *, running: bool) -> Json:
         **{key: memory[key] for key in ("jobs", "held", "spend")},
         "answer": last if isinstance(last, GateResolved) else None,
         "planned": current.plan_event(lab.record) is not None,
+        "never_planned": decisions.never_planned(lab),
+        "set_aside": history.set_aside(lab.record),
         "seals": len(lab.record.milestones(RunSealed)),
         "findings": [asdict(each) for each in history.standing(lab.record)],
         **{section.key: section.states(lab.record) for section in sections.every()},

@@ -14,7 +14,8 @@ _READING = frozenset({
 })  # fmt: skip
 
 _WORKING = frozenset({
-    "analyze", "decide conclude", "decide rerun", "decide revise", "gate request", "log",
+    "analyze", "decide conclude", "decide rerun", "decide revise", "decide set-aside",
+    "gate request", "log",
     "plan set", "protocol activate", "protocol freeze", "report", "run abandon", "run pilot",
     "run sealed", "run smoke", "state set", "trial done", "trial log", "trial new",
     "trial verdict", "watch close", "watch kill", "watch start",
@@ -23,7 +24,7 @@ _WORKING = frozenset({
 _RELAYING = frozenset({"check", "gate resolve", "loop", "stop"})
 _OWNING = frozenset({
     "approve", "clean", "demo", "extend", "format sync", "init", "new", "serve", "site",
-    "completion", "upgrade", "judge", "compare",
+    "completion", "upgrade", "judge", "compare", "reopen",
 })  # fmt: skip
 
 VERBS: dict[Right, frozenset[str]] = {

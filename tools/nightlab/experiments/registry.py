@@ -35,7 +35,7 @@ def progress_kinds() -> Kinds:
 def per_seal(source: Data, experiments: Iterable[Experiment]) -> float:
     """The share of the unused reserve that a seal of these experiments takes."""
     asked = [named(each.type).reserve_share or source.per_seal for each in experiments]
-    return source.per_seal if "per_seal" in source.model_fields_set else max(asked)
+    return max(asked) if asked and "per_seal" not in source.model_fields_set else source.per_seal
 
 
 def trials_per_unit(experiment: Experiment) -> int:

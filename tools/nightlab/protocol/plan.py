@@ -31,10 +31,16 @@ _LABELS = ("unit", "statement")
 @dataclass(frozen=True)
 class Plan:
     experiments: tuple[Experiment, ...]
+    """Those that test a hypothesis."""
     slugs: dict[str, str]
+    measurements: tuple[Experiment, ...] = ()
+
+    @property
+    def everything(self) -> tuple[Experiment, ...]:
+        return (*self.experiments, *self.measurements)
 
     def get(self, id: str) -> Experiment:
-        for experiment in self.experiments:
+        for experiment in self.everything:
             if experiment.id == id:
                 return experiment
         raise LabError(f"The plan has no experiment `{id}`. {suggest(id, self.slugs)}")
@@ -52,17 +58,19 @@ class Plan:
 
     def to_json(self, run: int, revision: int, generated_at: str) -> Json:
         entries = [self._entry(experiment, run) for experiment in self.experiments]
+        measurements = [_keys(each) for each in self.measurements]
         return {
             "run": run,
             "revision": revision,
             "generated_at": generated_at,
             "experiments": entries,
+            **({"measurements": measurements} if measurements else {}),
         }
 
     def _entry(self, experiment: Experiment, run: int) -> Json:
         limit, count, arms = experiment.time_limit, experiment.units, experiment.arms
         return {
-            **experiment.model_dump(mode="json", by_alias=True, exclude_none=True),
+            **_keys(experiment),
             "slug": self.slug(experiment.id),
             "spec": self.spec(experiment.id, run),
             "primary_metric": experiment.metric,
@@ -75,7 +83,12 @@ class Plan:
         }
 
 
+def _keys(experiment: Experiment) -> Json:
+    return experiment.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
 class _Draft(Strict):
+    measurements: tuple[Json, ...] = Field((), max_length=MAX_EXPERIMENTS)
     experiments: tuple[Json, ...] = Field(max_length=MAX_EXPERIMENTS)
     run: Any = None
     revision: Any = None
@@ -137,7 +150,8 @@ def read_plan(document: Json, spec_for: SpecFor) -> Plan:
 
 def _plan(experiments: list[Experiment], entries: dict[str, _Entry]) -> Plan:
     slugs = {each.id: entries[each.id].slug or _slug(each.metric) for each in experiments}
-    return Plan(tuple(experiments), slugs)
+    tests = tuple(each for each in experiments if each.by_hypothesis())
+    return Plan(tests, slugs, tuple(each for each in experiments if not each.by_hypothesis()))
 
 
 def _slug(words: str) -> str:
@@ -151,8 +165,13 @@ def _differs_in_case(id: str, protocol: Protocol) -> bool:
 def _entries(document: Json, name: str) -> dict[str, _Entry]:
     written: dict[str, Json] = {}
     entries = {}
-    for index, entry in enumerate(validate(_Draft, document, Place(name)).experiments):
-        place = Place(name).at("experiments", index)
+    draft = validate(_Draft, document, Place(name))
+    listed = (
+        (Place(name).at(key, index), entry)
+        for key in ("experiments", "measurements")
+        for index, entry in enumerate(getattr(draft, key))
+    )
+    for place, entry in listed:
         id = new_id(entry, written, place)
         written[id] = entry
         old = {key: value for key, value in entry.items() if key in _Summary.model_fields}
@@ -278,13 +297,16 @@ def plan_schema() -> Json:
         looks={"type": "boolean"},
         kill=_array(_object({}, metric=text, **limit, pattern=text, silent=number)),
     )
-    experiments = {**_array(experiment), "minItems": 1}
+    stamps = {"run": count, "revision": count, "generated_at": text}
+    measurements = _array(_object({"id": text, "metric": text, "arms": {"type": "object"}}))
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": layout.PLAN,
-        **_object(
-            {"run": count, "revision": count, "generated_at": text, "experiments": experiments}
-        ),
+        **_object({**stamps, "experiments": _array(experiment)}, measurements=measurements),
+        "anyOf": [
+            {"properties": {"experiments": {"minItems": 1}}},
+            {"required": ["measurements"]},
+        ],
     }
 
 

@@ -322,7 +322,7 @@ class Experiment(Strict):
         return value
 
     def by_hypothesis(self) -> Sequence[Self]:
-        """It, once for each hypothesis and gate that its trials serve."""
+        """It, once for each hypothesis and gate that its trials serve. A measurement has none."""
         return [self]
 
     @field_validator("guards")
@@ -336,6 +336,11 @@ class Experiment(Strict):
                 f"has two things named `{twice[0]}`. Give the command its own `metric`."
             )
         return guards
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """What a table calls each arm."""
+        return {arm: arm for arm in self.arms}
 
     @property
     def guard_commands(self) -> dict[str, str]:

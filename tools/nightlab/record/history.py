@@ -21,17 +21,22 @@ class Committed(NamedTuple):
     offset: int
 
 
+def _mark_file(git: Git, branch: str) -> Path:
+    return git.private / "latest" / files.sha256(branch.encode(errors="replace"))[:16]
+
+
+def forget(git: Git, branch: str) -> None:
+    _mark_file(git, branch).unlink(missing_ok=True)
+
+
 class CommitHistory:
     def __init__(self, git: Git, feed: Feed) -> None:
         self._git, self._feed = git, feed
         self._last: Committed | None = None
 
-    def _mark_file(self, branch: str) -> Path:
-        return self._git.private / "latest" / files.sha256(branch.encode(errors="replace"))[:16]
-
     def mark(self, branch: str, end: Position) -> None:
         """Note how far a branch has come, so that `git stash` or `git reset` is noticed."""
-        note = self._mark_file(branch)
+        note = _mark_file(self._git, branch)
         note.parent.mkdir(parents=True, exist_ok=True)
         # One write of a fixed width, in place: renaming over a file makes ext4 flush it.
         with open(os.open(note, os.O_WRONLY | os.O_CREAT, 0o644), "wb", buffering=0) as file:
@@ -45,7 +50,7 @@ class CommitHistory:
         head = self._git.head()
         if self._last is None or self._last.at != head:
             self._last = self._committed(head, end)
-        note = self._mark_file(branch)
+        note = _mark_file(self._git, branch)
         offset, _, digest = (note.read_text() if note.exists() else "").partition(" ")
         if digest and not self._reaches(Position(int(offset), digest), end):
             remedy = f"To give those events up instead, delete {note}."

@@ -34,12 +34,16 @@ def scale(claim: Claim, condition: Condition) -> str:
     return condition.of if claim.control or condition.of == "each" else "mean"
 
 
+def places_for(width: float) -> int:
+    return max(0, 1 - math.floor(math.log10(width)))
+
+
 def _places(ruling: Ruling) -> int | None:
     """Two digits of the interval's width, and more if an end would seem to sit on the gate."""
     seen, bar = ruling.estimate, ruling.condition.value
     if seen is None or seen.low is None or seen.high is None or seen.low >= seen.high:
         return None
-    places = max(0, 1 - math.floor(math.log10(seen.high - seen.low)))
+    places = places_for(seen.high - seen.low)
     places += 0 < abs(seen.value) < 10.0 ** (1 - places)  # the estimate would have one digit
     ends = [end for end in (seen.low, seen.high) if end != bar]
     while places < _MOST_PLACES and any(round(end, places) == bar for end in ends):

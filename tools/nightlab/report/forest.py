@@ -1,73 +1,81 @@
-"""Several arms' intervals on one axis, beside their shared gate: as text, and as an SVG."""
+"""Several intervals on one axis: as text, and as an SVG."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from nightlab.judge.types import Claim, Ruling
 from nightlab.record.transaction import shorten
 from nightlab.report import figures, plot
 from nightlab.report.plot import COLOURS, WIDTH, label, line
 
-Intervals = Sequence[tuple[Claim, Ruling]]
-
 _COLUMNS, _NAME_CHARS = 48, 22
-_LEFT, _RIGHT, _TOP, _ROW = 170, 530, 30, 26
+_LEFT, _RIGHT, _TOP, _ROW = 170, 510, 30, 26
+
+
+class Whisker(NamedTuple):
+    name: str
+    words: str
+    values: Sequence[float]
+    """The estimate, between its interval's ends if it has them. Empty if there is none."""
+    colour: str = "currentColor"
+
+    @classmethod
+    def of(cls, claim: Claim, ruling: Ruling) -> "Whisker":
+        values = plot.ends(ruling.estimate) if ruling.estimate else []
+        return cls(claim.arm, figures.result(claim, ruling), values, COLOURS[ruling.verdict])
 
 
 class _Axis:
-    def __init__(self, intervals: Intervals) -> None:
-        self.gate = intervals[0][0].gate
-        ends = [end for _, each in intervals if each.estimate for end in plot.ends(each.estimate)]
-        self._low, high = min([self.gate.value, *ends]), max([self.gate.value, *ends])
-        self._span = high - self._low or 1
+    def __init__(self, rows: Sequence[Whisker], bar: float | None) -> None:
+        shown = [value for row in rows for value in row.values] + ([] if bar is None else [bar])
+        self.low, self.high = min(shown, default=0), max(shown, default=0)
 
     def share(self, value: float) -> float:
-        return 0.04 + 0.92 * (value - self._low) / self._span
+        span = self.high - self.low
+        return 0.04 + 0.92 * (value - self.low) / span if span else 0.5
 
-    def marks(self, ruling: Ruling) -> tuple[float, float, float] | None:
+    def marks(self, row: Whisker) -> tuple[float, float, float]:
         """The interval's ends, and the estimate."""
-        if (seen := ruling.estimate) is None:
-            return None
-        shares = list(map(self.share, plot.ends(seen)))
-        return min(shares), max(shares), self.share(seen.value)
+        shares = list(map(self.share, row.values))
+        return min(shares), max(shares), shares[len(shares) // 2]
 
 
-def lines(intervals: Intervals) -> Iterator[str]:
-    axis, names = _Axis(intervals), [shorten(claim.arm, _NAME_CHARS) for claim, _ in intervals]
-    margin, gate = max(map(len, names)) + 2, int(axis.share(axis.gate.value) * _COLUMNS)
-    for name, (_, ruling) in zip(names, intervals, strict=True):
+def lines(rows: Sequence[Whisker], bar: float) -> Iterator[str]:
+    axis, names = _Axis(rows, bar), [shorten(row.name, _NAME_CHARS) for row in rows]
+    margin, gate = max(map(len, names)) + 2, int(axis.share(bar) * _COLUMNS)
+    for name, row in zip(names, rows, strict=True):
         cells = [" "] * _COLUMNS
         cells[gate] = "│"
-        if marks := axis.marks(ruling):
-            low, high, estimate = (int(share * _COLUMNS) for share in marks)
+        if row.values:
+            low, high, estimate = (int(share * _COLUMNS) for share in axis.marks(row))
             cells[low : high + 1] = ("┼" if at == gate else "─" for at in range(low, high + 1))
             cells[estimate] = "●"
         yield f"{name:<{margin}}{''.join(cells)}".rstrip()
-    yield f"{'':<{margin + gate}}└ {figures.number(axis.gate.value)}"
+    yield f"{'':<{margin + gate}}└ {figures.number(bar)}"
 
 
-def svg(intervals: Intervals) -> str:
-    claim = intervals[0][0]
-    title = figures.gate(claim, claim.gate) + (f", vs {claim.control}" if claim.control else "")
-    bottom = _TOP + _ROW * len(intervals)
-    return plot.svg(shorten(title, 90), bottom + 26, "".join(_parts(intervals, title, bottom)))
+def svg(title: str, rows: Sequence[Whisker], bar: float | None = None) -> str:
+    title, bottom = shorten(title, 90), _TOP + _ROW * len(rows)
+    heading = label(0, 17, title, 'font-weight="600"')
+    return plot.svg(title, bottom + 26, heading + "".join(_parts(rows, bar, bottom)))
 
 
 def _x(share: float) -> float:
     return _LEFT + (_RIGHT - _LEFT) * share
 
 
-def _parts(intervals: Intervals, title: str, bottom: int) -> Iterator[str]:
-    axis = _Axis(intervals)
-    at = _x(axis.share(axis.gate.value))
-    yield label(0, 17, shorten(title, 90), 'font-weight="600"')
+def _parts(rows: Sequence[Whisker], bar: float | None, bottom: int) -> Iterator[str]:
+    axis = _Axis(rows, bar)
     yield line(_LEFT, bottom, _RIGHT, bottom, 'stroke="currentColor" opacity="0.5"')
-    yield line(at, _TOP, at, bottom + 4, 'stroke="currentColor" stroke-dasharray="4 3"')
-    yield label(at, bottom + 18, figures.number(axis.gate.value), 'text-anchor="middle"')
-    for row, (claim, ruling) in enumerate(intervals):
-        y, colour = _TOP + _ROW * row + _ROW // 2, COLOURS[ruling.verdict]
-        yield label(0, y + 4, shorten(claim.arm, _NAME_CHARS))
-        yield label(WIDTH, y + 4, figures.result(claim, ruling), 'text-anchor="end"')
-        if marks := axis.marks(ruling):
-            low, high, estimate = map(_x, marks)
-            yield line(low, y, high, y, f'stroke="{colour}" stroke-width="3"')
-            yield f'<circle cx="{estimate:.1f}" cy="{y}" r="5" fill="{colour}"/>\n'
+    for tick in dict.fromkeys((axis.low, axis.high)) if bar is None else (bar,):
+        at, top = _x(axis.share(tick)), bottom if bar is None else _TOP
+        yield line(at, top, at, bottom + 4, 'stroke="currentColor" stroke-dasharray="4 3"')
+        yield label(at, bottom + 18, figures.number(tick), 'text-anchor="middle"')
+    for index, row in enumerate(rows):
+        y = _TOP + _ROW * index + _ROW // 2
+        yield label(0, y + 4, shorten(row.name, _NAME_CHARS))
+        yield label(WIDTH, y + 4, row.words, 'text-anchor="end"')
+        if row.values:
+            low, high, estimate = map(_x, axis.marks(row))
+            yield line(low, y, high, y, f'stroke="{row.colour}" stroke-width="3"')
+            yield f'<circle cx="{estimate:.1f}" cy="{y}" r="5" fill="{row.colour}"/>\n'

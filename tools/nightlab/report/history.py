@@ -13,6 +13,7 @@ from nightlab.contract.events import Event
 from nightlab.contract.events.base import AllBut
 from nightlab.contract.events.logged import MetricLogged, Noted
 from nightlab.contract.events.project import (
+    HypothesisSetAside,
     ProjectAdopted,
     ProjectCreated,
     ProtocolRevised,
@@ -95,6 +96,17 @@ def latest(runs: Iterable[Results]) -> list[HypothesisResult]:
 def standing(record: View) -> list[HypothesisResult]:
     """Each hypothesis that was ever judged, as its latest run left it."""
     return latest(all_results(record))
+
+
+def set_aside(record: View) -> dict[str, str]:
+    """By hypothesis, the reason. A later test takes it up again."""
+    found = {each.hypothesis: each for each in record.milestones(HypothesisSetAside)}
+    for version in versions(record) if found else ():
+        tested = (each.id for each in version.results.hypotheses if each.claims)
+        for name in tested if version.event["type"] == RunDone.TYPE else ():
+            if name in found and found[name].seq < version.event["seq"]:
+                del found[name]
+    return {name: each.reason for name, each in found.items()}
 
 
 def events_of(record: View, run: int, types: Container[str]) -> list[Event]:

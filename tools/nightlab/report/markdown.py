@@ -15,6 +15,7 @@ from nightlab.judge.results import WeakerFinding
 from nightlab.record.transaction import shorten
 from nightlab.record.view import View
 from nightlab.report import (
+    arms,
     conduct,
     figures,
     history,
@@ -94,7 +95,8 @@ def summary_plots(record: View, run: int) -> dict[str, str]:
 
 def report_plots(record: View) -> dict[str, str]:
     intervals = {f"{layout.RUNS}/{PLOT}": plot.intervals(history.standing(record))}
-    return intervals | _section_plots(Run.all(record))
+    tables = {path: text for each in arms.standing(record) for path, text in each.files().items()}
+    return intervals | tables | _section_plots(Run.all(record))
 
 
 def _reading(record: View, written: Prose) -> dict[str, object]:
@@ -133,6 +135,7 @@ def _project(record: View, written: Prose, weaker: Sequence[WeakerFinding]) -> d
         "entries": entries,
         "standing": sorted(standing, key=lambda entry: order.get(entry.hypothesis.id, len(order))),
         "weaker": history.still_standing(record, weaker),
+        "set_aside": history.set_aside(record),
         "untested": [each for each in protocol.hypotheses.values() if each.id not in judged],
         "reading": _reading(record, written),
     }
@@ -144,6 +147,7 @@ def report(record: View, written: Prose, weaker: Sequence[WeakerFinding]) -> str
         "report",
         **_project(record, written, weaker),
         runs=runs,
+        tables=arms.standing(record),
         sections=_sections(runs, in_run=False),
         seals=len(record.milestones(RunSealed)),
         last=record.milestones(ProjectCreated, ProjectAdopted, RunDone, FindingsRevised)[-1].event,

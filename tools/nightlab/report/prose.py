@@ -56,8 +56,12 @@ def stored(record: View, document: str) -> Prose:
 
 def filled(record: View, prose: Prose) -> str:
     runs = [each for each in history.all_results(record) if each.run <= prose.runs]
-    names = references.known(runs)
+    names = references.known(record, runs, _names(prose.text))
     return _REFERENCE.sub(lambda found: names.get(_name(found), found[0]), prose.text)
+
+
+def _names(text: str) -> list[str]:
+    return list(map(_name, _REFERENCE.finditer(text)))
 
 
 def _name(reference: re.Match[str]) -> str:
@@ -70,7 +74,7 @@ def check(record: View, text: str, name: str, *, claims: bool = False) -> None:
     if len(text) > MAX_CHARACTERS:
         raise LabError(f"is longer than the limit of {MAX_CHARACTERS // 1024} KB.", name)
     runs = history.all_results(record)
-    found = [*_unknown(text, references.known(runs))]
+    found = [*_unknown(text, references.known(record, runs, _names(text)))]
     plain = _as_read(text)
     found += islice(_unsourced(plain, runs, Sources.of(record, runs)), _MOST_SHOWN)
     if claims:

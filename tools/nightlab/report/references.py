@@ -1,17 +1,55 @@
 """The names by which prose refers to results, such as `H1.replication.interval`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from nightlab.contract.events.trials import TrialResult
 from nightlab.judge import verdicts
 from nightlab.judge.results import ClaimResult, HypothesisResult, Results
 from nightlab.judge.types import Assessment, Claim, Ruling
-from nightlab.report import figures, history
+from nightlab.record.view import View
+from nightlab.report import arms, figures, history
+from nightlab.trials.reading import everything
+from nightlab.trials.spec import STAGES
 
 Names = dict[str, str]
 
+_EXPLORATORY = " (exploratory)"
 
-def known(runs: Sequence[Results]) -> Names:
-    """A name with no run before it stands for the latest of these runs that tested it."""
+
+def known(record: View, runs: Sequence[Results], asked: Collection[str]) -> Names:
+    """A name with no run before it stands for the latest of these runs that tested it.
+
+    Only if a name is `asked` for that no verdict has are the trials read.
+    """
+    names = _of_verdicts(runs)
+    if names.keys() >= {*asked}:
+        return names
+    return _of_arms(record, runs) | _of_trials(record, asked) | names
+
+
+def _of_arms(record: View, runs: Sequence[Results]) -> Names:
+    names: Names = {}
+    for table in arms.standing(record, max((each.run for each in runs), default=0)):
+        label = _EXPLORATORY * table.is_exploratory
+        for name, mean in table.means():
+            own = {"mean": mean.number(mean.value), "interval": mean.interval, "result": mean.words}
+            labelled = _under(f"{table.id}.{name}", {k: v + label for k, v in own.items()})
+            names |= labelled | _under(f"r{table.run}", labelled)
+    return names
+
+
+def _of_trials(record: View, asked: Collection[str]) -> Names:
+    names: Names = {}
+    wanted = {name.split(".")[1] for name in asked if name.startswith("trial.")}
+    for trial in record.oldest_first(TrialResult) if wanted else ():
+        if trial.trial in wanted:
+            label = _EXPLORATORY * (trial.purpose not in STAGES)
+            own = {k: figures.number(v) + label for k, v in everything.of(record, trial).items()}
+            names |= _under(f"trial.{trial.trial}", own)
+    return names
+
+
+def _of_verdicts(runs: Sequence[Results]) -> Names:
     names = _hypotheses(history.latest(runs))
     for results in runs:
         names |= _under(f"r{results.run}", _hypotheses(results.hypotheses))
@@ -29,19 +67,19 @@ def _hypotheses(hypotheses: Iterable[HypothesisResult]) -> Names:
         own = {key: getattr(each, key) for key in ("verdict", "finding", "reason", "scope")}
         names |= _under(each.id, (_claim(lead) if lead else {}) | own)
         for experiment in dict.fromkeys(judged.claim.experiment for judged in each.claims):
-            arms = [judged for judged in each.claims if judged.claim.experiment == experiment]
-            names |= _under(experiment, _experiment(arms))
+            claims = [judged for judged in each.claims if judged.claim.experiment == experiment]
+            names |= _under(experiment, _experiment(claims))
     return names
 
 
-def _experiment(arms: Sequence[ClaimResult]) -> Names:
-    verdict = verdicts.of_experiment(each.verdict for each in arms)
-    lead = next(each for each in arms if each.verdict == verdict)
+def _experiment(claims: Sequence[ClaimResult]) -> Names:
+    verdict = verdicts.of_experiment(each.verdict for each in claims)
+    lead = next(each for each in claims if each.verdict == verdict)
     names = _claim(lead)
     for name, value in list(names.items()):
         if lead.claim.control and name.endswith("control_mean"):
             names[f"{lead.claim.control}.{name.removesuffix('control_mean')}mean"] = value
-    for each in arms:
+    for each in claims:
         names |= _under(each.claim.arm, _claim(each))
     return names
 

@@ -48,4 +48,5 @@ MILESTONES = frozenset({
     "gate.resolved", "run.sealed", "units.drawn", "run.abandoned", "findings.revised",
     "decision.proposed", "document.written", "review.done", "session.end", "search.closed",
     "tasks.generated", "tasks.calibrated", "canary.checked", "run.extended", "budget.renewed",
+    "measurement.done", "hypothesis.set_aside",
 })  # fmt: skip

@@ -93,6 +93,13 @@ class DecisionProposed(EventData, type="decision.proposed"):
     vouched: bool
 
 
+class HypothesisSetAside(EventData, type="hypothesis.set_aside"):
+    """An undecided hypothesis is left out of later plans."""
+
+    hypothesis: str
+    reason: str
+
+
 class Authorship(TypedDict):
     author: str
     runs: int

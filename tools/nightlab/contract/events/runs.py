@@ -74,6 +74,18 @@ class UnitsDrawn(EventData, type="units.drawn"):
     file: str
 
 
+class MeasurementDone(EventData, type="measurement.done"):
+    """An experiment that tests nothing has run. Its numbers are exploratory."""
+
+    exp: str
+    digest: str
+    """Of its keys."""
+    file: str
+    """It names the arms and the trials."""
+    whole: bool
+    """False if the budget cut it short. A later run then makes it again."""
+
+
 class BudgetRenewed(EventData, type="budget.renewed"):
     """The owner gives another night the protocol's budgets afresh."""
 

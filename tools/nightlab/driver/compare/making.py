@@ -33,7 +33,7 @@ _AUTHOR = ("-c", "user.name=nightlab", "-c", "user.email=lab@nightlab.invalid")
 
 def free_place(call: Call) -> Path:
     if keep := call.args.keep:
-        if os.path.lexists(root := (call.cwd / os.path.expanduser(keep)).resolve()):
+        if os.path.lexists(root := Path(call.cwd, os.path.expanduser(keep)).resolve()):
             raise LabError("exists. Name a new folder.", keep)
         return root
     shared = os.environ.get("XDG_DATA_HOME")

@@ -3,6 +3,7 @@
 import difflib
 import functools
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -116,6 +117,9 @@ def growth(before: Files, after: Files, original: Committed) -> int:
 
 def branch_name(record: Record, name: str) -> str:
     """Git has no room for `nightlab/…` beside the branch on which a repository is adopted."""
+    own = record.git.branch().removeprefix("refs/heads/")
+    if re.fullmatch(r"nightlab-\d+", own):  # a later study of that repository
+        return f"{own}-{name}"
     return f"nightlab{'-' if record.git.text('branch', '--list', 'nightlab') else '/'}{name}"
 
 

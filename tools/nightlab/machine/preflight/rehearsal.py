@@ -53,13 +53,13 @@ def as_if_started(lab: Lab) -> Iterator[None]:
 def experiments(lab: Lab) -> list[Experiment]:
     """The plan's. Before there is one, those that the protocol spells out in full."""
     if current.plan_event(lab.record):
-        return list(current.plan(lab.record).experiments)
+        return list(current.plan(lab.record).everything)
     protocol, whole = current.protocol(lab.record), list[Experiment]()
     for name, entry in protocol.spelled.items():
         tested = {k: v for k, v in protocol.hypotheses.items() if k == entry.get("hypothesis")}
         with suppress(LabError):  # the init session completes it
             alone = replace(protocol, spelled={name: entry}, hypotheses=tested)
-            whole += compile_plan(alone, None, spec_for).experiments
+            whole += compile_plan(alone, None, spec_for).everything
     return whole
 
 

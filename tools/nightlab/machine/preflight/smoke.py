@@ -90,7 +90,10 @@ class SmokeTest:
             return
         yield from self._gpu(topic, command)
         spec = self._spec(experiment, arm)
-        yield self._try(workspace, topic, experiment, spec, scales)
+        line = self._try(workspace, topic, experiment, spec, scales)
+        # In an ablation, an arm may well fail. If the first does, the command is at fault.
+        may_fail = not experiment.by_hypothesis() and arm != next(iter(experiment.arms))
+        yield CheckLine(topic, "warning", line.text) if may_fail and line.status != "ok" else line
         if spec.curve and (ran := self.results.get((experiment.id, arm))) and len(ran.curve) < 2:
             fault = f"did not print {spec.curve.metric} as it went, so no loser will be stopped."
             yield CheckLine(topic, "warning", f"{fault} Check the name in `curve`.")

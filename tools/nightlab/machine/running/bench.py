@@ -83,10 +83,11 @@ class JobBench:
         self._plan, self._rules = current.plan(lab.record), current.rules(lab.record)
         sealed = history.seal_of(lab.record, lab.state["run"])
         self._planned_in = sealed.event["run"] if sealed else lab.state["run"]
-        self._scorers = {e.id: current.scorer(lab.record, e) for e in self._plan.experiments}
+        self._scorers = {e.id: current.scorer(lab.record, e) for e in self._plan.everything}
         self._attempts: dict[tuple[object, ...], list[TrialResult]] = defaultdict(list)
         self._in_full: dict[tuple[str, str], list[TrialResult]] = defaultdict(list)
         self._smoked: dict[tuple[str, str], list[TrialResult]] = defaultdict(list)
+        self._guard_commands = {each.id: each.guard_commands for each in self._plan.experiments}
         self._guards_run: dict[tuple[object, ...], dict[str, float]] = {}
         self._nodes: dict[tuple[str, str, int], str] = {}
         """Where each unit last ran, so that one which a stop has cut in two goes on there."""
@@ -99,14 +100,18 @@ class JobBench:
         self._halted = Event()
         self._scales = {
             (each.id, smoke): MetricUnits(each)
-            for each in self._plan.experiments
+            for each in self._plan.everything
             for smoke in (True, False)
         }
         """A smoke trial is far shorter, so a script may well print its time in another unit."""
         versions = {(e.id, version(e, arm)) for e in self._plan.experiments for arm in e.arms}
         for result in so_far:
             self._remember(result)
-            if (result.exp, result.version) in versions or result.purpose == "search":
+            if (
+                (result.exp, result.version) in versions
+                or result.purpose == "search"
+                or (result.exp in (each.id for each in self._plan.measurements))
+            ):
                 self._aligned(result)
 
     def _aligned(self, result: TrialResult) -> TrialResult:
@@ -120,9 +125,7 @@ class JobBench:
         if result.status == "ok":
             by_arm = self._smoked if result.purpose == "smoke" else self._in_full
             by_arm[_alike(result.exp, result)].append(result)
-            commands = (
-                self._plan.get(result.exp).guard_commands if result.exp in self._plan.slugs else ()
-            )
+            commands = self._guard_commands.get(result.exp, ())
             passed = {name: score for name, score in result.scores.items() if name in commands}
             self._guards_run.setdefault(_same_code(result.exp, result), passed)
 
@@ -244,7 +247,8 @@ class JobBench:
     def _require_ok(self, experiment: Experiment, result: TrialResult) -> None:
         """An exploratory failure ends its job: there is code to fix, and more trials would not."""
         scored_as_worst = result.purpose == "pilot" and experiment.worst is not None
-        if result.status != "ok" and result.purpose not in STAGES and not scored_as_worst:
+        is_a_result = scored_as_worst or experiment in self._plan.measurements
+        if result.status != "ok" and result.purpose not in STAGES and not is_a_result:
             self._check_failures()
             log = f"{layout.trial(self._lab.state['run'], result.trial)}/console.log"
             raise LabError(f"{result.exp} {result.arm} failed: {result.note}. See {log}.")

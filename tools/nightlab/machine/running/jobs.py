@@ -17,7 +17,7 @@ from nightlab.contract.phases import Stage
 from nightlab.experiments import registry
 from nightlab.experiments.base import Exploration, Unit
 from nightlab.machine.budget import budgets
-from nightlab.machine.running import placement
+from nightlab.machine.running import measuring, placement
 from nightlab.machine.running.bench import JobBench, Stopped
 from nightlab.machine.sealing import seal
 from nightlab.machine.sealing.confirmation import Confirmation
@@ -171,6 +171,11 @@ def _explore(lab: Lab, job: WaitingJob) -> None:
             unproven = explored.unproven(experiment)
             for unit in kind.draw(experiment, "smoke", 1, random):
                 bench.run(experiment, [replace(unit, arms=tuple(unproven))])
+        asked = job.kind == "pilot" and (job.experiments or explored.plan.slugs)
+        for name in (each for each in measuring.due(lab.record) if asked and each in asked):
+            experiment, random = explored.plan.get(name), Random(f"{job.seed} {name}")
+            registry.named(experiment.type).explore(experiment, Exploration(1, random), bench)
+            measuring.close(lab, explored, experiment)
 
 
 def _run_sealed(lab: Lab, job: WaitingJob) -> _Environment:

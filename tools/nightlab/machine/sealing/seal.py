@@ -22,6 +22,7 @@ from nightlab.machine.sealing.sizing import SizedExperiment, Sizer
 from nightlab.machine.study import current, gates
 from nightlab.machine.study import rows as project_rows
 from nightlab.machine.study.lab import Lab
+from nightlab.protocol.plan import Plan
 from nightlab.protocol.schema import Experiment
 from nightlab.record import code, files, strict_json
 from nightlab.record.store import Record
@@ -40,10 +41,11 @@ _PARTS = {
 class NothingToConfirm(LabError):
     """No seal could give a finding, and one would still spend rows and error budget."""
 
-    REASON = "Nothing beat the starting point, so there is nothing new to test."
-
-    def __init__(self) -> None:
-        super().__init__(f'{self.REASON} Run `lab run abandon --reason "…"`, which spends nothing.')
+    def __init__(self, plan: Plan) -> None:
+        self.reason = "It had only measurements, and so nothing to seal."
+        if plan.experiments:
+            self.reason = "Nothing beat the starting point, so there is nothing new to test."
+        super().__init__(f'{self.reason} Run `lab run abandon --reason "…"`, which spends nothing.')
 
 
 def workspace(lab: Lab, tree: str, commit: str | None = None) -> Workspace:
@@ -64,7 +66,7 @@ def seal(lab: Lab, tx: Transaction, explored: Explored) -> None:
     record, run = lab.record, lab.state["run"]
     choices = ((len(each.arms), explored.frozen(each)) for each in explored.plan.experiments)
     if not any(chosen.is_new and (chosen.arms_differ or arms == 1) for arms, chosen in choices):
-        raise NothingToConfirm
+        raise NothingToConfirm(explored.plan)
     objections.require_answered(lab)
     sizer = Sizer(lab, explored.plan, explored, project_rows.current_rows(lab))
     sized = sizer.all()

@@ -113,7 +113,7 @@ class Sizer:
         self.reserve = Reserve(rows, plan.experiments) if rows else None
         self.reuse: str | None = None
         """The digest of the approval that the seal needs, if it can only reuse rows."""
-        needed = len(STAGES) * max(e.units or self.fewest(e) for e in plan.experiments)
+        needed = len(STAGES) * max((e.units or self.fewest(e) for e in plan.experiments), default=0)
         if rows and rows.used and self.reserve and self.reserve.takeable()[1] < needed:
             self.reserve = Reserve(rows, plan.experiments, reuse=True)
             self.reuse = gates.digest_of("reuse", lab.state["run"], rows.table.sha256)

@@ -14,13 +14,14 @@ from nightlab.contract.events.project import (
     ProtocolRevised,
     Revision,
 )
-from nightlab.contract.events.runs import PlanSet
+from nightlab.contract.events.runs import MeasurementDone, PlanSet
 from nightlab.contract.rules import CURRENT
 from nightlab.experiments.registry import named, spec_for
 from nightlab.protocol import data
 from nightlab.protocol.document import Protocol
 from nightlab.protocol.plan import Plan, read_plan
 from nightlab.protocol.schema import Experiment
+from nightlab.record import files
 from nightlab.record.view import View
 from nightlab.report import history
 from nightlab.report.history import protocol as protocol
@@ -72,6 +73,16 @@ def rules(record: View) -> int:
     """The version of the rules in force. A sealed run ends under those that its seal names."""
     sealed = history.seal_of(record, record.state["run"])
     return sealed.rules if sealed else CURRENT
+
+
+def digest_of(measurement: Experiment) -> str:
+    keys = measurement.model_dump_json(exclude_defaults=True)
+    return files.sha256(keys.encode())[:16]
+
+
+def measured(record: View) -> set[str]:
+    """The digests of the measurements that have been made in full."""
+    return {each.digest for each in record.milestones(MeasurementDone) if each.whole}
 
 
 def settled(record: View, before: int | None = None) -> set[str]:

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from nightlab.sessions.session import Session
 
 CONCLUDED = (
-    "the project is concluded, and that is final unless `lab extend` lets an undecided test go "
-    "on. `lab new DIR` starts another project."
+    "the project is concluded. `lab reopen` opens it for another question, and `lab extend` lets "
+    "an undecided test go on."
 )
 
 

@@ -3,8 +3,14 @@
 import difflib
 
 from nightlab.contract import layout
-from nightlab.contract.errors import LabError
-from nightlab.contract.events.project import DecisionKind, DecisionProposed, PhaseEntered
+from nightlab.contract.errors import LabError, suggest
+from nightlab.contract.events.project import (
+    DecisionKind,
+    DecisionProposed,
+    HypothesisSetAside,
+    PhaseEntered,
+)
+from nightlab.contract.events.runs import RunDone
 from nightlab.experiments.registry import spec_for
 from nightlab.machine.budget import budgets
 from nightlab.machine.study import current, gates
@@ -13,6 +19,7 @@ from nightlab.machine.workflow import revisions
 from nightlab.protocol import document
 from nightlab.protocol.revisions import check_successor, owner_only_changes
 from nightlab.record.view import View
+from nightlab.report import history
 
 _GATES: dict[DecisionKind, tuple[str, str]] = {
     "revise": ("revision_approval", "Revise the protocol, and start another run?"),
@@ -60,6 +67,41 @@ def propose(
                 )
             gates.request(lab, gate_type, f"{question}{warning} {reason}", digest, {"file": path})
         return proposal
+
+
+def never_planned(lab: Lab) -> list[str]:
+    """The hypotheses and measurements that the protocol has, and no run has had."""
+    record, protocol = lab.record, current.protocol(lab.record)
+    plans = [current.plan_of(record, each) for each in current.plans(record)]
+    known = {each.id for plan in plans for each in plan.everything}
+    known |= {each.hypothesis for plan in plans for each in plan.by_hypothesis}
+    known |= {each.id for each in history.standing(record)} | history.set_aside(record).keys()
+    untied = (name for name, entry in protocol.spelled.items() if "hypothesis" not in entry)
+    return [name for name in (*protocol.hypotheses, *untied) if name not in known]
+
+
+def set_aside(lab: Lab, hypothesis: str, reason: str) -> None:
+    record, protocol = lab.record, current.protocol(lab.record)
+    with lab.transaction() as tx:
+        if not lab.is_owner:
+            lab.require_phase("set a hypothesis aside", "decide")
+            if protocol.front.autonomy == "gated":
+                raise LabError("Under `autonomy: gated` that is the owner's choice. Propose it.")
+        if hypothesis not in protocol.hypotheses:
+            hint = suggest(hypothesis, protocol.hypotheses)
+            raise LabError(f"`{hypothesis}` is not under Hypotheses. {hint}")
+        if not reason.strip():
+            raise LabError("Setting a hypothesis aside needs a reason, which goes into the report.")
+        if hypothesis in current.settled(record):
+            raise LabError(f"{hypothesis} is settled, and a finding is never set aside.")
+        is_open = current.plan_event(record) and not record.latest(RunDone, run=lab.state["run"])
+        if is_open and hypothesis in (x.hypothesis for x in current.plan(record).by_hypothesis):
+            raise LabError(
+                f"This run is testing {hypothesis}. Let it finish, or end it with "
+                '`lab run abandon --reason "…"`.'
+            )
+        told = HypothesisSetAside(hypothesis=hypothesis, reason=reason)
+        tx.emit(f"{hypothesis} was set aside: {reason}", told)
 
 
 def latest(record: View) -> DecisionProposed | None:

@@ -59,6 +59,14 @@ def extend(lab: Lab, trials: int | None, hypotheses: Sequence[str] = ()) -> Exte
     return Extension(event, outlooks)
 
 
+def reopen(lab: Lab) -> None:
+    lab.require_owner("reopen the project")
+    with lab.transaction():
+        _require_ended(lab)
+        _begin_run(lab, "The owner has reopened the project.", may_retest=False)
+    project.make_run_folders(lab)
+
+
 def explore_again(lab: Lab, plan: Plan, revision: int, trials: int | None) -> None:
     """A new run of a plan that was made under `revision`, with the budgets afresh.
 
@@ -94,13 +102,14 @@ def _not_spelled(lab: Lab, plan: Plan, revision: int) -> Json:
     return {"experiments": entries}
 
 
-def _begin_run(lab: Lab, note: str) -> None:
+def _begin_run(lab: Lab, note: str, *, may_retest: bool = True) -> None:
     with lab.transaction() as tx:
         if lab.state["awaiting"]:
             gates.resolve(lab, approve=False, note=note)
         if lab.state["status"] != "running":
             tx.emit("Running again", StatusSet(status="running"))
-        phases.step(tx, "init", PhaseEntered(from_=lab.state["phase"], to="init", vouched=True))
+        entered = PhaseEntered(from_=lab.state["phase"], to="init", vouched=may_retest)
+        phases.step(tx, "init", entered)
 
 
 def _last_seal(lab: Lab) -> RunSealed:

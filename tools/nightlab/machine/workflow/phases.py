@@ -18,7 +18,7 @@ from nightlab.contract.events.trials import JobDone, JobRequested
 from nightlab.contract.phases import PHASES, TRANSITIONS
 from nightlab.machine.analysis import documents, judging
 from nightlab.machine.budget import budgets
-from nightlab.machine.running import jobs
+from nightlab.machine.running import jobs, measuring
 from nightlab.machine.sealing import designs, seal
 from nightlab.machine.sealing.confirmation import Confirmation
 from nightlab.machine.sealing.exploration import Explored
@@ -107,6 +107,8 @@ def _exit(lab: Lab, tx: Transaction, to: str) -> PhaseEntered | None:
         piloted = explored.plan.experiments if phase == "pilot" else ()
         chosen = ((each, designs.of(lab, explored, each).has_pilot) for each in piloted)
         problems = [p for e, has in chosen for p in explored.pilot_problems(e, has_pilot=has)]
+        for name in measuring.due(record) if phase == "pilot" else ():
+            problems.append(f"{name} has not been measured. Run `lab run pilot {name}`.")
         _require(lab, [*explored.smoke_problems(), *problems])
         if phase == "pilot":
             seal.seal(lab, tx, explored)
@@ -202,7 +204,7 @@ def advance(lab: Lab) -> None:
     except NeedsOwner as need:
         need.open_gate(lab)
     except seal.NothingToConfirm as nothing:
-        abandon(lab, nothing.REASON)
+        abandon(lab, nothing.reason)
     except budgets.OutOfTrials as spent:
         abandon(lab, spent.why)
     except RecordError:

@@ -22,6 +22,7 @@ from nightlab.record import files, strict_json
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.record.view import View
+from nightlab.report import history
 
 
 @dataclass(frozen=True)
@@ -100,13 +101,25 @@ def _still_open(protocol: Protocol, done: set[str], draft: Json | None) -> Proto
     )
     merged = (protocol.spelled.get(str(entry.get("id")), {}) | entry for entry in drafted)
     done = done - {str(part.get("hypothesis")) for entry in merged for part in parts_of(entry)}
-    if done >= protocol.hypotheses.keys():
-        return protocol
     return replace(
         protocol,
         hypotheses={key: value for key, value in protocol.hypotheses.items() if key not in done},
         spelled={k: rest for k, v in protocol.spelled.items() if (rest := _without(v, done))},
     )
+
+
+def _what_is_left(record: View, draft: Json | None, name: str) -> Plan:
+    """If nothing is, the whole protocol's plan, which the owner must then want."""
+    protocol, measured = current.protocol(record), current.measured(record)
+    done = current.settled(record) | history.set_aside(record).keys()
+
+    def compiled(part: Protocol) -> Plan:
+        plan = compile_plan(part, draft, spec_for, name)
+        due = (each for each in plan.measurements if current.digest_of(each) not in measured)
+        return replace(plan, measurements=tuple(due))
+
+    left = compiled(_still_open(protocol, done, draft))
+    return left if left.everything else compiled(protocol)
 
 
 def _without(entry: Json, done: set[str]) -> Json | None:
@@ -153,6 +166,8 @@ def _needing_the_owner(lab: Lab, plan: Plan, overrides: Sequence[Override]) -> l
         if set(each.changed) - _owner_spelled(record, each) - _fixed(record, plan, each)
     ]
     began = record.this_run(PhaseEntered)[:1]
+    aside = history.set_aside(record).keys() & {each.hypothesis for each in plan.by_hypothesis}
+    found += [f"{name} was set aside, and this would test it again." for name in sorted(aside)]
     if not (began and began[0].vouched):
         again = sorted(
             current.settled(record).intersection(each.hypothesis for each in plan.by_hypothesis)
@@ -170,8 +185,7 @@ def set_plan(
         lab.require_phase("set the plan", *UNSEALED_PHASES, despite_gate=lab.is_owner)
         lab.require_no_job_in_hand("set the plan")
         run, revision = lab.state["run"], lab.state["revision"]
-        protocol = _still_open(current.protocol(record), current.settled(record), draft)
-        plan = compile_plan(protocol, draft, spec_for, name)
+        plan = _what_is_left(record, draft, name)
         # The protocol's own plan, with no model to complete it, is left to the seal's question.
         fixable = draft is not None or ask or (objections.can_fix(lab) and not lab.is_owner)
         found = objections.unanswered(record, plan.experiments)
@@ -204,7 +218,7 @@ def record_plan(lab: Lab, plan: Plan, name: str = layout.PLAN, approval: str = "
         kept = f"{layout.run(run)}/plan-{number}.json"
         for path in (kept, layout.PLAN):
             tx.write_verbatim(path, text, name)
-        ids = [experiment.id for experiment in plan.experiments]
+        ids = [experiment.id for experiment in plan.everything]
         tx.emit(f"Planned {', '.join(ids)}", PlanSet(file=kept, approval=approval))
         tx.also_commit += _draft_missing_specs(lab, plan, current.protocol(record))
 

@@ -43,6 +43,8 @@ def activate(lab: Lab, new: Protocol, summary: str, *, vouched: bool) -> None:
     with lab.transaction() as tx:
         # What a gate asks for is often a change to the protocol, which must precede the answer.
         action = "revise the protocol"
+        if lab.is_owner and lab.state["phase"] == "conclude":
+            raise LabError("The last run has concluded. Run `lab reopen` first.")
         lab.require_phase(action, *UNSEALED_PHASES, "decide", despite_gate=lab.is_owner)
         lab.require_no_job_in_hand(action)
         old = current.protocol(lab.record)
