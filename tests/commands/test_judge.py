@@ -96,7 +96,7 @@ def as_wandb(table):
         (LONG.replace(",", "\t"), PAIRED.replace("acc", "ACC").replace("old", "Old")),
         (LONG.replace("old", "0.001").replace("new", "0.01"), PAIRED.replace("old", "1e-3")),
         (LONG + "new,9,0.1\n", PAIRED),
-        (WIDE + "6,0.9,\n", "--metric new --control old"),
+        (WIDE + "6,0.9,\n", "--metric new --control old --skip-missing"),
     ],
 )  # fmt: skip
 def test_the_same_runs_in_another_shape_give_the_same_answer(folder, table, flags):
@@ -154,6 +154,8 @@ def test_a_run_with_no_score_never_helps_unless_the_owner_says_why(folder, cell)
     found = judge(folder, table, PAIRED)
     assert found["verdict"] == "INCONCLUSIVE"
     assert "1 run of new with no score (line 15)" in json.dumps(found["notes"])
+    last = judge(folder, WIDE + f"6,0.7,{cell}\n", "--metric new --control old")
+    assert last["verdict"] == "INCONCLUSIVE"
     assert judge(folder, table, f"{PAIRED} --skip-missing")["verdict"] == "GO"
 
 

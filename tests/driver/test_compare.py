@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from nightlab.protocol.units import better_direction
 from support import backends
 from support.study import REPOSITORY, SCORE_SCRIPT, Study, experiment, protocol
 
@@ -141,6 +142,8 @@ def test_in_the_home_folder_the_commands_see_only_what_they_name():
         (("--control", "echo hello"), "control: gave no"),
         (("--control", "sh scor.sh"), "control: exit code"),
         (("--ref", "better", "--time-limit", "soon"), "duration"),
+        (("--ref", "better", "--guard", "pytets"), "the guard `pytets` could not be run"),
+        (("--ref", "better", "--metric", "gap"), "Say which way gap is better"),
         (("--ref", "better", "--read", "absent"), "does not exist"),
         (("--ref", "better", "--keep", "."), "exists. Name a new folder"),
     ],
@@ -148,6 +151,30 @@ def test_in_the_home_folder_the_commands_see_only_what_they_name():
 def test_bad_input_gets_one_message_and_leaves_nothing(repo, flags, said):
     assert said in repo.refused("compare", *ON_SCORE, *flags)
     assert kept() == []
+
+
+@pytest.mark.parametrize(
+    ("direction", "names"),
+    [
+        ("<=", "wall_seconds time_per_step ms_per_token time/step peakMemory cost_usd wer val_bpb"),
+        (">=", "accuracy val/acc tokens_per_second it/s throughput f1_score"),
+        (None, "uptime gap loss_score errors/s"),
+    ],
+)
+def test_a_name_gives_its_direction_only_where_there_is_no_doubt(direction, names):
+    assert {name: better_direction(name) for name in names.split()} == dict.fromkeys(
+        names.split(), direction
+    )
+
+
+@pytest.mark.slow
+def test_a_searchs_branch_is_an_agents_work_until_it_is_approved(repo):
+    repo.git("branch", "nightlab-r001-exp01", "better")
+    found = compare(repo, *ON_SCORE, "--ref", "nightlab-r001-exp01", "--guard", "echo seen: 7")
+    assert (found["verdict"], found["finding"]) == ("GO", "UNCERTAIN")
+    project = Study(Path(found["project"]), make=False)
+    assert "SUPPORTED" in project.lab("approve").out
+    assert not any("seen" in row["scores"] for row in project.lab("export", "--json").json)
 
 
 def with_refs(study, **keys):
@@ -195,6 +222,17 @@ def test_a_clone_finds_the_branches_at_its_origin(study):
 def test_a_faulty_ref_or_guard_is_told_before_the_night(study, keys, said):
     told = with_refs(study, **keys).lab("check", code=1)
     assert said in told.out + told.err
+
+
+def test_an_agent_cannot_move_the_control_to_other_code(study):
+    study.walk_to("build")
+    arms = experiment()["arms"]
+    arms["control"] = {"run": arms["control"], "ref": "HEAD"}
+    study.write("drafts/PROTOCOL.md", protocol([experiment(arms=arms)], revision=2))
+    study.lab("run", "abandon", "--reason", "To revise.")
+    study.lab("decide", "revise", "@drafts/PROTOCOL.md", "--reason", "Better.", role="phase")
+    study.lab("state", "set", "phase=init", role="phase")
+    assert "H1 changes its refs" in study.refused("plan", "set", role="phase")
 
 
 def test_a_guard_that_cannot_be_run_fails_the_smoke_trial_and_refutes_nothing(study):

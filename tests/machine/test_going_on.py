@@ -19,7 +19,7 @@ ABLATION = {
     "arms": {
         "control": "sh code/score.sh 0.9; echo 'val loss: 2, took = 30 ms'",
         "no_mixup": "sh code/score.sh 0.7; echo 'val loss: 3, took = 10 ms'",
-        "broken": "exit 1",
+        **dict.fromkeys(("broken", "worse", "worst", "gone"), "exit 1"),
     },
 }
 SWEEP = {
@@ -54,13 +54,14 @@ def reopened(tmp_path_factory):
     study = written(Study(tmp_path_factory.mktemp("open") / "study"), FIRST)
     study.lab("loop")
     assert "lab reopen" in written(study, FIRST, revision=2).refused("protocol", "activate")
-    assert "1.25%" in study.lab("reopen").out
+    assert "0.833%" in study.lab("reopen").out
     return revised(study, FIRST, SECOND, ABLATION, SWEEP)
 
 
 def test_a_reopened_study_tests_only_what_is_new_at_the_next_level(reopened):
     assert reopened.last("project.concluded")["findings"] == {"H1": "SUPPORTED", "H2": "REFUTED"}
-    assert [event["data"]["level"] for event in reopened.events("run.sealed")] == [0.025, 0.0125]
+    levels = [event["data"]["level"] for event in reopened.events("run.sealed")]
+    assert levels == pytest.approx([0.05 / 2, 0.05 / 6])
     assert list(reopened.results(2)) == ["H2"]
 
 
@@ -118,6 +119,7 @@ def test_a_run_of_measurements_alone_spends_no_seal_and_none_is_made_twice(study
     assert len(study.events("run.sealed")) == 1
     assert study.last("project.concluded")["findings"] == {"H1": "SUPPORTED"}
     assert "ablation, run 2, exploratory" in study.lab("status").out
+    assert "bandoned" not in study.read("REPORT.md")
     study.clone().lab("validate")
 
 
@@ -197,4 +199,6 @@ def test_two_studies_live_in_one_repository(tmp_path):
         repo.git("switch", "--quiet", branch)
         said = repo.lab("verify", "--json")
         assert (finding in json.dumps(said.json), said.err) == (True, "")
+        [own] = {len(repo.lab("clean", "--json").json["folders"]), len(repo.events("trial.done"))}
+        assert own < len(list((repo / ".lab/out").glob("*/*T*/")))
         repo.lab("reopen")

@@ -198,7 +198,7 @@ def test_a_candidate_far_behind_on_its_curve_is_stopped_and_a_sealed_trial_never
 
 
 def test_a_curve_must_say_which_way_is_better(study):
-    assert "which way is better" in search(study, curve="reward").lab("init", code=1).err
+    assert "which way is better" in search(study, curve="gap").lab("init", code=1).err
 
 
 def test_a_curve_that_is_never_printed_is_told_before_the_night(study):

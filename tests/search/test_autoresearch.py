@@ -109,8 +109,8 @@ def test_with_a_curve_the_night_is_a_span_of_time(theirs):
     [
         (["--edit", "model.py"], "model.py: is not in"),
         (["--gate", ">= 0.01"], "as in --gate '<= -0.01'"),
-        (["--curve", "reward"], "--curve takes a loss"),
-        (["--metric", "auc"], "Say which way auc is better"),
+        (["--curve", "gap"], "does not say which way --curve"),
+        (["--metric", "gap"], "Say which way gap is better"),
         (["--edit", "train.py", "--control", "true"], "takes no --control"),
     ],
 )

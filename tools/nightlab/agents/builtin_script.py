@@ -33,8 +33,8 @@ def work(phase: str) -> str:
         raise CommandRefused(" ".join(status["held"]))
     if not status["planned"] and phase in ("init", "build", "pilot"):
         lab("plan", "set")
-    if phase == "decide" and status["never_planned"]:
-        lab("decide", "rerun", f"--reason=No run has had {', '.join(status['never_planned'])}.")
+    if phase == "decide" and status["added"]:
+        lab("decide", "rerun", f"--reason=No run has had {', '.join(status['added'])}.")
     elif phase != "init":
         lab(*_COMMANDS[phase])
     return f"Did the {phase} phase."

@@ -60,7 +60,7 @@ def _read(call: Call) -> Arms:
     if args.arm:
         arms = table.long(args.metric[0], args.arm, args.control, args.unit)
     else:
-        arms = table.wide(args.metric, args.control, args.unit)
+        arms = table.wide(args.metric, args.control, args.unit, ragged=args.unpaired)
     if set(arms) == {args.control}:
         raise LabError(f"has runs of `{args.control}` alone, and so nothing to compare.", args.file)
     for name in arms:
@@ -148,6 +148,8 @@ def _notes(args: Namespace, arms: Arms, judged: Sequence[JudgedArm], level: floa
                 yield f"Left out for {each.claim.arm}: {figures.count(alone, 'run')} with no pair."
     elif args.control is not None and args.arm:
         yield "The runs are taken as unpaired. If the arms share their seeds, name those in --unit."
+    if args.unpaired and not args.arm and len(set(map(len, arms.values()))) > 1:
+        yield "Cells with no score at the end of a column are taken for runs that were not made."
     yield _NO_FINDING
 
 

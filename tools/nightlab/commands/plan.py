@@ -38,12 +38,15 @@ def plan_set(call: Call) -> None:
         f"{each.gate.words(control=len(each.arms) > 1)} ({plan.spec(each.id, run)})"
         for each in plan.experiments
     )
+    measured = (
+        f"{each.id} measures {each.metric}, and tests nothing" for each in plan.measurements
+    )
     doubts = (
         f"The owner is asked before the seal, unless trials settle it: {each.text}"
         for each in objections.unanswered(lab.record, plan.experiments)
     )
     document = plan.to_json(run, lab.state["revision"], lab.state["updated_at"])
-    call.report(document, "\n".join([*lines, *doubts]))
+    call.report(document, "\n".join([*lines, *measured, *doubts]))
     call.next_step("Complete each spec, write HANDOFF.md, and end the session.")
 
 

@@ -38,7 +38,7 @@ def _overtake_the_end(call: Call) -> None:
     """A proposal to conclude was made before the owner's new question, and would lose it."""
     lab, proposal = call.lab, decisions.latest(call.lab.record)
     would_end = lab.state["phase"] == "decide" and proposal and proposal.kind == "conclude"
-    if would_end and (added := decisions.never_planned(lab)):
+    if would_end and (added := decisions.added(lab)):
         decisions.propose(lab, "rerun", f"The owner added {', '.join(added)}.")
         phases.move(lab, "init")
         call.print(f"The project goes on: run {lab.state['run']} takes up {', '.join(added)}.")

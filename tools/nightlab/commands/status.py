@@ -178,7 +178,7 @@ def _document(lab: Lab, *, running: bool) -> Json:
         **{key: memory[key] for key in ("jobs", "held", "spend")},
         "answer": last if isinstance(last, GateResolved) else None,
         "planned": current.plan_event(lab.record) is not None,
-        "never_planned": decisions.never_planned(lab),
+        "added": decisions.added(lab) if budgets.has_trials_for_another_run(lab) else [],
         "set_aside": history.set_aside(lab.record),
         "seals": len(lab.record.milestones(RunSealed)),
         "findings": [asdict(each) for each in history.standing(lab.record)],

@@ -1,7 +1,7 @@
 """Units of measure, as scripts print them and as a protocol declares them."""
 
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 
 class UnitOfMeasure(NamedTuple):
@@ -46,8 +46,14 @@ _IN_THIS_CASE = {
     **{bits: UnitOfMeasure(bits, 1) for bits in ("Kb", "Mb", "Gb", "Tb")},
 }
 _KINDS = {each.kind for each in (*_ANY_CASE.values(), *_IN_THIS_CASE.values())}
-_LOSS = re.compile(r"loss|err|perplexity|ppl|bpb|nll|mse|mae", re.IGNORECASE)
-_RATE = re.compile(r"per[ _]|/s|speed|throughput|qps|fps|flops", re.IGNORECASE)
+_LOSS = re.compile(r"loss|error|perplexity|\b(err|ppl|bp[bc]|nll|r?mse|mae|[wc]er)\b")
+_COST = re.compile(
+    r"(?<!up)time\b|\b(latency|duration|elapsed|seconds|ms|memory|bytes|size|cost|usd)\b"
+)
+_MERIT = re.compile(
+    r"accuracy|\b(acc|auc|f1|score|reward|bleu|rouge|recall|precision|solved|speed(up)?)\b"
+)
+_A_RATE = re.compile(r"(per |/)(s|sec|second|ms|minute)\b|\b(throughput|qps|fps)\b")
 _TIMING = re.compile(
     r"time|latency|duration|elapsed|speed|throughput|flops|[fqt]ps|/s\b", re.IGNORECASE
 )
@@ -107,10 +113,13 @@ def is_timing(metric: str, printed_in: str) -> bool:
     return any("time" in kind.split("/") for kind in kinds) or bool(_TIMING.search(metric))
 
 
-def lower_seems_better(metric: str) -> bool:
-    """By its name alone: a loss, an error or a time, and no rate."""
-    is_rate = "/" in in_name(metric) or _RATE.search(metric)
-    return bool(_LOSS.search(metric) or (is_timing(metric, "") and not is_rate))
+def better_direction(metric: str) -> Literal[">=", "<="] | None:
+    """By its name alone, where that leaves no doubt."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", metric).lower()
+    if _A_RATE.search(words):
+        return None if _LOSS.search(words) else ">="
+    lower, higher = _LOSS.search(words) or _COST.search(words), _MERIT.search(words)
+    return None if bool(lower) == bool(higher) else "<=" if lower else ">="
 
 
 class Form(NamedTuple):

@@ -22,7 +22,7 @@ from nightlab.stats._inputs import Array
 from nightlab.trials import disks, evidence, pipes
 from nightlab.trials.executor import LocalSlot, Slot
 from nightlab.trials.order import WorkOrder
-from nightlab.trials.output import CURVE_BEST, CURVE_STEP, Output
+from nightlab.trials.output import CURVE_BEST, CURVE_STEP, GUARD_MARK, Output
 from nightlab.trials.reading.base import Reader, Reading
 from nightlab.trials.reading.reader import WholeLabelReader
 from nightlab.trials.reading.version1 import FirstReader
@@ -33,6 +33,7 @@ from nightlab.trials.spec import INFRA_EXIT_CODE, WALL_SECONDS, TrialSpec, score
 from nightlab.trials.workspace import Workspace, granted
 
 INTERRUPTED = Halt.INTERRUPTED.value
+_GUARD_CHARS = 20_000
 _CANNOT_RUN = (126, 127)
 _USAGE = ("cost_usd", "tokens")
 
@@ -265,7 +266,7 @@ class Attempt:
             out, tree = Path(folder), self.workspace.export_for(order.command, spec)
             ended, output = self._slot.run(order, tree, out, Output(out, reader_for(spec)), watch)
         said = output.log.text(self.workspace.record.redactor).strip()
-        self.output.log.add(f"\n$ {command}\n{said}\n".encode())
+        self.output.log.add(f"{GUARD_MARK}{command}\n{said[-_GUARD_CHARS:]}\n".encode())
         last = said.rpartition("\n")[2][:120]
         if ended.how in ("broken", "stopped") or (ended.code and disks.said_in(said)):
             raise NotTheTrialsFault(f"the guard `{command}` was cut off: {ended.detail or last}")

@@ -15,6 +15,7 @@ from nightlab.contract.errors import LabError
 from nightlab.contract.rules import CURRENT, SEALED_INPUTS
 from nightlab.protocol.schema import Frontmatter, Grants
 from nightlab.record import code, files, strict_json
+from nightlab.record.git import Git
 from nightlab.record.store import Record, address_file
 from nightlab.record.strict_json import Json
 from nightlab.sandbox import gpus
@@ -232,6 +233,12 @@ class Workspace(TrialMachine, AbstractContextManager["Workspace"]):
         commit: str | None = None,
     ) -> trees.Export:
         key = omit, _frozen(overlay or {}), commit
+        if (overlay or commit) and not Git(self.root).exists:
+            raise LabError(
+                "has a `workdir` that is no git repository. Its files run as they are, so no ref "
+                "or candidate could take their place.",
+                layout.PROTOCOL,
+            )
         with self.record.mutex:
             if key not in self._exports:
                 # A search makes a copy for each candidate, and they must not pile up.

@@ -79,6 +79,9 @@ def _refuse_flags(args: Namespace, repository: Path | None) -> None:
         ),
         "This folder is in no git repository, so it has no refs.": has_refs and not repository,
         f"A verdict takes {_FEWEST_TRIALS} trials or more.": args.trials < _FEWEST_TRIALS,
+        f"Say which way {args.metric} is better: --gate '>= 0', or --gate '<= 0'.": (
+            args.metric and not (args.gate or units.better_direction(args.metric))
+        ),
         "With no --metric, the gate is on the ratio of the times: 10% faster is '<= 0.9'.": (
             not args.metric and args.gate and args.gate["value"] <= 0
         ),
@@ -127,7 +130,7 @@ def _copy(repository: Path, ref: str | None, commit: str | None, root: Path) -> 
 def _draft(args: Namespace, keys: Json, workdir: Path | None, read: list[Path]) -> Draft:
     metric = args.metric or WALL_SECONDS
     args.ratio |= not args.metric
-    direction = "<=" if units.lower_seems_better(metric) else ">="
+    direction = units.better_direction(metric) or ""
     has_gpu = gpus.usable(len(gpus.installed())) > 0
     grants = {
         "read": list(dict.fromkeys(map(_portable, read))),

@@ -117,11 +117,10 @@ class Compare(ExperimentType[CompareSpec]):
         ]
 
     def binds(self, experiment: CompareSpec) -> Json:
-        control = self.ref(experiment, CONTROL)
-        fixed: Json = {"refs": control} if control else {}
+        others = {each.against for each in experiment.compared if each.against}
+        fixed: Json = {"refs": {arm: self.ref(experiment, arm) for arm in {CONTROL, *others}}}
         if not experiment.compared:
             return fixed
-        others = {each.against for each in experiment.compared if each.against}
         return fixed | {
             "comparisons": [each.name for each in experiment.compared],
             "factors": experiment.factors,

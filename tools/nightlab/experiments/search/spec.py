@@ -8,7 +8,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from nightlab.contract.errors import suggest
 from nightlab.experiments.compare.experiment import CommandSpec
 from nightlab.protocol.schema import CONTROL, Strict
-from nightlab.protocol.units import lower_seems_better
+from nightlab.protocol.units import better_direction
 from nightlab.protocol.values import (
     AnyCase,
     Direction,
@@ -125,8 +125,8 @@ class SearchSpec(CommandSpec):
             return keys
         if keys["metric"] == info.data.get("metric") and "gate" in info.data:
             return {**keys, "direction": info.data["gate"].direction}
-        if lower_seems_better(str(keys["metric"])):
-            return {**keys, "direction": "<="}
+        if direction := better_direction(str(keys["metric"])):
+            return {**keys, "direction": direction}
         raise ValueError(
             f'must say which way is better, such as {{metric: {keys["metric"]}, direction: ">="}}.'
         )

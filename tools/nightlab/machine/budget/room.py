@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nightlab.contract import layout
-from nightlab.contract.events.trials import TrialResult
+from nightlab.contract.events.trials import TrialDone, TrialResult
 from nightlab.machine.study import current
 from nightlab.machine.study.lab import Lab
 from nightlab.trials import disks
@@ -45,11 +45,12 @@ def name_of(lab: Lab, place: Path) -> str:
 
 def spent_outputs(lab: Lab) -> Iterator[Path]:
     """The folders of closed trials. The record holds their scores, and no verdict reads them."""
-    open_trials = lab.state["active_trials"]
-    traced = {each.trial for each in lab.record.oldest_first(TrialResult) if each.trace}
+    # Only its own, since another study on another branch keeps its outputs here too.
+    closed = lab.record.oldest_first(TrialDone)
+    spent = {each.trial for each in closed if not (isinstance(each, TrialResult) and each.trace)}
     for parent in (layout.EXPLORATORY_OUTPUTS, layout.SEALED_OUTPUTS):
         for folder in sorted((lab.root / parent).glob("[0-9]*T*-*/")):
-            if folder.name not in {*open_trials, *traced} and not folder.is_symlink():
+            if folder.name in spent and not folder.is_symlink():
                 yield folder
 
 

@@ -130,7 +130,7 @@ class SmokeTest:
             scorer=current.scorer(self._lab.record, experiment),
             forms=experiment.forms,
             ref=spec.ref and code.commit_of(self._lab.record, spec.ref),
-            metrics=tuple(each for each in spec.metrics if each not in experiment.guard_commands),
+            guard_commands=experiment.guard_commands,
             time_limit=min(filter(None, (*limits, LONGEST_SECONDS))),
         )
         version = gates.digest_of(

@@ -274,7 +274,8 @@ class JobBench:
             with lab.record.mutex:
                 if self._told_to_stop() or lab.state["awaiting"]:
                     raise Stopped
-                self._check_failures()
+                if self._plan.get(spec.experiment).by_hypothesis():  # an ablation may well fail
+                    self._check_failures()
                 self._failing.require_none(lab)
                 cost, work = self._estimate(spec), "the next trial"
                 whole = self._with_wrap_up(cost)

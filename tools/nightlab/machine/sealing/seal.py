@@ -1,5 +1,6 @@
 """The seal: fix all that could be tuned to a result, pay for the test, and only then draw."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,6 +30,8 @@ from nightlab.record.store import Record
 from nightlab.record.transaction import Transaction, shorten
 from nightlab.trials.workspace import Workspace, scorer_files
 
+_A_WINNERS_BRANCH = re.compile(r"nightlab(-\d+)?[-/]r\d{3,}-")
+"""An agent wrote it, maybe in another study."""
 _SIZINGS_SHOWN = 10  # as many as an event has room for
 _CHANGES_NAMED = 5
 _PARTS = {
@@ -148,6 +151,12 @@ def _sealed(record: Record, explored: Explored, sized: SizedExperiment) -> Seale
     picked = {"pattern": experiment.pattern, "guards": any(g.pattern for g in experiment.guards)}
     reporting = ["arms", *filter(picked.get, picked)]
     frozen = explored.frozen(experiment)
+    refs = [
+        ref
+        for arm in experiment.arms
+        if (ref := registry.named(experiment.type).ref(experiment, arm))
+    ]
+    reporting += ["refs"] if refs else []
     return SealedExperiment(
         choice=frozen.choice,
         scope=frozen.scope,
@@ -161,6 +170,7 @@ def _sealed(record: Record, explored: Explored, sized: SizedExperiment) -> Seale
         unit_cost=dict(sized.unit_cost),
         agents_scorer=scorer is not None and (touched or not scorer.trusted),
         agents_output=bool(changes)
+        or any(map(_A_WINNERS_BRANCH.search, refs))
         or not all(current.owner_wrote(record, experiment, key) for key in reporting),
         outside_scorer=outside_scorer(experiment.scorer, record.root)
         if scorer and scorer.trusted

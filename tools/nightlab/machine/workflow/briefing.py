@@ -15,7 +15,13 @@ from nightlab.contract.events.project import (
     PhaseExited,
     ProtocolRevised,
 )
-from nightlab.contract.events.runs import DataSplit, RunAbandoned, RunSealed, UnitsDrawn
+from nightlab.contract.events.runs import (
+    DataSplit,
+    MeasurementDone,
+    RunAbandoned,
+    RunSealed,
+    UnitsDrawn,
+)
 from nightlab.contract.events.sessions import AuditFound, SessionEnded, SessionStarted
 from nightlab.contract.events.trials import JobDone, JobRequested, TrialDone, TrialLaunched
 from nightlab.judge.budget import slot_level
@@ -23,6 +29,7 @@ from nightlab.machine.budget import budgets
 from nightlab.machine.sealing.exploration import Explored
 from nightlab.machine.study import current
 from nightlab.machine.study.lab import Lab
+from nightlab.machine.workflow import decisions
 from nightlab.protocol.schema import Experiment
 from nightlab.record import files
 from nightlab.report import history, sections, terminal
@@ -75,6 +82,12 @@ def _situation(lab: Lab, writable: Sequence[str]) -> Iterator[str]:
     yield f"You may write only: {', '.join(writable)}. The lab commits for you."
     if settled := sorted(current.settled(lab.record)):
         yield f"Settled, and left out of new plans: {', '.join(settled)}."
+    if aside := history.set_aside(lab.record):
+        yield f"Set aside, and left out too: {', '.join(aside)}."
+    if state["phase"] == "decide" and (added := decisions.added(lab)):
+        yield f"Added since the verdicts, and waiting for another run: {', '.join(added)}."
+    if measured := dict.fromkeys(each.exp for each in lab.record.milestones(MeasurementDone)):
+        yield f"Measured, and exploratory: {', '.join(measured)}."
     if state["active_trials"]:
         yield f"Open trials: {', '.join(state['active_trials'])}."
 
@@ -137,6 +150,9 @@ def _plan(lab: Lab) -> Iterator[str]:
         yield f"- {experiment.id} tests {'; '.join(dict.fromkeys(tests))}. {prediction}."
         for arm, command in experiment.arms.items():
             yield f"  - {arm}: `{command.strip()}` ({_shown(explored, experiment, arm)})"
+    for each in explored.plan.measurements:
+        arms = ", ".join(each.arms)
+        yield f"- {each.id} measures {each.metric} of {arms}, in `lab run pilot`. It tests nothing."
 
 
 def _shown(explored: Explored, experiment: Experiment, arm: str) -> str:

@@ -69,15 +69,20 @@ def propose(
         return proposal
 
 
-def never_planned(lab: Lab) -> list[str]:
-    """The hypotheses and measurements that the protocol has, and no run has had."""
-    record, protocol = lab.record, current.protocol(lab.record)
-    plans = [current.plan_of(record, each) for each in current.plans(record)]
-    known = {each.id for plan in plans for each in plan.everything}
-    known |= {each.hypothesis for plan in plans for each in plan.by_hypothesis}
-    known |= {each.id for each in history.standing(record)} | history.set_aside(record).keys()
-    untied = (name for name, entry in protocol.spelled.items() if "hypothesis" not in entry)
-    return [name for name in (*protocol.hypotheses, *untied) if name not in known]
+def added(lab: Lab) -> list[str]:
+    """The hypotheses and experiments that a revision has added or changed since the verdicts."""
+    record, now = lab.record, current.protocol(lab.record)
+    done = record.latest(RunDone)
+    if done is None or done.event["revision"] == lab.state["revision"]:
+        return []
+    then = history.protocol_of(record, history.revision(record, done.event["revision"]))
+    closed = current.settled(record) | history.set_aside(record).keys()
+    changed = (
+        name
+        for name, entry in now.spelled.items()
+        if entry != then.spelled.get(name) and entry.get("hypothesis") not in closed
+    )
+    return [*(each for each in now.hypotheses if each not in {*then.hypotheses, *closed}), *changed]
 
 
 def set_aside(lab: Lab, hypothesis: str, reason: str) -> None:

@@ -167,7 +167,8 @@ def abandon(lab: Lab, reason: str) -> None:
                 summary="The lab closed this trial.", kill_reason="the run was abandoned",
             )  # fmt: skip
         _require_nothing_open(lab)
-        if lab.state["phase"] != "analyze":
+        has_only_measured = current.plan_event(lab.record) and _has_only_measured(lab)
+        if lab.state["phase"] != "analyze" and not has_only_measured:
             if is_out_of_trials(lab):
                 tx.emit(reason, RunAbandoned(reason=reason, out_of_trials=True))
             else:
@@ -177,6 +178,11 @@ def abandon(lab: Lab, reason: str) -> None:
             if phase == "analyze":
                 judging.analyze(as_the_lab)
             step(tx, TRANSITIONS[phase][0])
+
+
+def _has_only_measured(lab: Lab) -> bool:
+    """Then it has done all that it was for."""
+    return not (current.plan(lab.record).experiments or measuring.due(lab.record))
 
 
 def is_out_of_trials(lab: Lab) -> bool:

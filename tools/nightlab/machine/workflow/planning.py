@@ -141,6 +141,7 @@ def _owner_spelled(record: View, override: Override) -> set[str]:
         spelled |= {
             "control",
             "baseline",
+            "refs",
             "comparisons",
             "factors",
             *_checks(override.old),

@@ -76,13 +76,15 @@ class RunTable:
     def _units(self, unit: str | None) -> list[str]:
         return self._labels(unit, "--unit") if unit else list(map(str, self._lines))
 
-    def wide(self, metrics: Sequence[str], control: str | None, unit: str | None) -> Arms:
-        """A column for each arm. One that is shorter than the rest has had fewer runs."""
+    def wide(
+        self, metrics: Sequence[str], control: str | None, unit: str | None, *, ragged: bool
+    ) -> Arms:
+        """A column for each arm. If `ragged`, one that ends early has had fewer runs."""
         arms, units = {}, self._units(unit)
         for name, flag in [(each, "--metric") for each in metrics] + [(control, "--control")]:
             if name is not None:
                 runs = self._cells(name, flag)
-                while runs and runs[-1].score is None:
+                while ragged and runs and runs[-1].score is None:
                     runs.pop()
                 arms[name] = self._by_unit(name, list(zip(units, runs, strict=False)))
         return arms

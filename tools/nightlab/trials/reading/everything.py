@@ -10,6 +10,7 @@ from nightlab.contract.errors import LabError
 from nightlab.contract.events.trials import TrialResult
 from nightlab.protocol.units import Form
 from nightlab.record.view import View
+from nightlab.trials.output import GUARD_MARK
 from nightlab.trials.reading.base import RESULTS, Source
 from nightlab.trials.reading.reader import WholeLabelReader
 
@@ -36,6 +37,7 @@ def of(record: View, trial: TrialResult) -> dict[str, float]:
         for source, name in _FILES.items()
         if f"{folder}/{name}" in trial.event.get("files", {})
     }
+    texts = {source: text.partition(GUARD_MARK)[0] for source, text in texts.items()}
     labels = (name for text in texts.values() for name in _LABEL.findall(text))
     names = list(islice(dict.fromkeys(x for x in labels if x not in trial.scores), MOST_NAMES))
     reader, found = WholeLabelReader(dict.fromkeys(names, Form()), arm=trial.arm), {}

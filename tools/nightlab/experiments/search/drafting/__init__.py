@@ -19,7 +19,7 @@ from nightlab.experiments.search.drafting.autoresearch import Convention
 from nightlab.experiments.search.drafting.reseeding import reseeded
 from nightlab.protocol import document
 from nightlab.protocol.schema import CONTROL
-from nightlab.protocol.units import lower_seems_better
+from nightlab.protocol.units import better_direction
 from nightlab.record import files
 from nightlab.record.git import Git
 from nightlab.record.strict_json import Json
@@ -65,9 +65,9 @@ class SearchDrafter(Drafter):
             raise LabError("To draft a search, give both --run 'CMD' and --metric NAME.")
         keys = {"type": "search", "metric": metric, "gate": _gate(args, metric, known)}
         keys |= {"arms": {CONTROL: command}} | ({"advice": advice} if advice else {})
-        if args.curve not in (None, metric) and not lower_seems_better(args.curve):
+        if args.curve not in (None, metric) and not better_direction(args.curve):
             raise LabError(
-                f"--curve takes a loss or the metric, and `{args.curve}` seems to be neither. "
+                f"The name `{args.curve}` does not say which way --curve is better. "
                 f"Leave it out, and write `curve` with its direction into {layout.PROTOCOL}."
             )
         if args.curve:  # the convention gives each run the same time, and not the same steps
@@ -95,7 +95,7 @@ class SearchDrafter(Drafter):
             f"Drafted a search: change {', '.join(edit)} to {way} the {keys['metric']} of "
             f"`{command}`, in {size} and at most ${drafting.BILLED_USD} billed."
         )
-        if way == "raise" and lower_seems_better(keys["metric"]):
+        if way == "raise" and better_direction(keys["metric"]) == "<=":
             call.warn(f"If a lower {keys['metric']} is better, the gate must be `<=`. Edit it.")
         if command.startswith("uv run") and not (root / ".venv").exists():
             call.warn("Trials have no network, so run `uv sync` before the night.")
@@ -126,7 +126,7 @@ def _budgets(args: Namespace) -> Json:
 
 def _gate(args: Namespace, metric: str, known: Convention) -> Json:
     usual = known.direction if metric == known.metric else ""
-    direction = usual or ("<=" if lower_seems_better(metric) else "")
+    direction = usual or better_direction(metric) or ""
     if not (args.gate or direction):
         raise LabError(f"Say which way {metric} is better: --gate '>= 0', or --gate '<= 0'.")
     gate = drafting.gate_of(args, direction)

@@ -80,6 +80,7 @@ def _independent_metric(evidence: Evidence, experiment: Experiment) -> Outcome:
     confirmation = evidence.confirmation
     sealed = confirmation.seal.experiments[experiment.id]
     printed = sorted({name for trial in confirmation.trials(experiment) for name in trial.printed})
+    printed += list(experiment.guard_commands)  # whoever may edit the tests can make them pass
     if sealed.agents_scorer:
         fault = "an agent wrote or changed the scorer"
     elif sealed.agents_output and printed:
