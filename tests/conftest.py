@@ -1,4 +1,6 @@
 import os
+import sys
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -23,6 +25,10 @@ def _away_from_the_real_machine(tmp_path_factory, monkeypatch):
     for name in [name for name in os.environ if name.startswith(_NOT_INHERITED)]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))
+    # A version manager's shim takes several times as long to start as the Python behind it.
+    direct = str(Path(os.path.realpath(sys.executable)).parent)
+    path = (direct if each.endswith("pyenv/shims") else each for each in os.get_exec_path())
+    monkeypatch.setenv("PATH", os.pathsep.join(path))
     if "NIGHTLAB_TEST_IMAGE" not in os.environ:
         monkeypatch.setenv("DOCKER_HOST", f"unix://{home}/no-engine.sock")
 
