@@ -95,7 +95,8 @@ def as_wandb(table):
         (LONG.replace(",", ";").replace(".", ",").encode("utf-8-sig"), PAIRED),
         (LONG.replace(",", "\t"), PAIRED.replace("acc", "ACC").replace("old", "Old")),
         (LONG.replace("old", "0.001").replace("new", "0.01"), PAIRED.replace("old", "1e-3")),
-        (LONG + "new,9,0.1\n", PAIRED),
+        (LONG + "new,9,0.1\nstray,1,0.9\n", PAIRED),
+        (LONG + ",,\n,7,\n", f"{PAIRED} --skip-missing"),
         (WIDE + "6,0.9,\n", "--metric new --control old --skip-missing"),
     ],
 )  # fmt: skip
@@ -165,6 +166,7 @@ def test_a_run_with_no_score_never_helps_unless_the_owner_says_why(folder, cell)
         (LONG, "--metric ac", "which `--metric` names. Did you mean `acc`?"),
         (LONG, "--metric acc --arm methd", "which `--arm` names. Did you mean `method`?"),
         (LONG, BY_ARM.replace("old", "odl"), "no run with `odl`"),
+        (LONG, "--metric acc --control old", "name that in --arm"),
         (LONG, "--metric method", "runs.csv:2: has `old` in the column `method`"),
         (LONG + "new,0,0.5\n", PAIRED, "several rows of new for the unit `0`"),
         (LONG + ",7,0.5\n", PAIRED, "runs.csv:14: has no value in the column `method`"),

@@ -119,6 +119,7 @@ def test_a_gain_that_fails_the_tests_is_no_go_unless_the_control_fails_them_too(
 ):
     said = repo.lab("compare", *ON_SCORE, "--ref", "better", "--guard", guard)
     assert said.out.splitlines()[-1].startswith(f"{verdict}, ")
+    assert "the guard `grep q" in said.out.splitlines()[-1]
     assert f"`{guard}` exited with 1" in said.err
 
 
@@ -175,6 +176,11 @@ def test_a_searchs_branch_is_an_agents_work_until_it_is_approved(repo):
     project = Study(Path(found["project"]), make=False)
     assert "SUPPORTED" in project.lab("approve").out
     assert not any("seen" in row["scores"] for row in project.lab("export", "--json").json)
+
+
+def test_lab_new_too_takes_a_lower_loss_for_the_gain(folder):
+    folder.lab("new", "study", "--run", "b", "--control", "a", "--metric", "val loss")
+    assert "direction: <=" in folder.read("study/PROTOCOL.md")
 
 
 def with_refs(study, **keys):

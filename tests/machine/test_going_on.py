@@ -55,6 +55,7 @@ def reopened(tmp_path_factory):
     study.lab("loop")
     assert "lab reopen" in written(study, FIRST, revision=2).refused("protocol", "activate")
     assert "0.833%" in study.lab("reopen").out
+    study.conf(check_arms="true")
     return revised(study, FIRST, SECOND, ABLATION, SWEEP)
 
 
@@ -121,6 +122,19 @@ def test_a_run_of_measurements_alone_spends_no_seal_and_none_is_made_twice(study
     assert "ablation, run 2, exploratory" in study.lab("status").out
     assert "bandoned" not in study.read("REPORT.md")
     study.clone().lab("validate")
+
+
+def test_the_check_forecasts_only_what_is_left(study):
+    written(study, FIRST).lab("loop")
+    study.lab("reopen")
+    written(study, FIRST, SECOND, SWEEP, revision=2).lab("protocol", "activate")
+    said = study.lab("check").out
+    assert ("exp01" in said, "exp02" in said, "exploratory: 4 trials" in said) == (
+        False,
+        True,
+        True,
+    )
+    assert "write @notes.md" in study.refused("report", "--prose", "notes.md")
 
 
 def test_reopening_with_nothing_new_retests_nothing(study):

@@ -1,5 +1,6 @@
 """One call of `lab`, the same whether it came from a terminal or through a driver's socket."""
 
+import re
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -79,6 +80,8 @@ class Call:
 
     def text(self, argument: str, flag: str) -> tuple[str, str]:
         """An argument's text, which `@file` takes from a file, and what errors should call it."""
+        if re.fullmatch(r"[^@\s]\S*\.(md|txt)", argument):
+            raise LabError(f"{flag} takes the text itself. For that file, write @{argument}.")
         if not argument.startswith("@"):
             return argument, flag
         return self.file(argument)

@@ -42,9 +42,10 @@ def _plans(lab: Lab, *, smoke: bool) -> Iterator[CheckLine]:
     for each in (each for each in experiments if not each.by_hypothesis()):
         trials = (each.units or 0) * len(each.arms)
         yield CheckLine(each.id, "ok", f"exploratory: {trials} trials, beside those below")
-    forecast = Forecast(lab, [each for each in experiments if each.by_hypothesis()], smoked)
+    tests = {each.id: each for each in experiments if each.by_hypothesis()}
+    forecast = Forecast(lab, list(tests.values()), smoked)
     yield from forecast.lines()
-    yield from forecast.room(written)
+    yield from forecast.room({key: sizes for key, sizes in written.items() if key[0] in tests})
 
 
 def examine(lab: Lab, show: Callable[[str], None], *, plans: bool, smoke: bool) -> list[CheckLine]:

@@ -22,6 +22,7 @@ from nightlab.experiments.registry import spec_for
 from nightlab.protocol import document
 from nightlab.protocol.plan import compile_plan
 from nightlab.protocol.schema import CONTROL, Threshold
+from nightlab.protocol.units import better_direction
 from nightlab.protocol.values import number_words
 from nightlab.record.strict_json import Json
 
@@ -103,8 +104,9 @@ class Drafter:
         arms = (
             {CONTROL: args.control, "treatment": args.run} if args.control else {"main": args.run}
         )
+        direction = (args.control and better_direction(args.metric)) or ">="
         return Draft(
-            experiment={"metric": args.metric, "gate": gate_of(args, ">="), "arms": arms},
+            experiment={"metric": args.metric, "gate": gate_of(args, direction), "arms": arms},
             title=f"Measuring {args.metric}",
             idea=f"Measure {args.metric}{', against a control' if args.control else ''}.",
             question="Does the command clear its gate, on seeds that played no part in "

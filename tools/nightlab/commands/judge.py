@@ -20,6 +20,7 @@ _NO_FINDING = (
     "been picked for their result."
 )
 _MOST_LINES = 5
+_ODD_RATIO = 0.5
 
 
 def _parser(parser: Parser) -> None:
@@ -58,12 +59,12 @@ def _read(call: Call) -> Arms:
     args = call.args
     table = RunTable(call.cwd / os.path.expanduser(args.file), args.file, args.metric[0])
     if args.arm:
-        arms = table.long(args.metric[0], args.arm, args.control, args.unit)
+        arms = table.long(args.metric[0], args.arm, args.control, args.unit, skip=args.skip_missing)
     else:
         arms = table.wide(args.metric, args.control, args.unit, ragged=args.unpaired)
     if set(arms) == {args.control}:
         raise LabError(f"has runs of `{args.control}` alone, and so nothing to compare.", args.file)
-    for name in arms:
+    for name in (*filter(None, [args.control]), *([] if _tested(args, arms) else arms)):
         if (count := len(_scores(arms, name))) < 2:
             has = f"has {figures.count(count, 'score')} of `{name}`"
             raise LabError(f"{has}, and it takes two to see any noise.", args.file)
@@ -72,6 +73,10 @@ def _read(call: Call) -> Arms:
 
 def _scores(arms: Arms, name: str) -> dict[str, float]:
     return {unit: cell.score for unit, cell in arms[name].items() if cell.score is not None}
+
+
+def _tested(args: Namespace, arms: Arms) -> list[str]:
+    return [name for name in arms if name != args.control and len(_scores(arms, name)) > 1]
 
 
 def _is_paired(args: Namespace) -> bool:
@@ -142,10 +147,18 @@ def _notes(args: Namespace, arms: Arms, judged: Sequence[JudgedArm], level: floa
             named = ", ".join(map(str, lines[:_MOST_LINES])) + ", …" * (len(lines) > _MOST_LINES)
             runs = f"{figures.count(len(lines), 'run')} of {name}"
             yield f"Left out: {runs} with no score (line{'s' * (len(lines) > 1)} {named})."
+    for name in (
+        each for each in arms if each not in {args.control, *(x.claim.arm for x in judged)}
+    ):
+        yield f"Left out: {name}, which has fewer than two scores."
+    if args.ratio and args.gate["direction"] == ">=" and args.gate["value"] < _ODD_RATIO:
+        yield "That gate lets the arm be far below the control. As a ratio, 1% more is '>= 1.01'."
     if args.control is not None and _is_paired(args):
-        for each in judged:
-            if alone := len(arms[each.claim.arm].keys() ^ arms[args.control].keys()):
-                yield f"Left out for {each.claim.arm}: {figures.count(alone, 'run')} with no pair."
+        pairs = [(each.claim.arm, args.control) for each in judged]
+        for lacking, other in (*pairs, *(pair[::-1] for pair in pairs)):
+            if count := len(arms[other].keys() - arms[lacking].keys()):
+                units = f"{figures.count(count, 'unit')} of {other}'s"
+                yield f"Left out: {units} that {lacking} lacks. If those runs failed, it is hidden."
     elif args.control is not None and args.arm:
         yield "The runs are taken as unpaired. If the arms share their seeds, name those in --unit."
     if args.unpaired and not args.arm and len(set(map(len, arms.values()))) > 1:
@@ -157,7 +170,7 @@ def judge(call: Call) -> None:
     args = call.args
     _refuse_flags(args)
     arms = _read(call)
-    tested = [name for name in arms if name != args.control]
+    tested = _tested(args, arms)
     level = unsealed.LEVEL / len(tested)
     judged = [_judged(args, arms, name, level) for name in tested]
     verdict = verdicts.of_experiment(each.ruling.verdict for each in judged)

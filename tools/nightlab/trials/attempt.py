@@ -22,8 +22,8 @@ from nightlab.stats._inputs import Array
 from nightlab.trials import disks, evidence, pipes
 from nightlab.trials.executor import LocalSlot, Slot
 from nightlab.trials.order import WorkOrder
-from nightlab.trials.output import CURVE_BEST, CURVE_STEP, GUARD_MARK, Output
-from nightlab.trials.reading.base import Reader, Reading
+from nightlab.trials.output import CURVE_BEST, CURVE_STEP, Output
+from nightlab.trials.reading.base import GUARD_MARK, Reader, Reading
 from nightlab.trials.reading.reader import WholeLabelReader
 from nightlab.trials.reading.version1 import FirstReader
 from nightlab.trials.scorers import scoring

@@ -26,9 +26,6 @@ KEPT_BYTES = 128 * 1024
 MAX_ROWS = 2000
 MAX_BYTES = {RESULTS: 64 * 2**20, METRICS: 16 * 2**20}
 
-GUARD_MARK = "\n[the guard] "
-"""In a log, where the trial's own output ends."""
-
 CURVE_STEP, CURVE_BEST = "\0step", "\0best"
 """Among the values that a watch hears. No metric can have these names."""
 

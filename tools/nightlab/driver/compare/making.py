@@ -66,6 +66,11 @@ def make(call: Call, root: Path) -> None:
             ref: _copy(repository, ref, commits.get(ref or ""), root) for ref in set(asked.values())
         }
         arms = {arm: {"run": command, "ref": copies[asked[arm]]} for arm, command in arms.items()}
+    trees = {
+        Git(root).text("rev-parse", f"{a['ref']}^{{tree}}") for a in arms.values() if repository
+    }
+    if len(set(commands.values())) == 1 and len(trees) < 2:
+        call.warn("Both arms run the same command on the same code, so this measures only noise.")
     guards = [{"run": go_there + command} for command in args.guard]
     draft = _draft(args, {"arms": arms} | ({"guards": guards} if guards else {}), workdir, read)
     new.install(root, draft, drafting.protocol(draft, args, root))

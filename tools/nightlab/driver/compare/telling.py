@@ -44,6 +44,8 @@ class Narrowing(Progress):
                 ("first", judged.first),
             )
             result = figures.result(sealed.claim, stage.gate)
+            if name == "replication":
+                result = figures.replication(sealed.claim, stage)
             line = f"{name:<12}{figures.count(stage.units, 'pair'):>9}  {result}"
             if stage.units and line != self._last:
                 self._last = line
@@ -78,6 +80,11 @@ def _sentence(found: HypothesisResult, args: Namespace) -> str:
     outcome = _OUTCOMES[found.verdict].format(bar)
     if broken := [g.condition.metric for g in judged.first.guards if g.verdict == "NO-GO"]:
         outcome = f"and it breaks the guard `{broken[0]}`"
+    elif found.verdict == "INCONCLUSIVE" and judged.first.gate.verdict == "GO":
+        unmet = [g.condition.metric for g in judged.first.guards if g.verdict != "GO"]
+        outcome = (
+            f"but the guard `{unmet[0]}` is not met" if unmet else "but that did not replicate"
+        )
     return f"the {metric} of {ours} {relation} that of {theirs}, {outcome}."
 
 

@@ -18,6 +18,7 @@ from nightlab.protocol.schema import Experiment
 from nightlab.record import code
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
+from nightlab.report import history
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,15 @@ def experiments(lab: Lab) -> list[Experiment]:
         with suppress(LabError):  # the init session completes it
             alone = replace(protocol, spelled={name: entry}, hypotheses=tested)
             whole += compile_plan(alone, None, spec_for).everything
-    return whole
+    closed = current.settled(lab.record) | history.set_aside(lab.record).keys()
+    measured = current.measured(lab.record)
+
+    def is_left(each: Experiment) -> bool:
+        if parts := each.by_hypothesis():
+            return any(part.hypothesis not in closed for part in parts)
+        return current.digest_of(each) not in measured
+
+    return list(filter(is_left, whole)) or whole
 
 
 def tree(record: Record) -> str:

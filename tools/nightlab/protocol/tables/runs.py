@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,7 +40,8 @@ class RunTable:
         known = self._frame.columns
         alike = [name] if name in known else [x for x in known if folded(x) == folded(name)]
         if not alike:
-            raise names.missing(flag, name, known, self._data)
+            hint = "If it is a value in some column, name that in --arm."
+            raise names.missing(flag, name, known, self._data, *[hint] * (flag == "--control"))
         return cells.values(known[alike[0]])
 
     def _cells(self, name: str, flag: str) -> list[Cell]:
@@ -52,14 +53,16 @@ class RunTable:
                 found.append(Cell(None, line))
             else:
                 message = f"has `{str(value)[:40]}` in the column `{name}`, where a number belongs."
+                message += " Write it plain, with no unit or %."
                 raise LabError(message, self._data.path, line)
         return found
 
-    def _labels(self, name: str, flag: str) -> list[str]:
+    def _labels(self, name: str, flag: str, skipped: Container[int] = ()) -> list[str]:
         labels = list(map(_label, self._column(name, flag)))
-        if "" in labels:
-            message = f"has no value in the column `{name}`. Fill it in, or delete the row."
-            raise LabError(message, self._data.path, self._lines[labels.index("")])
+        for label, line in zip(labels, self._lines, strict=True):
+            if not label and line not in skipped:
+                message = f"has no value in the column `{name}`. Fill it in, or delete the row."
+                raise LabError(message, self._data.path, line)
         return labels
 
     def _by_unit(self, arm: str, runs: Sequence[tuple[str, Cell]]) -> dict[str, Cell]:
@@ -73,8 +76,8 @@ class RunTable:
             )
         return dict(runs)
 
-    def _units(self, unit: str | None) -> list[str]:
-        return self._labels(unit, "--unit") if unit else list(map(str, self._lines))
+    def _units(self, unit: str | None, skipped: Container[int] = ()) -> list[str]:
+        return self._labels(unit, "--unit", skipped) if unit else list(map(str, self._lines))
 
     def wide(
         self, metrics: Sequence[str], control: str | None, unit: str | None, *, ragged: bool
@@ -89,10 +92,14 @@ class RunTable:
                 arms[name] = self._by_unit(name, list(zip(units, runs, strict=False)))
         return arms
 
-    def long(self, metric: str, arm: str, control: str | None, unit: str | None) -> Arms:
-        """A row for each run. The control is named as it was asked for."""
-        labels, path = self._labels(arm, "--arm"), self._data.path
-        known = dict.fromkeys(labels)
+    def long(
+        self, metric: str, arm: str, control: str | None, unit: str | None, *, skip: bool
+    ) -> Arms:
+        """A row for each run. With `skip`, one that has no score need not say whose it is."""
+        scores, path = self._cells(metric, "--metric"), self._data.path
+        skipped = {cell.line for cell in scores if skip and cell.score is None}
+        labels = self._labels(arm, "--arm", skipped)
+        known = dict.fromkeys(filter(None, labels))
         limits.check(len(known), MOST_ARMS, f"different values in `{arm}`", path)
         if control is not None:
             if not (alike := [each for each in known if _same(each, control)]):
@@ -101,9 +108,9 @@ class RunTable:
             chosen = control if control in known else alike[0]
             labels = [control if each == chosen else each for each in labels]
         runs: dict[str, list[tuple[str, Cell]]] = {}
-        scores = self._cells(metric, "--metric")
-        for label, key, cell in zip(labels, self._units(unit), scores, strict=True):
-            runs.setdefault(label, []).append((key, cell))
+        for label, key, cell in zip(labels, self._units(unit, skipped), scores, strict=True):
+            if label and key:
+                runs.setdefault(label, []).append((key, cell))
         return {label: self._by_unit(label, each) for label, each in runs.items()}
 
 

@@ -8,6 +8,9 @@ METRICS: Final = "metrics.json"
 
 Source = Literal["stdout", "stderr", "metrics.json", "results.jsonl"]
 
+GUARD_MARK = "\n[the guard] "
+"""In a log, where the trial's own output ends."""
+
 
 class Reading(NamedTuple):
     value: float

@@ -10,8 +10,7 @@ from nightlab.contract.errors import LabError
 from nightlab.contract.events.trials import TrialResult
 from nightlab.protocol.units import Form
 from nightlab.record.view import View
-from nightlab.trials.output import GUARD_MARK
-from nightlab.trials.reading.base import RESULTS, Source
+from nightlab.trials.reading.base import GUARD_MARK, RESULTS, Source
 from nightlab.trials.reading.reader import WholeLabelReader
 
 MOST_NAMES = 50
