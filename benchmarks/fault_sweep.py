@@ -248,7 +248,7 @@ class Project:
         events = [json.loads(line) for line in lines]
         (self.folder / "acknowledged").touch()
         acknowledged = (self.folder / "acknowledged").read_text().split()
-        notes = Counter(event["msg"] for event in events if event["type"] == "note")
+        notes = Counter(e["msg"] for e in events if (e["type"], e["by"]) == ("note", "owner"))
         done = (event["data"] for event in events if event["type"] == "trial.done")
         units = Counter((d["arm"], d["purpose"], d["seed"]) for d in done if d["status"] == "ok")
         seals = sum(event["type"] == "run.sealed" for event in events)

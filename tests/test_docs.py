@@ -37,7 +37,7 @@ def flags():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_command_that_is_shown_exists_with_its_flags(page, flags):
     text = re.sub(r"'[^'\n`]*'", "", page.read_text().replace("./loop.sh", "lab loop"))
-    shown = r"(?:^|`|&& )(?:tools/)?(lab [a-z]+)( [a-z]+\b)?((?:(?! -- )[^`\n&#])*)"
+    shown = r"(?:^|`|&& )(?:tools/)?(lab [a-z]+)( [a-z][a-z-]*\b)?((?:(?! -- )[^`\n&#])*)"
     for group, verb, rest in re.findall(shown, text, re.MULTILINE):
         assert group in flags
         known = flags[group] or (flags[group + verb] if verb else set())

@@ -83,7 +83,9 @@ def test_neither_the_home_folder_nor_a_part_of_a_repository_becomes_a_project(re
 
 def test_a_branch_of_that_name_is_not_reused_unasked(repository):
     repository.git("branch", "nightlab")
-    assert "git switch nightlab" in repository.refused("new", ".")
+    assert "git switch nightlab" in repository.lab("new", ".").out
+    assert repository.git("branch", "--show-current") == "nightlab-2"
+    assert repository.git("rev-parse", "nightlab") == repository.git("rev-parse", "trunk")
 
 
 def test_in_a_project_it_only_puts_back_what_is_missing(started):

@@ -102,10 +102,12 @@ def test_prose_keeps_its_meaning_after_later_runs(past):
 
 
 def test_plots_are_committed_with_their_documents(past):
-    assert past.git("ls-files", "*.svg").split() == [
+    assert past.git("ls-files", "*intervals.svg").split() == [
         "runs/intervals.svg", "runs/r001/intervals.svg", "runs/r003/intervals.svg",
     ]  # fmt: skip
-    assert "runs/intervals.svg" in Page.of_markdown(past.read("REPORT.md")).links
+    shown = {link for link in Page.of_markdown(past.read("REPORT.md")).links if ".svg" in link}
+    assert {"runs/intervals.svg", "runs/r001/arms-exp01.svg"} < shown
+    assert shown <= set(past.git("ls-files", "*.svg").split())
 
 
 def test_markup_in_any_text_stays_text(mine):
@@ -114,7 +116,7 @@ def test_markup_in_any_text_stays_text(mine):
     for page in (*pages, Page(html.page(View(mine.root)))):
         assert not {"script", "b"} & set(page.tags)
         assert page.tags.count("h1") == 1
-        assert page.tags.count("img") <= 1
+        assert page.tags.count("img") in (0, 1, 4)  # the intervals, and three tables' arms
         assert "<script>x()</script>" in page.text
         assert not [link for link in page.links if "javascript" in link]
 
@@ -234,7 +236,7 @@ class TestHtml:
         past.lab("report", "--html", tmp_path / "out.html")
         text = (tmp_path / "out.html").read_text()
         page = Page(text)
-        assert (page.links, page.tags.count("svg"), past.snapshot()) == ([], 1, before)
+        assert (page.links, page.tags.count("svg"), past.snapshot()) == ([], 4, before)
         assert "prefers-color-scheme: dark" in text
         assert " style=" not in text
 

@@ -53,7 +53,7 @@ def test_the_terminal_gives_the_estimate_and_interval_with_the_verdict():
 
 def test_with_several_arms_a_hypothesis_stands_for_the_one_that_decided():
     lost, won = judged(-0.3, -0.4, -0.2, verdict="NO-GO"), judged(0.3, 0.2, 0.4, arm="newer")
-    names = references.known([Results(1, 1, (hypothesis(lost, won),))])
+    names = references.of_verdicts([Results(1, 1, (hypothesis(lost, won),))])
     assert names["H1.estimate"] == names["exp01.estimate"] == names["r1.exp01.newer.estimate"]
     assert (names["H1.estimate"], names["exp01.new.verdict"]) == ("+0.30", "NO-GO")
     assert (names["exp01.new.mean"], names["exp01.old.mean"]) == ("2.5", "2")

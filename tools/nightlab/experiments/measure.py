@@ -102,7 +102,7 @@ def _filled(command: str, setting: Setting) -> str:
     return re.sub(r"(?<!\$)\{([\w-]+)\}", value, command)
 
 
-class Measure(ExperimentType[MeasureSpec]):
+class Measurement(ExperimentType[MeasureSpec]):
     spec = MeasureSpec
 
     def explore(self, experiment: MeasureSpec, request: Exploration, bench: Bench) -> None:
@@ -115,4 +115,4 @@ class Measure(ExperimentType[MeasureSpec]):
         return replace(plain, metrics=tuple(dict.fromkeys((*plain.metrics, *experiment.also))))
 
 
-TYPE = Measure()
+TYPE = Measurement()

@@ -21,7 +21,7 @@ def known(record: View, runs: Sequence[Results], asked: Collection[str]) -> Name
 
     Only if a name is `asked` for that no verdict has are the trials read.
     """
-    names = _of_verdicts(runs)
+    names = of_verdicts(runs)
     if names.keys() >= {*asked}:
         return names
     return _of_arms(record, runs) | _of_trials(record, asked) | names
@@ -49,7 +49,7 @@ def _of_trials(record: View, asked: Collection[str]) -> Names:
     return names
 
 
-def _of_verdicts(runs: Sequence[Results]) -> Names:
+def of_verdicts(runs: Sequence[Results]) -> Names:
     names = _hypotheses(history.latest(runs))
     for results in runs:
         names |= _under(f"r{results.run}", _hypotheses(results.hypotheses))

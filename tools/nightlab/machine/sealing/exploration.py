@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from nightlab.contract import layout
+from nightlab.contract.errors import LabError
 from nightlab.contract.events.runs import DataSplit
 from nightlab.contract.events.trials import Purpose, TrialResult
 from nightlab.experiments import registry
@@ -82,7 +84,9 @@ class Explored:
         if (ref := registry.named(experiment.type).ref(experiment, arm)) is None:
             return self.tree
         if ref not in self._trees:
-            self._trees[ref] = code.tree(self._record, code.commit_of(self._record, ref))
+            self._trees[ref] = ""
+            with suppress(LabError):  # a seal outlives its branch, and a trial would tell of it
+                self._trees[ref] = code.tree(self._record, code.commit_of(self._record, ref))
         return self._trees[ref]
 
     def current(self, experiment: Experiment, *purposes: str) -> list[TrialResult]:
