@@ -11,7 +11,7 @@ from nightlab.contract.errors import LabError
 from nightlab.machine.sealing import seal
 from nightlab.machine.study.lab import Host, Lab
 from nightlab.protocol import conf
-from nightlab.protocol.schema import Grants
+from nightlab.protocol.settings import Grants
 from nightlab.record.store import Record
 from nightlab.sandbox import gpus
 from nightlab.trials.attempt import PerformedSpec

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nightlab.contract.rules import CURRENT
-from nightlab.protocol.schema import Data
+from nightlab.protocol.settings import Data
 from nightlab.protocol.tables import loading
 
 

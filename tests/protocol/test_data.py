@@ -11,7 +11,7 @@ import pytest
 from nightlab.contract.errors import LabError
 from nightlab.protocol import data
 from nightlab.protocol.canonical import moment
-from nightlab.protocol.schema import Data
+from nightlab.protocol.settings import Data
 from nightlab.protocol.tables import limits, loading
 
 CSV = "name,size,label\nZoë,1.5,1\nAsha,20.25,0\n"

@@ -1,5 +1,5 @@
 from nightlab.protocol import splits
-from nightlab.protocol.schema import Data
+from nightlab.protocol.settings import Data
 from nightlab.protocol.tables import loading
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from nightlab.contract.errors import LabError
 from nightlab.protocol import splits
-from nightlab.protocol.schema import Data
+from nightlab.protocol.settings import Data
 from nightlab.protocol.tables.loading import load
 
 PLAIN = Data(path="rows.jsonl", target="y")

@@ -13,7 +13,7 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.rules import CURRENT, FIRST
 from nightlab.protocol import data, splits
-from nightlab.protocol.schema import Data
+from nightlab.protocol.settings import Data
 from nightlab.protocol.tables import cache, loading
 from nightlab.record import files
 from support import awkward

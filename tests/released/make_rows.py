@@ -10,7 +10,7 @@ from pathlib import Path
 
 from nightlab.machine import lineage
 from nightlab.protocol import data, splits
-from nightlab.protocol.schema import Data
+from nightlab.protocol.settings import Data
 from support import awkward
 
 

@@ -10,7 +10,7 @@ from pyarrow import parquet
 from nightlab.contract.rules import CURRENT, FIRST
 from nightlab.protocol import splits
 from nightlab.protocol.fingerprints import Fingerprints
-from nightlab.protocol.schema import Data
+from nightlab.protocol.settings import Data
 from nightlab.protocol.tables import cells, identity, json_lines, loading
 from support import awkward
 from support.released import STORE

@@ -11,7 +11,7 @@ import numpy as np
 from nightlab.contract.events.trials import TrialResult
 from nightlab.experiments.registry import spec_for
 from nightlab.protocol import document
-from nightlab.protocol.schema import Data
+from nightlab.protocol.settings import Data
 from nightlab.protocol.tables import loading
 from nightlab.record import code
 from nightlab.record.store import Record

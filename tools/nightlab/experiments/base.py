@@ -14,7 +14,8 @@ from nightlab.contract.rules import CURRENT
 from nightlab.judge.results import ReportTable
 from nightlab.judge.types import ChosenDesign, Claim, Condition, Observation
 from nightlab.protocol.conf import Conf
-from nightlab.protocol.schema import CONTROL, Experiment, Grants
+from nightlab.protocol.schema import CONTROL, Experiment
+from nightlab.protocol.settings import Grants
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.trials.spec import TrialSpec

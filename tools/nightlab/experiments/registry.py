@@ -8,7 +8,8 @@ from nightlab.contract.events import catalog
 from nightlab.contract.events.base import Kinds
 from nightlab.contract.experiment_types import TYPES, defining_module
 from nightlab.experiments.base import AnyType
-from nightlab.protocol.schema import Data, Experiment
+from nightlab.protocol.schema import Experiment
+from nightlab.protocol.settings import Data
 
 
 def named(name: str) -> AnyType:

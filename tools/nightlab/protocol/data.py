@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.rules import CURRENT
-from nightlab.protocol.schema import Data
+from nightlab.protocol.settings import Data
 from nightlab.protocol.spelling import composed
 
 if TYPE_CHECKING:

@@ -11,7 +11,8 @@ from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.phases import PLACEHOLDER, PROTOCOL_SECTIONS
 from nightlab.protocol import frontmatter, prose
-from nightlab.protocol.schema import CONTROL, Frontmatter, SpecFor, Threshold
+from nightlab.protocol.schema import CONTROL, SpecFor, Threshold
+from nightlab.protocol.settings import Frontmatter
 from nightlab.protocol.validation import (
     Place,
     check_scorer,

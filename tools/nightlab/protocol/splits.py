@@ -17,7 +17,7 @@ import numpy as np
 
 from nightlab.contract.errors import LabError
 from nightlab.protocol.fingerprints import Fingerprints, Indices, Mask, digests, in_hex
-from nightlab.protocol.schema import Data
+from nightlab.protocol.settings import Data
 from nightlab.record import files
 
 if TYPE_CHECKING:

@@ -8,14 +8,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from nightlab.contract.errors import LabError
-from nightlab.protocol.schema import (
-    BUILTIN_SCORERS,
-    TYPES,
-    ArmOnRef,
-    Experiment,
-    Frontmatter,
-    SpecFor,
-)
+from nightlab.protocol.schema import BUILTIN_SCORERS, TYPES, ArmOnRef, Experiment, SpecFor
+from nightlab.protocol.settings import Frontmatter
 from nightlab.protocol.values import duration_words
 from nightlab.record.strict_json import Json
 

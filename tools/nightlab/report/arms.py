@@ -145,7 +145,9 @@ class ArmTable:
 
     def _latex(self) -> str:
         def escaped(text: str) -> str:
-            return re.sub(r"-(?=\d)", "$-$", "".join(_LATEX.get(x, x) for x in text), flags=re.A)
+            return re.sub(
+                r"(?<!\w)-(?=\d)", "$-$", "".join(_LATEX.get(x, x) for x in text), flags=re.A
+            )
 
         header, *rows = (
             " & ".join(f"{{{escaped(x)}}}" for x in row) + r" \\" for row in self.cells

@@ -13,7 +13,7 @@ from nightlab.agents.shell import link_into, named_paths
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
 from nightlab.contract.rules import CURRENT, SEALED_INPUTS
-from nightlab.protocol.schema import Frontmatter, Grants
+from nightlab.protocol.settings import Frontmatter, Grants
 from nightlab.record import code, files, strict_json
 from nightlab.record.git import Git
 from nightlab.record.store import Record, address_file

@@ -19,7 +19,7 @@ from nightlab.experiments.repair.spec import RepairSpec
 from nightlab.experiments.repair.subjects import registry
 from nightlab.experiments.repair.subjects.base import Fault, Meter, Subject, SubjectSpec
 from nightlab.experiments.repair.trace import Trace
-from nightlab.protocol.schema import Grants
+from nightlab.protocol.settings import Grants
 from nightlab.record import files
 from nightlab.trials.attempt import INTERRUPTED, Attempt
 from nightlab.trials.workspace import Workspace

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nightlab.protocol import granting
-from nightlab.protocol.schema import Grants
+from nightlab.protocol.settings import Grants
 from nightlab.protocol.spelling import folded
 from nightlab.record.strict_json import Json
 from nightlab.trials.workspace import granted

@@ -18,7 +18,7 @@ from nightlab.machine.study import current, formats, rows
 from nightlab.machine.study.lab import Lab
 from nightlab.machine.workflow import upgrading, validation
 from nightlab.notify import messages
-from nightlab.protocol.schema import Data, Frontmatter
+from nightlab.protocol.settings import Data, Frontmatter
 from nightlab.record import code
 from nightlab.record.dotenv import read_dotenv
 from nightlab.record.names import PlannedNames

@@ -17,7 +17,7 @@ from nightlab.contract.errors import LabError
 from nightlab.contract.events.runs import DataSplit
 from nightlab.judge.checks.lineage import NO_MATCH, Cells, RowMatch, trace
 from nightlab.protocol.fingerprints import Fingerprints, from_hex
-from nightlab.protocol.schema import Data
+from nightlab.protocol.settings import Data
 from nightlab.record import files, strict_json
 from nightlab.record.store import Record
 

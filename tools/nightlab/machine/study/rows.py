@@ -20,7 +20,8 @@ from nightlab.machine.study.lab import Lab
 from nightlab.machine.study.rereading import Rereading
 from nightlab.protocol import data, splits
 from nightlab.protocol.fingerprints import Fingerprints
-from nightlab.protocol.schema import Data, Experiment
+from nightlab.protocol.schema import Experiment
+from nightlab.protocol.settings import Data
 from nightlab.protocol.splits import Split
 from nightlab.record import files, strict_json
 from nightlab.record.store import Record

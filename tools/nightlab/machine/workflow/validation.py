@@ -18,7 +18,7 @@ from nightlab.machine.study.lab import Lab
 from nightlab.machine.workflow import revisions
 from nightlab.protocol import conf, data, document
 from nightlab.protocol.plan import compile_plan, plan_schema
-from nightlab.protocol.schema import Frontmatter
+from nightlab.protocol.settings import Frontmatter
 from nightlab.record import files, inheritance, integrity, strict_json
 from nightlab.record.dotenv import read_dotenv
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nightlab.contract.errors import LabError
-from nightlab.protocol.schema import Data
+from nightlab.protocol.settings import Data
 from nightlab.protocol.tables import cells, limits
 from nightlab.protocol.tables.frame import Frame
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from nightlab.protocol.schema import Data
+from nightlab.protocol.settings import Data
 from nightlab.protocol.tables import loading, storage
 from nightlab.protocol.tables.table import Table
 from nightlab.record import files, strict_json

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from nightlab.contract.errors import LabError
 from nightlab.contract.rules import CHECKED_TABLES
-from nightlab.protocol.schema import Data
+from nightlab.protocol.settings import Data
 from nightlab.protocol.spelling import folded
 from nightlab.protocol.tables import cells, columns, headers, limits, names, quotes
 from nightlab.protocol.tables.cells import Column, Texts

@@ -5,7 +5,7 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from nightlab.contract.errors import LabError
-from nightlab.protocol.schema import Data
+from nightlab.protocol.settings import Data
 from nightlab.protocol.spelling import folded
 from nightlab.protocol.tables import columns, limits, quotes
 

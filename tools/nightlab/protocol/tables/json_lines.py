@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from nightlab.contract.errors import LabError
 from nightlab.protocol.fingerprints import Indices
-from nightlab.protocol.schema import Data
+from nightlab.protocol.settings import Data
 from nightlab.protocol.spelling import folded
 from nightlab.protocol.tables import cells, limits, lines
 from nightlab.protocol.tables.cells import Column

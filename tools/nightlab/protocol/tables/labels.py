@@ -2,7 +2,7 @@
 
 from nightlab.contract.errors import LabError
 from nightlab.protocol.fingerprints import Indices
-from nightlab.protocol.schema import Data
+from nightlab.protocol.settings import Data
 from nightlab.protocol.tables import columns
 from nightlab.protocol.tables.cells import Distinct
 

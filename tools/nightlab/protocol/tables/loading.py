@@ -12,7 +12,7 @@ from nightlab.contract.errors import LabError
 from nightlab.contract.rules import CHECKED_TABLES, CURRENT
 from nightlab.protocol.canonical import moment
 from nightlab.protocol.fingerprints import Indices, Mask, in_hex
-from nightlab.protocol.schema import Data
+from nightlab.protocol.settings import Data
 from nightlab.protocol.spelling import folded
 from nightlab.protocol.tables import cells, counters, identity, labels, limits, names
 from nightlab.protocol.tables.cells import Column, Distinct

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from difflib import get_close_matches
 
 from nightlab.contract.errors import LabError
-from nightlab.protocol.schema import Data
+from nightlab.protocol.settings import Data
 from nightlab.protocol.spelling import composed, folded
 from nightlab.protocol.tables import limits
 

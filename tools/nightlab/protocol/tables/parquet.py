@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pyarrow import parquet
 
 from nightlab.contract.errors import LabError
-from nightlab.protocol.schema import Data
+from nightlab.protocol.settings import Data
 from nightlab.protocol.tables import cells, limits, names
 from nightlab.protocol.tables.cells import Column
 from nightlab.protocol.tables.frame import Frame

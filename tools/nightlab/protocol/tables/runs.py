@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nightlab.contract.errors import LabError, suggest
-from nightlab.protocol.schema import Data
+from nightlab.protocol.settings import Data
 from nightlab.protocol.spelling import folded
 from nightlab.protocol.tables import cells, columns, limits, loading, names
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import nightlab
 from nightlab.contract import layout
 from nightlab.contract.errors import LabError
-from nightlab.protocol.schema import Grants
+from nightlab.protocol.settings import Grants
 from nightlab.record import files
 from nightlab.record.strict_json import Json
 from nightlab.sandbox import backends, gpus
