@@ -187,6 +187,22 @@ def fresh_clone(study):
 
 
 @pytest.mark.slow
+def test_a_commit_that_a_rebase_dropped_as_it_began_is_put_back(started):
+    started.walk_to("build")
+    before = started.git("rev-parse", "HEAD")
+    started.lab("run", "smoke")
+    events, dropped = started.events(), started.git("rev-parse", "HEAD")
+    # The rebase reads the branch, the lab moves it, and the abort sets it back.
+    started.git("reset", "--quiet", "--hard", before)
+    subprocess.run(["git", "rebase", "--exec=false", "HEAD~"], cwd=started.root, check=False)
+    started.git("update-ref", "refs/heads/main", dropped)
+    started.git("rebase", "--abort")
+    assert started.events() != events
+    assert "put back" in started.lab("status").err
+    assert started.events() == events
+    started.clone().lab("verify")
+
+
 def test_a_rebased_seal_still_verifies_in_a_clone(started):
     push = with_a_colleague(started)
     started.walk_to("decide")

@@ -25,6 +25,13 @@ def _mark_file(git: Git, branch: str) -> Path:
     return git.private / "latest" / files.sha256(branch.encode(errors="replace"))[:16]
 
 
+def furthest(git: Git, branch: str | None = None) -> int:
+    """The longest that the feed has been in this clone, on one branch or on any."""
+    marks = [_mark_file(git, branch)] if branch else (git.private / "latest").glob("*")
+    offsets = (mark.read_text().partition(" ")[0] for mark in marks if mark.exists())
+    return max(map(int, filter(None, offsets)), default=0)
+
+
 def forget(git: Git, branch: str) -> None:
     _mark_file(git, branch).unlink(missing_ok=True)
 

@@ -1,8 +1,10 @@
 """A copy of the events that git does not yet hold, since git may take the feed away at any time."""
 
+import re
 from pathlib import Path
 
 from nightlab.contract import layout
+from nightlab.record import history
 from nightlab.record.feed import Feed, Position
 from nightlab.record.git import Git
 
@@ -27,7 +29,27 @@ class Journal:
         self._path.unlink(missing_ok=True)
 
     def restore(self, feed: Feed) -> bool:
-        """Put back what the feed lacks of it. Returns whether there was anything."""
+        """Put back what git has taken out of the feed. Returns whether there was anything."""
+        return any([self._restore_dropped_commit(feed), self._restore_lines(feed)])
+
+    def _restore_dropped_commit(self, feed: Feed) -> bool:
+        """A rebase drops a commit that the lab makes just as it begins. The reflog still has it."""
+        git, size = self._git, feed.size()
+        if history.furthest(git) <= size or history.furthest(git, git.branch()) <= size:
+            return False
+        moves = git.text("log", "--walk-reflogs", "--max-count=2", "--format=%H %gs", git.branch())
+        last, _, before = moves.partition("\n")
+        dropped = before.partition(" ")[0]
+        if not (dropped and re.match(r"\w+ (pull|rebase)\b.*\((abort|finish)\): ", last)):
+            return False
+        held = git.read(dropped, layout.EVENTS) or b""
+        if len(held) <= size or not held.startswith(feed.path.read_bytes()):
+            return False
+        own = ("--name-only", "--no-renames", "--diff-filter=AM", "HEAD", dropped, "--")
+        git.run("restore", f"--source={dropped}", "--", *git.paths("diff", *own, *layout.RECORD))
+        return True
+
+    def _restore_lines(self, feed: Feed) -> bool:
         if not self._path.exists():
             return False
         opening, _, lines = self._path.read_bytes().partition(b"\n")
