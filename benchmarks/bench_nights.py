@@ -101,6 +101,9 @@ def cases(nights: int, nulls: int) -> Iterator[Case]:
     for number in range(nights):
         for order in ("shuffled",) if number >= nights // 2 else ("as logged", "shuffled"):
             yield from (Case(night, order, noise, number) for night, noise in cells)
+    # Where the noise is greatest, a night's gain varies most.
+    for number in range(nights, 2 * nights):
+        yield from (Case(night, "shuffled", max(NOISES[night]), number) for night in NOISES)
     for number in range(nulls):
         night, noise = cells[number % len(cells)]
         yield Case(night, "all zero", noise, number)
@@ -123,8 +126,8 @@ def row(cell: tuple[str, str, float], found: Sequence[dict]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dir", type=Path)
-    parser.add_argument("--nights", type=int, default=2 * ROTATIONS, help="half, if as logged")
-    parser.add_argument("--nulls", type=int, default=300, help="nights with every step zero")
+    parser.add_argument("--nights", type=int, default=2 * ROTATIONS, help="in a shuffled cell")
+    parser.add_argument("--nulls", type=int, default=120, help="nights with every step zero")
     parser.add_argument("--jobs", type=int, default=2)
     args = parser.parse_args()
     args.dir.mkdir(parents=True, exist_ok=True)

@@ -157,7 +157,7 @@ class Project:
         (self.disk / "filler").unlink(missing_ok=True)
 
     def git_commands(self, _driver: BaseProcess) -> None:
-        """Any may fail beside a writer. The owner then does what git tells them to."""
+        """Any may fail beside a writer. The owner then does what git and the lab tell them to."""
         theirs = self.folder / "theirs"
         _git(theirs, "commit", "--allow-empty", "--message=Theirs")
         commands = (
@@ -167,12 +167,12 @@ class Project:
         )
         for command in self.random.choice(commands):
             _git(self.study.root, *command)
-        if (rebase := self.study / ".git/rebase-merge").exists():
-            _git(
-                self.study.root,
-                "rebase",
-                "--abort" if (rebase / "head-name").exists() else "--quit",
-            )
+        rebase, root = self.study / ".git/rebase-merge", self.study.root
+        if rebase.exists():
+            _git(root, "rebase", "--abort" if (rebase / "head-name").exists() else "--quit")
+        if rebase.exists():
+            _git(root, "reset", "--hard", "ORIG_HEAD")
+            _git(root, "rebase", "--abort")
 
     def _strays(self) -> list[psutil.Process]:
         """What runs in the project and is no descendant of ours, so has lost its parent."""

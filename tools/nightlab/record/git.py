@@ -15,6 +15,7 @@ COMMITTER = "nightlab <lab@nightlab.invalid>"
 
 # A git hook that calls `lab` leaks these, and they would point git at another repository.
 _LEAKED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
+_IN_THE_WAY = " If the lab's files keep it from aborting, first run `git reset --hard ORIG_HEAD`."
 _UNFINISHED = {"MERGE_HEAD": "merge", "rebase-merge": "rebase", "rebase-apply": "rebase"}
 _NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
 _LIVE_LOCK_SECONDS = 5
@@ -127,6 +128,8 @@ class Git:
                     f"A {work} is under way. Finish it, or run `git {work} --abort`. If both "
                     "sides have new events, abort it: feeds are never merged. Keep the side that "
                     "was pushed, and leave the other on a branch of its own."
+                    + _IN_THE_WAY
+                    * (work == "rebase")
                 )
 
     def branch(self) -> str:
