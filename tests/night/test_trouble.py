@@ -203,6 +203,19 @@ def test_a_commit_that_a_rebase_dropped_as_it_began_is_put_back(started):
     started.clone().lab("verify")
 
 
+def test_a_rewritten_file_comes_back_from_an_autostash_with_its_event(started):
+    record = Record(started.root)
+    for text, batched in (("open", False), ("closed", True)):
+        with record.transaction(batched=batched) as tx:
+            tx.write("runs/r001/config.txt", text)
+            tx.emit(text, Noted.from_json({}))
+    started.git("stash", "push", "--quiet", "--message=autostash")
+    assert started.read("runs/r001/config.txt") == "open"
+    assert "put back" in started.lab("status").err
+    assert started.read("runs/r001/config.txt") == "closed"
+    started.clone().lab("verify")
+
+
 def test_a_rebased_seal_still_verifies_in_a_clone(started):
     push = with_a_colleague(started)
     started.walk_to("decide")

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from nightlab.contract import layout
-from nightlab.record import history
-from nightlab.record.feed import Feed, Position
+from nightlab.record import files, history
+from nightlab.record.feed import Feed, Position, parse
 from nightlab.record.git import Git
 
 
@@ -63,8 +63,19 @@ class Journal:
             feed.path.read_bytes()[start.offset :]
         ):
             return False
+        self._restore_files(lines)
         feed.append(lines[held:], feed.size())
         return True
+
+    def _restore_files(self, lines: bytes) -> None:
+        """Those that its events wrote over committed ones went into the autostash with the feed."""
+        git, events = self._git, filter(None, map(parse, lines.splitlines()))
+        digests = {path: sha for event in events for path, sha in event.get("files", {}).items()}
+        has_stash = git.text("stash", "list", "--max-count=1")
+        for path in git.paths("diff", "--name-only", "stash^", "stash") if has_stash else ():
+            stashed = git.read("stash", path) if path in digests else None
+            if stashed is not None and files.sha256(stashed) == digests[path]:
+                files.replace(git.root / path, stashed)
 
     def _stash_has_more(self, feed: Feed) -> bool:
         """Then the owner means to pop it, which would conflict with what was put back."""
