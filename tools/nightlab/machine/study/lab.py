@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from nightlab.sessions.session import Session
 
 CONCLUDED = (
-    "the project is concluded. `lab reopen` opens it for another question, and `lab extend` lets "
-    "an undecided test go on."
+    "the project is concluded, and that is final unless `lab reopen` opens it for another "
+    "question, or `lab extend` lets an undecided test go on."
 )
 
 
