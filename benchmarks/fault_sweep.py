@@ -117,8 +117,15 @@ class Project:
     def start_writer(self) -> BaseProcess:
         return fork(self.write, self.random.getrandbits(48))
 
+    def _feed_now(self) -> bytes:
+        """Git takes a file away for a moment as it replaces it."""
+        try:
+            return self.feed.read_bytes()
+        except FileNotFoundError:
+            return b""
+
     def _progress(self) -> int:
-        content = self.feed.read_bytes()
+        content = self._feed_now()
         return content.count(b"\n") - content.count(b'"type":"note"')
 
     def _let_it_work(self, driver: BaseProcess) -> bool:
@@ -192,8 +199,9 @@ class Project:
                 orphan.kill()
 
     def _note_what_is_published(self) -> None:
-        if state := states.decode((self.study / "state.json").read_bytes()):
-            self.published.update(self.feed.read_bytes()[: state["offset"]].splitlines())
+        with suppress(FileNotFoundError):
+            if state := states.decode((self.study / "state.json").read_bytes()):
+                self.published.update(self._feed_now()[: state["offset"]].splitlines())
         self.draws.update(path.read_bytes() for path in self.study.root.glob("runs/*/units.json"))
 
     def tear(self) -> None:
@@ -215,7 +223,7 @@ class Project:
         self.counts["torn writes"] += 1
 
     def _is_over(self) -> bool:
-        return b'"type":"project.concluded"' in self.feed.read_bytes()
+        return b'"type":"project.concluded"' in self._feed_now()
 
     def endure(self, faults: int, writer_count: int) -> None:
         writers = [self.start_writer() for _ in range(writer_count)]
