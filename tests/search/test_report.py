@@ -33,5 +33,5 @@ def test_the_report_puts_the_search_beside_its_certificate(study):
     assert broken < winner < start
     study.lab("report", "--html", study.root.parent / "page.html")
     page = (study.root.parent / "page.html").read_text()
-    assert (page.count("<svg"), page.count("The candidates of exp01")) == (2, 1)
+    assert (page.count("<svg"), page.count("The candidates of exp01")) == (3, 1)
     study.lab("report", "--prose", f"For H1, the search had shown a gain of {gain:.3f}.")
