@@ -147,7 +147,7 @@ def test_pages_shared_by_forks_count_once(sh):
 
 def test_too_many_processes_stop_the_command(sh):
     ran = sh("sleep 60 & sleep 60 & sleep 60 & wait", limits=Limits(processes=3, seconds=20))
-    assert (ran.ending, ran.exit.detail) == (("stopped", None), "passed its limit of 3 processes")
+    assert (ran.ending, ran.exit.detail) == (("processes", None), "passed its limit of 3 processes")
 
 
 def test_neither_threads_nor_the_sandboxs_own_processes_count(sh):

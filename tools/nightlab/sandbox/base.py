@@ -76,7 +76,7 @@ class Exit:
     Only `exited` has a code. It is a shell's: 127 if not found, and 128 plus a fatal signal.
     """
 
-    how: Literal["exited", "timeout", "memory", "stopped", "broken"]
+    how: Literal["exited", "timeout", "memory", "processes", "stopped", "broken"]
     code: int | None
     seconds: float
     detail: str = ""

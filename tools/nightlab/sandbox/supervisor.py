@@ -145,7 +145,7 @@ class _Watch:
         if limits.memory_bytes is not None and reading.memory_bytes > limits.memory_bytes:
             return out_of_memory(limits)
         if limits.processes is not None and reading.processes > limits.processes:
-            return Exit("stopped", None, 0, f"passed its limit of {limits.processes} processes")
+            return Exit("processes", None, 0, f"passed its limit of {limits.processes} processes")
         # A process that has just ended is missed until its parent collects it.
         self._cpu_seconds = max(self._cpu_seconds, reading.cpu_seconds)
         reason = self._should_stop(Usage(self._seconds(), self._cpu_seconds))

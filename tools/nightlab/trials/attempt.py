@@ -21,7 +21,7 @@ from nightlab.sandbox.base import Exit, Halt, Usage
 from nightlab.stats._inputs import Array
 from nightlab.trials import disks, evidence, pipes
 from nightlab.trials.executor import LocalSlot, Outcome, Slot, SlotLost
-from nightlab.trials.order import Errand, WorkOrder
+from nightlab.trials.order import Procedure, WorkOrder
 from nightlab.trials.output import CURVE_BEST, CURVE_STEP, Output
 from nightlab.trials.reading.base import GUARD_MARK, Reader, Reading
 from nightlab.trials.reading.reader import WholeLabelReader
@@ -61,7 +61,7 @@ def blank_result(spec: TrialSpec, trial: str, slot: Slot) -> TrialResult:
 
 @dataclass(frozen=True, kw_only=True)
 class PerformedSpec(TrialSpec):
-    """A trial that its type of experiment carries out, as an errand, and scores."""
+    """A trial that its type of experiment carries out, as a procedure, and scores."""
 
     perform: Callable[["Attempt"], TrialResult]
 
@@ -123,12 +123,12 @@ class Attempt:
             return replace(result, status="infra", note=INTERRUPTED, interrupted=True, killed=True)
         return result
 
-    def carry_out(self, errand: Errand[Outcome]) -> Outcome:
+    def carry_out(self, procedure: Procedure[Outcome]) -> Outcome:
         def watch(_usage: Usage, values: Mapping[str, float]) -> str | None:
             self._heard = values
             return Halt.INTERRUPTED if self.should_stop() else None
 
-        return self._slot.carry_out(errand, self.workspace.export(), watch)
+        return self._slot.carry_out(procedure, self.workspace.export(), watch)
 
     def _performed(self, spec: PerformedSpec) -> TrialResult:
         began = time.monotonic()
@@ -197,6 +197,7 @@ class Attempt:
         killed = {
             "timeout": f"passed its time limit of {duration(self.spec.time_limit or 0)}",
             "memory": "passed its memory limit (`trial.memory`)",
+            "processes": ended.detail,
             "stopped": ended.detail,
         }.get(ended.how) or self.output.kill_reason()
         if killed:

@@ -12,7 +12,7 @@ from nightlab.record.strict_json import Json
 from nightlab.sandbox import gpus
 from nightlab.sandbox.base import Exit
 from nightlab.trials import evidence
-from nightlab.trials.order import Errand, Watch, WorkOrder, Workplace
+from nightlab.trials.order import Procedure, Watch, WorkOrder, Workplace
 from nightlab.trials.output import Output
 from nightlab.trials.spec import TrialSpec
 from nightlab.trials.tree import Export
@@ -26,7 +26,7 @@ class Unplaceable(LabError):
 
 
 class SlotLost(Exception):
-    """An errand's node went while it ran."""
+    """A procedure's node went while it ran."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Slot(Protocol):
     ) -> tuple[Exit, Output]:
         """Run to the end. Whatever the trial wrote is then in `out`, on this machine."""
 
-    def carry_out(self, errand: Errand[Outcome], tree: Export, watch: Watch) -> Outcome: ...
+    def carry_out(self, procedure: Procedure[Outcome], tree: Export, watch: Watch) -> Outcome: ...
 
 
 class Executor(Protocol):
@@ -110,8 +110,8 @@ class LocalSlot:
         ended = order.carry_out(self._workspace, tree.mounts, self.devices, out, output, watch)
         return ended, output
 
-    def carry_out(self, errand: Errand[Outcome], tree: Export, watch: Watch) -> Outcome:
-        return errand.carry_out(Workplace(self._workspace, tree.mounts, errand.folder, watch))
+    def carry_out(self, procedure: Procedure[Outcome], tree: Export, watch: Watch) -> Outcome:
+        return procedure.carry_out(Workplace(self._workspace, tree.mounts, procedure.folder, watch))
 
 
 class Local:

@@ -21,16 +21,16 @@ Outcome_co = TypeVar("Outcome_co", covariant=True)
 
 @dataclass(frozen=True)
 class Workplace:
-    """Where an errand is carried out."""
+    """Where a procedure is carried out."""
 
     machine: TrialMachine
     tree: Sequence[Mount]
     folder: Path
-    """The errand's own, or a node's copy of it, which no sandbox sees."""
+    """The procedure's own, or a node's copy of it, which no sandbox sees."""
     watch: Watch
 
 
-class Errand(Protocol[Outcome_co]):
+class Procedure(Protocol[Outcome_co]):
     """A trial that the lab's own code carries out. It and its outcome may travel as pickles."""
 
     @property

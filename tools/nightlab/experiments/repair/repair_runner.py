@@ -1,4 +1,4 @@
-"""A repair trial on the lab's side: the errand that it sends, and the result that it records."""
+"""A repair trial on the lab's side: the procedure that it sends, and the result that it records."""
 
 import re
 import threading
@@ -14,7 +14,7 @@ from nightlab.contract.events.trials import TrialResult
 from nightlab.contract.rules import AGENTS_OWN_TIME
 from nightlab.experiments.base import SEEDS
 from nightlab.experiments.repair import pools, trace
-from nightlab.experiments.repair.errand import RepairErrand, RepairOutcome
+from nightlab.experiments.repair.procedure import RepairOutcome, RepairProcedure
 from nightlab.experiments.repair.spec import RepairSpec
 from nightlab.experiments.repair.subjects import registry
 from nightlab.experiments.repair.subjects.base import Subject, SubjectSpec
@@ -69,9 +69,9 @@ class RepairRunner:
         self._variables: Mapping[str, str] = dotenv.variables(root)
 
     def perform(self, attempt: Attempt) -> TrialResult:
-        spec, errand = attempt.spec, self._errand(attempt.spec)
-        outcome = attempt.carry_out(errand)
-        told, result = outcome.trace, _ruled(attempt.blank, outcome, errand.agent)
+        spec, procedure = attempt.spec, self._procedure(attempt.spec)
+        outcome = attempt.carry_out(procedure)
+        told, result = outcome.trace, _ruled(attempt.blank, outcome, procedure.agent)
         told.fault = result.note
         digest = trace.save(self._pool.folder, told)
         attempt.output.add("stdout", f"{told.outline()}Trace {digest}\n".encode())
@@ -84,12 +84,12 @@ class RepairRunner:
         }
         return replace(result, scores={**result.scores, **own})
 
-    def _errand(self, spec: TrialSpec) -> RepairErrand:
+    def _procedure(self, spec: TrialSpec) -> RepairProcedure:
         pool, caps, known = self._pool, self._experiment.caps, self._variables
         task = pools.by_key(pool, spec.task) if spec.task else pools.for_smoke(pool)
         agent = self._experiment.subject_of(spec.arm)
         seed = Random(f"{spec.seed} {spec.rerun}").choice(SEEDS)
-        return RepairErrand(
+        return RepairProcedure(
             pool.folder,
             pool.paths(task),
             agent,

@@ -18,7 +18,7 @@ from nightlab.trials.cluster import transfer
 from nightlab.trials.cluster.connection import ConnectionLost, Needs, RayConnection
 from nightlab.trials.cluster.worker import Ending, JobSettings, TrialProgress, code_digest
 from nightlab.trials.executor import Node, Outcome, SlotLost, Unplaceable
-from nightlab.trials.order import Errand, Watch, WorkOrder
+from nightlab.trials.order import Procedure, Watch, WorkOrder
 from nightlab.trials.output import Output
 from nightlab.trials.packages import redacted
 from nightlab.trials.tree import Export
@@ -175,12 +175,12 @@ class RemoteSlot:
             reason = reason or watch(news.usage, news.values)
         return news
 
-    def carry_out(self, errand: Errand[Outcome], tree: Export, watch: Watch) -> Outcome:
+    def carry_out(self, procedure: Procedure[Outcome], tree: Export, watch: Watch) -> Outcome:
         self.lost = True
         try:
             self._send(tree)
-            self._send_paths(errand.folder, errand.paths)
-            self._call("start_errand", errand)
+            self._send_paths(procedure.folder, procedure.paths)
+            self._call("start_procedure", procedure)
             outcome = cast(Outcome, self._await_end(watch))
         except ConnectionLost:
             raise SlotLost(self._was_lost) from None

@@ -24,7 +24,7 @@ from nightlab.trials import disks, evidence
 from nightlab.trials import tree as trees
 from nightlab.trials.cluster import transfer
 from nightlab.trials.cluster.transfer import Batch
-from nightlab.trials.order import Errand, WorkOrder, Workplace
+from nightlab.trials.order import Procedure, WorkOrder, Workplace
 from nightlab.trials.output import Output
 from nightlab.trials.reading.base import RESULTS
 from nightlab.trials.workspace import TrialMachine
@@ -139,12 +139,12 @@ class NodeWorker:
         self._begin(partial(self._run, replace(order, rows=self._rows), output))
 
     def keep(self, folder: Path, batch: Batch) -> None:
-        """A part of an errand's folder."""
+        """A part of a procedure's folder."""
         transfer.unpack(batch, self._copy_of(folder))
 
-    def start_errand(self, errand: Errand[object]) -> None:
-        place = Workplace(self._machine, self._mounts, self._copy_of(errand.folder), self._watch)
-        self._begin(partial(errand.carry_out, place))
+    def start_procedure(self, procedure: Procedure[object]) -> None:
+        place = Workplace(self._machine, self._mounts, self._copy_of(procedure.folder), self._watch)
+        self._begin(partial(procedure.carry_out, place))
 
     def poll(self, reason_to_stop: str | None) -> object:
         """Its progress, or else what it ended with."""

@@ -99,7 +99,7 @@ class TaskRunner:
                 trees.write(tree, scratch / folder)
                 mounts.append(Mount(scratch / folder, Path("/", folder), writable=True))
             launch = self._launch(judging, cwd, mounts)
-            ended = suite.run_to_its_end(self.sandbox, launch, keep, self.should_stop)
+            ended = self.sandbox.run(launch, keep, self.should_stop)
             yield ended, output.decode(errors="replace").strip(), scratch
 
     def _launch(self, judging: Judging, cwd: Path, mounts: Sequence[Mount]) -> Launch:

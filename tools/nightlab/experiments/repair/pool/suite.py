@@ -4,8 +4,8 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from nightlab.contract.errors import LabError
@@ -23,6 +23,7 @@ _KEPT_BYTES: dict[Stream, int] = {"stdout": 256 * 2**20, "stderr": 2000}
 CUT_SHORT: dict[str, Ending] = {
     "timeout": "timeout",
     "memory": "memory",
+    "processes": "memory",
     "stopped": "stopped",
     "broken": "infrastructure",
 }
@@ -101,20 +102,6 @@ def installed_copies(python: str, sandbox: Sandbox, packages: Sequence[str]) -> 
     return [Mount.hide(Path(path)) for path in paths if os.path.isabs(path)]
 
 
-def run_to_its_end(
-    sandbox: Sandbox, launch: Launch, keep: Callable[[Stream, bytes], None], stop: ShouldStop
-) -> Exit:
-    """It ends as `stopped` only if `stop` asked. Too many processes are its own doing."""
-    asked: list[str | None] = []
-
-    def noted(usage: Usage) -> str | None:
-        asked[:] = [stop(usage)]
-        return asked[0]
-
-    ending = sandbox.run(launch, keep, noted)
-    return replace(ending, how="memory") if ending.how == "stopped" and not any(asked) else ending
-
-
 def _furnish(scratch: Path, tree: Tree) -> None:
     trees.write(tree, scratch / "tree")
     shutil.copyfile(_PROBE, scratch / _PROBE.name)
@@ -132,7 +119,7 @@ def _capture(sandbox: Sandbox, launch: Launch, stop: ShouldStop) -> tuple[Exit, 
         if stream == "stderr":
             del kept[:-limit]
 
-    ending = run_to_its_end(sandbox, launch, keep, stop)
+    ending = sandbox.run(launch, keep, stop)
     return ending, bytes(streams["stdout"]), bytes(streams["stderr"])
 
 

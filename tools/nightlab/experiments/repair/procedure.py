@@ -36,7 +36,7 @@ class RepairOutcome:
 
 
 @dataclass(frozen=True)
-class RepairErrand:
+class RepairProcedure:
     folder: Path
     paths: Sequence[str]
     agent: SubjectSpec
