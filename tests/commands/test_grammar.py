@@ -87,6 +87,7 @@ def test_quick_commands_load_no_heavy_library(started, command):
     heavy |= {"pyarrow", "nightlab.experiments", "pkgutil"}
     if command in ("state get", "events tail"):
         heavy |= {"dataclasses", "subprocess", "shutil", "tempfile", "traceback", "datetime"}
+        heavy |= {"nightlab.record.redaction.redact"}
     assert not heavy.intersection(output.splitlines()[-1].split())
 
 

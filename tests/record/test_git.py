@@ -291,3 +291,15 @@ def test_a_released_lab_and_one_on_another_host_are_both_excluded(started, held)
 def test_a_repository_that_git_distrusts_is_named_with_its_remedy(started, monkeypatch):
     monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
     assert "--add safe.directory" in started.refused("log", "note", "--msg", "a note")
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["status", "pack-refs --all", "switch --quiet --create été/1", "worktree add ../linked"],
+)
+def test_the_branch_and_its_commit_are_those_that_git_names(started, command):
+    started.git(*command.split())
+    study = Study(started / "../linked", make=False) if "linked" in command else started
+    git = Git(study.root)
+    assert git.branch() == study.git("symbolic-ref", "HEAD")
+    assert git.head() == study.git("rev-parse", "HEAD")

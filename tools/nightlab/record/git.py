@@ -1,6 +1,7 @@
 """Git, through its plumbing, so that the owner's hooks, signing and staged work play no part."""
 
 import os
+import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -18,6 +19,7 @@ _LEAKED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMM
 _IN_THE_WAY = " If the lab's files keep it from aborting, first run `git reset --hard ORIG_HEAD`."
 _UNFINISHED = {"MERGE_HEAD": "merge", "rebase-merge": "rebase", "rebase-apply": "rebase"}
 _NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
+_OBJECT_ID = re.compile(rb"([0-9a-f]{40,64})\n")
 _LIVE_LOCK_SECONDS = 5
 _LOOSE_KIB = 32 * 1024
 _PACKING = ("-c", "pack.windowMemory=128m", "-c", "gc.cruftPacks=true")
@@ -114,7 +116,19 @@ class Git:
         if not self.exists:
             self.run("init", "--quiet", "--initial-branch=main")
 
+    def _loose_head(self) -> tuple[str, str] | None:
+        """The branch and its commit, where plain files hold both. That spares two runs of git."""
+        with suppress(OSError, ValueError):
+            branch = (
+                os.fsdecode((self.folder / "HEAD").read_bytes()).removeprefix("ref: ").rstrip("\n")
+            )
+            if found := _OBJECT_ID.fullmatch((self.shared_folder / branch).read_bytes()):
+                return branch, found[1].decode()
+        return None
+
     def head(self) -> str | None:
+        if loose := self._loose_head():
+            return loose[1]
         return self.text("rev-parse", "--revs-only", "HEAD") or None
 
     def require_settled(self) -> None:
@@ -135,6 +149,8 @@ class Git:
     def branch(self) -> str:
         """The ref that commits go to."""
         self.require_settled()
+        if loose := self._loose_head():
+            return loose[0]
         try:
             return self.text("symbolic-ref", "--quiet", "HEAD")
         except GitError:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nightlab.contract import layout
 from nightlab.contract.events import Event, Role
@@ -18,10 +19,12 @@ from nightlab.record.feed import TAKEN_AWAY, Position
 from nightlab.record.git import Git, GitError, RecordError
 from nightlab.record.history import CommitHistory, Committed
 from nightlab.record.names import PlannedNames
-from nightlab.record.redaction.redact import Redactor
 from nightlab.record.staging import Staging
 from nightlab.record.transaction import Transaction
 from nightlab.record.view import View
+
+if TYPE_CHECKING:
+    from nightlab.record.redaction.redact import Redactor
 
 Listener = Callable[[Sequence[Event], Sequence[str]], None]
 """Told of events once they are on disk, and of every path that the lab has just written."""
@@ -59,7 +62,9 @@ class Record(View):
         """LEDGER.md as the lab last left it. It grows with the project, so it is seldom read."""
 
     @cached_property
-    def redactor(self) -> Redactor:
+    def redactor(self) -> "Redactor":
+        from nightlab.record.redaction.redact import Redactor  # its patterns are slow to compile
+
         return Redactor.for_project(self.root, PlannedNames(self))
 
     @cached_property

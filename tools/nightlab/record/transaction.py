@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from nightlab.contract.clock import timestamp
 from nightlab.contract.errors import LabError
@@ -11,7 +12,9 @@ from nightlab.contract.events.base import Kind
 from nightlab.contract.events.logged import Logged
 from nightlab.record import files, strict_json
 from nightlab.record import state as states
-from nightlab.record.redaction.redact import Redactor
+
+if TYPE_CHECKING:
+    from nightlab.record.redaction.redact import Redactor
 
 _MORE = b',"more":true}'
 
@@ -23,7 +26,7 @@ def shorten(text: str, limit: int = MSG_MAX_CHARS) -> str:
 
 
 class Transaction:
-    def __init__(self, before: states.State, by: Role, redactor: Redactor) -> None:
+    def __init__(self, before: states.State, by: Role, redactor: "Redactor") -> None:
         self.state = states.copied(before)
         self.by = by
         self.events: list[tuple[int, Event]] = []

@@ -46,25 +46,24 @@ def homes() -> frozenset[Path]:
 @lru_cache(maxsize=16)
 def _installations(stamped: tuple[tuple[Path, int], ...], homes: frozenset[Path]) -> list[Path]:
     finder = _Finder(homes)
-    finder.add_program(Path(sys.executable))
+    finder.add_steps(_steps(sys.executable))
     finder.add(Path(sys.prefix), Path(sys.base_prefix))
-    return _outermost(finder.found.union(*(_needs_of(*each, homes) for each in stamped)))
+    for folder, changed_at in stamped:
+        finder.add_folder(folder)
+        finder.add_steps(_linked_from(os.path.realpath(folder), changed_at))
+    return _outermost(finder.found)
 
 
 @lru_cache(maxsize=128)
-def _needs_of(folder: Path, _changed_at: int, homes: frozenset[Path]) -> frozenset[Path]:
+def _linked_from(folder: str, _changed_at: int) -> list[str]:
     """Reading /usr/bin takes longer than a launch, so it is redone only when that changes."""
-    finder = _Finder(homes)
-    finder.add_folder(folder)
-    for link in _links_in(folder):
-        finder.add_program(link)
-    return frozenset(finder.found)
+    return [step for link in _links_in(folder) for step in _steps(link)]
 
 
 class _Finder:
     def __init__(self, homes: frozenset[Path]) -> None:
         self.found: set[Path] = set()
-        self._homes = homes
+        self._system, self._private = _prefixes(SYSTEM), _prefixes(homes_within_system(homes))
         self._seen: set[Path] = set()
         personal = (".local/share", ".local/state", ".config", ".cache", ".ssh")
         shared = ("/tmp", "/var/tmp", "/var/run", "/run", "/dev/shm", "/proc")
@@ -94,18 +93,25 @@ class _Finder:
             if os.path.exists(prefix / "pyvenv.cfg"):
                 self._add_base_python(prefix)
 
-    def add_program(self, program: Path) -> None:
-        """Every step from a link to the program itself has to be visible."""
-        for step in _steps(program):
-            if "node_modules" in step.parts:
-                self.add(Path(*step.parts[: step.parts.index("node_modules") + 1]))
-            elif step.parent.name in PROGRAM_FOLDERS:
-                self.add_folder(step.parent)
+    def add_steps(self, steps: Iterable[str]) -> None:
+        """Every step from a link to the program itself has to be visible.
+
+        They are strings, since /usr/bin has a thousand, and `pathlib` is slow.
+        """
+        folders = set()
+        for step in steps:
+            before, modules, _ = step.partition("/node_modules/")
+            if modules:
+                self.add(Path(before + modules))
+            elif os.path.basename(folder := os.path.dirname(step)) in PROGRAM_FOLDERS:
+                folders.add(folder)
             elif not self._is_system(step):
-                self.add(step)
+                self.add(Path(step))
+        for folder in folders:
+            self.add_folder(Path(folder))
 
     def _add_base_python(self, venv: Path) -> None:
-        self.add_program(venv / "bin/python")
+        self.add_steps(_steps(f"{venv}/bin/python"))
         # A venv made with --copies has no link to follow.
         for line in (venv / "pyvenv.cfg").read_text(errors="replace").splitlines():
             key, _, value = line.partition("=")
@@ -115,8 +121,8 @@ class _Finder:
     def _is_too_wide(self, path: Path) -> bool:
         return not self._too_wide.isdisjoint((path, Path(os.path.realpath(path))))
 
-    def _is_system(self, path: Path) -> bool:
-        return _is_within(path, SYSTEM) and not _is_within(path, homes_within_system(self._homes))
+    def _is_system(self, path: Path | str) -> bool:
+        return f"{path}/".startswith(self._system) and not f"{path}/".startswith(self._private)
 
 
 def homes_within_system(homes: Iterable[Path]) -> list[Path]:
@@ -124,32 +130,34 @@ def homes_within_system(homes: Iterable[Path]) -> list[Path]:
     return [
         home
         for home in homes
-        if _is_within(home.parent, SYSTEM) and home.name not in PROGRAM_FOLDERS
+        if f"{home.parent}/".startswith(_prefixes(SYSTEM)) and home.name not in PROGRAM_FOLDERS
     ]
 
 
-def _links_in(folder: Path) -> list[Path]:
+def _links_in(folder: str) -> list[str]:
     """Those that lead out of it."""
     try:
         with os.scandir(folder) as entries:
-            return [Path(e.path) for e in entries if e.is_symlink() and "/" in os.readlink(e)]
+            return [e.path for e in entries if e.is_symlink() and "/" in os.readlink(e)]
     except PermissionError:
         return []
 
 
-def _steps(program: Path) -> Iterator[Path]:
+def _steps(program: str) -> Iterator[str]:
     if not (os.path.isfile(program) and os.access(program, os.X_OK)):
         return
     yield program
     for _ in range(MAX_LINKS):
-        if not program.is_symlink():
+        if not os.path.islink(program):
             return
-        program = Path(os.path.normpath(program.parent.resolve() / program.readlink()))
+        target = os.readlink(program)
+        folder = "" if os.path.isabs(target) else os.path.realpath(os.path.dirname(program))
+        program = os.path.normpath(os.path.join(folder, target))
         yield program
 
 
-def _is_within(path: Path, folders: Iterable[Path]) -> bool:
-    return f"{path}/".startswith(tuple(f"{folder}/" for folder in folders))
+def _prefixes(folders: Iterable[Path]) -> tuple[str, ...]:
+    return tuple(f"{folder}/" for folder in folders)
 
 
 def _outermost(paths: set[Path]) -> list[Path]:

@@ -50,7 +50,7 @@ class Access:
 
     def mounts(self, record: Record, staged: StagedFolders | None = None) -> list[Mount]:
         root = record.root
-        git_folders = {record.git.folder, root / record.git.text("rev-parse", "--git-common-dir")}
+        git_folders = {record.git.folder, record.git.shared_folder}
         hidden = [root / layout.SCRATCH, root / layout.DOTENV, record.git.private]
         copied = staged.files if staged else []
         return [

@@ -201,7 +201,7 @@ def _run_sealed(lab: Lab, job: WaitingJob) -> _Environment:
     # The tree is no commit's own, so a fresh clone must work it out again.
     with seal.workspace(lab, code.tree(record, sealed.commit), sealed.commit) as space:
         runner = _runner(lab, job, space, sealed.commit)
-        seal.require_same_environment(lab, sealed)
+        seal.require_same_environment(lab, space, sealed)
         admit = partial(placement.admit_to_sealed_run, lab, space, sealed.environment_digest)
         with placement.executor(lab, space, admit) as executor:
             bench = JobBench(lab, runner, executor, version, inputs, choice, confirmation.results)

@@ -226,16 +226,20 @@ def _refuse_exposed(record: Record, blocks: list[list[str]], *, may_reuse: bool)
 def environment_now(lab: Lab, sealed: Seal) -> tuple[str, list[str]]:
     """Its digest, and the first few of its parts that are not the sealed ones."""
     with workspace(lab, code.tree(lab.record, sealed.commit)) as space:
-        now, then, digest = space.environment, sealed.environment, space.environment_digest
+        return _environment_of(space, sealed)
+
+
+def _environment_of(space: Workspace, sealed: Seal) -> tuple[str, list[str]]:
+    now, then, digest = space.environment, sealed.environment, space.environment_digest
     inputs, were = now.get("inputs", {}), then.get("inputs", {})
     changed = [f"`{name}`" for name in {**were, **inputs} if inputs.get(name) != were.get(name)]
     changed += [words for key, words in _PARTS.items() if now[key] != then[key]]
     return digest, [shorten(each, 100) for each in changed[:_CHANGES_NAMED]]
 
 
-def require_same_environment(lab: Lab, sealed: Seal) -> None:
+def require_same_environment(lab: Lab, space: Workspace, sealed: Seal) -> None:
     """Ask the owner before any trial is paid for in an environment other than the sealed one."""
-    digest, changed = environment_now(lab, sealed)
+    digest, changed = _environment_of(space, sealed)
     if digest == sealed.environment_digest:
         return
     gates.ensure_approved(
