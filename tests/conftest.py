@@ -18,8 +18,14 @@ settings.load_profile("seeded")
 _NOT_INHERITED = ("LAB_", "NULLSILVER_", "ANTHROPIC_", "CLAUDE", "OPENAI_", "GIT_", "XDG_")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest go first, or one would run on alone at the end."""
+    items.sort(key=lambda item: item.get_closest_marker("timeout") is None)
+
+
 def pytest_collection_finish():
     gc.freeze()  # or each full collection would walk thousands of tests
+    gc.set_threshold(50_000)  # as `lab` does
 
 
 @pytest.fixture(autouse=True)

@@ -48,6 +48,15 @@ def first_trial(example, project, env):
     return Study(project, make=False).events("trial.done")[0]["data"]
 
 
+def shrink(example):
+    """Planting all of its bugs would take a minute."""
+    for name, whole, small in (
+        ("prepare.py", "TASKS = 41", "TASKS = 3"),
+        ("PROTOCOL.md", "units: 20", "units: 1\n    test: point"),
+    ):
+        (example / name).write_text((example / name).read_text().replace(whole, small))
+
+
 def checked(project, env):
     """What `lab check` says of an example that is set up as its protocol asks."""
     with ExitStack() as stack:
@@ -83,9 +92,10 @@ def test_the_demo_finds_the_true_effect_and_every_example_starts(tmp_path):
     assert study.last("run.done")["findings"] == {"H1": "SUPPORTED", "H2": "REFUTED"}
     assert study.last("data.split")["reserved"] > 1000
     study.clone().lab("verify")
+    (examples,) = tmp_path.glob("env/lib/*/site-packages/nightlab/_template/examples")
+    shrink(examples / "repair")
     for example in sorted({*demo.EXAMPLES} - {"digits"}):
         assert first_trial(example, tmp_path / example, env)["status"] == "ok", example
-    (examples,) = tmp_path.glob("env/lib/*/site-packages/nightlab/_template/examples")
     for example in sorted({each.name for each in examples.iterdir()} - {*demo.EXAMPLES}):
         project = shutil.copytree(examples / example, tmp_path / example)
         assert re.search(r"^ok .* gave ", checked(project, env), re.M), example

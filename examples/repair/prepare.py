@@ -9,6 +9,7 @@ import tempfile
 import venv
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def lab(project: Path, say: Say, *arguments: object) -> None:
 
 
 def python_with_pytest(say: Say) -> Path:
-    if find_spec("pytest"):
+    if find_spec("pytest") and import_module("pytest").version_tuple >= (8, 4):
         return Path(sys.executable)
     python = data_folder() / "repair-python/bin/python"
     if not python.with_name("pytest").exists():

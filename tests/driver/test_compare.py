@@ -242,6 +242,13 @@ def test_an_agent_cannot_move_the_control_to_other_code(study):
     assert "H1 changes its refs" in study.refused("plan", "set", role="phase")
 
 
+def test_a_guard_that_starts_too_many_processes_has_failed(study):
+    guards = [{"run": "sleep 99 & " * 6 + "wait"}]
+    study.write("PROTOCOL.md", protocol([experiment(guards=guards)], trial={"processes": 4}))
+    done = study.walk_to("pilot").last("trial.done")
+    assert (done["status"], "met its processes limit" in done["note"]) == ("ok", True)
+
+
 def test_a_guard_that_cannot_be_run_fails_the_smoke_trial_and_refutes_nothing(study):
     with_refs(study, guards=[{"run": "pytets"}]).walk_to("build")
     assert "the guard `pytets` could not be run" in study.lab("run", "smoke", code=1).err

@@ -1,15 +1,12 @@
 """Whatever any role tries, the state stays legal, and the project can still be concluded."""
 
-import tempfile
 from itertools import pairwise
-from pathlib import Path
+from random import Random
 
 import pytest
-from hypothesis import HealthCheck, Phase, given, settings
-from hypothesis import strategies as st
 
 from nightlab.contract.phases import GATE_TYPES, PHASES, STATUS_BADGES, TRANSITIONS
-from support.study import Study, protocol
+from support.study import protocol
 
 ROLES = ("", "phase", "orchestrator")
 COMMANDS = (
@@ -70,27 +67,23 @@ def conclude(study):
 
 
 @pytest.mark.slow
-@settings(max_examples=3, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
-@given(autonomy=st.sampled_from(["gated", "auto"]), chance=st.randoms(use_true_random=True))
+@pytest.mark.parametrize("autonomy", ["gated", "auto"])
 @pytest.mark.parametrize("start", PHASES)
-def test_no_walk_reaches_an_illegal_state_or_a_dead_end(start, autonomy, chance):
-    with tempfile.TemporaryDirectory() as folder:
-        study = Study(Path(folder, "study"))
-        study.write("PROTOCOL.md", protocol(autonomy=autonomy))
-        study.walk_to(start)
-        for _ in range(30):
-            state = study.state
-            study.write(
-                "drafts/next.md", protocol(autonomy=autonomy, revision=state["revision"] + 1)
-            )
-            trial = next(iter(state["active_trials"]), "none")
-            answering = state["awaiting"] and chance.random() < 0.5
-            choices = [c for c in COMMANDS if not answering or c[:2] == ("gate", "resolve")]
-            command = [word.format(trial=trial) for word in chance.choice(choices)]
-            said = study.lab(*command, role=chance.choices(ROLES, (3, 3, 1))[0], code=None)
-            assert said.code in (0, 1)
-            assert_legal(study)
-        conclude(study)
-        assert study.state["status"] == "concluded"
-        study.lab("verify")
-        study.lab("validate")
+def test_no_walk_reaches_an_illegal_state_or_a_dead_end(study, start, autonomy):
+    chance = Random(f"{start} {autonomy}")
+    study.write("PROTOCOL.md", protocol(autonomy=autonomy))
+    study.walk_to(start)
+    for _ in range(30):
+        state = study.state
+        study.write("drafts/next.md", protocol(autonomy=autonomy, revision=state["revision"] + 1))
+        trial = next(iter(state["active_trials"]), "none")
+        answering = state["awaiting"] and chance.random() < 0.5
+        choices = [c for c in COMMANDS if not answering or c[:2] == ("gate", "resolve")]
+        command = [word.format(trial=trial) for word in chance.choice(choices)]
+        said = study.lab(*command, role=chance.choices(ROLES, (3, 3, 1))[0], code=None)
+        assert said.code in (0, 1)
+        assert_legal(study)
+    conclude(study)
+    assert study.state["status"] == "concluded"
+    study.lab("verify")
+    study.lab("validate")

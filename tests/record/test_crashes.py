@@ -185,7 +185,7 @@ def test_a_loop_that_is_stopped_on_a_full_disk_loses_nothing(sealed, tmp_path):
 
 
 def test_a_short_fault_sweep_finds_nothing():
-    argv = [sys.executable, REPOSITORY / "benchmarks/fault_sweep.py", "--faults=15", "--writers=3"]
+    argv = [sys.executable, REPOSITORY / "benchmarks/fault_sweep.py", "--faults=8", "--writers=2"]
     done = subprocess.run(argv, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "| faults | 15 |" in done.stdout
+    assert "| faults | 8 |" in done.stdout

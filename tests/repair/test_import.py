@@ -59,7 +59,8 @@ def library(tmp_path):
         repository.git("add", "--all")
         repository.git("commit", "--quiet", "-m", message)
 
-    commit("Begin", {f"add{n}.py": "def add(a, b):\n    return a - b\n" for n in range(3)})
+    faulty = {f"add{n}.py": "def add(a, b):\n    return a - b\n" for n in range(3)}
+    commit("Begin", faulty | {"pytest.ini": small_repo.TINY["pytest.ini"]})
     for n in range(3):
         test = f"from add{n} import add\n\ndef test_it():\n    assert add(1, 1) == 2\n"
         fix = "def add(a, b):\n    return a + b  # and no longer less\n"

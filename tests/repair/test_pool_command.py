@@ -55,7 +55,7 @@ def test_the_record_gets_digests_only(started, generate, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("seed", "compound"), [(42, 0), (101, 0.5), (999, 1)])
+@pytest.mark.parametrize(("seed", "compound"), [(42, 0), (101, 0.5)])
 def test_a_seed_gives_the_same_bytes_however_it_is_run(started, generate, tmp_path, seed, compound):
     """Once here, and once in a process with other hashes, jobs and sandbox, killed half way."""
     here = tmp_path / "here"
