@@ -18,7 +18,7 @@ from nightlab.protocol.fingerprints import Indices
 from nightlab.protocol.spelling import composed
 from nightlab.protocol.tables.cells import Texts
 
-_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+_QUOTED = re.compile(r'"(?>(?:[^"]++|"")*)"')
 
 
 class Quoting(Enum):
@@ -51,7 +51,7 @@ def rows(
         texts = (escaped.sub('""', each) for each in texts)
     if quoting in (Quoting.PADDED, Quoting.ESCAPED):
         # `csv` takes spaces after a closing quote for a fault.
-        spaced = re.compile(rf'(?<!")("(?:"")*+) ++(?=[{delimiter}]|$)')
+        spaced = re.compile(rf'(?<!")("(?>(?:"")*)) ++(?=[{delimiter}]|$)')
         texts = (spaced.sub(r"\1", each) if '" ' in each else each for each in texts)
     reader = csv.reader(
         (each + "\n" for each in texts), delimiter=delimiter, skipinitialspace=True, strict=strict,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from nightlab.protocol.spelling import plain_digits
 from nightlab.protocol.wording import vocabulary
 
-_N = r"(?<![\w.])\$?\d*\.?\d+(?:,\d{3})*(?:e-?\d+)?+(?![.,]?\d)"
+_N = r"(?<![\w.])\$?\d*\.?\d+(?:,\d{3})*(?>(?:e-?\d+)?)(?![.,]?\d)"
 _NUMERALS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _OF_A_METRIC = r"(?:(?:%|points?|pp) (?:of|in)|perplexity|bleu|accuracy|f1|auc)"
 _SAME_THING = (

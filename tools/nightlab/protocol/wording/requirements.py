@@ -23,7 +23,7 @@ _GROUPED = r"[1-9]\d{0,2}(?:,\d{3})+(?!\d)(?:\.\d+)?"
 # Digits inside a name (H1, F1, top-5, pass@1, 7B, 5-fold, 2nd) are no number.
 _NUMBER = re.compile(
     r"(?<![\w.@^])(?<!\w-)(?<!\d,)(?P<sign>[-−–+]?)\$?"
-    rf"(?P<digits>(?>{_GROUPED}|\d+(?:[.,]\d+)?|\.\d+)(?:e[-−+]?\d{{1,3}})?+)"
+    rf"(?P<digits>(?>{_GROUPED}|\d+(?:[.,]\d+)?|\.\d+)(?>(?:e[-−+]?\d{{1,3}})?))"
     r"(?!(?:st|nd|rd|th|b|d)\b|-(?:fold|shot|bit|way|layer)|[_\d]|\.\d)"
     rf"(?:[\s-]?(?P<unit>{'|'.join(_UNITS.values())})(?![\w/]))?"
 )

@@ -78,7 +78,7 @@ _STOCK_PASSWORD = re.compile(
     re.IGNORECASE,
 )
 _PRIVATE_KEY = re.compile(
-    r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----((?:[^-]|-(?!----)){0,16384}+)"
+    r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----((?>(?:[^-]|-(?!----)){0,16384}))"
 )
 _KEY_LINE = re.compile(r"(?<!\\)[A-Za-z0-9+/=]{24,}|\[REDACTED\]")
 

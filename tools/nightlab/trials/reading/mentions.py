@@ -21,11 +21,11 @@ _SEPARATOR = re.compile(
 )
 _LONGER_AFTER = re.compile(r"(?P<label>(?:[_@/-]|[ \t]?[(\[]| )[^:=,|│]{1,60}?)\s*+[:=]\s*+")
 _NEXT_VALUE = re.compile(r"\s*+(?:[,;|│┃&/]\s*+)?(?:(?:and|vs\.?)\s++)?")
-_NUMERAL = re.compile(r"[-+$]?\.?\d|(?:\w+\.)*+\w++\([\[-]*+\d|nan\b", re.IGNORECASE)
+_NUMERAL = re.compile(r"[-+$]?\.?\d|(?>(?:\w+\.)*)\w++\([\[-]*+\d|nan\b", re.IGNORECASE)
 _COUNTS_SOMETHING = re.compile(r"\d++(?:%?\s++|-)[^\W\d]++(?!\w|\s*+[:=])")
 _AND = r"(?:\s*+[,&]\s*+(?:and\s)?|\sand\s)"
 _NAMES_BEFORE = re.compile(rf"(?:^|[,:\]])\s*+[^\W\d][^\s,:=]*+{_AND}$")
-_NAMES_AFTER = re.compile(rf"(?:{_AND}[^\W\d][\w@/-]*+(?:\ [^\W\d]\w*+)?)++\s*+[:=]\s*+")
+_NAMES_AFTER = re.compile(rf"(?>(?:{_AND}[^\W\d][\w@/-]*+(?:\ [^\W\d]\w*+)?)+)\s*+[:=]\s*+")
 # The second number in scikit-learn's row for accuracy is the count of samples.
 _WITH_SUPPORT = re.compile(r"\s{10,}+[01]\.\d++\s++\d++(?:\.0)?\s*+$")
 _STARTS_A_LABEL = re.compile(
@@ -37,7 +37,7 @@ _STARTS_A_LABEL = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _ENDS_A_LABEL = re.compile(r"\d++\s*+[:=]\s|[\d.]++\ ?[%kK]?\s*+[:=]\s++[-+\[]?\.?\d")
-_MAY_START_A_LABEL = re.compile(r"\d++[%kK]?(?:\ [^\W\d]\w*+)++:")
+_MAY_START_A_LABEL = re.compile(r"\d++[%kK]?(?>(?:\ [^\W\d]\w*+)+):")
 _HOUSEKEEPING = re.compile(
     r"\s*(?:(?:sav|writ|logg|stor)(?:ed|ing|ten)\b|[.~]*/\w"
     r"|\S*\.(?:txt|log|[ct]sv|jsonl?|ya?ml|np[yz]|pth?|pkl|png|svg|pdf|html)\b)"

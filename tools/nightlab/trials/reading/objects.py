@@ -10,7 +10,8 @@ from nightlab.trials.reading import labels
 IN_A_LIST = "[]"
 _DEEPEST = 16
 _TOKEN = re.compile(
-    r"""(?:"(?P<double>(?:[^"\\]|\\.)*+)"?|(?<!\w)'(?P<single>(?:[^'\\]|\\.)*+)'?)(?P<colon>\s*+:)?
+    r"""(?:"(?P<double>(?>(?:[^"\\]++|\\.)*))"?
+    |(?<!\w)'(?P<single>(?>(?:[^'\\]++|\\.)*))'?)(?P<colon>\s*+:)?
     | (?P<opens>[{\[]) | (?P<closes>[}\]])""",
     re.VERBOSE,
 )

@@ -18,7 +18,7 @@ _PLAIN = re.compile(
 )
 # Such as $3, tensor(0.1), [0.1], '0.1' or None.
 _NUMBER_LIKE = re.compile(
-    r"""(?:[\w.]++\(|[-+–$€£~≈<>\[('"*` ])*+(?:\.?\d|(?:nan|inf|none|null)\b)""", re.IGNORECASE
+    r"""(?>(?:[\w.]++\(|[-+–$€£~≈<>\[('"*` ])*)(?:\.?\d|(?:nan|inf|none|null)\b)""", re.IGNORECASE
 )
 
 
