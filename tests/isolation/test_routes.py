@@ -1,10 +1,8 @@
 """The table in docs/isolation.md is what these tests expect: each row is tried under each level."""
 
 import json
-import os
 import re
 import shlex
-import shutil
 
 import pytest
 
@@ -23,13 +21,6 @@ TABLE = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _plain_path(monkeypatch):
-    """The trials need only awk, and each job lists the packages of whatever Python it finds."""
-    folders = (os.path.dirname(path) for path in map(shutil.which, ("git", "bwrap")) if path)
-    monkeypatch.setenv("PATH", os.pathsep.join([os.defpath, *folders]))
-
-
 def night(study, setup, level, scripts, **front):
     """Under `audited` nothing has a sandbox, as on a machine that offers none."""
     if level == "enforced":
@@ -38,7 +29,7 @@ def night(study, setup, level, scripts, **front):
     study.conf(max_no_progress=1)
     setup.lay_out(study, **front)
     revision = shlex.quote(setup.protocol(study, 2, revision=2, **front))
-    study.walk_to("build")
+    study.walk_to("pilot" if scripts.keys().isdisjoint(("build", "init")) else "build")
     study.agent(**{
         phase: f"set +e\n{script.replace('@REVISION@', revision)}\ntrue"
         for phase, script in scripts.items()

@@ -4,10 +4,13 @@ import csv
 import io
 import json
 import re
+import shutil
 import subprocess
+from random import Random
 
 import pytest
 
+from nightlab.contract import chance
 from support.nights import ideas_night, setting
 from support.searching import candidates, search
 from support.study import Study
@@ -106,15 +109,22 @@ def test_an_edit_in_mid_search_is_undone_by_the_command_that_is_shown(study):
     assert study.last("project.concluded")["findings"] == {"H1": "SUPPORTED"}
 
 
+@pytest.fixture
+def morning(night, tmp_path):
+    """A copy of that night's project, to go on from."""
+    return Study(shutil.copytree(night.root, tmp_path / "study", symlinks=True), make=False)
+
+
 def second_night(study, *ideas):
     study.write("ideas.json", json.dumps([*IDEAS, *ideas]))
-    said = study.lab("search").out
-    study.lab("loop")
+    with chance.drawn_from(Random(1)):  # the first night may have had the test's own draws
+        said = study.lab("search").out
+        study.lab("loop")
     return said
 
 
-def test_the_next_night_goes_on_from_the_winner_and_certifies_the_whole(study):
-    ideas_night(study, IDEAS).lab("loop")
+def test_the_next_night_goes_on_from_the_winner_and_certifies_the_whole(morning):
+    study = morning
     assert "goes on from its winner" in second_night(study, setting(3, 0.4))
     first, second = (study.results(run)["H1"] for run in (1, 2))
     gains = [each["claims"][0]["first"]["gate"]["estimate"]["value"] for each in (first, second)]
@@ -131,20 +141,24 @@ def test_the_next_night_goes_on_from_the_winner_and_certifies_the_whole(study):
     study.clone().lab("verify")
 
 
-@pytest.mark.parametrize("arm", ["control", "winner"])
-def test_a_night_that_finds_nothing_new_gives_the_old_winner_no_second_chance(study, arm):
-    text = ideas_night(study, IDEAS).read("PROTOCOL.md").replace('"control":', f'"{arm}":')
-    if arm == "winner":
-        text = text.replace(" higher than the control's", "")
-    study.write("PROTOCOL.md", text)
+@pytest.fixture
+def with_no_control(study):
+    text = ideas_night(study, IDEAS).read("PROTOCOL.md").replace('"control":', '"winner":')
+    study.write("PROTOCOL.md", text.replace(" higher than the control's", ""))
     study.lab("loop")
+    return study
+
+
+@pytest.mark.parametrize("first", ["morning", "with_no_control"])
+def test_a_night_that_finds_nothing_new_gives_the_old_winner_no_second_chance(request, first):
+    study = request.getfixturevalue(first)
     second_night(study, setting(3, -0.4))
     assert len(study.events("run.sealed")) == 1
     assert study.last("project.concluded")["findings"] == {"H1": "SUPPORTED"}
 
 
-def test_once_the_winner_is_merged_the_next_night_starts_from_the_code_as_it_stands(study):
-    ideas_night(study, IDEAS).lab("loop")
+def test_once_the_winner_is_merged_the_next_night_starts_from_the_code_as_it_stands(morning):
+    study = morning
     study.git("merge", "--quiet", "--no-edit", "nightlab/r001-exp01")
     assert "starts afresh, since code/steps has changed" in second_night(study, setting(3, 0.4))
     gate = study.results(2)["H1"]["claims"][0]["first"]["gate"]

@@ -41,9 +41,12 @@ def page(browser):
 
 @pytest.fixture
 def phone(page):
+    """What it ends on must not scroll sideways, there or on a desktop."""
     page.set_viewport_size(PHONE)
     yield page
-    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    for size in (PHONE, DESKTOP):
+        page.set_viewport_size(size)
+        assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
 
 
 @pytest.fixture(params=[PHONE, DESKTOP], ids=["phone", "desktop"])

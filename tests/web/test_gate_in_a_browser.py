@@ -13,7 +13,7 @@ from support.web import MARKUP, http, notifying_loop, running, served
 pytestmark = pytest.mark.slow
 
 
-def test_a_revision_is_approved_from_its_link_and_the_loop_goes_on(study, receiver, screen):
+def test_a_revision_is_approved_from_its_link_and_the_loop_goes_on(study, receiver, phone):
     study.write("PROTOCOL.md", protocol(autonomy="gated"))
     revised = protocol(autonomy="gated", revision=2).replace("Try a ", f"Try {MARKUP} ")
     study.agent(
@@ -24,35 +24,35 @@ def test_a_revision_is_approved_from_its_link_and_the_loop_goes_on(study, receiv
     study.walk_to("decide")
     with notifying_loop(study, receiver):
         link = receiver.link("another run needs your approval")
-        assert screen.goto(link[:-1] + ("1" if link.endswith("0") else "0")).status == 404
-        expect(screen.get_by_role("heading")).to_have_text("This link is not valid")
+        assert phone.goto(link[:-1] + ("1" if link.endswith("0") else "0")).status == 404
+        expect(phone.get_by_role("heading")).to_have_text("This link is not valid")
 
-        screen.goto(link)
-        expect(screen.locator(".question")).to_contain_text(MARKUP)
-        expect(screen.locator(".added", has_text=MARKUP)).to_have_count(1)
-        expect(screen.locator(".removed", has_text="Try").locator("mark")).to_have_text(["a"])
-        expect(screen.locator(".added", has_text="revision:").locator("mark")).to_have_text(["2"])
+        phone.goto(link)
+        expect(phone.locator(".question")).to_contain_text(MARKUP)
+        expect(phone.locator(".added", has_text=MARKUP)).to_have_count(1)
+        expect(phone.locator(".removed", has_text="Try").locator("mark")).to_have_text(["a"])
+        expect(phone.locator(".added", has_text="revision:").locator("mark")).to_have_text(["2"])
         for words in (
             "-Try a treatment.",
             "H1 is supported",
             "the threshold of ≥ 0.1",
             "2.5% of the 5%",
         ):
-            expect(screen.locator("main")).to_contain_text(words)
-        assert screen.locator("img, script, u").count() == 0
-        assert screen.evaluate("document.documentElement.scrollWidth <= innerWidth")
-        screen.get_by_label("Your note").fill(MARKUP)
-        screen.get_by_role("button", name="Approve").click()
-        expect(screen.locator("h1")).to_have_text("approved")
+            expect(phone.locator("main")).to_contain_text(words)
+        assert phone.locator("img, script, u").count() == 0
+        assert phone.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        phone.get_by_label("Your note").fill(MARKUP)
+        phone.get_by_role("button", name="Approve").click()
+        expect(phone.locator("h1")).to_have_text("approved")
 
         receiver.message("blocked")
         assert (study.state["run"], study.state["revision"]) == (2, 2)
         assert study.last("gate.resolved")["note"] == MARKUP
-        assert screen.goto(link).status == 410
-        expect(screen.locator("h1")).to_have_text("approved")
-        expect(screen.locator("main")).to_contain_text("The protocol was revised")
-        expect(screen.locator("#now")).to_contain_text("And now?")
-        assert screen.get_by_role("button").count() == 0
+        assert phone.goto(link).status == 410
+        expect(phone.locator("h1")).to_have_text("approved")
+        expect(phone.locator("main")).to_contain_text("The protocol was revised")
+        expect(phone.locator("#now")).to_contain_text("And now?")
+        assert phone.get_by_role("button").count() == 0
 
 
 def test_an_expired_link_is_refused(started, receiver, phone):
@@ -191,25 +191,23 @@ def test_a_loop_that_fails_has_its_cause_on_the_page(study, receiver, phone):
     assert "A merge is under way" in receiver.message("the loop has failed")["message"]
 
 
-def test_the_site_follows_a_loop_by_new_bytes_alone(study, receiver, screen):
+def test_the_site_follows_a_loop_by_new_bytes_alone(study, receiver, phone):
     study.write("PROTOCOL.md", protocol(autonomy="gated"))
     study.lab("init")
     ranges = []
-    screen.on("request", lambda r: r.url.endswith(".jsonl") and ranges.append(r.headers["range"]))
+    phone.on("request", lambda r: r.url.endswith(".jsonl") and ranges.append(r.headers["range"]))
     with served(study) as url:
-        screen.goto(url)
-        expect(screen.locator("[aria-current]")).to_have_text("init")
-        expect(screen.locator("#hypotheses")).to_contain_text("Untested")
+        phone.goto(url)
+        expect(phone.locator("[aria-current]")).to_have_text("init")
+        expect(phone.locator("#hypotheses")).to_contain_text("Untested")
         with notifying_loop(study, receiver):
-            expect(screen.locator("header")).to_contain_text("Waiting for review")
-            expect(screen.locator("header")).to_contain_text("Conclude the project?")
-            expect(screen.locator("#hypotheses .badge")).to_have_text(["GO", "SUPPORTED"])
+            expect(phone.locator("header")).to_contain_text("Waiting for review")
+            expect(phone.locator("header")).to_contain_text("Conclude the project?")
+            expect(phone.locator("#hypotheses .badge")).to_have_text(["GO", "SUPPORTED"])
             http.post(receiver.link("ready to conclude"), {"decision": "approve"})
-            expect(screen.locator("#status .badge")).to_have_text("Concluded")
+            expect(phone.locator("#status .badge")).to_have_text("Concluded")
     trials = len(study.events("trial.done"))
-    expect(screen.locator("#trials .choices button")).to_have_text(
-        [f"all {trials}", f"ok {trials}"]
-    )
+    expect(phone.locator("#trials .choices button")).to_have_text([f"all {trials}", f"ok {trials}"])
     spans = [tuple(map(int, each.removeprefix("bytes=").split("-"))) for each in ranges]
     assert len(spans) >= 3
     assert [start for start, _ in spans] == [0, *(end for _, end in spans[:-1])]

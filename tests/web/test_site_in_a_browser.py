@@ -28,7 +28,7 @@ def centre(locator):
     return box["x"] + box["width"] / 2
 
 
-def test_a_static_site_under_a_path_shows_the_whole_study(study, tmp_path, screen):
+def test_a_static_site_under_a_path_shows_the_whole_study(study, tmp_path, phone):
     study.write("PROTOCOL.md", protocol([experiment(1), experiment(2, treatment=0.5)]))
     study.walk_to("pilot")
     log(study, "prediction", "A gain", exp="exp01", point=0.4, interval=[0.5, 0.3])
@@ -40,10 +40,10 @@ def test_a_static_site_under_a_path_shows_the_whole_study(study, tmp_path, scree
     log(study, "prediction", "In hindsight", exp="exp02", point=0)
     study.lab("site", tmp_path / "www/study")
     with static_host(tmp_path / "www") as url:
-        screen.goto(f"{url}study/#report")
-        expect(screen.locator("#full-report h1")).to_contain_text("A study")
-        screen.get_by_role("link", name="nightlab").click()
-        cards = screen.locator(".hypothesis")
+        phone.goto(f"{url}study/#report")
+        expect(phone.locator("#full-report h1")).to_contain_text("A study")
+        phone.get_by_role("link", name="nightlab").click()
+        cards = phone.locator(".hypothesis")
         expect(cards.locator(".facts .badge")).to_have_text(["GO", "SUPPORTED", "NO-GO", "REFUTED"])
     estimate = study.results()["H1"]["claims"][0]["first"]["gate"]["estimate"]
     shown = re.findall(r"[\d.]+", cards.first.locator("g tspan").first.text_content())
@@ -51,23 +51,23 @@ def test_a_static_site_under_a_path_shows_the_whole_study(study, tmp_path, scree
     assert list(map(float, shown)) == pytest.approx(computed, abs=0.001)
     assert centre(cards.first.locator("circle").first) > centre(cards.first.locator(".gate"))
     assert centre(cards.last.locator("circle")) < centre(cards.last.locator(".gate"))
-    expect(screen.locator("#metrics h3")).to_have_text(["exp01 · score", "exp02 · score"])
-    expect(screen.locator("#predictions tbody tr")).to_contain_text(
+    expect(phone.locator("#metrics h3")).to_have_text(["exp01 · score", "exp02 · score"])
+    expect(phone.locator("#predictions tbody tr")).to_contain_text(
         ["made after the seal", "NO-GO outside the interval", "GO inside the interval"]
     )
-    expect(screen.locator("#spend")).to_contain_text("2.5% of 5%")
-    screen.get_by_role("button", name="killed 1").click()
-    expect(screen.locator("#trials tbody tr")).to_contain_text(["The loss blew up"])
-    screen.get_by_role("button", name="news").click()
-    expect(screen.locator("#timeline .badge")).to_have_text(["run.done", "project.created"])
+    expect(phone.locator("#spend")).to_contain_text("2.5% of 5%")
+    phone.get_by_role("button", name="killed 1").click()
+    expect(phone.locator("#trials tbody tr")).to_contain_text(["The loss blew up"])
+    phone.get_by_role("button", name="news").click()
+    expect(phone.locator("#timeline .badge")).to_have_text(["run.done", "project.created"])
 
 
-def test_a_search_is_shown_as_it_goes_and_then_beside_its_certificate(study, screen):
+def test_a_search_is_shown_as_it_goes_and_then_beside_its_certificate(study, phone):
     ideas_night(study, [setting(0, 0.5), setting(1, -0.4, MARKUP)], candidates=3).walk_to("pilot")
     with served(study) as url:
-        screen.goto(url)
-        live = screen.locator("#live")
-        expect(screen.locator(".hypothesis")).to_be_visible()
+        phone.goto(url)
+        live = phone.locator("#live")
+        expect(phone.locator(".hypothesis")).to_be_visible()
         expect(live).to_be_hidden()
         study.lab("loop", "--max-iterations", 2)
         expect(live.locator("table").nth(1).locator("tbody tr")).to_contain_text(
@@ -77,9 +77,9 @@ def test_a_search_is_shown_as_it_goes_and_then_beside_its_certificate(study, scr
         expect(live.locator("pre")).to_contain_text("+s00 0.5")
         study.lab("loop")
         expect(live.locator("table").first).to_contain_text("GO")
-        expect(screen.locator("#metrics .legend")).to_contain_text("winner")
+        expect(phone.locator("#metrics .legend")).to_contain_text("winner")
         live.get_by_role("link", name="c001").click()
-        expect(screen.locator("#detail .added").last).to_have_text("+s00 0.5")
+        expect(phone.locator("#detail .added").last).to_have_text("+s00 0.5")
 
 
 def test_a_run_abandoned_before_its_seal_replaces_no_verdict(study, page):
@@ -92,7 +92,7 @@ def test_a_run_abandoned_before_its_seal_replaces_no_verdict(study, page):
         assert page.locator(".hypothesis .facts .badge").all_inner_texts() == ["GO", "UNCERTAIN"]
 
 
-def test_markup_and_odd_data_stay_text(study, screen):
+def test_markup_and_odd_data_stay_text(study, phone):
     text = protocol(title=MARKUP).replace("The treatment helps.", MARKUP)
     study.write("PROTOCOL.md", text)
     study.walk_to("conclude").write("drafts/report.md", f"{MARKUP}\n\n[a](javascript:alert)")
@@ -104,7 +104,7 @@ def test_markup_and_odd_data_stay_text(study, screen):
     log(study, "prediction", "Odd", exp=odd, point=odd, interval=[odd, 1], verdict_guess=odd)
     study.lab("gate", "request", "--type", "question", "--question", MARKUP)
     with served(study) as url:
-        screen.goto(url)
+        phone.goto(url)
         parts = (
             "header h1",
             "header .notice",
@@ -114,12 +114,12 @@ def test_markup_and_odd_data_stay_text(study, screen):
             "#timeline",
         )
         for part in parts:
-            expect(screen.locator(part)).to_contain_text(MARKUP)
+            expect(phone.locator(part)).to_contain_text(MARKUP)
         for address, part in (("report", "#full-report h1"), ("hypothesis/H1", "#detail h3")):
-            screen.goto(f"{url}#/{address}")
-            expect(screen.locator(part)).to_contain_text(MARKUP)
-    assert screen.title() == MARKUP
-    assert screen.locator("main").locator("img, script, u, [href^=javascript]").count() == 0
+            phone.goto(f"{url}#/{address}")
+            expect(phone.locator(part)).to_contain_text(MARKUP)
+    assert phone.title() == MARKUP
+    assert phone.locator("main").locator("img, script, u, [href^=javascript]").count() == 0
 
 
 def _old_event(event_type, msg, minute=0, **data):

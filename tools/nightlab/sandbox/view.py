@@ -48,16 +48,21 @@ def _installations(stamped: tuple[tuple[Path, int], ...], homes: frozenset[Path]
     finder = _Finder(homes)
     finder.add_steps(_steps(sys.executable))
     finder.add(Path(sys.prefix), Path(sys.base_prefix))
-    for folder, changed_at in stamped:
-        finder.add_folder(folder)
-        finder.add_steps(_linked_from(os.path.realpath(folder), changed_at))
-    return _outermost(finder.found)
+    return _outermost(finder.found.union(*(_needs_of(*each, homes) for each in stamped)))
 
 
 @lru_cache(maxsize=128)
-def _linked_from(folder: str, _changed_at: int) -> list[str]:
+def _needs_of(folder: Path, changed_at: int, homes: frozenset[Path]) -> frozenset[Path]:
+    finder = _Finder(homes)
+    finder.add_folder(folder)
+    finder.add_steps(_linked_from(os.path.realpath(folder), changed_at))
+    return frozenset(finder.found)
+
+
+@lru_cache(maxsize=128)
+def _linked_from(folder: str, _changed_at: int) -> frozenset[str]:
     """Reading /usr/bin takes longer than a launch, so it is redone only when that changes."""
-    return [step for link in _links_in(folder) for step in _steps(link)]
+    return frozenset(step for link in _links_in(folder) for step in _steps(link))
 
 
 class _Finder:

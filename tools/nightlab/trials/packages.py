@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 
 from nightlab.contract.errors import LabError
 from nightlab.contract.events.runs import RunSealed
@@ -13,6 +14,49 @@ from nightlab.record.redaction.credentials import MARKER
 from nightlab.record.store import Record
 from nightlab.record.strict_json import Json
 from nightlab.sandbox.base import Launch, Sandbox, Stream
+
+FIRST_PYTHON = '"$(command -v python || command -v python3)" -I -'
+"""It takes its program from standard input."""
+
+# Each job asks, and parsing every package's metadata is slow. Seeing that none has changed is not.
+_LIST_PACKAGES = """
+import hashlib, os, sys
+
+def stamp(path):
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    return path, found.st_ino, found.st_size, found.st_ctime_ns
+
+paths = list(sys.path)
+for folder in filter(os.path.isdir, sys.path):
+    for name in sorted(os.listdir(folder)) if os.access(folder, os.R_OK) else ():
+        if name.lower().endswith("-info"):
+            paths += [f"{folder}/{name}{file}" for file in ("", "/METADATA", "/PKG-INFO")]
+state = sys.executable, sys.version, list(map(stamp, paths))
+digest = hashlib.sha256(ascii(state).encode()).hexdigest()
+if digest in KNOWN:
+    print('{"digest": "%s"}' % digest)
+else:
+    import importlib.metadata, json, platform
+
+    packages = {"python": platform.python_version(), "executable": sys.executable}
+    for about in reversed([each.metadata for each in importlib.metadata.distributions()]):
+        packages[str(about["Name"]).lower()] = about["Version"]
+    print(json.dumps({"digest": digest, "packages": packages}))
+"""
+_LISTED: dict[str, Json] = {}
+"""By a digest of the state of the files that they were read from."""
+
+
+def installed_in(sandbox: Sandbox, launch: Launch) -> Json:
+    """`launch` runs FIRST_PYTHON."""
+    program = f"KNOWN = {list(_LISTED)}{_LIST_PACKAGES}"
+    found = listed_by(sandbox, replace(launch, stdin=program.encode()))
+    if "packages" in found:
+        _LISTED[found["digest"]] = found["packages"]
+    return dict(_LISTED.get(found.get("digest", ""), found))
 
 
 def listed_by(sandbox: Sandbox, launch: Launch) -> Json:

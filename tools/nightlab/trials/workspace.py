@@ -22,7 +22,7 @@ from nightlab.sandbox import gpus
 from nightlab.sandbox.base import Launch, Limits, Mount, Sandbox
 from nightlab.trials import input_digests, owners_shell
 from nightlab.trials import tree as trees
-from nightlab.trials.packages import listed_by, redacted
+from nightlab.trials.packages import FIRST_PYTHON, installed_in, redacted
 from nightlab.trials.spec import Scorer, TrialSpec
 
 SCORERS_FOLDER = "scorers"
@@ -31,12 +31,6 @@ _FOR_THE_NETWORK = (
     "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy",
     "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE",
 )  # fmt: skip
-_LIST_PACKAGES = (
-    "import importlib.metadata as m, json, platform, sys; print(json.dumps({"
-    "'python': platform.python_version(), 'executable': sys.executable, "
-    "**{str(about['Name']).lower(): about['Version'] "
-    "for about in reversed([d.metadata for d in m.distributions()])}}))"
-)
 
 
 def granted(paths: Sequence[str], root: Path) -> list[Path]:
@@ -192,8 +186,8 @@ class TrialMachine:
     def find_packages(self, tree: Sequence[Mount]) -> Json:
         """The Python that a trial finds on its PATH, and all that is installed in it."""
         home = Path(tempfile.mkdtemp(dir=self.folder))
-        command = f'"$(command -v python || command -v python3)" -I -c "{_LIST_PACKAGES}"'
-        return listed_by(self.sandbox, self.confined(command, home, gpus.naming([]), tree, [], 60))
+        launch = self.confined(FIRST_PYTHON, home, gpus.naming([]), tree, [], 60)
+        return installed_in(self.sandbox, launch)
 
 
 class Workspace(TrialMachine, AbstractContextManager["Workspace"]):
