@@ -18,6 +18,12 @@ settings.load_profile("seeded")
 _NOT_INHERITED = ("LAB_", "NULLSILVER_", "ANTHROPIC_", "CLAUDE", "OPENAI_", "GIT_", "XDG_")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since some tests wait."""
+    return (yield) + 1
+
+
 def pytest_collection_modifyitems(items):
     """The longest go first, or one would run on alone at the end."""
     items.sort(key=lambda item: item.get_closest_marker("timeout") is None)

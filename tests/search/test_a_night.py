@@ -21,6 +21,10 @@ def trials(study, purpose):
     return [e["data"] for e in study.events("trial.done") if e["data"]["purpose"] == purpose]
 
 
+def as_far_as_the_seal(study):
+    study.walk_to("pilot").lab("loop", "--max-iterations", 2)
+
+
 def outcomes(study):
     return [row["outcome"] for row in study.lab("candidates", "--json").json]
 
@@ -47,7 +51,7 @@ def test_each_idea_gets_one_trial_until_only_the_certificates_are_left(study):
 )  # fmt: skip
 def test_a_stated_limit_binds_within_a_budget(study, keys, ran, why):
     ideas = [setting(n, step) for n, step in enumerate([0.5, *[-0.2] * 6])]
-    ideas_night(study, ideas, **keys).lab("loop")
+    as_far_as_the_seal(ideas_night(study, ideas, **keys))
     assert len(trials(study, "search")) == ran
     assert why in study.last("search.closed")["reason"]
 
@@ -61,7 +65,9 @@ def test_many_slots_leave_the_certificate_enough_for_both_stages(study):
 
 def test_only_a_doubtful_gain_is_repeated(study):
     steps = [0.5, -0.4, 0.02, -0.02, 0.6]
-    ideas_night(study, [setting(n, step) for n, step in enumerate(steps)], candidates=6).lab("loop")
+    as_far_as_the_seal(
+        ideas_night(study, [setting(*each) for each in enumerate(steps)], candidates=6)
+    )
     assert [each["arm"] for each in trials(study, "search") if each["unit"]] == ["c003", "c001"]
     assert outcomes(study) == ["baseline", "kept", "worse", "kept", "worse", "kept"]
 
@@ -100,14 +106,14 @@ def test_a_change_that_scores_the_same_is_kept_only_if_it_is_simpler(study):
 )
 def test_a_faulty_idea_in_the_queue_costs_no_trial_and_the_rest_go_on(study, edits, fault):
     ideas = [setting(0, 0.5), {"hypothesis": "Faulty.", "edits": edits}, setting(1, 0.5)]
-    ideas_night(study, ideas, candidates=3).lab("loop")
+    as_far_as_the_seal(ideas_night(study, ideas, candidates=3))
     assert fault in candidates(study)[2]["detail"]
     assert [each["arm"] for each in trials(study, "search")] == ["c001", "c003"]
 
 
 def test_a_queued_idea_that_sets_a_line_again_keeps_the_other_gains(study):
     ideas = [setting(0, 0.5), setting(1, 0.3), setting(0, 0.9)]
-    ideas_night(study, ideas, candidates=4).lab("loop")
+    as_far_as_the_seal(ideas_night(study, ideas, candidates=4))
     assert candidates(study)[3]["score"] == pytest.approx(1.2, abs=0.01)
 
 
@@ -140,7 +146,7 @@ def test_advice_need_not_be_committed(study):
     (study / "my advice.md").write_text("Go far.\r\n", "utf-16")
     assert "Save it as UTF-8" in study.lab("check", code=1).out
     (study / "my advice.md").write_text("Go far.\r\n", "utf-8-sig")
-    study.lab("loop")
+    as_far_as_the_seal(study)
     assert "\n> Go far.\n" in study.read("drafts/told")
 
 
