@@ -55,7 +55,7 @@ def _installations(stamped: tuple[tuple[Path, int], ...], homes: frozenset[Path]
 def _needs_of(folder: Path, changed_at: int, homes: frozenset[Path]) -> frozenset[Path]:
     finder = _Finder(homes)
     finder.add_folder(folder)
-    finder.add_steps(_linked_from(os.path.realpath(folder), changed_at))
+    finder.add_steps(_linked_from(str(folder), changed_at))
     return frozenset(finder.found)
 
 
