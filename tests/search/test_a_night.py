@@ -12,17 +12,13 @@ from nightlab.experiments.search.proposing.merging import merged
 from nightlab.sandbox import gpus
 from nightlab.trials import evidence
 from support.nights import ideas_night, setting
-from support.searching import candidates, explored, search
+from support.searching import as_far_as_the_seal, candidates, explored, search
 
 pytestmark = pytest.mark.slow
 
 
 def trials(study, purpose):
     return [e["data"] for e in study.events("trial.done") if e["data"]["purpose"] == purpose]
-
-
-def as_far_as_the_seal(study):
-    study.walk_to("pilot").lab("loop", "--max-iterations", 2)
 
 
 def outcomes(study):

@@ -78,7 +78,11 @@ def with_agent(study, *proposals):
     return study
 
 
-def searched_by_agent(study, *proposals):
-    """Through the loop, which holds the sessions, as far as the seal."""
-    with_agent(study, *proposals).walk_to("pilot").lab("loop", "--max-iterations", 2)
+def as_far_as_the_seal(study):
+    """Through the loop, which holds the sessions."""
+    study.walk_to("pilot").lab("loop", "--max-iterations", 2)
     return study
+
+
+def searched_by_agent(study, *proposals):
+    return as_far_as_the_seal(with_agent(study, *proposals))
