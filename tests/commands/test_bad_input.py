@@ -1,11 +1,13 @@
 import json
+import shlex
 import shutil
+import subprocess
 
 import pytest
 
 from nightlab import template
 from nightlab.machine.study import formats
-from support.study import REPOSITORY, protocol
+from support.study import LAB, REPOSITORY, protocol
 
 GOOD = protocol([])
 
@@ -89,3 +91,11 @@ def test_the_check_in_keys_are_accepted_and_said_to_be_ignored(started):
 
 def test_this_repositorys_own_format_files_are_current():
     assert list(formats.problems(REPOSITORY)) == []
+
+
+@pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-", "<&- >&- 2>&-"])
+def test_a_command_does_its_work_with_a_standard_stream_closed(started, closed):
+    command = f"{shlex.join(LAB)} log note --msg Hello {closed}"
+    done = subprocess.run(["sh", "-c", command], cwd=started.root, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert started.events()[-1]["msg"] == "Hello"

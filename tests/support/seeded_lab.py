@@ -1,6 +1,5 @@
 """`lab` as a process of its own, which makes the same draws each time."""
 
-import sys
 from pathlib import Path
 from random import Random
 
@@ -10,4 +9,4 @@ from nightlab.contract import chance
 # A later command of the same project must not draw an earlier one's seeds again.
 feed = Path("events.jsonl")
 with chance.drawn_from(Random(feed.read_bytes().count(b"\n") if feed.is_file() else 0)):
-    sys.exit(cli.main())
+    cli.run()

@@ -146,15 +146,19 @@ class Git:
                     * (work == "rebase")
                 )
 
+    def current_branch(self) -> str | None:
+        if loose := self._loose_head():
+            return loose[0]
+        with suppress(GitError):
+            return self.text("symbolic-ref", "--quiet", "HEAD")
+        return None
+
     def branch(self) -> str:
         """The ref that commits go to."""
         self.require_settled()
-        if loose := self._loose_head():
-            return loose[0]
-        try:
-            return self.text("symbolic-ref", "--quiet", "HEAD")
-        except GitError:
-            raise GitError("HEAD is on no branch. Run `git switch BRANCH` first.") from None
+        if not (branch := self.current_branch()):
+            raise GitError("HEAD is on no branch. Run `git switch BRANCH` first.")
+        return branch
 
     def read(self, commit: str, path: str) -> bytes | None:
         reply = self.run("cat-file", "--batch", stdin=os.fsencode(f"{commit}:{path}\n"))

@@ -15,7 +15,7 @@ from nightlab.contract import layout
 from nightlab.contract.events import Event
 from nightlab.record import code
 from nightlab.record.files import Stamp, stamp
-from nightlab.record.git import Git, GitError
+from nightlab.record.git import GitError
 from nightlab.record.store import Record
 
 _UNWATCHED = (".git", layout.SCRATCH)
@@ -44,13 +44,6 @@ def _stamps(path: Path) -> dict[Path, Stamp]:
     inside = path.rglob("*") if path.is_dir() else [path]
     plain = (file for file in inside if _CACHES.isdisjoint(file.parts) and not file.is_dir())
     return {file: found for file in plain if (found := stamp(file))}
-
-
-def _current_branch(git: Git) -> str | None:
-    try:
-        return git.text("symbolic-ref", "--quiet", "HEAD")
-    except GitError:
-        return None
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -226,7 +219,7 @@ class Audit:
             return
         git = self._record.git
         self._quit_unfinished_work()
-        head, on_branch = git.head(), _current_branch(git) == self._branch
+        head, on_branch = git.head(), git.current_branch() == self._branch
         if on_branch and head == self._head:
             return
         touched = git.paths("diff", "--name-only", "--no-renames", self._head, head) if head else []
