@@ -11,7 +11,7 @@ import zipfile
 import pytest
 
 from nightlab import template
-from support.study import REPOSITORY, SCORE_SCRIPT, Study, protocol
+from support.study import REPOSITORY, SCORE_SCRIPT, Study, experiment, protocol
 
 BARE = {"PATH": os.defpath}
 
@@ -28,7 +28,7 @@ def run(*command, cwd=None, check=True, **env):
 def run_a_night(root, **env):
     study = Study(root, make=False)
     study.conf(agent="builtin")
-    study.write("PROTOCOL.md", protocol())
+    study.write("PROTOCOL.md", protocol([experiment(units=None)], budgets={"trials": 16}))
     study.write("code/score.sh", SCORE_SCRIPT)
     run(root / "loop.sh", **env)
     assert study.last("project.concluded")["findings"] == {"H1": "SUPPORTED"}

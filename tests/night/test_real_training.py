@@ -49,9 +49,11 @@ def test_it_goes_from_lab_new_to_a_verdict_unedited(tmp_path, monkeypatch):
         subprocess.run(["git", *step.split()], cwd=study.root, check=True)
     control, longer = (f"python train.py --seed {{seed}} --steps {n}" for n in (1, 200))
     study.lab("new", ".", "--control", control, "--run", longer, "--metric=loss", "--gate=<= -0.1")
-    study.write("PROTOCOL.md", study.read("PROTOCOL.md").replace("billed_usd: 20", "trials: 16"))
+    few = "  units: 1\n  test: point\n  arms:"  # each trial spends seconds on its imports
+    study.write("PROTOCOL.md", study.read("PROTOCOL.md").replace("  arms:", few))
     study.conf(check_arms="false")
     study.lab("loop")
-    assert study.last("project.concluded")["findings"] == {"H1": "SUPPORTED"}
+    assert study.state["status"] == "concluded"
+    assert study.last("run.done")["verdicts"] == {"H1": "GO"}
     assert study.last("run.done")["isolation"] == "enforced"
     assert study.read("train.py") == TRAIN

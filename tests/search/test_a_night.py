@@ -91,20 +91,21 @@ def test_a_change_that_scores_the_same_is_kept_only_if_it_is_simpler(study):
     assert "# two" not in study.git("show", "nightlab/r001-exp01:code/steps")
 
 
-@pytest.mark.parametrize(
-    ("edits", "fault"),
-    [
-        (None, "needs `edits`"),
-        ([{"file": "code/steps", "old": "absent", "new": ""}], "holds `old` 0 times"),
-        ([{"file": "code/sum.sh", "old": "awk", "new": ""}], "is outside code/steps"),
-        ([{"file": "code/steps/../sum.sh", "old": "awk", "new": ""}], "is outside code/steps"),
-    ],
-)
-def test_a_faulty_idea_in_the_queue_costs_no_trial_and_the_rest_go_on(study, edits, fault):
-    ideas = [setting(0, 0.5), {"hypothesis": "Faulty.", "edits": edits}, setting(1, 0.5)]
+FAULTY_EDITS = [
+    (None, "needs `edits`"),
+    ([{"file": "code/steps", "old": "absent", "new": ""}], "holds `old` 0 times"),
+    ([{"file": "code/sum.sh", "old": "awk", "new": ""}], "is outside code/steps"),
+    ([{"file": "code/steps/../sum.sh", "old": "awk", "new": ""}], "is outside code/steps"),
+]
+
+
+def test_a_faulty_idea_in_the_queue_costs_no_trial_and_the_rest_go_on(study):
+    faulty = [{"hypothesis": "Faulty.", "edits": edits} for edits, _ in FAULTY_EDITS]
+    ideas = [setting(0, 0.5), *faulty, setting(1, 0.5)]
     as_far_as_the_seal(ideas_night(study, ideas, candidates=3))
-    assert fault in candidates(study)[2]["detail"]
-    assert [each["arm"] for each in trials(study, "search")] == ["c001", "c003"]
+    for candidate, (_, fault) in zip(candidates(study)[2:-1], FAULTY_EDITS, strict=True):
+        assert fault in candidate["detail"]
+    assert [each["arm"] for each in trials(study, "search")] == ["c001", "c006"]
 
 
 def test_a_queued_idea_that_sets_a_line_again_keeps_the_other_gains(study):
