@@ -217,6 +217,21 @@ def test_an_answer_that_the_test_names_counts_and_a_checker_stays(study, tmp_pat
     assert not scored(study, 1, {"check.sh": "true"}).passed
 
 
+def test_a_script_runs_as_it_was_written_and_is_given_its_tests(study, tmp_path):
+    scripts = [
+        'tests=answer; [ "$1" = tests/test_a ] && grep -q yes ${tests}',
+        '#!/bin/bash\ncd "$(dirname "$0")"; tests=answer; [[ $1 ]] && grep -q yes ${tests}',
+        '#!/usr/bin/perl\nopen my $tests, "answer"; exit !(@ARGV && <$tests> =~ /yes/);',
+        '#!/usr/bin/env python3\ntests = "answer"\nassert "yes" in open(f"{tests}").read()',
+    ]
+    task = {"instruction.md": "Say yes.", "workspace/answer": "no", "solution/answer": "yes"}
+    kinds = [task | {"test.sh": script, "tests/test_a": script} for script in scripts]
+    kinds.append(task | {"tests/test_a": "grep -q yes $1"})
+    flags = "--test", "tests=answer; sh {tests} ${tests}"
+    said = tasks.begin(study, tasks.folders(tmp_path / "tasks", kinds), *flags)
+    assert "Admitted 5 of 5" in said.out, said.err
+
+
 def test_an_answer_that_starts_too_many_processes_fails(study, tmp_path):
     tasks.begin(study, tasks.folders(tmp_path / "tasks", [tasks.shell(1)]))
     result = scored(study, 0, {"add.sh": "for n in $(seq 300); do sleep 60 & done; wait"})

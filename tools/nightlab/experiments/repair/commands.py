@@ -241,11 +241,11 @@ def review_tasks(call: Call) -> None:
     else:
         header = ("exp", "task", "arm", "solved", "trial")
         rows = [
-            (task.experiment, name, arm, task.solved(arm), min(ran, key=_was_solved).trial)
+            (task.experiment, found.name_of(task.task), arm, task.solved(arm),
+             min(ran, key=_was_solved).trial)
             for task in tasks
-            for name in [found.name_of(task.task)]
             for arm, ran in task.trials.items()
-        ]
+        ]  # fmt: skip
         text = table([*map(str.upper, header)], rows) if rows else "The arms disagree on no task."
         call.report([dict(zip(header, row, strict=True)) for row in rows], text)
         call.next_step("", "`lab tasks review TRIAL` shows one, and `--page` shows them all.")

@@ -36,16 +36,20 @@ def read(folder: Path, origin: str, test: str | None, visible: str | None) -> Ta
         return _harbor(folder, origin, visible)
     if not (workspace := _tree(folder / "workspace")):
         raise Unusable("malformed", "It has no files in workspace/.")
-    script = folder / "test.sh"
-    if not (command := _command(files.read_text(script).strip()) if script.exists() else test):
-        raise Unusable("malformed", "It has no test.sh. Add one, or give `--test COMMAND`.")
     tests = {f"tests/{path}": content for path, content in _tree(folder / "tests").items()}
+    names, script = tuple(sorted(filter(_is_a_test_file, tests))), folder / "test.sh"
+    if script.exists():
+        judging = Judging(_command(files.read_text(script).strip()), names, visible=visible)
+    else:
+        judging = Judging.of(test or "", names, visible)
+    if not judging.command:
+        raise Unusable("malformed", "It has no test.sh. Add one, or give `--test COMMAND`.")
     return TaskDraft(
         origin,
         files.read_text(folder / INSTRUCTION),
         workspace,
         tests,
-        Judging.of(command, sorted(filter(_is_a_test_file, tests)), visible),
+        judging,
         _tree(folder / "solution"),
     )
 
@@ -56,10 +60,11 @@ def _is_a_test_file(path: str) -> bool:
 
 
 def _command(script: str) -> str:
+    """Not every interpreter takes `-c`, and a script may look for the workspace beside itself."""
     if not script.startswith("#!"):
         return script
     interpreter = script.splitlines()[0].removeprefix("#!")
-    return f"{interpreter} -c {shlex.quote(script)} test.sh"
+    return f'printf %s {shlex.quote(script)} >.judge && {interpreter} ./.judge "$@"'
 
 
 def _tree(folder: Path) -> Tree:

@@ -40,7 +40,7 @@ class Judging:
     @classmethod
     def of(cls, command: str, tests: Iterable[str], visible: str | None) -> "Judging":
         """A test's name is the source's text, so it is passed as an argument, and never pasted."""
-        return cls(command.replace("{tests}", '"$@"'), tuple(tests), visible=visible)
+        return cls(re.sub(r"(?<!\$)\{tests\}", '"$@"', command), tuple(tests), visible=visible)
 
     @property
     def named(self) -> set[str]:
