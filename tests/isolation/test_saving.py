@@ -2,6 +2,7 @@
 
 import pytest
 
+from nightlab.sessions.staging import StagedFolders
 from support import backends, waiting
 from support.study import protocol
 
@@ -65,6 +66,17 @@ def test_an_edit_that_a_session_saves_over_is_kept(study):
     [kept] = study.root.glob(".git/nightlab/set-aside/*/train.sh")
     assert (kept.read_text(), study.read("train.sh")) == ("echo mine\n", "echo new\n")
     assert [e for e in study.events("error") if e["msg"].endswith("set-aside: train.sh")]
+
+
+def test_so_is_a_second_edit_of_the_same_file(tmp_path):
+    (real := tmp_path / "root/train.sh").parent.mkdir()
+    real.write_text("old")
+    staged = StagedFolders(real.parent, [real.name], tmp_path / "staged", tmp_path / "aside")
+    for edit in ("mine", "mine again"):
+        real.write_text(edit)
+        (staged.mounts[0].source / real.name).write_text(f"not {edit}")
+        staged.take_changes()
+    assert {each.read_text() for each in tmp_path.glob("aside/*")} == {"mine", "mine again"}
 
 
 def test_the_session_sees_what_its_commands_write(started):

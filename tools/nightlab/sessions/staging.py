@@ -9,6 +9,7 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain, count
 from pathlib import Path
 
 from nightlab.contract import layout
@@ -86,8 +87,11 @@ class StagedFolders:
                 self._stamps[path], self._real_stamps[path] = now, files.stamp(real)
 
     def _set_aside(self, path: Path) -> Path:
-        (self._aside / path).parent.mkdir(parents=True, exist_ok=True)
-        return self._aside / path
+        """A place that holds no earlier copy."""
+        first = self._aside / path
+        first.parent.mkdir(parents=True, exist_ok=True)
+        places = chain([first], (Path(f"{first}.{number}") for number in count(2)))
+        return next(each for each in places if not os.path.lexists(each))
 
     def strays(self) -> list[str]:
         """What the session made beside its own files."""
