@@ -189,6 +189,15 @@ def test_percentages_are_the_fractions_that_a_spreadsheet_shows(folder):
     found, plain = judge(folder, shown, PAIRED), judge(folder, LONG, PAIRED)
     assert found["arms"] == plain["arms"]
     assert "one point is 0.01" in found["notes"][0]
+    assert "write '>= 0.015'" in folder.refused(*arguments(folder, shown, PAIRED, ">= 1.5"))
+    assert "Leave out the %" in folder.lab(*arguments(folder, shown, PAIRED, ">= 1%"), code=2).err
+
+
+def test_runs_are_paired_on_several_columns(folder):
+    split = re.sub(r",(\d),", lambda n: ",{},{},".format(*divmod(int(n[1]), 3)), LONG)
+    table = split.replace("seed", "data set,seed")
+    assert "a second --unit" in folder.refused(*arguments(folder, table, PAIRED, ">= 0"))
+    assert judge(folder, table, f"{PAIRED} --unit 'data set'") == judge(folder, LONG, PAIRED)
 
 
 def test_arms_that_are_left_out_share_none_of_the_level(folder):

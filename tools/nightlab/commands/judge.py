@@ -34,7 +34,8 @@ def _parser(parser: Parser) -> None:
     add("--arm", metavar="COLUMN", help="what says of each row which arm it is")
     add("--control", metavar="NAME", help="the control's value in --arm, or else its own column")
     add("--only", metavar="NAME", action="append", help="judge this value of --arm, and no other")
-    add("--unit", metavar="COLUMN", help="what pairs the runs, such as the seed")
+    add("--unit", metavar="COLUMN", action="append", default=[], help="what pairs the runs, such "
+        "as the seed. Give it again to pair on several")  # fmt: skip
     add("--unpaired", action="store_true", help="cells that share a row are no pair")
     add("--ratio", action="store_true", help="the gate is on the ratio to the control")
     add("--skip-missing", action="store_true", help="runs with no score say nothing of the arm")
@@ -71,6 +72,16 @@ def _read(args: Namespace, table: RunTable) -> Arms:
             has = f"has {figures.count(count, 'score')} of `{name}`"
             raise LabError(f"{has}, and it takes two to see any noise.", args.file)
     return arms
+
+
+def _refuse_a_gate_in_points(args: Namespace, arms: Arms) -> None:
+    direction, value = args.gate["direction"], args.gate["value"]
+    largest = max((abs(x) for name in arms for x in _scores(arms, name).values()), default=0)
+    if not args.ratio and abs(value) >= max(1, largest):
+        raise LabError(
+            f"{_AS_FRACTIONS} That gate is {value * 100:g} points, which is beyond every score. "
+            f"For {value:g}, write '{direction} {value / 100:g}'."
+        )
 
 
 def _scores(arms: Arms, name: str) -> dict[str, float]:
@@ -176,6 +187,8 @@ def judge(call: Call) -> None:
     _refuse_flags(args)
     table = RunTable(call.cwd / os.path.expanduser(args.file), args.file, args.metric[0])
     arms = _read(args, table)
+    if table.has_percentages:
+        _refuse_a_gate_in_points(args, arms)
     tested = _tested(args, arms)
     level = unsealed.LEVEL / len(tested)
     judged = [_judged(args, arms, name, level) for name in tested]

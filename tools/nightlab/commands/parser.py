@@ -93,7 +93,10 @@ def positive(text: str) -> int:
 
 def gate(text: str) -> dict[str, Any]:
     if not (match := re.fullmatch(r"\s*([<>]=)\s*([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)\s*", text)):
-        raise argparse.ArgumentTypeError(f"`{text}` is not a gate such as '>= 0.01' or '<= 0.9'")
+        raise argparse.ArgumentTypeError(
+            f"`{text}` is not a gate such as '>= 0.01' or '<= 0.9'"
+            + ". Leave out the %: one point of a score from 0 to 1 is 0.01" * ("%" in text)
+        )
     return {"direction": match[1], "value": float(match[2])}
 
 

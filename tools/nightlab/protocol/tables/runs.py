@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from collections import Counter
 from collections.abc import Container, Sequence
 from pathlib import Path
@@ -77,18 +78,23 @@ class RunTable:
         counts = Counter(unit for unit, _ in runs)
         if twice := [(unit, cell) for unit, cell in runs if counts[unit] > 1]:
             raise LabError(
-                f"has several rows of {arm} for the unit `{twice[0][0]}`. Keep one, such as the "
-                "last step's, or the rerun's after the machine's fault: they are not independent.",
+                f"has several rows of {arm} for the unit `{twice[0][0]}`. If another column, such "
+                "as the data set, tells them apart, give it in a second --unit. Otherwise keep "
+                "one, such as the last step's or the rerun's: they are not independent.",
                 self._data.path,
                 twice[0][1].line,
             )
         return dict(runs)
 
-    def _units(self, unit: str | None, skipped: Container[int] = ()) -> list[str]:
-        return self._labels(unit, "--unit", skipped) if unit else list(map(str, self._lines))
+    def _units(self, unit: Sequence[str], skipped: Container[int] = ()) -> list[str]:
+        """Each row's, from these columns together."""
+        if not unit:
+            return list(map(str, self._lines))
+        rows = zip(*(self._labels(name, "--unit", skipped) for name in unit), strict=True)
+        return [shlex.join(labels) if all(labels) else "" for labels in rows]
 
     def wide(
-        self, metrics: Sequence[str], control: str | None, unit: str | None, *, ragged: bool
+        self, metrics: Sequence[str], control: str | None, unit: Sequence[str], *, ragged: bool
     ) -> Arms:
         """A column for each arm. If `ragged`, one that ends early has had fewer runs."""
         arms, units = {}, self._units(unit)
@@ -101,7 +107,7 @@ class RunTable:
         return arms
 
     def long(
-        self, metric: str, arm: str, control: str | None, unit: str | None, *, skip: bool
+        self, metric: str, arm: str, control: str | None, unit: Sequence[str], *, skip: bool
     ) -> Arms:
         """A row for each run. With `skip`, one that has no score need not say whose it is."""
         scores, path = self._cells(metric, "--metric"), self._data.path
