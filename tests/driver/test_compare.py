@@ -118,9 +118,9 @@ def test_each_arm_has_its_own_code_at_the_repositorys_path_and_its_own_submodule
 def test_a_gain_that_fails_the_tests_is_no_go_unless_the_control_fails_them_too(
     repo, guard, verdict
 ):
-    said = repo.lab("compare", *ON_SCORE, "--ref", "better", "--guard", guard)
+    said = repo.lab("compare", *ON_SCORE, "--ref", "better", "--guard=true", "--guard", guard)
     assert said.out.splitlines()[-1].startswith(f"{verdict}, ")
-    assert "the guard `grep" in said.out.splitlines()[-1]
+    assert f"the guard `{guard}`" in said.out.splitlines()[-1]
     assert f"`{guard}` exited with 1" in said.err
 
 

@@ -36,6 +36,7 @@ def test_looks_stop_each_arm_early_and_only_a_go_is_run_again(study):
 
     assert result["finding"] == "SUPPORTED"
     assert [each["verdict"] for each in result["claims"]] == ["GO", "NO-GO"]
+    assert "; 1 of 2 comparisons gave GO" in study.lab("status").out
     assert sealed_trials(study) == {
         **{("first", arm): 12 for arm in arms},
         **{("replication", arm): 12 for arm in ("control", "good")},

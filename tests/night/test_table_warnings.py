@@ -31,7 +31,7 @@ def test_it_names_what_is_left_out_and_what_is_in_doubt(study):
     save(with_data(study), COUNTED)
     left_out, doubtful = warnings(study)
     assert left_out.startswith("Trials do not get obs:")
-    assert doubtful.startswith("Trials get year, which may only count the rows")
+    assert doubtful.startswith("Trials get year, which may be just the row's number")
     assert open_columns(study) == {"id", "x", "z", "w", "y", "year"}
     assert "counting the rows: obs" in study.events("data.split")[0]["msg"]
 

@@ -34,8 +34,9 @@ def run() -> None:
             try:
                 sys.stdout.flush()
                 sys.stderr.flush()
-            finally:
-                os._exit(returned[0])
+            except OSError:
+                return  # Python's own exit reports it
+            os._exit(returned[0])
 
     gc.set_threshold(50_000)  # looking for garbage among fresh imports would be another tenth
     # Python leaves None for a closed stream, and the next file opened would take its number.

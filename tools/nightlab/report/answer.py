@@ -1,6 +1,6 @@
 """What a project has found, in the same words wherever it is read."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from nightlab.judge.results import ClaimResult, HypothesisResult
@@ -61,6 +61,8 @@ def _of(found: HypothesisResult) -> HypothesisAnswer:
         failed = [f"`{each.name}`" for each in found.checks if each.status == "failed"]
         outcome = "is in doubt"
         evidence += f", but it fails the check {' and '.join(failed)}" if failed else ""
+    if 0 < (wins := sum(each.verdict == "GO" for each in found.claims)) < len(found.claims):
+        evidence += f"; {wins} of {len(found.claims)} comparisons gave GO"
     return HypothesisAnswer(found.id, outcome, found.statement, evidence, found.finding)
 
 
@@ -80,20 +82,20 @@ def broken_guards(judged: ClaimResult) -> list[str]:
     return [each.condition.metric for each in guards if each.verdict == "NO-GO"]
 
 
-def against_threshold(judged: ClaimResult) -> str:
+def against_threshold(judged: ClaimResult, guard_name: Callable[[str], str] = str) -> str:
     """A clause to follow the estimate."""
     first, again = judged.first, judged.replication
     bar = figures.threshold(judged.claim)
     said = f"which {_RELATIONS[first.gate.verdict]} the threshold of {bar}"
     if broken := broken_guards(judged):
         link = "but" if first.gate.verdict == "GO" else "and"
-        return f"{said}, {link} breaks the guard `{broken[0]}`"
+        return f"{said}, {link} breaks the guard `{guard_name(broken[0])}`"
     if first.gate.verdict != "GO":
         return said
     if judged.verdict == "GO":
         return said + ", and did so again on fresh runs" * bool(again)
     if unmet := [each.condition.metric for each in first.guards if each.verdict != "GO"]:
-        return f"{said}, but the guard `{unmet[0]}` is not met"
+        return f"{said}, but the guard `{guard_name(unmet[0])}` is not met"
     return f"{said}, but that has not been replicated"
 
 

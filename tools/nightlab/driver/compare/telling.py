@@ -76,12 +76,11 @@ def _sentence(found: HypothesisResult, args: Namespace) -> str:
     metric = "wall time" if gate.metric == WALL_SECONDS else gate.metric
     result = figures.result(claim, judged.first.gate)
     relation = f"is {result}" if gate.of == "ratio" else f"differs by {result} from"
+    as_typed = dict(zip((each.metric for each in claim.guards), args.guard, strict=True))
     if broken := answer.broken_guards(judged):
-        guard = args.guard[0] if len(args.guard) == 1 else broken[0]
-        return f"{ours} fails the guard `{guard}`."
-    return (
-        f"the {metric} of {ours} {relation} that of {theirs}, {answer.against_threshold(judged)}."
-    )
+        return f"{ours} fails the guard `{as_typed[broken[0]]}`."
+    clause = answer.against_threshold(judged, as_typed.__getitem__)
+    return f"the {metric} of {ours} {relation} that of {theirs}, {clause}."
 
 
 def _start_up_note(found: HypothesisResult) -> list[str]:

@@ -165,8 +165,9 @@ def _doubts(table: "Table", source: Data) -> Iterator[str]:
         )
     if doubtful := table.counters.doubtful:
         yield (
-            f"Trials get {_some(doubtful)}, which may only count the rows. Such a column hides "
-            "duplicates, and may give the answer away. Delete it, or list it under `data.keep`."
+            f"Trials get {_some(doubtful)}, which may be just the row's number. Such a column "
+            "hides duplicates, and may give the answer away. Delete it from the file, or if it is "
+            "a real feature, list it under `data.keep`."
         )
     if table.merged_labels:
         yield (

@@ -227,7 +227,7 @@ def current_rows(lab: Lab) -> Rows | None:
         if left_out := loaded.counters.left_out:
             message += f". Left out, as counting the rows: {', '.join(left_out)}"
         if doubtful := loaded.counters.doubtful:
-            message += f". Kept, but may only count the rows: {', '.join(doubtful)}"
+            message += f". Kept, but may be just the row's number: {', '.join(doubtful)}"
         event = tx.emit(message, DataSplit(
             sha256=loaded.sha256, target=source.target, group=source.group, order=source.order,
             reserve=source.reserve, left_out=_left_out(loaded),

@@ -167,7 +167,10 @@ def _since_a_session_ended_well(lab: Lab) -> list[EventData]:
 def _reason(news: EventData, phase: str) -> str | None:
     match news:
         case GateResolved():
-            answer = f'The owner {news.decision} the {news.gate_type} gate "{news.question}"'
+            # A choice, or an answer in words, is stored as an approval even if it says no.
+            in_words = news.note and (news.gate_type, news.decision) == ("question", "approved")
+            verb = "answered" if in_words else news.decision
+            answer = f'The owner {verb} the {news.gate_type} gate "{news.question}"'
             return f"{answer} Their note: {news.note}" if news.note else answer
         case PhaseEntered() if news.to == phase:  # an abandoned run passes through others
             return f"The project has moved from {news.from_} to {news.to}."

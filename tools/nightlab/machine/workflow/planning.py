@@ -272,7 +272,7 @@ def _spec(experiment: Experiment, protocol: Protocol, run: int) -> str:
 ## Design
 {arms}
 ## Pre-registration
-plan.json binds; this restates it.
+As first planned. plan.json binds, and has any later change.
 
 - GO gate: {experiment.metric} {experiment.gate.words(control=paired)}
 {guards}- Kill criteria: {kills}
