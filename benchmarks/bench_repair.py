@@ -16,6 +16,8 @@ from nightlab.experiments.repair.pool.store import Pool
 
 EXAMPLE = template.EXAMPLES / "repair"
 MODELS = runpy.run_path(str(EXAMPLE / "code/scripted_model.py"))
+SCREEN = {"first": 20, "go_on": [0, 20], "total": 20, "admit": [0, 20]}
+"""It gives each task 20 single tries, whatever they score."""
 
 
 def lab(*arguments: object) -> None:
@@ -33,7 +35,7 @@ def main(folder: Path, delay: float) -> None:
     make_project(project)
     protocol = (EXAMPLE / "PROTOCOL.md").read_text().replace("parallel: 2", "parallel: 1")
     (project / "PROTOCOL.md").write_text(
-        protocol.replace("units: 20", "units: 20\n    canary: false")
+        protocol.replace("units: 20", f"units: 20\n    canary: false\n    screen: {SCREEN}")
     )
     os.chdir(project)
     lab("init")
