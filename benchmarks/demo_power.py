@@ -1,6 +1,6 @@
 """How often the digits demo finds what is true, over fresh splits, pilots and seeds.
 
-The two classifiers are restated in numpy so that thousands of studies take a minute. The
+The two classifiers are restated in numpy so that a study takes under a second. The
 sizing, the looks and the verdicts are the lab's own.
 
     tools/.venv/bin/python benchmarks/demo_power.py [STUDIES]
@@ -82,4 +82,4 @@ def main(studies: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 2000)
+    main(int(sys.argv[1]) if sys.argv[1:] else 200)
