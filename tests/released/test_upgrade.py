@@ -296,7 +296,7 @@ def test_the_launcher_finds_a_clones_lab_on_the_path(released, launcher, tmp_pat
     if launcher == "today's":
         shutil.copy(tools / "lab", study / "tools/lab")
     said = subprocess.check_output([study / "loop.sh"], env={"PATH": f"{tools}:{os.defpath}"})
-    assert said.endswith(b"nightlab loop\n")
+    assert said.decode() == f"-I {tools}/nightlab/__main__.py loop\n"
 
 
 def test_the_launcher_then_runs_the_lab_that_upgraded_it(released):

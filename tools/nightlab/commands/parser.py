@@ -13,6 +13,9 @@ from nightlab.contract.errors import suggest
 
 HELP_COLUMNS = 78
 
+# argparse searches the disk for a translation of each heading, at every start. The lab has none.
+argparse._ = str  # type: ignore[attr-defined]
+
 Needs = Literal[
     "nothing",
     "reading",  # the published record, which needs no lock

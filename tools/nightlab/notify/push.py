@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from functools import cache
 
 from nightlab.contract.events import Event
-from nightlab.notify import settings
 from nightlab.record import strict_json
 from nightlab.record.store import Record
 
@@ -17,6 +16,8 @@ def pushing(record: Record) -> Iterator[None]:
     @cache
     def hire() -> None:
         """Not before an event is written: a command that only reads must not need `.env`."""
+        from nightlab.notify import settings
+
         if url := settings.read(record.root, settings.INGEST_URL):
             from nightlab.notify.sender import Sender
 

@@ -22,7 +22,7 @@ TAKEN_AWAY = (
     "changed under the lab, as in a pull or a stash, so it has stopped. Nothing is lost: let git "
     "finish, and run `./loop.sh`."
 )
-_OLD_FORMAT = re.compile(r"1\.[0-4]")
+_OLD_FORMATS = ("1.0", "1.1", "1.2", "1.3", "1.4")
 
 
 class Position(NamedTuple):
@@ -72,7 +72,7 @@ def _sift(lines: Iterable[bytes], types: Container[str]) -> Iterator[Event]:
 def _is_old(event: Event | None) -> bool:
     if event is None or "seq" in event:
         return False
-    return bool(_OLD_FORMAT.fullmatch(str(event.get("format", "1.3"))))
+    return str(event.get("format", "1.3")) in _OLD_FORMATS
 
 
 class Feed:
