@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -145,7 +146,8 @@ def _drive(folder: Path, trials: int, events: int) -> int | None:
             notes.join()
 
     args.handler = loop_with_notes
-    call = Call("owner", folder, [], out=sys.stdout.write, err=sys.stdout.write, read=lambda _: b"")
+    say = partial(print, end="")  # the loop replaces sys.stdout
+    call = Call("owner", folder, [], out=say, err=say, read=lambda _: b"")
     call.args = args
     call.root = folder
     code = entrance.enter(call)
