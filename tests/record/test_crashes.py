@@ -6,13 +6,15 @@ import subprocess
 import sys
 from collections import Counter
 from contextlib import contextmanager
+from unittest import mock
 
 import pytest
 
+from nightlab.contract.events.logged import Noted
 from nightlab.machine.running import jobs
 from nightlab.machine.study.lab import Host, Lab
 from nightlab.machine.workflow import phases
-from nightlab.record.git import RecordError
+from nightlab.record.git import Git, RecordError
 from nightlab.record.store import Record
 from support.faults import assert_sound, note, notes, wait_for
 from support.study import LAB, REPOSITORY, SCORE_SCRIPT, protocol
@@ -189,3 +191,27 @@ def test_a_short_fault_sweep_finds_nothing():
     done = subprocess.run(argv, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "| faults | 8 |" in done.stdout
+
+
+@pytest.mark.parametrize("comes_back", ["by git", "by the lab"])
+def test_a_commit_of_files_that_git_had_just_stashed_is_made_again(started, comes_back):
+    record, commit = Record(started.root), Git.commit
+
+    def record_evidence(text):
+        with record.transaction() as tx:
+            tx.write("runs/evidence.md", text)
+            tx.emit(text, Noted())
+
+    def commit_during_a_pull(git, *arguments):
+        started.git("stash", "push", "--message=autostash", "events.jsonl", "runs/evidence.md")
+        return commit(git, *arguments)
+
+    record_evidence("Old.")
+    with mock.patch.object(Git, "commit", commit_during_a_pull):
+        record_evidence("New.")
+    if comes_back == "by git":
+        started.git("restore", "--source=stash", "events.jsonl", "runs/evidence.md")
+    started.lab("status")
+    clone = started.clone()
+    assert clone.read("runs/evidence.md") == "New."
+    clone.lab("verify")

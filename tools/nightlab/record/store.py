@@ -261,7 +261,9 @@ class Record(View):
             if also:
                 self.git.commit(self._branch, [], message)
             return
-        start = max(last.offset, self._state["lab"]["origin"])
+        # A commit that met a pull may hold state.json and not its events. The journal outlasts it.
+        waiting = min(last.offset, self._journal.waiting_from(self.feed))
+        start = max(waiting, self._state["lab"]["origin"])
         events = list(self.feed.events(start, self._state["offset"]))
         self._repair_files(events)
         self._repair_state()

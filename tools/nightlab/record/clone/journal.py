@@ -28,6 +28,20 @@ class Journal:
     def clear(self) -> None:
         self._path.unlink(missing_ok=True)
 
+    def waiting_from(self, feed: Feed) -> int:
+        """Where in the feed its events begin, or the feed's end if none of them is there."""
+        start, _, _ = self._read()
+        return start.offset if start and feed.holds(*start) else feed.size()
+
+    def _read(self) -> tuple[Position | None, str, bytes]:
+        """Where its lines belong, on which branch, and the lines."""
+        content = self._path.read_bytes() if self._path.exists() else b""
+        opening, _, lines = content.partition(b"\n")
+        if not lines:
+            return None, "", b""
+        offset, head, branch = opening.decode().split(" ", 2)
+        return Position(int(offset), head), branch, lines
+
     def restore(self, feed: Feed) -> bool:
         """Put back what git has taken out of the feed. Returns whether there was anything."""
         return any([self._restore_dropped_commit(feed), self._restore_lines(feed)])
@@ -50,13 +64,10 @@ class Journal:
         return True
 
     def _restore_lines(self, feed: Feed) -> bool:
-        if not self._path.exists():
+        start, branch, lines = self._read()
+        if start is None:
             return False
-        opening, _, lines = self._path.read_bytes().partition(b"\n")
-        if not lines:
-            return False
-        offset, head, branch = opening.decode().split(" ", 2)
-        start, held = Position(int(offset), head), feed.size() - int(offset)
+        held = feed.size() - start.offset
         if not (0 <= held < len(lines) and feed.holds(*start)) or self._git.branch() != branch:
             return False
         if self._stash_has_more(feed) or not lines.startswith(
