@@ -1,4 +1,4 @@
-"""The lab's speed beside its peers', in a new project and in a large one. It takes 15 minutes.
+"""The lab's speed beside its peers', in a new project and in a large one. It takes 25 minutes.
 
 Usage: tools/.venv/bin/python benchmarks/bench_speed.py [--only PART ...] [--peers FOLDER]
 
