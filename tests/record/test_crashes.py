@@ -215,3 +215,19 @@ def test_a_commit_of_files_that_git_had_just_stashed_is_made_again(started, come
     clone = started.clone()
     assert clone.read("runs/evidence.md") == "New."
     clone.lab("verify")
+
+
+def test_a_ledger_that_was_committed_without_its_rows_is_rebuilt_once_deleted(started):
+    started.walk_to("build")
+    empty, commit = started.read("LEDGER.md"), Git.commit
+
+    def commit_during_a_pull(git, *arguments):
+        started.write("LEDGER.md", empty)
+        return commit(git, *arguments)
+
+    with mock.patch.object(Git, "commit", commit_during_a_pull):
+        started.lab("run", "smoke")
+    assert "Delete it" in started.lab("verify", code=1).err
+    (started / "LEDGER.md").unlink()
+    started.lab("status")
+    started.clone().lab("verify")

@@ -141,7 +141,7 @@ def file_problems(view: View, digests: Digests) -> Iterator[str]:
     table = view.root / layout.LEDGER
     rows = table.read_text("utf-8", "replace") if table.exists() else ""
     if not view.state["active_trials"] and rows != ledger.rebuilt(view):
-        yield f"{layout.LEDGER}: is not what the feed says. `lab status` rebuilds it."
+        yield f"{layout.LEDGER}: is not what the feed says. Delete it, and run `lab status`."
 
 
 def _changed(root: Path, digests: Digests) -> Iterator[str]:

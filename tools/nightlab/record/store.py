@@ -317,14 +317,17 @@ class Record(View):
         if untouched and not any(map(ledger.concerns, uncommitted)):
             return
         before = last.own and self.git.read(last.own, layout.LEDGER)
-        if before:
+        found = _text(self.root / layout.LEDGER)
+        if before and found:
             rows = ledger.updated(before.decode(errors="replace"), uncommitted)
         else:
             rows = ledger.rebuilt(self)
-        if (found := _text(self.root / layout.LEDGER)) != rows:
+        if found != rows:
             self._write_ledger(
                 rows, edited=bool(found) and ledger.updated(found, uncommitted) != rows
             )
+        if before and not uncommitted and rows.encode() != before:
+            self.git.pending_files.add([layout.LEDGER])  # no event will carry it into git
         self._sound_ledger = self._ledger_stamp()
 
     def _write_ledger(self, rows: str, *, edited: bool) -> None:
